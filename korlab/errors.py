@@ -1,7 +1,8 @@
 """The error for bad input, and helpers that word its message."""
 
 import json
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,6 +21,37 @@ class InputError(ValueError):
     def __init__(self, message: str, *, quoting: str = "") -> None:
         super().__init__(f"{message} {quoting}" if quoting else message)
         self.without_quotes = message
+
+
+def visible(text: str) -> str:
+    """Return `text` with its control characters spelled out, so that no terminal obeys them.
+
+    >>> print(visible("a\\n\\u200b"))
+    a\\n\\u200b
+    """
+    return "".join(
+        ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cf", "Cs", "Zl", "Zp") else c
+        for c in text
+    )
+
+
+def counted(number: int, noun: str) -> str:
+    """Return a number with its noun.
+
+    >>> counted(1, "text"), counted(1200, "text")
+    ('1 text', '1,200 texts')
+    """
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: Sequence[str], shown: int = 8) -> str:
+    """Return the first few names, and how many more there are.
+
+    >>> some(["a", "b", "c"], 2)
+    'a, b and 1 more'
+    """
+    more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
+    return ", ".join(names[:shown]) + more
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -8,20 +8,30 @@ import platform
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
+from enum import Enum
 from importlib import metadata
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import psutil
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from korlab._files import file_sha256, write_atomically
 from korlab.errors import InputError, explain, first_line
+from korlab.files import file_sha256, write_atomically
 
 SCHEMA_VERSION = 1
 Status = Literal["pass", "fail", "undecided"]
 
 _PACKAGES = ("korlab", "tokenizers", "transformers", "datasets", "numpy", "torch", "gigatoken")
+
+
+class Kind(Enum):
+    """What a field is to `korlab diff`. Any unmarked field is a result that must not move."""
+
+    TIMING = "It depends on the machine, and diff leaves it out."
+    WORDING = "A change in it does not fail diff."
+    OPTIONAL = "An entry that comes or goes does not fail diff."
+    FLOAT32 = "diff allows for float32 noise in it."
 
 
 class _Part(BaseModel):
@@ -30,6 +40,11 @@ class _Part(BaseModel):
         use_attribute_docstrings=True,
         json_schema_serialization_defaults_required=True,
     )
+
+
+def _later() -> Any:
+    """Declare a field that not every report has. Where it is absent, it stays absent."""
+    return Field(None, exclude_if=lambda value: value is None)
 
 
 class _Input(_Part):
@@ -50,6 +65,8 @@ class TokenizerInput(_Input):
     """The largest id + 1, special tokens included."""
     engine: str
     """The library that encoded the text."""
+    read_as: str | None = _later()
+    """Which of its files were read, and how."""
 
 
 class CorpusInput(_Input):
@@ -65,16 +82,31 @@ class CorpusInput(_Input):
     """Blank texts skipped."""
     not_nfc_share: float | None = None
     """The share of texts that are not in Unicode form NFC, before `normalize`."""
+    layout: str | None = _later()
+    """The format of its files, and the layout that was recognized in them."""
+    field: str | None = _later()
+    """The field that was taken for the text, where records have fields."""
+    records: int | None = _later()
+    """Lines, rows or conversations read. One record may hold several texts."""
+    files: int | None = _later()
+    """Files read."""
+    stopped_early: bool | None = _later()
+    """True if `stop_after` left records unread, so that this is no random sample."""
+    first_texts: list[str] | None = _later()
+    """The beginnings of its first texts, if `include_examples` allows."""
 
 
-def describe_records(spec: Any, content: Any, records: int, used: int) -> CorpusInput:
+def describe_records(
+    spec: Any, content: Any, records: int, used: int, layout: str | None = None
+) -> CorpusInput:
     """Return the entry for requests or rows: `content` is their file, or the records themselves."""
     if isinstance(content, Path):
         name, source, sha256 = content.name, spec, file_sha256(content)
     else:
         name, source = ("records", "<records>") if spec else ("example", "example")
-        sha256 = hashlib.sha256(json.dumps(_plain(content), default=repr).encode()).hexdigest()
-    return CorpusInput(name=name, source=source, sha256=sha256, texts=records, used_texts=used)
+        sha256 = hashlib.sha256(json.dumps(plain(content), default=repr).encode()).hexdigest()
+    sizes: dict[str, Any] = {"texts": records, "used_texts": used, "records": records}
+    return CorpusInput(name=name, source=source, sha256=sha256, layout=layout, **sizes)
 
 
 class Inputs(_Part):
@@ -89,9 +121,9 @@ class Verdict(_Part):
 
     status: Status
     """pass, fail or undecided."""
-    reasons: list[str] = []
-    """Why the status is what it is."""
-    warnings: list[str] = []
+    reasons: Annotated[list[str], Kind.WORDING] = []
+    """What was tested and on how much, or what failed and how to mend it."""
+    warnings: Annotated[list[str], Kind.WORDING] = []
     """What a reader should know, though it does not change the status."""
 
 
@@ -110,14 +142,14 @@ def _environment() -> dict[str, Any]:
     }
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """Return `value` as strict JSON data: NumPy becomes Python, and NaN becomes None."""
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): plain(item) for key, item in value.items()}
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
@@ -140,8 +172,10 @@ class Report(_Part):
     """The study's own measures. An undefined value is null."""
     verdict: Verdict | None = None
     """Null for a study that judges nothing."""
+    outputs: dict[str, str] | None = _later()
+    """The SHA-256 of each other file that runs wrote into this report's folder, by its path."""
 
-    _strict_json = field_validator("parameters", "results", mode="before")(_plain)
+    _strict_json = field_validator("parameters", "results", mode="before")(plain)
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write the report to the file `path`, atomically."""
@@ -171,6 +205,17 @@ def read_report(path: str | os.PathLike[str]) -> Report:
         return Report.model_validate(data)
     except ValidationError as error:
         raise InputError(f"The report {file} is damaged: {explain(error)}.") from None
+
+
+def outputs_in(folder: Path) -> dict[str, str]:
+    """Return the files that runs recorded as their own in `folder`, the report included."""
+    try:
+        with (folder / "report.json").open("rb") as stream:  # it may be a user's huge corpus
+            if b'"schema_version"' not in stream.read(100):
+                return {}
+        return {"report.json": "", **(read_report(folder).outputs or {})}
+    except (OSError, InputError):
+        return {}
 
 
 def worst(statuses: Iterable[Status]) -> Status:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
+from statistics import NormalDist
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +12,7 @@ from xxhash import xxh3_64_intdigest
 
 BUCKETS = 1024
 REPLICATES = 2000
+_NORMAL = NormalDist().inv_cdf(0.975)
 
 
 def ratio(numerator: float, denominator: float) -> float:
@@ -106,6 +109,26 @@ def bucket_sums(hashes: NDArray[np.uint64], columns: Sequence[NDArray[Any]]) -> 
     return sums
 
 
+@cache
+def student_t(freedom: int) -> float:
+    """Return the t within which 95% of Student's distribution lies.
+
+    For whole degrees of freedom that share is a finite series in the angle arctan(t / √freedom).
+
+    >>> round(student_t(1), 3), round(student_t(10), 3)
+    (12.706, 2.228)
+    """
+    powers = np.arange(freedom % 2, freedom - 1, 2)
+    factors = np.cumprod(np.where(powers > 1, (powers - 1) / np.maximum(powers, 1), 1))
+    low, high = 0.0, np.pi / 2
+    for _ in range(60):
+        angle = (low + high) / 2
+        series = np.sin(angle) * (factors * np.cos(angle) ** powers).sum()
+        within = 2 / np.pi * (angle + series) if freedom % 2 else series
+        low, high = (angle, high) if within < 0.95 else (low, angle)
+    return float(np.sqrt(freedom) * np.tan(low))
+
+
 def paired_bootstrap(
     strata: Sequence[NDArray[np.int64]],
     statistic: Callable[[NDArray[np.float64]], NDArray[np.float64]],
@@ -119,8 +142,6 @@ def paired_bootstrap(
     percentile interval is too narrow on few rows, so each stratum's deviations are widened
     by Student's t over the normal quantile and by sqrt(n / (n - 1)).
     """
-    from scipy.special import ndtri, stdtrit
-
     generator = np.random.default_rng(seed)
     replicates = np.zeros(REPLICATES)
     for stratum in strata:
@@ -130,7 +151,7 @@ def paired_bootstrap(
             return float("nan"), float("nan")
         draws = generator.integers(n, size=(REPLICATES, n))
         totals = np.stack([column[draws].sum(axis=1) for column in rows.T], axis=-1)
-        widening = stdtrit(n - 1, 0.975) / ndtri(0.975) * np.sqrt(n / (n - 1)) if n > 1 else 1
+        widening = student_t(n - 1) / _NORMAL * np.sqrt(n / (n - 1)) if n > 1 else 1
         with np.errstate(divide="ignore", invalid="ignore"):
             estimate = statistic(rows.sum(axis=0))
             replicates += estimate + widening * (statistic(totals) - estimate)

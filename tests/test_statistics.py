@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from korlab.compression._gate import reduction
-from korlab.statistics import Smallest, bucket_sums, paired_bootstrap, percentile
+from korlab.statistics import Smallest, bucket_sums, paired_bootstrap, percentile, reduction
 
 
 @given(st.lists(st.integers(0, 50), min_size=1), st.sampled_from([0, 0.5, 0.9, 0.95, 0.99]))

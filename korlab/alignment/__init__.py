@@ -3,8 +3,9 @@
 from korlab.alignment._aligner import Aligner, Alignment, AlignmentBatch
 from korlab.alignment._labels import Span
 from korlab.alignment._predict import Prediction, predict
-from korlab.alignment._run import Parameters, run
+from korlab.alignment._run import run
 from korlab.alignment._windows import training_windows, weighted_loss, windows
+from korlab.alignment.parameters import Parameters
 
 __all__ = [
     "Aligner",

@@ -8,33 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from korlab._unicode import code_points, table
 from korlab.alignment import _labels, _offsets
+from korlab.alignment._events import Events, Flags
 from korlab.alignment._labels import Span
 from korlab.errors import InputError
-from korlab.tokenization import TokenBatch, load_tokenizer
-from korlab.tokenization._batch import boundaries_of
-from korlab.tokenization._ids import as_batch
-
-# What is counted of a source token. An entity's events stand on its first token.
-EVENTS = (
-    "uncovered_special",
-    "uncovered_space",
-    "uncovered_deleted",
-    "uncovered_other",
-    "unknown_only",
-    "entities",
-    "entities_widened",
-    "entities_merged",
-    "entities_lost",
-)
+from korlab.tokenization import TokenBatch, as_batch, boundaries_of, load_tokenizer
 
 
 @dataclass(frozen=True, eq=False)
 class AlignmentBatch:
     """Many rows as flat arrays. `batch[i]` is an `Alignment`, which builds lists on demand.
 
-    `ids` and `source_ids` are `TokenBatch`es. `labels` and `offsets` follow `ids`;
+    `ids` and `source_ids` are each a `TokenBatch`. `labels` and `offsets` follow `ids`;
     `source_labels`, `source_offsets` and the rows of `links` follow `source_ids`. Offsets count
     characters of the row's text, and `links` holds indices into the flat encoder ids.
     """
@@ -47,12 +32,12 @@ class AlignmentBatch:
     source_offsets: NDArray[np.int64]
     source_labels: NDArray[np.int64] | None
     links: TokenBatch
-    _events: NDArray[np.bool_]
+    _events: Flags
 
     @property
     def counts(self) -> dict[str, int]:
         """Tokens on both sides, and what could not carry over."""
-        return _counts(self._events, len(self.ids.ids))
+        return _counts(self._events, slice(None), len(self.ids.ids))
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -64,9 +49,9 @@ class AlignmentBatch:
         return (self[row] for row in range(len(self)))
 
 
-def _counts(events: NDArray[np.bool_], encoder_tokens: int) -> dict[str, int]:
-    sizes = {"source_tokens": events.shape[1], "encoder_tokens": encoder_tokens}
-    return sizes | dict(zip(EVENTS, events.sum(axis=1).tolist(), strict=True))
+def _counts(events: Flags, source: slice, encoder_tokens: int) -> dict[str, int]:
+    sizes = {"source_tokens": len(events["entities"][source]), "encoder_tokens": encoder_tokens}
+    return sizes | {name: int(np.count_nonzero(flags[source])) for name, flags in events.items()}
 
 
 class Alignment:
@@ -111,7 +96,7 @@ class Alignment:
     @property
     def counts(self) -> dict[str, int]:
         """Tokens on both sides, and what could not carry over."""
-        return _counts(self._batch._events[:, self._source], self._own.stop - self._own.start)
+        return _counts(self._batch._events, self._source, self._own.stop - self._own.start)
 
     @property
     def _source_offsets(self) -> NDArray[np.int64]:
@@ -138,49 +123,47 @@ class Aligner:
             )
 
     def align(self, ids: Any, labels: Any = None) -> Alignment:
-        """Align one answer. The source is never encoded again, so ids need not be canonical."""
+        """Align one answer, and return its `Alignment`: the encoder's ids, links and labels.
+
+        The source is never encoded again, so ids need not be canonical.
+        """
         batch = as_batch(ids)
         if len(batch) != 1:
             raise InputError("align takes one row of ids; for several, use align_batch.")
         return self._align(batch, None if labels is None else as_batch(labels, "labels"))[0]
 
     def align_batch(self, ids: Any, labels: Any = None) -> AlignmentBatch:
-        """Align rows of ids, and of labels if given."""
+        """Align rows of ids, and of labels if given. Return them as an `AlignmentBatch`."""
         return self._align(_rows(ids, "ids"), None if labels is None else _rows(labels, "labels"))
 
     def _align(self, source: TokenBatch, given: TokenBatch | None) -> AlignmentBatch:
         source_labels = None if given is None else _labels.check(given, source)
         texts, source_spans = _offsets.decode(self.source, source)
         encoded, spans = self._encode(texts, source_spans)
-        sources = _offsets.overlaps(source_spans, spans)
-        order = np.argsort(sources.ids, kind="stable")
-        sizes = np.bincount(sources.ids, minlength=len(source.ids))
-        links = TokenBatch(sources.row_numbers[order], boundaries_of(sizes))
+        # A lone mark for a word's start spells nothing, so no label may land on it.
+        lone = encoded.ids == self.encoder.id_of("Ġ" if self.encoder.byte_level else "▁")
+        spans[lone, 1] = spans[lone, 0]
 
-        text = "".join(texts)
-        visible = boundaries_of(~table("isspace")[code_points(text)])  # before each character
-        events = np.zeros((len(EVENTS), len(source.ids)), bool)
-        events[:5] = self._coverage(text, visible, source_spans, links, encoded.ids)
-        labels = None
+        sources = _offsets.overlaps(source_spans, spans)  # a row per encoder token
+        links = _inverted(sources, len(source.ids))  # a row per source token
+        events = Events("".join(texts), source_spans)
+        labels, of_entities = None, events.no_entities()
         if source_labels is not None:
-            numbers = _labels.entities(source_labels, source.boundaries)
-            labels, owners = _labels.project(source_labels, numbers, sources)
-            inside = np.flatnonzero(numbers >= 0)
-            firsts = inside[_labels.changes(numbers[inside])]
-            was = _labels.extents(numbers, source_spans, len(firsts))
-            now = _labels.extents(owners, spans, len(firsts))
-            events[5:, firsts] = _entity_events(was, now, visible, numbers, owners, sources)
+            of_source = _labels.entities(source_labels, source.boundaries)
+            labels, of_encoder = _labels.project(source_labels, of_source, sources)
+            of_entities = events.of_entities(of_source, of_encoder, spans, sources)
+
         starts = boundaries_of([len(text) for text in texts])[:-1, None]
         return AlignmentBatch(
-            texts,
-            TokenBatch(encoded.ids, encoded.boundaries),
-            spans - starts[encoded.row_numbers],
-            labels,
-            source,
-            source_spans - starts[source.row_numbers],
-            source_labels,
-            links,
-            events,
+            texts=texts,
+            ids=TokenBatch(encoded.ids, encoded.boundaries),
+            offsets=spans - starts[encoded.row_numbers],
+            labels=labels,
+            source_ids=source,
+            source_offsets=source_spans - starts[source.row_numbers],
+            source_labels=source_labels,
+            links=links,
+            _events=events.of_coverage(self.encoder, encoded.ids, links) | of_entities,
         )
 
     def _encode(
@@ -188,51 +171,19 @@ class Aligner:
     ) -> tuple[TokenBatch, NDArray[np.int64]]:
         return _offsets.encode(self.encoder, texts)
 
-    def _coverage(
-        self,
-        text: str,
-        visible: NDArray[np.int64],
-        spans: NDArray[np.int64],
-        links: TokenBatch,
-        ids: NDArray[Any],
-    ) -> list[NDArray[np.bool_]]:
-        uncovered, (starts, ends) = links.lengths == 0, spans.T
-        special = starts == ends
-        lacking = uncovered & (visible[ends] > visible[starts])
-        deleted = np.zeros_like(lacking)
-        for token in np.flatnonzero(lacking):
-            deleted[token] = not self.encoder.normalize(text[starts[token] : ends[token]]).strip()
-        linked, marker = ids[links.ids], self.encoder.id_of("▁")  # a lone marker spells nothing
-        unknown = linked == self.encoder.special_ids.get("unk", -1)
-        unknowns, readable = (
-            np.diff(boundaries_of(kind)[links.boundaries])
-            for kind in (unknown, ~unknown & (linked != marker))
-        )
-        unknown_only = (unknowns > 0) & (readable == 0)
-        return [special, uncovered & ~special & ~lacking, deleted, lacking & ~deleted, unknown_only]
-
 
 def _rows(values: Any, what: str) -> TokenBatch:
     empty = isinstance(values, list | tuple) and not values
     return TokenBatch.from_rows([]) if empty else as_batch(values, what)
 
 
-def _entity_events(
-    was: NDArray[np.int64],
-    now: NDArray[np.int64],
-    visible: NDArray[np.int64],
-    numbers: NDArray[np.int64],
-    owners: NDArray[np.int64],
-    sources: TokenBatch,
-) -> NDArray[np.bool_]:
-    """Flag each entity that gained other text, gave a token to an earlier entity, or has none."""
-    exists, widened, merged, touched = flags = np.zeros((4, len(was)), bool)
-    exists[:] = True
-    kept = now[:, 0] < now[:, 1]
-    before, after = visible[was[kept]], visible[now[kept]]
-    widened[kept] = (after[:, 0] < before[:, 0]) | (after[:, 1] > before[:, 1])
-    linked = numbers[sources.ids]
-    touched[linked[linked >= 0]] = True
-    merged[linked[(linked >= 0) & (linked != owners[sources.row_numbers])]] = True
-    flags[3] = ~touched
-    return flags
+def _inverted(links: TokenBatch, size: int) -> TokenBatch:
+    """Return, for each of `size` numbers, the rows that hold it.
+
+    >>> _inverted(TokenBatch.from_rows([[0, 1], [1]]), 3).tolist()
+    [[0], [0, 1], []]
+    """
+    order = np.argsort(links.ids, kind="stable")
+    return TokenBatch(
+        links.row_numbers[order], boundaries_of(np.bincount(links.ids, minlength=size))
+    )

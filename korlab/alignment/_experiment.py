@@ -7,17 +7,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from korlab._progress import progress
 from korlab.alignment import _offsets, _scores
 from korlab.alignment._aligner import Aligner
+from korlab.alignment._inference import infer
 from korlab.alignment._labels import IGNORE, label_count
-from korlab.alignment._predict import Scheme, infer, to_source
+from korlab.alignment._predict import to_source
 from korlab.alignment._rows import Row
+from korlab.alignment._scheme import Scheme
 from korlab.alignment._windows import Framed, frame
+from korlab.alignment.results import Experiment, Reading
 from korlab.errors import InputError
+from korlab.progress import progress
 from korlab.statistics import hashes_of, mix, paired_bootstrap
-from korlab.tokenization import TokenBatch
-from korlab.tokenization._batch import boundaries_of
+from korlab.tokenization import TokenBatch, boundaries_of
 
 HEADS, EPOCHS, WIDTH = 3, 8, 256
 _MIN_ROWS = 10
@@ -39,7 +41,7 @@ class CutAligner(Aligner):
 
 def compare(
     aligner: Aligner, model: Any, rows: Sequence[Row], max_len: int, stride: int, seed: int
-) -> dict[str, Any]:
+) -> Experiment:
     """Train on four fifths of the rows, chosen by their ids, and score the rest."""
     hashes = hashes_of(row.ids.astype("<i8").tobytes() for row in rows)
     tested = mix(hashes, seed) % np.uint64(5) == 0
@@ -61,24 +63,25 @@ def compare(
         by_head = _train_and_score(framed, features, tested, seed)
         counts.append(by_head.sum(axis=0))
         test = [item for item, held in zip(framed, tested, strict=True) if held]
-        results[name] = _scores.scores(counts[-1], seed) | {
-            "f1_percent_by_head": _scores.f1(by_head.sum(axis=1)),
-            "ceiling_f1_percent": _scores.ceiling(test, seed)["f1_percent"],
-            "encoder_tokens": sum(len(item.alignment.ids) for item in framed),
-        }
+        results[name] = Reading(
+            **dict(_scores.scores(counts[-1], seed)),
+            f1_percent_by_head=_scores.f1(by_head.sum(axis=1)).tolist(),
+            ceiling_f1_percent=_scores.ceiling(test, seed).f1_percent,
+            encoder_tokens=sum(len(item.alignment.ids) for item in framed),
+        )
     paired = _scores.by_row(np.hstack(counts))
 
     def gain(totals: NDArray[Any]) -> NDArray[np.float64]:
         return _scores.f1(totals[..., :3]) - _scores.f1(totals[..., 3:])
 
-    return {
-        "train_rows": (~tested).sum(),
-        "test_rows": tested.sum(),
-        "layer": layer,
-        "readings": results,
-        "native_gain_f1": gain(paired.sum(axis=0)),
-        "interval": paired_bootstrap([paired], gain, seed=seed),
-    }
+    return Experiment(
+        train_rows=(~tested).sum(),
+        test_rows=tested.sum(),
+        layer=layer,
+        readings=results,
+        native_gain_f1=float(gain(paired.sum(axis=0))),
+        interval=paired_bootstrap([paired], gain, seed=seed),
+    )
 
 
 def _train_and_score(

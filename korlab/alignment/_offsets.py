@@ -8,8 +8,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from korlab.tokenization import TokenBatch, Tokenizer
-from korlab.tokenization._batch import boundaries_of, ranges
+from korlab.tokenization import TokenBatch, Tokenizer, boundaries_of, ranges
 
 # A character of UTF-8, or as much of one as a decoder replaces with a single U+FFFD.
 _CHARACTER = re.compile(

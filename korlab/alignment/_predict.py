@@ -1,21 +1,21 @@
 """A token classifier's output, carried back to the source tokens."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from korlab._progress import progress
 from korlab.alignment._aligner import Aligner, Alignment
+from korlab.alignment._inference import infer
 from korlab.alignment._labels import IGNORE, Span, changes, spans_of
 from korlab.alignment._rows import locate, read_rows
-from korlab.alignment._windows import Framed, frame
+from korlab.alignment._scheme import Scheme
+from korlab.alignment._windows import frame
 from korlab.errors import InputError, require
-
-_ROWS_AT_ONCE = 512
+from korlab.progress import progress
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,98 +27,47 @@ class Prediction:
     spans: list[Span]
 
 
-@dataclass(frozen=True)
-class Scheme:
-    """Which of a model's labels is outside, and which are each type's B and I (−1: it has none)."""
-
-    outside: int
-    begins: Sequence[int]
-    insides: Sequence[int]
-
-    @classmethod
-    def of(cls, size: int, names: Mapping[int, str] | None = None) -> Self:
-        """Go by names such as `B-PER` if the model has them, else by korlab's numbering."""
-        ids = {name: int(index) for index, name in (names or {}).items()}
-        if "O" in ids and all(name[:2] in ("O", "B-", "I-") for name in ids):
-            types = list(dict.fromkeys(name[2:] for name in ids if name != "O"))
-            begins, insides = ([ids.get(f"{side}-{t}", -1) for t in types] for side in "BI")
-            return cls(ids["O"], begins, insides)
-        if size == 2:  # in or out: a run of positives is one entity
-            return cls(0, [-1], [1])
-        odd = range(1, size, 2)
-        return cls(0, odd, [label + 1 if label + 1 < size else -1 for label in odd])
-
-
 def to_source(alignment: Alignment, values: NDArray[np.float32], scheme: Scheme) -> Prediction:
-    """Average each source token's encoder tokens, and read entities off the averages.
-
-    A token takes the type whose B and I together are likeliest. It opens an entity only if its
-    first encoder token says B and is not the previous source token's too.
-    """
+    """Average each source token's encoder tokens, and read entities off the averages."""
     links, offsets, text = alignment._links, alignment._source_offsets, alignment.text
     covered = np.flatnonzero(links.lengths)
     probabilities = np.zeros((len(links), values.shape[1]), np.float32)
     probabilities[:, scheme.outside] = 1
-    if not len(covered):
+    if not len(covered) or not scheme.types:
         return Prediction(text, probabilities, [])
     sums = np.add.reduceat(values[links.ids], links.boundaries[covered])
     probabilities[covered] = sums / links.lengths[covered, None]
 
-    tokens = covered[[bool(text[start:end].strip()) for start, end in offsets[covered].tolist()]]
-    firsts, lasts = links.ids[links.boundaries[tokens]], links.ids[links.boundaries[tokens + 1] - 1]
-    own, leading = (np.pad(p, ((0, 0), (0, 1))) for p in (probabilities[tokens], values[firsts]))
-    begins, insides = np.array([-1, *scheme.begins]), np.array([scheme.outside, *scheme.insides])
-    kinds = (own[:, begins] + own[:, insides]).argmax(axis=1)
-    rows = np.arange(len(tokens))
-    opens = leading[rows, begins[kinds]] > leading[rows, insides[kinds]]
-    opens[1:] &= firsts[1:] > lasts[:-1]
+    # Only tokens with visible text vote, so that a space does not break an entity.
+    voters = covered[[bool(text[start:end].strip()) for start, end in offsets[covered].tolist()]]
+    first_links = links.ids[links.boundaries[voters]]
+    last_links = links.ids[links.boundaries[voters + 1] - 1]
+    types = _likeliest_types(probabilities[voters], scheme)
+    opens = _says_begin(values[first_links], types, scheme)
+    opens[1:] &= first_links[1:] > last_links[:-1]  # one encoder token opens an entity only once
+
     labels = np.full(len(links), IGNORE)
-    labels[tokens] = np.where(kinds > 0, 2 * kinds - (opens | changes(kinds)), 0)
-    named = np.where(begins >= 0, begins, insides).tolist()
-    spans = [s._replace(label=named[(s.label + 1) // 2]) for s in spans_of(text, offsets, labels)]
-    return Prediction(text, probabilities, spans)
+    labels[voters] = np.where(types < 0, 0, 2 * types + np.where(opens | changes(types), 1, 2))
+    spans = spans_of(text, offsets, labels)
+    named = [span._replace(label=scheme.types[span.label // 2].label) for span in spans]
+    return Prediction(text, probabilities, named)
 
 
-def infer(
-    framed: Iterable[Framed], model: Any, read: Callable[[Any], Any], pad: int, batch_size: int
-) -> Iterator[tuple[Framed, NDArray[np.float32]]]:
-    """Yield each row with `read(output)` per encoder token, from its most central window."""
-    import torch
-
-    device, rows = next(model.parameters()).device, iter(framed)
-    while part := list(islice(rows, _ROWS_AT_ONCE)):
-        jobs = [(item, start, end) for item in part for start, end in item.windows]
-        inputs = [item.input_ids(start, end) for item, start, end in jobs]
-        order = sorted(range(len(jobs)), key=lambda job: len(inputs[job]))  # for less padding
-        outputs: dict[int, Any] = {}
-        for at in range(0, len(order), batch_size):
-            batch = order[at : at + batch_size]
-            lengths = torch.tensor([len(inputs[job]) for job in batch])
-            mask = torch.arange(int(lengths.max())) < lengths[:, None]
-            ids = torch.full(mask.shape, pad)
-            ids[mask] = torch.tensor([token for job in batch for token in inputs[job]])
-            with torch.no_grad():
-                output = model(input_ids=ids.to(device), attention_mask=mask.long().to(device))
-                outputs |= dict(zip(batch, read(output).float().cpu().numpy(), strict=True))
-        by_window = (outputs[job] for job in range(len(jobs)))
-        for item in part:
-            yield item, _stitch(item, list(islice(by_window, len(item.windows))))
+def _likeliest_types(probabilities: NDArray[np.float32], scheme: Scheme) -> NDArray[np.intp]:
+    """Return the type whose outputs together are likeliest in each row, or −1 for outside."""
+    masses = [probabilities[:, kind.begins + kind.insides].sum(axis=1) for kind in scheme.types]
+    return np.argmax([probabilities[:, scheme.outside], *masses], axis=0) - 1
 
 
-def _stitch(item: Framed, outputs: Sequence[NDArray[np.float32]]) -> NDArray[np.float32]:
-    """A token is most central where it is furthest from an edge; the earlier window wins a tie."""
-    size = len(item.alignment.ids)
-    values = np.zeros((size, outputs[0].shape[1] if outputs else 0), np.float32)
-    best = np.full(size, -1)
-    for (start, end), output in zip(item.windows, outputs, strict=True):
-        at = np.arange(end - start)
-        depth = np.minimum(at, at[::-1])
-        better = at[depth > best[start:end]]
-        values[start + better], best[start + better] = (
-            output[len(item.prompt) + better],
-            depth[better],
-        )
-    return values
+def _says_begin(
+    probabilities: NDArray[np.float32], types: NDArray[np.intp], scheme: Scheme
+) -> NDArray[np.bool_]:
+    """Return in which rows opening an entity of that row's type is likelier than going on."""
+    by_type = [
+        probabilities[:, kind.begins].sum(axis=1) > probabilities[:, kind.insides].sum(axis=1)
+        for kind in scheme.types
+    ]
+    return np.array(by_type)[types, np.arange(len(types))]
 
 
 def predict(
@@ -133,7 +82,8 @@ def predict(
     """Run a token classifier on the rows' answers, and return a `Prediction` for each row.
 
     Rows are those of `training_windows`, with no need of labels. The model runs on its own
-    device, without gradients or dropout, and is left in the mode that it was in.
+    device, without gradients or dropout, and is left in the mode that it was in. Its outputs
+    are read by their names in `id2label`: BIO, BIOES, or bare types beside `O`.
     """
     require("torch", extra="torch", purpose="predict")
     if batch_size < 1:
@@ -142,23 +92,27 @@ def predict(
     config, pad = getattr(model, "config", None), aligner.encoder.special_ids.get("pad", 0)
     if getattr(config, "vocab_size", aligner.encoder.vocab_size) < aligner.encoder.vocab_size:
         raise InputError(f"The model has fewer tokens than {aligner.encoder.name}; use its own.")
+    found = []
+    with _evaluating(model), progress("predicting", len(parsed), " rows") as bar:
+        framed = frame(aligner, parsed, max_len, stride)
+        for item, values in infer(framed, model, _probabilities, pad, batch_size):
+            found.append((item.alignment, values))
+            bar.update()
+    widths = [values.shape[1] for _, values in found]  # an empty answer has none
+    size = max(widths, default=0) or getattr(config, "num_labels", 1)
+    scheme = Scheme.of(size, getattr(config, "id2label", None))
+    return [to_source(own, values.reshape(len(values), size), scheme) for own, values in found]
+
+
+@contextmanager
+def _evaluating(model: Any) -> Iterator[None]:
     modes = [(module, module.training) for module in model.modules()]
     model.eval()
     try:
-        framed = frame(aligner, parsed, max_len, stride)
-        found = []
-        with progress("predicting", len(parsed), " rows") as bar:
-            for pair in infer(framed, model, _probabilities, pad, batch_size):
-                found.append(pair)
-                bar.update()
+        yield
     finally:
         for module, training in modes:
             module.training = training
-    size = max((values.shape[1] for _, values in found), default=0) or getattr(
-        config, "num_labels", 1
-    )
-    scheme = Scheme.of(size, getattr(config, "id2label", None))
-    return [to_source(item.alignment, v.reshape(len(v), size), scheme) for item, v in found]
 
 
 def _probabilities(output: Any) -> Any:

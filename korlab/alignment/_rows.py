@@ -1,6 +1,5 @@
 """Rows of answers, as ids with labels or as text with spans, become checked `Row`s."""
 
-import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,15 +11,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from korlab.alignment import _labels, _offsets
-from korlab.corpora._fields import lookup
-from korlab.corpora._klue import dev_rows, find_dev_file
-from korlab.corpora._records import RecordFile, text_encoding
-from korlab.corpora._streams import MAX_TEXT_CHARACTERS
-from korlab.errors import InputError
-from korlab.tokenization import TokenBatch, Tokenizer
-from korlab.tokenization._ids import as_array
+from korlab.alignment._labels import Span
+from korlab.corpora import (
+    MAX_TEXT_CHARACTERS,
+    RecordFile,
+    dev_rows,
+    find_dev_file,
+    json_field,
+    lookup,
+    text_encoding,
+)
+from korlab.errors import InputError, some
+from korlab.tokenization import TokenBatch, Tokenizer, as_array
 
 LabelsFn = Callable[[Mapping[str, Any]], Any]
+_LABEL_KEYS = ("label", "labels", "type", "entity", "entity_group", "tag")
 Located = Iterable[tuple[str, Any]]
 
 
@@ -34,6 +39,13 @@ class Row:
     variant: str
     text: str | None = None
     spans: list[tuple[int, int, Any]] = field(default_factory=list)
+
+    def given_spans(self, types: Sequence[str]) -> list[Span]:
+        """Return the spans of a row of text, each with the number of its B label."""
+        return [
+            Span(start, end, 2 * types.index(kind) + 1 if isinstance(kind, str) else kind)
+            for start, end, kind in self.spans
+        ]
 
 
 def rows_file(spec: str) -> Path:
@@ -89,7 +101,12 @@ def read_rows(
         except InputError as error:
             raise InputError(f"{where}: {error.without_quotes}") from None
     names = {kind for row in rows for *_, kind in row.spans if isinstance(kind, str)}
-    types = list(entity_types) or sorted(names)
+    types = [name.strip() for name in entity_types] or sorted(names)
+    if not entity_types and len({name.casefold() for name in names}) < len(names):
+        raise InputError(
+            f"Some span labels differ only in letter case: {some(types, 20)}. Spell each in one "
+            "way, or list them all in entity_types."
+        )
     if missing := sorted(names - set(types)):
         raise InputError(f"A span has the label {missing[0]!r}, which entity_types lacks.")
     if names and any(isinstance(kind, int) for row in rows for *_, kind in row.spans):
@@ -98,38 +115,27 @@ def read_rows(
     return rows, types
 
 
-def _value(record: Mapping[str, Any], name: str) -> Any:
-    """Return a field that is not text; a spreadsheet's cell holds it as JSON."""
-    value = lookup(record, name)
-    try:
-        return json.loads(value or "null") if isinstance(value, str) else value
-    except (ValueError, RecursionError):
-        raise InputError(f"{name} is not valid JSON.") from None
-
-
 def _parse(source: Tokenizer, record: Any, labelled: bool, labels_fn: LabelsFn | None) -> Row:
     if not isinstance(record, Mapping):
         raise InputError("a row must be an object with input_ids or text.")
     query, variant = (lookup(record, name) or "" for name in ("query", "variant"))
     if not isinstance(query, str) or not isinstance(variant, str):
         raise InputError("query and variant must be text.")
-    variant, given = variant.strip().lower(), _value(record, "input_ids")
+    variant, given = variant.strip().lower(), json_field(record, "input_ids")
     if given is None:
-        text, spans = lookup(record, "text"), _value(record, "spans")
+        text, spans = lookup(record, "text"), json_field(record, "spans")
         if not isinstance(text, str) or len(text) > MAX_TEXT_CHARACTERS:
             raise InputError(
                 f"a row needs input_ids, or a text of at most {MAX_TEXT_CHARACTERS:,} characters."
             )
         if labelled and not isinstance(spans, list | tuple):
             raise InputError("text needs spans, a list that is empty if it has no entity.")
-        found = (
-            sorted((_span(s, len(text)) for s in spans), key=lambda s: s[:2]) if labelled else []
-        )
+        found = sorted((_span(s, text) for s in spans), key=lambda s: s[:2]) if labelled else []
         if any(first[1] > second[0] for first, second in pairwise(found)):
             raise InputError("two spans overlap, which BIO labels cannot express.")
         return Row(np.empty(0, np.int32), None, query, variant, text, found)
 
-    ids, start = as_array(given, "input_ids"), _value(record, "answer_start")
+    ids, start = as_array(given, "input_ids"), json_field(record, "answer_start")
     if ids.ndim != 1 or not (hasattr(start, "__index__") and 0 <= start <= len(ids)):
         raise InputError(
             "input_ids must be a list, and answer_start an index into it (0 if there is no prompt)."
@@ -137,24 +143,48 @@ def _parse(source: Tokenizer, record: Any, labelled: bool, labels_fn: LabelsFn |
     source.check_known(ids[start:])
     if not labelled:
         return Row(ids[start:], None, query, variant)
-    if (labels := labels_fn(record) if labels_fn else _value(record, "labels")) is None:
+    if (labels := labels_fn(record) if labels_fn else json_field(record, "labels")) is None:
         raise InputError("it has no labels. Give one for each of input_ids.")
     array = as_array(labels, "labels").ravel()
     checked = _labels.check(*(TokenBatch(a, np.array([0, len(a)])) for a in (array, ids)))
     return Row(ids[start:], checked[start:], query, variant)
 
 
-def _span(span: Any, size: int) -> tuple[int, int, Any]:
+def _span(span: Any, text: str) -> tuple[int, int, Any]:
+    quoted = None
     if isinstance(span, Mapping):
-        span = [lookup(span, "start"), lookup(span, "end"), lookup(span, "label", 1)]
+        span = lookup(span, "value") if isinstance(lookup(span, "value"), Mapping) else span
+        span, quoted = (
+            [lookup(span, "start"), lookup(span, "end"), _label(span)],
+            lookup(span, "text"),
+        )
     if not isinstance(span, list | tuple) or len(span) not in (2, 3):
         raise InputError("a span is [start, end], [start, end, label], or an object with those.")
     start, end, kind = (*span, 1)[:3]
-    if not all(hasattr(at, "__index__") for at in (start, end)) or not 0 <= start < end <= size:
-        raise InputError(f"a span must lie inside the text's {size} characters, start before end.")
-    if not isinstance(kind, str) and not (isinstance(kind, int) and kind > 0 and kind % 2):
+    if not all(hasattr(at, "__index__") for at in (start, end)) or not 0 <= start < end <= len(
+        text
+    ):
+        raise InputError(
+            f"a span must lie inside the text's {len(text)} characters, start before end. "
+            "Offsets count code points, not UTF-16 units."
+        )
+    if isinstance(quoted, str) and quoted.strip() != text[start:end].strip():
+        raise InputError(
+            f"a span's text is not what stands from {start} to {end}. Count its offsets in code "
+            "points; JavaScript tools count an emoji as two."
+        )
+    kind = kind.strip() if isinstance(kind, str) else kind
+    if not kind or not (isinstance(kind, str) or (isinstance(kind, int) and kind > 0 and kind % 2)):
         raise InputError("a span's label is a name, or the odd number of its B label.")
     return start, end, kind
+
+
+def _label(span: Mapping[str, Any]) -> Any:
+    """Return a span object's label, under any of the names that labelling tools give it."""
+    label = next((found for key in _LABEL_KEYS if (found := lookup(span, key)) is not None), 1)
+    if isinstance(label, list) and len(label) != 1:
+        raise InputError(f"a span has {len(label)} labels, and BIO can express one.")
+    return label[0] if isinstance(label, list) else label
 
 
 def _encode_texts(source: Tokenizer, rows: Sequence[Row], types: Sequence[str]) -> None:
@@ -170,6 +200,6 @@ def _encode_texts(source: Tokenizer, rows: Sequence[Row], types: Sequence[str]) 
 def _joined_spans(rows: Sequence[Row], types: Sequence[str]) -> Iterator[tuple[int, int, int]]:
     at = 0
     for row in rows:
-        for start, end, kind in row.spans:
-            yield at + start, at + end, 2 * types.index(kind) + 1 if isinstance(kind, str) else kind
+        for start, end, label in row.given_spans(types):
+            yield at + start, at + end, label
         at += len(row.text or "")

@@ -146,9 +146,15 @@ def training_windows(
     return dataset
 
 
-def weighted_loss(logits: Any, labels: Any, weight: Any) -> Any:
-    """Return the cross-entropy per labelled token, each window's tokens scaled by its `weight`."""
+def weighted_loss(logits: Any, labels: Any, weight: Any, num_items_in_batch: Any = None) -> Any:
+    """Return the cross-entropy per labelled token, each window's tokens scaled by its `weight`.
+
+    With gradient accumulation, pass on the `num_items_in_batch` that `Trainer` gives: the
+    labelled tokens of all the steps. Their losses then add up to that of one large batch.
+    """
     from torch.nn.functional import cross_entropy
 
     losses = cross_entropy(logits.float().transpose(1, 2), labels, reduction="none")
-    return (losses * weight[:, None]).sum() / (labels != IGNORE).sum().clamp(min=1)
+    if num_items_in_batch is None:
+        num_items_in_batch = (labels != IGNORE).sum()
+    return (losses * weight[:, None]).sum() / max(num_items_in_batch, 1)

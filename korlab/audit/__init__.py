@@ -1,5 +1,6 @@
 """Will this tokenizer destroy my Russian or Korean text, and what max_length do I need?"""
 
-from korlab.audit._run import Parameters, run
+from korlab.audit._run import run
+from korlab.audit.parameters import Parameters
 
 __all__ = ["Parameters", "run"]

@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
 from itertools import groupby
-from typing import Any
 
 import regex
 from xxhash import xxh3_64_intdigest
 
 from korlab.audit._profiles import Hazard, Profile
+from korlab.audit.results import Collisions
 from korlab.statistics import Smallest
 from korlab.tokenization import Tokenizer
 
@@ -43,8 +43,15 @@ def _script_letters(letter: str) -> list[str]:
     return regex.findall(f"(?V1){letter}", everything)
 
 
+def _dropped_marks(tokenizer: Tokenizer, letter: str) -> list[str]:
+    """Return the combining marks that the normalizer removes, such as the one for stress."""
+    bare = tokenizer.normalize(letter)
+    marks = map(chr, range(0x300, 0x370))
+    return [mark for mark in marks if tokenizer.normalize(letter + mark) == bare]
+
+
 class Folding:
-    """The letters of a script that a tokenizer cannot tell apart."""
+    """The letters of a script that a tokenizer cannot tell apart, and the marks that it drops."""
 
     def __init__(self, tokenizer: Tokenizer, profile: Profile) -> None:
         self.tokenizer, self.profile = tokenizer, profile
@@ -54,8 +61,10 @@ class Folding:
         groups = map(
             _different, _same_ids(tokenizer, [*changed, *changed.values(), *profile.letters])
         )
-        self.fold = {ord(c): group[0] for group in groups for c in group[1:] if len(c) == 1}
-        self.letters = {*map(chr, self.fold), *self.fold.values()}
+        merged = {c: group[0] for group in groups for c in group[1:] if len(c) == 1}
+        self.letters = {*merged, *merged.values()}
+        self.dropped_marks = _dropped_marks(tokenizer, profile.letters[0])
+        self.fold = str.maketrans(merged | dict.fromkeys(self.dropped_marks, ""))
 
     def words(self, words: Iterable[str]) -> Smallest:
         """Keep the words that could merge. Partners share a key, so a sample keeps both."""
@@ -63,23 +72,23 @@ class Folding:
         keyed = [
             (xxh3_64_intdigest(word.translate(self.fold).encode()), word)
             for word in forms
-            if not self.letters.isdisjoint(word)
+            if self.dropped_marks or not self.letters.isdisjoint(word)
         ]
         return Smallest(_TRACKED_WORDS, keyed, distinct=True)
 
-    def finish(self, letters: Iterable[str], words: Smallest, examples: bool) -> dict[str, Any]:
+    def finish(self, letters: Iterable[str], words: Smallest, examples: bool) -> Collisions:
         """Report on the language's letters and the corpus's own."""
-        own = self.profile.letters
-        groups = _same_ids(self.tokenizer, [*own, *own.upper(), *"aA", *letters])
+        own, folded = self.profile.letters, self.letters & self.profile.alphabet
+        groups = _same_ids(self.tokenizer, [*own, *own.upper(), *"aA", *folded, *letters])
         partners = ([word for _, word in same] for _, same in groupby(words.items, lambda w: w[0]))
         merged = _same_ids(self.tokenizer, (w for same in partners if len(same) > 1 for w in same))
-        return {
-            "letters": sorted(group for group in map(_different, groups) if len(group) > 1),
-            "case_folding": any(len(_different(group)) < len(group) for group in groups),
-            "word_groups": len(merged),
-            "words_sampled": len(words.items) == words.size,
-            "words": sorted(merged)[:_LISTED] if examples else None,
-        }
+        return Collisions(
+            letters=sorted(group for group in map(_different, groups) if len(group) > 1),
+            case_folding=any(len(_different(group)) < len(group) for group in groups),
+            word_groups=len(merged),
+            words_sampled=len(words.items) == words.size,
+            words=sorted(merged)[:_LISTED] if examples else None,
+        )
 
 
 def suffers(tokenizer: Tokenizer, hazard: Hazard) -> bool:

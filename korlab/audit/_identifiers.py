@@ -2,16 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from korlab._unicode import code_points, table
+from korlab.audit._forms import unknowns
 from korlab.audit._loss import Sight
-from korlab.audit._views import unknowns
+from korlab.audit.results import Cut, Names
 from korlab.statistics import Smallest, ratio
+from korlab.unicode import code_points, table
 
 _RUN = re.compile(r"[A-Za-z0-9_./-]{3,}")
 _MOST_PIECES = 30
@@ -48,7 +49,7 @@ class Identifiers:
     def of(cls, sight: Sight, found: Mapping[str, int]) -> Self:
         names, counts = list(found), np.fromiter(found.values(), np.int64)
         encoded = sight.tokenizer.encode(names)
-        _, lost = sight.loss(names, encoded)
+        lost = sight.look(names, encoded).lost_by_text()
         letter = table("isalnum")[code_points("".join(names))]
         damaged = np.flatnonzero(lost)
         return cls(
@@ -62,32 +63,36 @@ class Identifiers:
             ),
         )
 
-    def finish(self, sight: Sight, examples: bool) -> dict[str, Any]:
-        def listed(worst: Smallest) -> list[dict[str, Any]] | None:
+    def finish(self, sight: Sight, terms: Sequence[str], examples: bool) -> Names:
+        def listed(worst: Smallest) -> list[Cut] | None:
             return describe(sight, [name for _, name in worst.items]) if examples else None
 
-        return {
-            "occurrences": self.occurrences,
-            "damaged_occurrences": self.damaged_occurrences,
-            "lost_percent": ratio(100 * self.lost, self.letters),
-            "most_pieces": listed(self.most_pieces),
-            "damaged": listed(self.damaged),
-        }
+        damaged_terms = [term for term in describe(sight, terms) if term.lost_letters]
+        return Names(
+            occurrences=self.occurrences,
+            damaged_occurrences=self.damaged_occurrences,
+            lost_percent=ratio(100 * self.lost, self.letters),
+            most_pieces=listed(self.most_pieces),
+            damaged=listed(self.damaged),
+            terms=len(terms),
+            damaged_term_count=len(damaged_terms),
+            damaged_terms=damaged_terms if examples else None,
+        )
 
 
-def describe(sight: Sight, texts: Iterable[str]) -> list[dict[str, Any]]:
+def describe(sight: Sight, texts: Iterable[str]) -> list[Cut]:
     """Return each text with its tokens and what it loses. A long one is shown cut."""
     tokenizer, texts = sight.tokenizer, list(texts)
     encoded = tokenizer.encode(texts)
-    _, lost = sight.loss(texts, encoded)
+    lost = sight.look(texts, encoded).lost_by_text()
     return [
-        {
-            "text": text[:_SHOWN_CHARACTERS],
-            "tokens": tokenizer.pieces(text[:_SHOWN_CHARACTERS]),
-            "length": int(length),
-            "unknowns": int(unknown),
-            "lost_letters": int(count),
-        }
+        Cut(
+            text=text[:_SHOWN_CHARACTERS],
+            tokens=tokenizer.pieces(text[:_SHOWN_CHARACTERS]),
+            length=int(length),
+            unknowns=int(unknown),
+            lost_letters=int(count),
+        )
         for text, length, unknown, count in zip(
             texts, encoded.lengths, unknowns(tokenizer, encoded), lost, strict=True
         )

@@ -2,21 +2,23 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+import regex
 from numpy.typing import NDArray
 
-from korlab._unicode import CODE_POINTS, code_points, covered, table
-from korlab.audit._views import unknowns
+from korlab.audit._forms import unknowns
+from korlab.audit.results import Culprit, LostLetters, LostWord
 from korlab.statistics import ratio
-from korlab.tokenization import TokenBatch, Tokenizer
-from korlab.tokenization._batch import boundaries_of
+from korlab.tokenization import TokenBatch, Tokenizer, boundaries_of
+from korlab.unicode import CODE_POINTS, code_points, covered, table
 
 _UNTESTED, _KEPT, _DROPPED, _UNKNOWN = range(4)
 _LISTED = 50
+_WORD_CHARACTERS = 60
+_EDGE_PUNCTUATION = regex.compile(r"^\p{P}+|\p{P}+$")
 
 
 @dataclass
@@ -29,26 +31,102 @@ class Loss:
     in_known_words: int
     characters: Counter[tuple[str, str]]
 
-    def finish(self) -> dict[str, Any]:
+    @property
+    def percent(self) -> float:
+        return ratio(100 * (self.hidden + self.dropped), self.letters)
+
+    def finish(self) -> LostLetters:
         ranked = sorted(self.characters.items(), key=lambda item: (-item[1], item[0]))
-        return {
-            "letters": self.letters,
-            "lost_letters": self.hidden + self.dropped,
-            "lost_percent": ratio(100 * (self.hidden + self.dropped), self.letters),
-            "hidden_in_unknown": self.hidden,
-            "dropped": self.dropped,
-            "hidden_without_unknown_character": self.in_known_words,
-            "distinct_characters": len(ranked),
-            "characters": [
-                {
-                    "character": character,
-                    "name": unicodedata.name(character, f"U+{ord(character):04X}"),
-                    "cause": cause,
-                    "count": count,
-                }
+        return LostLetters(
+            letters=self.letters,
+            lost_letters=self.hidden + self.dropped,
+            lost_percent=self.percent,
+            hidden_in_unknown=self.hidden,
+            dropped=self.dropped,
+            hidden_without_unknown_character=self.in_known_words,
+            distinct_characters=len(ranked),
+            characters=[
+                Culprit(character=character, name=_name(character), cause=cause, count=count)
                 for (character, cause), count in ranked[:_LISTED]
             ],
-        }
+        )
+
+
+def _name(character: str) -> str:
+    return unicodedata.name(character, f"U+{ord(character):04X}")
+
+
+@dataclass
+class LostWords:
+    """How often each damaged word occurs, and the letters that it loses in all."""
+
+    occurrences: Counter[str]
+    letters: Counter[str]
+
+    def finish(self) -> list[LostWord]:
+        ranked = sorted(self.letters, key=lambda word: (-self.letters[word], word))
+        return [
+            LostWord(word=word, count=self.occurrences[word], lost_letters=self.letters[word])
+            for word in ranked[:_LISTED]
+        ]
+
+
+class Look:
+    """Some texts, joined, with what happens to each of their characters.
+
+    `fates` says how each fares alone, and `spans` where the unknown tokens lie.
+    """
+
+    def __init__(
+        self,
+        text: str,
+        starts: NDArray[np.int64],
+        fates: NDArray[np.uint8],
+        spans: NDArray[np.int64],
+    ) -> None:
+        self.text, self.starts, self.spans = text, starts, spans
+        self.codes = code_points(text)
+        self.is_letter = table("isalnum")[self.codes]
+        self.dropped = fates == _DROPPED
+        self.hidden = covered(spans, len(text)) & ~self.dropped
+        self.unknown = self.hidden & (fates == _UNKNOWN)  # the rest are only their neighbours
+        self.lost = np.flatnonzero(self.is_letter & (self.hidden | self.dropped))
+
+    def lost_by_text(self) -> NDArray[np.int64]:
+        """Return the letters and digits that each text loses."""
+        return np.diff(np.searchsorted(self.lost, self.starts))
+
+    def loss(self) -> Loss:
+        characters: Counter[tuple[str, str]] = Counter()
+        for cause, where in (("unknown", self.unknown), ("dropped", self.dropped)):
+            for code, count in zip(*np.unique(self.codes[where], return_counts=True), strict=True):
+                characters[chr(code), cause] = int(count)
+        hidden_letters = self.is_letter & self.hidden
+        # WordPiece also gives up on a word of known characters, when it is too long.
+        in_known_words = self._within(hidden_letters)[self._within(self.unknown) == 0]
+        return Loss(
+            letters=int(self.is_letter.sum()),
+            hidden=int(hidden_letters.sum()),
+            dropped=int((self.is_letter & self.dropped).sum()),
+            in_known_words=int(in_known_words.sum()),
+            characters=characters,
+        )
+
+    def lost_words(self) -> LostWords:
+        """Return the runs of non-space characters that lose a letter, less outer punctuation."""
+        spaces = np.flatnonzero(table("isspace")[self.codes])
+        cuts = np.union1d(np.concatenate([spaces, spaces + 1]), self.starts)
+        runs, losses = np.unique(np.searchsorted(cuts, self.lost, "right"), return_counts=True)
+        found = LostWords(Counter(), Counter())
+        for start, end, lost in zip(cuts[runs - 1], cuts[runs], losses.tolist(), strict=True):
+            word = _EDGE_PUNCTUATION.sub("", self.text[start:end][:_WORD_CHARACTERS])
+            found.occurrences[word] += 1
+            found.letters[word] += lost
+        return found
+
+    def _within(self, flags: NDArray[np.bool_]) -> NDArray[np.int64]:
+        """Count the flagged characters inside each unknown token."""
+        return np.diff(np.searchsorted(np.flatnonzero(flags), self.spans)).ravel()
 
 
 class Sight:
@@ -58,47 +136,31 @@ class Sight:
         self.tokenizer = tokenizer
         self._fates = np.full(CODE_POINTS, _UNTESTED, np.uint8)
 
-    def loss(self, texts: Sequence[str], encoded: TokenBatch) -> tuple[Loss, NDArray[np.int64]]:
-        """Return the texts' loss, and the letters and digits that each of them loses."""
-        codes, starts = code_points("".join(texts)), boundaries_of([len(text) for text in texts])
-        self._test(np.unique(codes[self._fates[codes] == _UNTESTED]).tolist())
-        fates, letter = self._fates[codes], table("isalnum")[codes]
-        spans = self._unknown_spans(texts, encoded, starts)
-        dropped = fates == _DROPPED
-        hidden = covered(spans, len(codes)) & ~dropped if len(spans) else np.zeros_like(dropped)
-        culprits = hidden & (fates == _UNKNOWN)
-        # WordPiece also gives up on a word of known characters, when it is too long.
-        blameless = spans[np.diff(np.searchsorted(np.flatnonzero(culprits), spans)).ravel() == 0]
-        characters: Counter[tuple[str, str]] = Counter()
-        for cause, where in (("unknown", culprits), ("dropped", dropped)):
-            for code, count in zip(*np.unique(codes[where], return_counts=True), strict=True):
-                characters[chr(code), cause] = int(count)
-        lost = np.flatnonzero(letter & (hidden | dropped))
-        loss = Loss(
-            letters=int(letter.sum()),
-            hidden=int(hidden[lost].sum()),
-            dropped=int(dropped[lost].sum()),
-            in_known_words=sum(int((letter[a:b] & hidden[a:b]).sum()) for a, b in blameless),
-            characters=characters,
-        )
-        return loss, np.diff(np.searchsorted(lost, starts))
+    def look(self, texts: Sequence[str], encoded: TokenBatch) -> Look:
+        joined, starts = "".join(texts), boundaries_of([len(text) for text in texts])
+        codes = code_points(joined)
+        self._test([chr(code) for code in np.unique(codes[self._fates[codes] == _UNTESTED])])
+        return Look(joined, starts, self._fates[codes], self._unknown_spans(texts, encoded, starts))
 
     def _unknown_spans(
         self, texts: Sequence[str], encoded: TokenBatch, starts: NDArray[np.int64]
     ) -> NDArray[np.int64]:
+        """Offsets are costly, so only the texts with an unknown token are encoded with them."""
         rows = np.flatnonzero(unknowns(self.tokenizer, encoded))
         again = self.tokenizer.encode([texts[row] for row in rows], offsets=True)
         spans = np.asarray(again.offsets) + np.repeat(starts[rows], again.lengths)[:, None]
         return spans[again.ids == self.tokenizer.special_ids.get("unk", -1)]
 
-    def _test(self, codes: Iterable[int]) -> None:
-        tokenizer, characters = self.tokenizer, [chr(code) for code in codes]
-        alone = tokenizer.encode(characters)
-        unknown = unknowns(tokenizer, alone) > 0
-        if not unknowns(tokenizer, tokenizer.encode(["a"]))[0]:  # some are known only as a start
-            unknown |= unknowns(tokenizer, tokenizer.encode(["a" + c for c in characters])) > 0
+    def _test(self, characters: list[str]) -> None:
+        unknown = self._is_unknown(characters)
+        if not self._is_unknown(["a"])[0]:  # some are known only at the start of a word
+            unknown |= self._is_unknown(["a" + character for character in characters])
+        alone = self.tokenizer.encode(characters)
         for character, ids, is_unknown in zip(characters, alone, unknown, strict=True):
             # A vocabulary with no unknown token skips what it lacks, even one byte of three.
-            seen = bytes(tokenizer.join_bytes(ids)[0]).decode(errors="ignore")
+            seen = bytes(self.tokenizer.join_bytes(ids)[0]).decode(errors="ignore")
             kept = character.isspace() or seen.strip()
             self._fates[ord(character)] = _UNKNOWN if is_unknown else _KEPT if kept else _DROPPED
+
+    def _is_unknown(self, texts: list[str]) -> NDArray[np.bool_]:
+        return unknowns(self.tokenizer, self.tokenizer.encode(texts)) > 0

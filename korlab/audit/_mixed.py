@@ -10,6 +10,7 @@ import numpy as np
 import regex
 
 from korlab.audit._profiles import Profile
+from korlab.audit.results import MixedScript, MixedWord
 from korlab.tokenization import Tokenizer
 
 _WORD = regex.compile(r"[\p{L}\p{M}]+")
@@ -58,7 +59,7 @@ class Mixed:
 
     def finish(
         self, profile: Profile, tokenizers: Sequence[Tokenizer], examples: bool
-    ) -> dict[str, Any]:
+    ) -> MixedScript:
         fixes = {word: corrected(word, profile.look_alikes) for word in self.words}
         typos = {word: fix for word, fix in fixes.items() if fix}
         counts = np.array([self.words[word] for word in typos], np.int64)
@@ -66,28 +67,30 @@ class Mixed:
         def cost(tokenizer: Tokenizer, words: Iterable[str]) -> Any:
             return tokenizer.count(" " + word for word in words)
 
+        def costs(word: str) -> dict[str, int]:
+            return {tokenizer.name: cost(tokenizer, [word])[0] for tokenizer in tokenizers}
+
         ranked = sorted(self.words, key=lambda word: (word not in typos, -self.words[word], word))
         shown = [*ranked[: min(len(typos), _LISTED)], *ranked[len(typos) :][:_LISTED]]
         listed = [
-            {
-                "word": word,
-                "count": self.words[word],
-                "kind": "typo" if word in typos else "compound",
-                "corrected": fixes[word],
-                "tokens": {t.name: cost(t, [word])[0] for t in tokenizers},
-                "corrected_tokens": fixes[word]
-                and {t.name: cost(t, [typos[word]])[0] for t in tokenizers},
-            }
+            MixedWord(
+                word=word,
+                count=self.words[word],
+                kind="typo" if word in typos else "compound",
+                corrected=fixes[word],
+                tokens=costs(word),
+                corrected_tokens=costs(typos[word]) if word in typos else None,
+            )
             for word in shown
         ]
-        return {
-            "word_count": self.words.total(),
-            "unique_words": len(self.words),
-            "rows": self.rows,
-            "typo_count": counts.sum(),
-            "compound_count": self.words.total() - counts.sum(),
-            "typo_extra_tokens": {
+        return MixedScript(
+            word_count=self.words.total(),
+            unique_words=len(self.words),
+            rows=self.rows,
+            typo_count=counts.sum(),
+            compound_count=self.words.total() - counts.sum(),
+            typo_extra_tokens={
                 t.name: (cost(t, typos) - cost(t, typos.values())) @ counts for t in tokenizers
             },
-            "words": listed if examples else None,
-        }
+            words=listed if examples else None,
+        )

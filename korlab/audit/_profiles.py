@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 from unicodedata import normalize
 
@@ -21,10 +22,16 @@ class Hazard:
     problem: str
     remedy: str
 
+    @property
+    def merged_letters(self) -> set[str]:
+        """The letters in which the two texts differ, if the hazard is that they merge."""
+        pairs = zip(self.text, self.other, strict=False) if self.test == "merges" else ()
+        return {letter for pair in pairs if pair[0] != pair[1] for letter in pair}
+
 
 @dataclass(frozen=True)
 class Profile:
-    """`letters` are always tested for collisions; `look_alikes` maps Latin letters to its own."""
+    """`letters` and `syllables` must stay apart; `look_alikes` maps Latin letters to its own."""
 
     script: str
     letters: str
@@ -32,6 +39,11 @@ class Profile:
     hazards: tuple[Hazard, ...]
     samples: tuple[str, ...]
     look_alikes: Mapping[str, str] = field(default_factory=dict)
+    syllables: str = ""
+
+    @cached_property
+    def alphabet(self) -> frozenset[str]:
+        return frozenset(self.letters + self.syllables)
 
     @property
     def letter(self) -> str:
@@ -78,6 +90,7 @@ PROFILES = {
     "ko": Profile(
         script="Hangul",
         letters="".join(map(chr, range(0x3131, 0x3164))),
+        syllables="".join(map(chr, range(0xAC00, 0xD7A4))),
         max_tokens_per_letter=1.25,  # measured in book/reference/metrics.md
         hazards=(
             Hazard(

@@ -8,16 +8,16 @@ from dataclasses import dataclass
 import numpy as np
 import regex
 
-from korlab._unicode import code_points
 from korlab.audit._collisions import Folding
+from korlab.audit._forms import Lengths, measure, other_views, unknowns
 from korlab.audit._identifiers import Identifiers, find_identifiers
-from korlab.audit._loss import Loss, Sight
+from korlab.audit._loss import Loss, LostWords, Sight
 from korlab.audit._mixed import Mixed
 from korlab.audit._profiles import Profile
-from korlab.audit._views import Lengths, measure, other_views, unknowns
-from korlab.corpora._corpus import Batch
+from korlab.corpora import Batch
 from korlab.statistics import Smallest
 from korlab.tokenization import Tokenizer
+from korlab.unicode import code_points
 
 _WORST = 5
 _EXCERPT = 200
@@ -29,6 +29,7 @@ class Seen:
 
     views: dict[str, Lengths]
     loss: Loss
+    lost_words: LostWords
     identifiers: Identifiers
     word_tokens: int
     word_letters: int
@@ -38,11 +39,13 @@ class Seen:
 
 @dataclass
 class Summary:
-    """The corpus's totals, and each tokenizer's by name."""
+    """The corpus's totals, and each tokenizer's by name. Bytes are those of letters in UTF-8."""
 
     lengths: Counter[int]
     letters: Counter[str]
     script_letters: int
+    script_bytes: int
+    letter_bytes: int
     mixed: Mixed
     seen: dict[str, Seen]
 
@@ -62,11 +65,15 @@ class Auditor:
         composed = unicodedata.normalize("NFC", " ".join(words)).split()
         letters = np.fromiter(map(len, composed), np.int64) * np.fromiter(words.values(), np.int64)
         views, names = other_views(batch), find_identifiers(joined)
-        present = map(chr, np.flatnonzero(np.bincount(code_points(joined))))
+        counts = np.bincount(code_points(joined))
+        present = filter(str.isalpha, map(chr, np.flatnonzero(counts)))
+        sizes = {letter: len(letter.encode()) * int(counts[ord(letter)]) for letter in present}
         return Summary(
             lengths=Counter(map(len, batch.texts)),
-            letters=Counter(filter(str.isalpha, present)),
+            letters=Counter(sizes.keys()),
             script_letters=int(letters.sum()),
+            script_bytes=sum(size for letter, size in sizes.items() if self._word.match(letter)),
+            letter_bytes=sum(sizes.values()),
             mixed=Mixed.of(batch.texts, self.profile),
             seen={
                 name: self._see(sight, batch.texts, views, names, words, letters)
@@ -85,14 +92,16 @@ class Auditor:
     ) -> Seen:
         tokenizer = sight.tokenizer
         encoded = tokenizer.encode(texts)
-        loss, lost = sight.loss(texts, encoded)
+        look = sight.look(texts, encoded)
+        lost = look.lost_by_text()
         spelled = tokenizer.encode([" " + word for word in words])
         known = unknowns(tokenizer, spelled) == 0  # an unknown word is lost, not compressed
         # Most letters lost first; among equals, most tokens per character, short texts damped.
         badness = 100.0 * lost + encoded.lengths / (np.fromiter(map(len, texts), np.int64) + 10)
         return Seen(
             views=measure(tokenizer, texts, encoded, views),
-            loss=loss,
+            loss=look.loss(),
+            lost_words=look.lost_words(),
             identifiers=Identifiers.of(sight, names),
             word_tokens=int((spelled.lengths * np.fromiter(words.values(), np.int64))[known].sum()),
             word_letters=int(letters[known].sum()),

@@ -5,7 +5,7 @@ import io
 import sys
 from collections.abc import Sequence
 
-from korlab.errors import InputError, first_line
+from korlab.errors import InputError, first_line, visible
 
 _STATUSES = """exit status:
   0  done
@@ -27,7 +27,7 @@ def _parser() -> argparse.ArgumentParser:
     listing.add_argument("study", nargs="?", metavar="STUDY")
 
     run = commands.add_parser("run", help="run a chapter; write its notebook, page and report")
-    run.add_argument("study", metavar="STUDY")
+    run.add_argument("study", metavar="STUDY", help="a study, or your copy of its .ipynb or .py")
     run.add_argument(
         "-p",
         "--parameter",
@@ -72,11 +72,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         return int(getattr(_commands, f"{arguments.command}_command")(arguments))
     except InputError as error:
-        print(f"korlab: {error}", file=sys.stderr)
+        print(f"korlab: {visible(str(error))}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("korlab: interrupted; nothing was written.", file=sys.stderr)
         return 3
     except Exception as error:
-        print(f"korlab: failed with {type(error).__name__}: {first_line(error)}", file=sys.stderr)
+        cause = visible(first_line(error))
+        print(f"korlab: failed with {type(error).__name__}: {cause}", file=sys.stderr)
         return 3

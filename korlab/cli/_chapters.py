@@ -1,14 +1,16 @@
 """The chapters and recipes that ship with the package, and a run's parameters."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import korlab
-from korlab._study import StudyParameters, parse_yaml
 from korlab.errors import InputError, first_line, suggest
+from korlab.study import StudyParameters, parse_yaml
 
 _PACKAGE = Path(korlab.__file__).parent
 CHAPTERS = (
@@ -22,6 +24,42 @@ def study_module(name: str) -> ModuleType:
         hint = suggest(name, korlab.STUDIES) or f" The studies are {', '.join(korlab.STUDIES)}."
         raise InputError(f"Unknown study {name!r}.{hint}")
     return import_module(f"korlab.{name}")
+
+
+@dataclass(frozen=True)
+class Chapter:
+    """A notebook to run, and the study that it runs."""
+
+    path: Path
+    study: str
+    notebook: Any
+
+
+def open_chapter(name: str) -> Chapter:
+    """Return a study's own chapter, or a reader's copy of one, by its path."""
+    import jupytext
+
+    path = Path(name).expanduser()
+    if path.suffix.lower() not in (".ipynb", ".py"):
+        study_module(name)
+        path = CHAPTERS / f"{name}.ipynb"
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        notebook = jupytext.reads(text, "py:percent" if path.suffix.lower() == ".py" else "ipynb")
+    except Exception as error:
+        raise InputError(f"Cannot read the chapter {name}: {first_line(error)}.") from None
+    code = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "code")
+    studies = set(re.findall(r"(\w+)\.Parameters\.gather\(", code)) & set(korlab.STUDIES)
+    if len(studies) != 1 or not any("parameters" in tags(cell) for cell in notebook.cells):
+        raise InputError(
+            f"{name} is not a copy of a chapter. It needs the cell tagged parameters, and one "
+            "line such as settings = compression.Parameters.gather(globals())."
+        )
+    return Chapter(path, studies.pop(), notebook)
+
+
+def tags(cell: Any) -> list[str]:
+    return cell.metadata.get("tags", [])
 
 
 def declared(study: str) -> dict[str, tuple[Any, str]]:

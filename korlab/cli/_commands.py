@@ -6,10 +6,11 @@ from argparse import Namespace
 from pathlib import Path
 
 import korlab
-from korlab._files import staged
-from korlab.cli._chapters import declared, gather, recipes, study_module
-from korlab.errors import InputError
+from korlab import display
+from korlab.cli._chapters import declared, gather, open_chapter, recipes, study_module
+from korlab.errors import InputError, visible
 from korlab.report import read_report
+from korlab.study import output_folder
 
 
 def _question(study: str) -> str:
@@ -32,22 +33,28 @@ def list_command(arguments: Namespace) -> int:
 
 
 def run_command(arguments: Namespace) -> int:
-    study = arguments.study
-    values = gather(study, arguments.file, arguments.parameter)
-    if arguments.check and not study_module(study).Parameters.judges:
-        raise InputError(f"The study {study} gives no verdict, so --check has nothing to check.")
-    values["output_dir"] = arguments.output or values.get("output_dir") or f"korlab-out/{study}"
-
     from korlab.cli._execute import execute
-    from korlab.display import answer
 
-    with staged(values["output_dir"]) as folder:
-        execute(study, values, folder)
-        report = read_report(folder)
+    chapter = open_chapter(arguments.study)
+    model, name = study_module(chapter.study).Parameters, chapter.path.stem
+    values = gather(chapter.study, arguments.file, arguments.parameter)
+    given = model.check(values)
+    if arguments.check and not given.judges:
+        raise InputError(
+            f"The study {chapter.study} gives no verdict, so --check has nothing to check."
+        )
+    target = arguments.output or values.get("output_dir") or f"korlab-out/{name}"
+    inputs = [chapter.path, *(Path(file).expanduser() for file in arguments.file)]
+    inputs += given.input_files()
+    with output_folder(target, inputs, [*given.writes, f"{name}.ipynb", f"{name}.html"]) as folder:
+        execute(chapter, values | {"output_dir": target}, folder)
+        # A reader's copy may name other inputs in its own cells.
+        inputs += model.model_construct(**read_report(folder).parameters).input_files()
         written = sorted(entry.name for entry in folder.iterdir())
-    print(answer(report).text, end="\n\n")
-    for name in written:
-        print(Path(values["output_dir"]) / name)
+    report = read_report(Path(target).expanduser())
+    print(display.answer(report).text, end="\n\n")
+    for entry in written:
+        print(visible(str(Path(target) / entry)))
     return int(arguments.check and (report.verdict is None or report.verdict.status != "pass"))
 
 
@@ -55,15 +62,15 @@ def diff_command(arguments: Namespace) -> int:
     from korlab.cli._diff import compare, describe, parse_tolerance
 
     tolerance = parse_tolerance(arguments.tolerance)
-    changes = compare(read_report(arguments.old), read_report(arguments.new), tolerance)
+    old, new = read_report(arguments.old), read_report(arguments.new)
+    study_module(old.study)  # refuses a study that this korlab lacks
+    changes = compare(old, new, tolerance)
     print(describe(changes))
     return int(any(change.counts for change in changes))
 
 
 def summary_command(arguments: Namespace) -> int:
-    from korlab.display._markdown import summary
-
     report = read_report(arguments.report)
     study_module(report.study)  # refuses a study that this korlab lacks
-    print(summary(report))
+    print(display.summary(report))
     return 0

@@ -3,16 +3,17 @@
 import json
 import math
 from collections.abc import Iterator, Sequence
+from importlib import import_module
 from itertools import groupby
-from typing import Any, NamedTuple
+from types import NoneType, UnionType
+from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
-from korlab.display._html import visible
-from korlab.errors import InputError
-from korlab.report import Report
+from pydantic import BaseModel
+
+from korlab.errors import InputError, visible
+from korlab.report import Kind, Report, Verdict
 
 _ABSENT = object()
-_TIMINGS = ("elapsed_s_median", "throughput_mib_s")
-_WORDING = ("examples", "warnings", "reasons", "unavailable", "skipped_files")
 _SHOWN = 60
 
 
@@ -44,46 +45,81 @@ def compare(old: Report, new: Report, tolerance: float) -> list[Change]:
     """Return the changes in the inputs, the parameters, the results and the verdict."""
     if old.study != new.study:
         raise InputError(f"The reports are of different studies: {old.study} and {new.study}.")
+    types = {
+        "inputs": Annotated[Any, Kind.WORDING],
+        "parameters": Annotated[Any, Kind.WORDING],
+        "results": import_module(f"korlab.{old.study}.results").Results,
+        "verdict": Verdict,
+    }
+    before, after = _comparable(old), _comparable(new)
     return [
-        Change(path, before, after, _counts(path, before, after, tolerance))
-        for path, before, after in _walk((), _comparable(old), _comparable(new))
-        if not (path[:2] == ("results", "metrics") and path[-1] in _TIMINGS)
+        change
+        for section, declared in types.items()
+        for change in _walk((section,), declared, before[section], after[section], tolerance)
     ]
 
 
 def _comparable(report: Report) -> dict[str, Any]:
-    data = report.model_dump(include={"inputs", "parameters", "results", "verdict"})
+    data = report.model_dump()
     kinds = ("tokenizers", "corpora")
-    inputs = {kind: {item["name"]: item for item in data["inputs"][kind]} for kind in kinds}
-    return {"inputs": inputs, **{key: data[key] for key in ("parameters", "results", "verdict")}}
+    return data | {"inputs": {k: {item["name"]: item for item in data["inputs"][k]} for k in kinds}}
 
 
-def _walk(path: tuple[str, ...], old: Any, new: Any) -> Iterator[tuple[tuple[str, ...], Any, Any]]:
+def _walk(
+    path: tuple[str, ...], declared: Any, old: Any, new: Any, tolerance: float
+) -> Iterator[Change]:
+    """Yield the values that differ, judging each by the type that is declared for it."""
+    declared, kind = _unwrap(declared)
+    if kind is Kind.TIMING or old == new:
+        return
     if isinstance(old, list) and isinstance(new, list):
         old, new = dict(enumerate(old)), dict(enumerate(new))
-    if isinstance(old, dict) and isinstance(new, dict):
-        for key in old | new:
-            yield from _walk((*path, str(key)), old.get(key, _ABSENT), new.get(key, _ABSENT))
-    elif old != new:
-        yield path, old, new
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        yield Change(path, old, new, kind is not Kind.WORDING and _moved(old, new, kind, tolerance))
+        return
+    has_fields = isinstance(declared, type) and issubclass(declared, BaseModel)
+    for key in old | new:
+        inner = _field(declared, key) if has_fields else _item(declared)
+        # A later release's new field is no change in a result. A new domain or tokenizer is.
+        later = has_fields and key not in old
+        may_lack = kind is Kind.OPTIONAL and (key not in old or key not in new)
+        sides = old.get(key, _ABSENT), new.get(key, _ABSENT)
+        for change in _walk((*path, str(key)), inner, *sides, tolerance):
+            yield (
+                change._replace(counts=False)
+                if later or may_lack or kind is Kind.WORDING
+                else change
+            )
+
+
+def _unwrap(declared: Any) -> tuple[Any, Kind | None]:
+    """Return a type without its annotations and its `| None`, and the kind that it is marked as."""
+    origin, arguments = get_origin(declared), get_args(declared)
+    if origin is Annotated:
+        inner, kind = _unwrap(arguments[0])
+        return inner, next((mark for mark in arguments if isinstance(mark, Kind)), kind)
+    if origin in (Union, UnionType):
+        return _unwrap(next(option for option in arguments if option is not NoneType))
+    return declared, None
+
+
+def _field(model: type[BaseModel], name: str) -> Any:
+    field = model.model_fields.get(name)
+    return field.rebuild_annotation() if field else Any
+
+
+def _item(container: Any) -> Any:
+    return (get_args(container) or [Any])[-1]
 
 
 def _numbers(*values: Any) -> bool:
     return all(type(value) in (int, float) for value in values)
 
 
-def _counts(path: tuple[str, ...], old: Any, new: Any, tolerance: float) -> bool:
-    section, field = (*path, "")[:2]
-    if section in ("inputs", "parameters") or field in _WORDING:
-        return False
-    if field == "tokenizers" and path[3:4] == ("verdict",) and path[4:5] != ("status",):
-        return False
-    if field == "morphemes" and len(path) == 3:  # an analyzer that only one machine can start
-        return False
+def _moved(old: Any, new: Any, kind: Kind | None, tolerance: float) -> bool:
     if not _numbers(old, new):
         return True
-    if (field == "proof" and "layouts" in path) or path[1:] == ("proof", "max_change"):
-        # A model's float32 arithmetic differs between machines.
+    if kind is Kind.FLOAT32:
         return not math.isclose(old, new, rel_tol=max(tolerance, 1e-3), abs_tol=1e-4)
     return abs(new - old) > tolerance * abs(old)
 

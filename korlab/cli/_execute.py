@@ -2,6 +2,8 @@
 
 import logging
 import os
+import sys
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,28 +13,54 @@ import papermill
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import KernelManager
 
-from korlab._files import write_atomically
-from korlab.cli._chapters import CHAPTERS
+from korlab.cli._chapters import Chapter, tags
 from korlab.cli._page import render
 from korlab.errors import InputError
+from korlab.files import write_atomically
+from korlab.report import read_report
+
+_PARAMETERS = {"parameters", "injected-parameters"}
+_HOME = "# where relative paths start"
 
 
-def execute(study: str, values: Mapping[str, Any], folder: Path) -> None:
-    """Run a chapter with these parameters, and put everything that it writes in `folder`."""
-    notebook = nbformat.read(CHAPTERS / f"{study}.ipynb", as_version=4)
-    at = next(i for i, c in enumerate(notebook.cells) if "parameters" in c.metadata.get("tags", []))
+def execute(chapter: Chapter, values: Mapping[str, Any], folder: Path) -> None:
+    """Run a chapter without its lesson, and put everything that it writes in `folder`."""
+    notebook = chapter.notebook
+    notebook.cells = [cell for cell in notebook.cells if "lesson" not in tags(cell)]
+    at = 1 + max(i for i, cell in enumerate(notebook.cells) if _PARAMETERS & set(tags(cell)))
     # papermill's own injection would spell Hangul and Cyrillic values as \u escapes.
     injected = nbformat.v4.new_code_cell(_assignments({**values, "output_dir": str(folder)}))
     injected.metadata.tags = ["injected-parameters"]
-    notebook.cells.insert(at + 1, injected)
+    notebook.cells.insert(at, injected)
+    with tempfile.TemporaryDirectory(prefix="korlab-") as scratch:
+        done = _run(notebook, scratch, private=not values.get("include_examples", True))
+    if not (folder / "report.json").exists():
+        raise InputError(f"{chapter.path} wrote no report. Keep its line that calls run.")
 
+    done.cells[at].source = _assignments(values)
+    done.metadata.pop("papermill", None)
+    write_atomically(folder / f"{chapter.path.stem}.html", render(done, read_report(folder)))
+    if not any(cell.source.endswith(_HOME) for cell in done.cells):
+        # Jupyter starts a kernel in the notebook's folder, where relative paths would break.
+        home = f"import os\n\nos.chdir({str(Path.cwd())!r})  {_HOME}"
+        done.cells.insert(at + 1, nbformat.v4.new_code_cell(home))
+    write_atomically(folder / f"{chapter.path.stem}.ipynb", nbformat.writes(done) + "\n")
+
+
+def _run(notebook: Any, scratch: str, *, private: bool) -> Any:
+    """Execute a notebook. Its kernel gets killed, so `scratch` takes its temporary files."""
+    notebook.metadata.kernelspec = {
+        "name": "python3",
+        "display_name": "Python 3",
+        "language": "python",
+    }
     # No kernel folders: a user's own `python3` kernel may belong to another environment.
     manager = KernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
     manager.client_class = "jupyter_client.asynchronous.AsyncKernelClient"
-    _start_quietly(manager)
+    _start_quietly(manager, scratch)
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
     try:
-        done = papermill.execute_notebook(
+        return papermill.execute_notebook(
             notebook, None, kernel_name="python3", progress_bar=False, km=manager
         )
     except papermill.PapermillExecutionError as error:
@@ -40,19 +68,11 @@ def execute(study: str, values: Mapping[str, Any], folder: Path) -> None:
             raise InputError(error.evalue) from None
         if error.ename == "KeyboardInterrupt":
             raise KeyboardInterrupt from None
-        detail = f": {error.evalue}" if values.get("include_examples", True) else ""
+        detail = f": {error.evalue}" if not private else ""
         raise RuntimeError(f"the chapter raised {error.ename}{detail}") from None
     finally:
         if manager.has_kernel:
             manager.shutdown_kernel(now=True)
-
-    done.cells[at + 1].source = _assignments(values)
-    done.metadata.pop("papermill", None)
-    write_atomically(folder / f"{study}.html", render(done))
-    # Jupyter starts a kernel in the notebook's folder, where relative paths would break.
-    home = f"import os\n\nos.chdir({str(Path.cwd())!r})  # where relative paths start"
-    done.cells.insert(at + 2, nbformat.v4.new_code_cell(home))
-    write_atomically(folder / f"{study}.ipynb", nbformat.writes(done) + "\n")
 
 
 def _assignments(values: Mapping[str, Any]) -> str:
@@ -60,7 +80,7 @@ def _assignments(values: Mapping[str, Any]) -> str:
     return "\n".join(["# Parameters", *(f"{name} = {value!r}" for name, value in values.items())])
 
 
-def _start_quietly(manager: KernelManager) -> None:
+def _start_quietly(manager: KernelManager, scratch: str) -> None:
     """Start the kernel so that its progress bars reach the terminal and not the notebook."""
     spec: Any = manager.kernel_spec
     # -P: a user's own statistics.py or korlab folder must not shadow the real ones.
@@ -78,4 +98,6 @@ def _start_quietly(manager: KernelManager) -> None:
         "HF_HUB_VERBOSITY": "error",
         "TRANSFORMERS_VERBOSITY": "error",
     }
-    manager.start_kernel(env=quiet | dict(os.environ))
+    # The kernel inherits open files, since the corpus may be a pipe: /dev/stdin or /dev/fd/63.
+    environment = quiet | dict(os.environ) | {"TMPDIR": scratch}
+    manager.start_kernel(env=environment, stdin=sys.__stdin__, close_fds=False)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from korlab.corpora._corpus import Batch
+from korlab.corpora import Batch
 from korlab.statistics import Smallest, bucket_sums, mix
 from korlab.tokenization import Tokenizer
 

@@ -1,6 +1,42 @@
-"""A spec becomes shards of records; text is one field of them."""
+"""A spec becomes shards of records; text is one field of them. This package only reads."""
 
-from korlab.corpora._corpus import Corpus, Domain
-from korlab.corpora._specs import load_corpus
+from korlab.corpora._builtin import BUILTIN, interface_pairs
+from korlab.corpora._corpus import Batch, Corpus, Domain, Shard
+from korlab.corpora._fields import VIEWS, Fields, json_field, lookup
+from korlab.corpora._folders import corpus_files
+from korlab.corpora._json import check_depth
+from korlab.corpora._klue import dev_rows, find_dev_file
+from korlab.corpora._names import field_key
+from korlab.corpora._records import FORMATS, RecordFile, split_name, text_encoding
+from korlab.corpora._sources import FIELDLESS, Rows
+from korlab.corpora._specs import Options, load_corpus, resolve
+from korlab.corpora._streams import MAX_TEXT_CHARACTERS, OnRead
 
-__all__ = ["Corpus", "Domain", "load_corpus"]
+__all__ = [
+    "BUILTIN",
+    "FIELDLESS",
+    "FORMATS",
+    "MAX_TEXT_CHARACTERS",
+    "VIEWS",
+    "Batch",
+    "Corpus",
+    "Domain",
+    "Fields",
+    "OnRead",
+    "Options",
+    "RecordFile",
+    "Rows",
+    "Shard",
+    "check_depth",
+    "corpus_files",
+    "dev_rows",
+    "field_key",
+    "find_dev_file",
+    "interface_pairs",
+    "json_field",
+    "load_corpus",
+    "lookup",
+    "resolve",
+    "split_name",
+    "text_encoding",
+]

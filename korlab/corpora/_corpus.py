@@ -6,62 +6,21 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, Protocol, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
+from korlab.corpora._datasets import is_table
 from korlab.corpora._fields import Fields, lookup, values_at
-from korlab.corpora._records import Records
+from korlab.corpora._sources import Rows, Source
 from korlab.corpora._streams import MAX_TEXT_CHARACTERS, OnRead
 from korlab.errors import InputError
 
 BATCH_CHARACTERS = 1_900_000  # just under what a tokenizer encodes at once
 BATCH_TEXTS = 32_768
 Form = Literal["NFC", "NFD", "NFKC", "NFKD"]
-
-
-class Source(Protocol):
-    """Records that can be read again and again, in any process."""
-
-    @property
-    def size(self) -> int: ...
-    def records(self, on_read: OnRead | None = None) -> Records: ...
-    def locate(self, number: int) -> str: ...
-    def split(self, size: int, workers: int) -> Sequence["Source"]: ...
-
-
-@dataclass(frozen=True)
-class Rows:
-    """Records in memory, or in a memory-mapped dataset."""
-
-    rows: Any
-    label: str
-    size: int
-    first: int = 0
-
-    @classmethod
-    def of(cls, texts: Sequence[Any], label: str) -> Self:
-        size = sum(len(text) for text in texts if isinstance(text, str))
-        return cls([{"text": text} for text in texts], label, size)
-
-    def records(self, on_read: OnRead | None = None) -> Records:
-        share = self.size / max(len(self.rows), 1)
-        for number, row in enumerate(self.rows, 1):
-            yield number, row
-            if on_read and number % 1024 == 0:
-                on_read(int(1024 * share))
-
-    def locate(self, number: int) -> str:
-        return f"{self.label}, row {self.first + number}"
-
-    def split(self, size: int, workers: int) -> list["Rows"]:
-        total = len(self.rows)
-        step = max(1, total * size // max(self.size, 1))
-        spans = [range(at, min(at + step, total)) for at in range(0, total, step)]
-        cut = getattr(self.rows, "select", lambda span: self.rows[span.start : span.stop])
-        return [Rows(cut(s), self.label, self.size * len(s) // total, s.start) for s in spans]
 
 
 @dataclass
@@ -71,6 +30,7 @@ class Batch:
     domain: str
     texts: list[str] = field(default_factory=list)
     views: list[tuple[str, ...]] = field(default_factory=list)
+    records: int = 0
     blank: int = 0
     not_nfc: int = 0
     utf8_bytes: int = 0
@@ -124,6 +84,7 @@ class Shard:
                 if domain is None:
                     continue
                 batch = pending.get(domain) or pending.setdefault(domain, Batch(domain))
+                batch.records += 1
                 for text in texts:
                     if not text or text.isspace():
                         batch.blank += 1
@@ -133,15 +94,21 @@ class Shard:
                         batch.views.append(self._views_of(record))
                     characters += len(text)
             except InputError as error:
-                raise InputError(f"{self.source.locate(number)}, {error}.") from None
+                raise self.located(number, error) from None
             count += len(texts)
             if characters >= BATCH_CHARACTERS or count >= BATCH_TEXTS:
                 yield from pending.values()
                 pending, characters, count = {}, 0, 0
         yield from pending.values()
 
+    def located(self, number: int, error: InputError) -> InputError:
+        """Return the fault of a record, with the place where that record stands."""
+        return InputError(f"{self.source.locate(number)}, {error}.")
+
     def _domain_of(self, record: Mapping[str, Any], texts: list[str]) -> str | None:
         value = next(values_at(record, self.fields.domain or ""), None)
+        if self.fields.labels and isinstance(value, int):  # `datasets` has −1 for no label
+            value = self.fields.labels[value] if 0 <= value < len(self.fields.labels) else None
         if name := "" if value is None else str(value).strip():
             return name
         if any(text.strip() for text in texts):
@@ -164,12 +131,13 @@ class Domain:
     source: str
     sha256: str
     revision: str | None = None
+    stopped_early: bool = False
 
     @classmethod
     def of(cls, name: str, texts: Sequence[str], source: str, revision: str | None = None) -> Self:
         """Return a domain of texts that are in memory."""
         shard = Shard(Rows.of(texts, source), name)
-        return cls(name, (shard,), source, texts_sha256(shard), revision)
+        return cls(name, (shard,), source, texts_sha256([shard]), revision)
 
     def batches(self) -> Iterator[list[str]]:
         """Yield the texts in lists of about two million characters."""
@@ -182,10 +150,10 @@ class Domain:
         return (text for batch in self.batches() for text in batch)
 
 
-def texts_sha256(shard: Shard) -> str:
-    """Return the hash of a shard's texts, each written as a line of JSON."""
+def texts_sha256(shards: Iterable[Shard]) -> str:
+    """Return the hash of the shards' texts, each written as a line of JSON."""
     digest = hashlib.sha256()
-    for batch in shard.batches():
+    for batch in (batch for shard in shards for batch in shard.batches()):
         digest.update("".join(json.dumps(text) + "\n" for text in batch.texts).encode())
     return digest.hexdigest()
 
@@ -220,14 +188,22 @@ class Corpus(Mapping[str, Domain]):
     def from_texts(cls, texts: Iterable[str] | Mapping[str, Iterable[str]]) -> "Corpus":
         """Return a corpus of literal texts: one domain, `texts`, or a mapping of several.
 
+        A DataFrame or a dataset gives its text column, as it does to `load_corpus`.
+
         >>> list(Corpus.from_texts({"chat": ["안녕", " "]})["chat"])
         ['안녕']
         """
         groups = texts if isinstance(texts, Mapping) else {"texts": texts}
         if any(isinstance(group, str) for group in groups.values()):
             raise InputError("Pass a list of texts, not one string.")
-        corpus = cls(Domain.of(str(name), list(group), "<texts>") for name, group in groups.items())
-        return corpus.checked()
+        from korlab.corpora._specs import load_corpus  # which builds on this module
+
+        return load_corpus(
+            {
+                name: group if is_table(group) else Domain.of(str(name), list(group), "<texts>")
+                for name, group in groups.items()
+            }
+        ).checked()
 
     def checked(self) -> Self:
         """Return the corpus if every domain has a text."""

@@ -6,13 +6,13 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from korlab._files import file_sha256
 from korlab.corpora._corpus import Corpus, Domain
+from korlab.corpora._datasets import load_split
 from korlab.corpora._fields import values_at
-from korlab.corpora._hub import load_split
 from korlab.corpora._records import RecordFile
 from korlab.corpora._streams import read_lines
 from korlab.errors import InputError
+from korlab.files import file_sha256
 
 REVISION = "349481ec73fff722f88e0453ca05c77a447d967c"
 FIELDS = {

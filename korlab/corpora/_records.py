@@ -2,9 +2,9 @@
 
 import codecs
 import io
-import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
@@ -12,25 +12,38 @@ from typing import Any
 
 import pyarrow as pa
 
-from korlab.corpora._streams import OnRead, line_starts, read_document, read_lines, read_whole
-from korlab.corpora._tables import field_key, read_delimited, read_workbook
+from korlab.corpora import _chat, _json
+from korlab.corpora._names import field_key
+from korlab.corpora._streams import (
+    UNPACKERS,
+    OnRead,
+    Seal,
+    line_starts,
+    read_document,
+    read_lines,
+    read_whole,
+)
+from korlab.corpora._tables import Header, read_delimited, read_workbook
 from korlab.errors import InputError, first_line
 
-FORMATS = (".txt", ".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".parquet", ".conllu")
+FORMATS = {
+    ".txt": "a text per line",
+    ".jsonl": "JSON Lines",
+    ".ndjson": "JSON Lines",
+    ".json": "JSON",
+    ".csv": "CSV",
+    ".tsv": "tab-separated table",
+    ".xlsx": "Excel",
+    ".parquet": "Parquet",
+    ".arrow": "Arrow",
+    ".conllu": "CoNLL-U",
+}
 TABLES = (".csv", ".tsv", ".xlsx")
-MAX_JSON_DEPTH = 100
+COLUMNAR = (".parquet", ".arrow")
+_BY_LINE = (".txt", ".jsonl", ".ndjson")
 _TURN_RECORDS = 16
 
 Records = Iterator[tuple[int, Mapping[str, Any]]]
-
-
-def _no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(found := dict(pairs)) < len(pairs):
-        raise InputError("has an object that gives a key twice, so one value would be lost.")
-    return found
-
-
-_PLAIN, _STRICT = json.JSONDecoder(), json.JSONDecoder(object_pairs_hook=_no_repeats)
 
 
 def split_name(path: Path) -> tuple[str, str]:
@@ -39,7 +52,7 @@ def split_name(path: Path) -> tuple[str, str]:
     >>> split_name(Path("news.kor.TXT.gz"))
     ('news.kor', '.txt')
     """
-    plain = path.with_suffix("") if path.suffix.lower() == ".gz" else path
+    plain = path.with_suffix("") if path.suffix.lower() in UNPACKERS else path
     return plain.stem, plain.suffix.lower()
 
 
@@ -59,8 +72,8 @@ class RecordFile:
     """A file of records.
 
     `wanted` names the fields that the caller looks for. They help to find a table's header,
-    and with `only_wanted` they are the only Parquet columns read. `split` sets `span`, a range
-    of bytes or of Parquet row groups, or `turn`: (i, n) takes every n-th run of records.
+    and with `only_wanted` they are the only Parquet or Arrow columns read. `split` sets `span`,
+    a range of bytes or of Parquet row groups, or `turn`: (i, n) takes every n-th run of records.
     """
 
     path: Path
@@ -72,6 +85,10 @@ class RecordFile:
     span: tuple[int, int] | None = None
     turn: tuple[int, int] = (0, 1)
     part_size: int | None = None
+    header: Header = None
+    seal: Seal | None = None
+    read_as: str = ""  # a format, where the name does not give the right one
+    copy_of: str = ""  # what it is a scratch copy of, if it is one
 
     def __post_init__(self) -> None:
         if not self.path.is_file():
@@ -79,12 +96,24 @@ class RecordFile:
         if self.format not in FORMATS:
             raise InputError(
                 f"Cannot tell the format of {self.label}. Its name must end in one of "
-                f"{', '.join(FORMATS)}, with or without .gz."
+                f"{', '.join(FORMATS)}, and then perhaps {', '.join(UNPACKERS)}."
             )
 
     @property
     def format(self) -> str:
-        return split_name(self.path)[1]
+        return self.read_as or split_name(self.path)[1]
+
+    @property
+    def kind(self) -> str:
+        return self.copy_of or FORMATS[self.format]
+
+    @property
+    def paths(self) -> list[Path]:
+        return [] if self.copy_of else [self.path]
+
+    @property
+    def _packed(self) -> bool:
+        return self.path.suffix.lower() in UNPACKERS
 
     @property
     def size(self) -> int:
@@ -109,10 +138,10 @@ class RecordFile:
 
     def _spans(self, size: int) -> Sequence[tuple[tuple[int, int] | None, int]]:
         cuts = []
-        if self.path.suffix.lower() in (".txt", ".jsonl", ".ndjson"):
+        if self.format in _BY_LINE and not self._packed:
             cuts = line_starts(self.path, self.encoding, size)
             return [((a, b), b - a) for a, b in pairwise(cuts)] or [(None, self.size)]
-        if self.path.suffix.lower() == ".parquet":
+        if self.format == ".parquet" and not self._packed:
             import pyarrow.parquet as pq
 
             groups = pq.read_metadata(self.path).num_row_groups
@@ -123,7 +152,8 @@ class RecordFile:
 
     def locate(self, number: int) -> str:
         """Return where a record stands, for a message."""
-        unit = {".json": "record", ".parquet": "row", ".xlsx": "row"}.get(self.format, "line")
+        unit = "row" if self.format in (*COLUMNAR, ".xlsx") else "line"
+        unit = "record" if self.format == ".json" else unit
         if self.span and unit == "line":
             number += sum(1 for _ in read_lines(self.path, self.encoding, (0, self.span[0])))
         return f"{self.label}, {unit} {number}"
@@ -131,10 +161,22 @@ class RecordFile:
     def records(self, on_read: OnRead | None = None) -> Records:
         """Yield each record with its line or row number."""
         mine, turns = self.turn
-        if turns == 1:
-            return self._records(on_read)
-        numbered = enumerate(self._records(on_read))
-        return (record for index, record in numbered if index // _TURN_RECORDS % turns == mine)
+        self._check_seal()
+        for index, numbered in enumerate(self._records(on_read)):
+            if turns == 1 or index // _TURN_RECORDS % turns == mine:
+                yield numbered
+        self._check_seal()
+
+    def schema(self) -> pa.Schema | None:
+        """Return the columns of a Parquet or Arrow file."""
+        if self.format not in COLUMNAR:
+            return None
+        with self._columnar() as file:
+            return file.schema_arrow if self.format == ".parquet" else file.schema
+
+    def _check_seal(self) -> None:
+        if self.seal:
+            self.seal.check()
 
     def _records(self, on_read: OnRead | None) -> Records:
         def lines(final: bool = True) -> Iterator[str]:
@@ -144,78 +186,50 @@ class RecordFile:
             for number, line in enumerate(lines(), 1):
                 yield number, {"text": line.removesuffix("\n")}
         elif self.format in (".jsonl", ".ndjson"):
-            for number, line in enumerate(lines(), 1):
-                if line.strip():
-                    yield number, self._record(number, self._parse(line, number))
+            yield from self._json_lines(lines())
         elif self.format == ".conllu":
             yield from self._sentences(lines())
         elif self.format in (".csv", ".tsv"):
-            yield from read_delimited(self.path, self.format == ".tsv", lines, self.wanted)
+            tabs = self.format == ".tsv"
+            yield from read_delimited(self.label, tabs, lines, self.wanted, self.header)
         elif self.format == ".parquet":
             yield from self._parquet(on_read)
         else:
-            yield from (
-                self._json() if self.format == ".json" else read_workbook(self.path, self.wanted)
-            )
+            if self.format == ".xlsx":
+                yield from read_workbook(self.path, self.wanted, self.header)
+            else:
+                yield from self._json() if self.format == ".json" else self._arrow()
             if on_read:
                 on_read(self.size)
 
-    @property
-    def _decoder(self) -> json.JSONDecoder:
-        return _STRICT if self.unique_keys else _PLAIN
+    def _json_lines(self, lines: Iterator[str]) -> Records:
+        for number, line in enumerate(lines, 1):
+            if line.strip():
+                try:
+                    value = _json.parse_line(line, self.unique_keys)
+                except InputError as error:
+                    raise InputError(f"{self.locate(number)}, {error}") from None
+                yield number, self._record(number, value)
 
-    def _parse(self, text: str, number: int) -> Any:
+    def _json(self) -> Records:
+        text = read_document(self.path, self.encoding)
         try:
-            value = self._decoder.decode(text)
+            values = _json.parse_document(text, self.wanted, self.unique_keys)
         except InputError as error:
-            raise InputError(f"{self.locate(number)}, {error}") from None
-        except ValueError as error:
-            cause = getattr(error, "msg", "a number is too long")
-            raise InputError(
-                f"{self.locate(number)}, is not JSON: {cause}. Each line must be a whole record; "
-                "name a file that holds one JSON document .json."
-            ) from None
-        except RecursionError:
-            raise _too_deep(self.locate(number)) from None
-        if text.count("[") + text.count("{") > MAX_JSON_DEPTH:
-            try:
-                check_depth(value, "")
-            except InputError:
-                raise _too_deep(self.locate(number)) from None
-        return value
+            raise InputError(f"{self.label} {error}") from None
+        for number, value in enumerate(values, 1):
+            yield number, self._record(number, value)
 
     def _record(self, number: int, value: Any) -> Mapping[str, Any]:
         if isinstance(value, dict):
             return value
         if value is None or isinstance(value, str):
             return {"text": value}
+        if _chat.layout_of(value):
+            return {"messages": value}
         if isinstance(value, list) and len(self.wanted) == 1:  # a bare row of ids
             return {self.wanted[0]: value}
         raise InputError(f"{self.locate(number)}, is a {type(value).__name__}, not an object.")
-
-    def _json(self) -> Records:
-        """Read an array, one object, an object around one array, or documents in a row."""
-        text, documents, at = read_document(self.path, self.encoding), [], 0
-        blank, decoder = re.compile(r"\s*"), self._decoder
-        try:
-            while (at := blank.match(text, at).end()) < len(text):  # type: ignore[union-attr]
-                value, at = decoder.raw_decode(text, at)
-                documents.append(value)
-        except InputError as error:
-            raise InputError(f"{self.label} {error}") from None
-        except ValueError as error:
-            raise InputError(f"{self.label} is not JSON: {first_line(error)}.") from None
-        except RecursionError:
-            raise _too_deep(self.label) from None
-        check_depth(documents, self.label, MAX_JSON_DEPTH + 1)
-        top = documents[0] if len(documents) == 1 else documents
-        if isinstance(top, dict) and not set(map(field_key, top)) & set(
-            map(field_key, self.wanted)
-        ):
-            arrays = [value for value in top.values() if isinstance(value, list) and value]
-            top = arrays[0] if len(arrays) == 1 else top
-        for number, value in enumerate(top if isinstance(top, list) else [top], 1):
-            yield number, self._record(number, value)
 
     def _sentences(self, lines: Iterator[str]) -> Records:
         """Read CoNLL-U: a sentence's `# key = value` comments are its fields."""
@@ -233,45 +247,37 @@ class RecordFile:
         if start:
             yield start, record
 
-    def _parquet(self, on_read: OnRead | None) -> Records:
+    @contextmanager
+    def _columnar(self) -> Iterator[Any]:
         import pyarrow.parquet as pq
 
-        packed = self.path.suffix.lower() == ".gz"
         try:
-            source = io.BytesIO(read_whole(self.path)) if packed else self.path
-            file = pq.ParquetFile(source, buffer_size=2**20, pre_buffer=False)
-            keys = set(map(field_key, self.wanted))
-            columns = [name for name in file.schema_arrow.names if field_key(name) in keys]
+            data = pa.BufferReader(read_whole(self.path)) if self._packed else None
+            if self.format == ".parquet":
+                yield pq.ParquetFile(data or self.path, buffer_size=2**20, pre_buffer=False)
+            else:
+                yield pa.ipc.open_stream(data or pa.memory_map(str(self.path)))
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            cause = first_line(error)
+            raise InputError(f"Cannot read {self.label} as {self.kind}: {cause}") from None
+
+    def _columns(self, schema: pa.Schema) -> list[str]:
+        keys = set(map(field_key, self.wanted))
+        return [name for name in schema.names if not self.only_wanted or field_key(name) in keys]
+
+    def _parquet(self, on_read: OnRead | None) -> Records:
+        with self._columnar() as file:
             first, last = self.span or (0, file.num_row_groups)
             number = sum(file.metadata.row_group(group).num_rows for group in range(first))
-            for batch in file.iter_batches(
-                256,
-                range(first, last),
-                columns=columns if self.only_wanted else None,
-                use_threads=False,
-            ):
+            columns = self._columns(file.schema_arrow)
+            for batch in file.iter_batches(256, range(first, last), columns, use_threads=False):
                 yield from enumerate(batch.to_pylist(), number + 1)
                 number += len(batch)
                 if on_read:
                     on_read(self.size * len(batch) // file.metadata.num_rows)
-        except (pa.ArrowException, OSError, UnicodeError) as error:
-            raise InputError(f"Cannot read {self.label} as Parquet: {first_line(error)}") from None
 
-
-def _too_deep(where: str) -> InputError:
-    return InputError(f"{where} nests JSON deeper than {MAX_JSON_DEPTH} levels, the limit.")
-
-
-def check_depth(value: Any, where: str, limit: int = MAX_JSON_DEPTH) -> None:
-    """Refuse arrays and objects that nest deeper than `limit`, or that hold themselves."""
-    level: Sequence[Any] = [value]
-    for _ in range(limit + 1):
-        nested = {id(item): item for item in level if isinstance(item, dict | list | tuple)}
-        if not nested:
-            return
-        level = [
-            x
-            for item in nested.values()
-            for x in (item.values() if isinstance(item, dict) else item)
-        ]
-    raise _too_deep(where)
+    def _arrow(self) -> Records:
+        with self._columnar() as stream:
+            columns = self._columns(stream.schema)
+            rows = (row for batch in stream for row in batch.select(columns).to_pylist())
+            yield from enumerate(rows, 1)

@@ -1,22 +1,74 @@
 """Opening a file as lines of text, within the limits on input."""
 
+import atexit
+import bz2
 import codecs
 import gzip
 import io
+import lzma
+import os
 import re
+import tempfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Self
+
+import pyarrow as pa
 
 from korlab.errors import InputError, first_line
+from korlab.files import file_sha256
 
 MAX_TEXT_CHARACTERS = 4_000_000
 MAX_LINE_CHARACTERS = 32_000_000  # the longest text, escaped as JSON, fits
 MAX_DOCUMENT_BYTES = 512 * 2**20  # for formats that are read whole: .json and .xlsx
 
+_QUICKLY_HASHED = 2**20
+
 OnRead = Callable[[int], Any]
+
+UNPACKERS: dict[str, Callable[[Any], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": lambda stream: io.BufferedReader(pa.CompressedInputStream(stream, "zstd")),
+}
+
+
+@dataclass(frozen=True)
+class Seal:
+    """A file as it was when it was loaded, so that no other content is reported under its hash."""
+
+    path: Path
+    size: int
+    modified: int
+    sha256: str | None
+
+    @classmethod
+    def of(cls, path: Path, *, hashed: bool = True) -> Self:
+        with _reading(path):
+            status = path.stat()
+            sha256 = file_sha256(path) if hashed else None
+        return cls(path.absolute(), status.st_size, status.st_mtime_ns, sha256)
+
+    def check(self) -> None:
+        """Refuse a file that has changed. A small one can change within a tick of the clock."""
+        now = Seal.of(self.path, hashed=False)
+        same = (now.size, now.modified) == (self.size, self.modified)
+        if self.sha256 and now.size == self.size and (not same or self.size < _QUICKLY_HASHED):
+            same = Seal.of(self.path).sha256 == self.sha256
+        if not same:
+            raise InputError(f"{self.path} has changed since it was loaded. Load it again.")
+
+
+def scratch_file(suffix: str) -> Path:
+    """Return a new empty file that only this user can read, and that goes when Python exits."""
+    handle, name = tempfile.mkstemp(suffix, "korlab-")
+    os.close(handle)
+    atexit.register(Path(name).unlink, missing_ok=True)
+    return Path(name)
 
 
 class _Window(io.RawIOBase):
@@ -41,25 +93,27 @@ class _Window(io.RawIOBase):
 def open_bytes(
     path: Path, span: tuple[int, int] | None = None, on_read: OnRead | None = None
 ) -> Iterator[Any]:
-    """Open the file, or the bytes in `span`, unpacking `.gz`. Faults become `InputError`."""
+    """Open the file, or the bytes in `span`, unpacking it if its name says how."""
+    with _reading(path), path.open("rb") as raw:
+        start, end = span or (0, path.stat().st_size)
+        raw.seek(start)
+        stream = io.BufferedReader(_Window(raw, end - start, on_read), 2**18)
+        unpack = UNPACKERS.get(path.suffix.lower())
+        yield unpack(stream) if unpack else stream
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        with path.open("rb") as raw:
-            start, end = span or (0, path.stat().st_size)
-            raw.seek(start)
-            stream = io.BufferedReader(_Window(raw, end - start, on_read), 2**18)
-            yield gzip.GzipFile(fileobj=stream) if path.suffix.lower() == ".gz" else stream
-    except (OSError, EOFError, zlib.error) as error:
+        yield
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         reason = getattr(error, "strerror", None) or first_line(error)
         raise InputError(f"Cannot read {path}: {reason}.") from None
     except UnicodeError:
-        raise _undecodable(path) from None
-
-
-def _undecodable(path: Path) -> InputError:
-    return InputError(
-        f"{path} is not in the encoding that it was read with. Set the parameter `encoding` "
-        "to the one it was saved in, such as cp949, cp1251 or utf-16."
-    )
+        raise InputError(
+            f"{path} is not in the encoding that it was read with. Set the parameter `encoding` "
+            "to the one it was saved in, such as cp949, cp1251 or utf-16."
+        ) from None
 
 
 def read_lines(
@@ -104,10 +158,8 @@ def read_whole(path: Path) -> bytes:
 
 def read_document(path: Path, encoding: str) -> str:
     """Return the text of a file whose format cannot be streamed."""
-    try:
+    with _reading(path):
         return read_whole(path).decode(encoding)
-    except UnicodeError:
-        raise _undecodable(path) from None
 
 
 def check_document_size(path: Path, size: int) -> None:

@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-import unicodedata
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,69 +10,82 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from korlab.corpora._names import field_key, is_number
 from korlab.corpora._streams import MAX_LINE_CHARACTERS, check_document_size, read_whole
 from korlab.errors import InputError, first_line
 
 Row = tuple[int, list[str]]
+Header = bool | Sequence[str] | None  # None: there is one. A list names the columns instead.
 _HEAD_ROWS = 50  # how far down a header may stand
 _ONE_COLUMN = "\x1f"  # a separator that text does not hold
 
 
-def field_key(name: object) -> str:
-    """Return the form in which field names are compared.
+def _reach(cells: Sequence[str]) -> int:
+    """Return the number of the last cell that is not blank.
 
-    >>> field_key(" Input IDs") == field_key("input_ids")
-    True
+    >>> _reach(["", "a", " "])
+    2
     """
-    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFC", str(name)).strip()).casefold()
+    return next((n for n in range(len(cells), 0, -1) if cells[n - 1].strip()), 0)
 
 
-def looks_like_name(cell: str) -> bool:
-    """Whether a cell could be a column's name, as opposed to a sentence or a number.
+def _spaced(cells: Sequence[str]) -> bool:
+    """Whether a space follows each separator, as in `id, text` or in a sentence."""
+    return _reach(cells) > 1 and all(cell.startswith(" ") for cell in cells[1 : _reach(cells)])
 
-    >>> [looks_like_name(cell) for cell in ("review text", "문장1", "불 좀 켜 줘", "네.", "17")]
-    [True, True, False, False, False]
+
+def _names_wanted(cells: Sequence[str], wanted: Sequence[str]) -> bool:
+    return not set(map(field_key, wanted)).isdisjoint(map(field_key, cells))
+
+
+def _find_header(head: Sequence[Row], wanted: Sequence[str]) -> int:
+    """Return the header's index in `head`. Only titles may stand above it.
+
+    A title is narrower than the header, or a sentence. Above a lone column, where every row
+    is as narrow, an empty line must set it off.
     """
-    return bool(re.fullmatch(r"[^\W\d][\w-]{0,30}( [A-Za-z]\w{0,20})?", cell.strip()))
+    usual = Counter(_reach(cells) for _, cells in head).most_common(1)[0][0]
+    found = next(at for at, (_, cells) in enumerate(head) if _reach(cells) >= usual)
+    for at, (line, cells) in enumerate(head):
+        if not _names_wanted(cells, wanted) or (at and any(map(is_number, cells))):
+            continue
+        set_off = usual == 1 and line > head[at - 1][0] + 1 and at <= 3
+        if set_off or all(
+            _reach(above) < _reach(cells) or (_spaced(above) and not _spaced(cells))
+            for _, above in head[:at]
+        ):
+            found = at
+    return found
 
 
-def _width(cells: Sequence[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
+def _headless(header: Header) -> bool:
+    return header is not None and header is not True
 
 
-def _find_header(head: Sequence[Row], wanted: Sequence[str]) -> tuple[int, bool]:
-    """Return the header's index in `head`, and whether it was known by a wanted name.
-
-    Titles stand above a header and are narrower, so otherwise it is the first full row.
-    """
-    keys = set(map(field_key, wanted))
-    usual = Counter(_width(cells) for _, cells in head).most_common(1)[0][0]
-    named = [i for i, (_, cells) in enumerate(head) if keys & set(map(field_key, cells))]
-    full = next(i for i, (_, cells) in enumerate(head) if _width(cells) >= usual)
-    if not named:
-        return full, False
-    titled_text = _width(head[named[0]][1]) == 1 and usual > 1 and full in named
-    return full if titled_text else named[0], True
-
-
-def _records(path: Path, rows: Iterable[Row], wanted: Sequence[str]) -> Iterator[tuple[int, Any]]:
-    filled = (row for row in rows if _width(row[1]))
-    head = list(islice(filled, _HEAD_ROWS))
-    if not head:
+def _records(
+    label: str, rows: Iterable[Row], wanted: Sequence[str], header: Header
+) -> Iterator[tuple[int, Any]]:
+    filled = (row for row in rows if _reach(row[1]))
+    if not (head := list(islice(filled, _HEAD_ROWS))):
         return
-    at, _ = _find_header(head, wanted)
-    header = head[at][1]
-    names = [cell.strip() or f"column {index + 1}" for index, cell in enumerate(header)]
+    if _headless(header):
+        at, width = -1, max(_reach(cells) for _, cells in head)
+        given = list(header) if isinstance(header, Sequence) else [""] * width
+    else:
+        at = _find_header(head, wanted)
+        given = head[at][1]
+    names = [cell.strip() or f"column {number}" for number, cell in enumerate(given, 1)]
     counts = Counter(map(field_key, names))
     if twice := [name for name in wanted if counts[field_key(name)] > 1]:
-        raise InputError(f"{path} has two columns called {twice[0]!r}. Rename one.")
+        raise InputError(f"{label} has two columns called {twice[0]!r}. Rename one.")
+    may_repeat = at >= 0 and len(names) > 1  # joined exports repeat their header
     for line, cells in chain(head[at + 1 :], filled):
-        if _width(cells[len(names) :]):
+        if _reach(cells) > len(names):
             raise InputError(
-                f"{path}, line {line}, has more cells than its header on line {head[at][0]}. "
+                f"{label}, line {line}, has more cells than the table has columns ({len(names)}). "
                 "Put quotes around a text that holds the separator, or name every column."
             )
-        if cells != header or len(header) == 1:  # joined exports repeat their header
+        if not (may_repeat and cells == given):
             yield line, dict(zip(names, chain(cells, [""] * len(names)), strict=False))
 
 
@@ -94,31 +106,31 @@ def _rows(
         raise csv.Error(f"line {line}: {error}") from None
 
 
-def _choose_separator(head: list[str], wanted: Sequence[str], usual: str) -> str:
+def _from_header_on(
+    lines: list[str], separator: str, wanted: Sequence[str], header: Header
+) -> list[list[str]]:
+    """Return the first rows as this separator would cut them, without any titles."""
+    rows = [row for row in _rows(lines, separator, True, False) if _reach(row[1])][:_HEAD_ROWS]
+    at = _find_header(rows, wanted) if rows and not _headless(header) else 0
+    return [cells for _, cells in rows[at:]]
+
+
+def _choose_separator(head: list[str], wanted: Sequence[str], usual: str, header: Header) -> str:
     """Prefer the separator that shows a wanted name, then the one that gives even rows."""
-    if declared := re.fullmatch(r'"?sep=(.)"?\n', head[0], re.IGNORECASE):  # Excel's own hint
-        return declared[1]
+    if isinstance(header, Sequence) and len(header) == 1:
+        return _ONE_COLUMN
 
     def merit(separator: str) -> tuple[bool, bool, float, int]:
-        rows = [row for row in _rows(head, separator, True, False) if _width(row[1])]
-        if not rows:
-            return False, False, 0, 0
-        at, named = _find_header(rows[:_HEAD_ROWS], wanted)
-        width = len(rows[at][1])
-        even = sum(len(cells) == width for _, cells in rows[at:]) / len(rows[at:])
+        rows = _from_header_on(head, separator, wanted, header) or [[]]
+        named = not _headless(header) and _names_wanted(rows[0], wanted)
+        even = sum(len(cells) == len(rows[0]) for cells in rows) / len(rows)
         # Without a wanted name, a few commas in one column of text are not a table.
-        return named, width > 1 and (named or (even > 0.5 and at < len(rows) / 2)), even, width
+        is_table = named or even == 1 or (even > 0.5 and not _headless(header))
+        return named, len(rows[0]) > 1 and is_table, even, len(rows[0])
 
     merits = {separator: merit(separator) for separator in dict.fromkeys(usual + ",;\t|")}
     best = max(merits, key=merits.__getitem__)
     return best if merits[best][1] else _ONE_COLUMN
-
-
-def _spaced(head: list[str], separator: str, wanted: Sequence[str]) -> bool:
-    """Whether a space follows each separator, as in `id, text`. The header tells."""
-    rows = [row for row in _rows(head, separator, True, False) if _width(row[1])][:_HEAD_ROWS]
-    names = rows[_find_header(rows, wanted)[0]][1][1:] if rows else []
-    return bool(names) and all(name.startswith(" ") for name in names)
 
 
 def _uses_quotes(lines: Iterable[str], separator: str) -> bool:
@@ -131,33 +143,38 @@ def _uses_quotes(lines: Iterable[str], separator: str) -> bool:
 
 
 def read_delimited(
-    path: Path, tabs: bool, lines: Callable[[bool], Iterator[str]], wanted: Sequence[str]
+    label: str,
+    tabs: bool,
+    lines: Callable[[bool], Iterator[str]],
+    wanted: Sequence[str],
+    header: Header,
 ) -> Iterator[tuple[int, Any]]:
     """Yield the records of a `.csv` or `.tsv`. `lines(final)` opens the file anew."""
-    head = list(islice(lines(False), 4 * _HEAD_ROWS))
-    if not head:
+    if not (head := list(islice(lines(False), 4 * _HEAD_ROWS))):
         return
+    hint = re.fullmatch(r'"?sep=(.)"?\n', head[0], re.IGNORECASE)  # Excel's own
     try:
-        separator = _choose_separator(head, wanted, "\t" if tabs else ",")
+        separator = hint[1] if hint else _choose_separator(head, wanted, ",\t"[tabs], header)
         quoted = not (tabs or separator == "\t") or _uses_quotes(lines(False), separator)
-        rows = _rows(lines(True), separator, quoted, True, _spaced(head, separator, wanted))
-        hinted = head[0].lower().lstrip('"').startswith("sep=")
-        yield from _records(path, islice(rows, int(hinted), None), wanted)
+        first_rows = _from_header_on(head[bool(hint) :], separator, wanted, header)
+        spaced = bool(first_rows) and _spaced(first_rows[0])
+        rows = _rows(lines(True), separator, quoted, True, spaced)
+        yield from _records(label, islice(rows, bool(hint), None), wanted, header)
     except csv.Error as error:
         raise InputError(
-            f"{path} has broken quoting at {error}. Put quotes around the whole cell and "
+            f"{label} has broken quoting at {error}. Put quotes around the whole cell and "
             "double the quotes inside it."
         ) from None
 
 
-def read_workbook(path: Path, wanted: Sequence[str]) -> Iterator[tuple[int, Any]]:
+def read_workbook(path: Path, wanted: Sequence[str], header: Header) -> Iterator[tuple[int, Any]]:
     """Yield the records of the one visible sheet that has data, or that has a wanted column."""
     import openpyxl
 
     def rows(sheet: Any) -> Iterator[Row]:
         sheet.reset_dimensions()  # writers often record a wrong size, which would cut rows off
         for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
-            if _width(cells := [_cell_text(value) for value in values]):
+            if _reach(cells := [_cell_text(value) for value in values]):
                 yield line, cells
 
     data = io.BytesIO(read_whole(path))
@@ -170,14 +187,15 @@ def read_workbook(path: Path, wanted: Sequence[str]) -> Iterator[tuple[int, Any]
         raise
     except Exception as error:
         raise InputError(f"{path} is not an Excel workbook: {first_line(error)}.") from None
-    sheets = [sheet for sheet in heads if _find_header(heads[sheet], wanted)[1]] or list(heads)
+    headers = {sheet: head[_find_header(head, wanted)][1] for sheet, head in heads.items()}
+    sheets = [sheet for sheet in heads if _names_wanted(headers[sheet], wanted)] or list(heads)
     if len(sheets) > 1:
         raise InputError(
             f"{path} has {len(sheets)} sheets that could hold the data. Save each on its own.",
             quoting=f"They are: {', '.join(sheet.title for sheet in sheets)}.",
         )
     for sheet in sheets:
-        yield from _records(path, rows(sheet), wanted)
+        yield from _records(str(path), rows(sheet), wanted, header)
 
 
 def _cell_text(value: Any) -> str:

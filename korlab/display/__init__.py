@@ -1,10 +1,48 @@
-"""Reports become tables, token strips and plots. Each study has a module here."""
+"""Tables, token strips and plots that any study uses. Each study's own are in its `views`."""
 
 import warnings
 
-from korlab.display._html import answer, paragraphs, signature, strips, table
+from korlab.display._answer import answer, recorded, signature, title, what_was_read
+from korlab.display._html import (
+    TINTS,
+    WITHHELD,
+    Shown,
+    caption,
+    fewer,
+    interval,
+    paragraphs,
+    percent,
+    strips,
+    table,
+)
+from korlab.display._markdown import summary
+from korlab.display._plots import BLUE, GREY, ORANGE, Plot, logarithmic, plot, short
 
-__all__ = ["answer", "paragraphs", "signature", "strips", "table"]
+__all__ = [
+    "BLUE",
+    "GREY",
+    "ORANGE",
+    "TINTS",
+    "WITHHELD",
+    "Plot",
+    "Shown",
+    "answer",
+    "caption",
+    "fewer",
+    "interval",
+    "logarithmic",
+    "paragraphs",
+    "percent",
+    "plot",
+    "recorded",
+    "short",
+    "signature",
+    "strips",
+    "summary",
+    "table",
+    "title",
+    "what_was_read",
+]
 
 # The hub client's bars ask for widgets in a notebook, with a path of this machine in the plea.
 warnings.filterwarnings("ignore", "IProgress not found")

@@ -1,19 +1,18 @@
 """Tables, token strips and paragraphs. Whatever text they are given stays text."""
 
 import html
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any
 
-from korlab.report import Report
+from korlab.errors import counted, visible
 
 # Strips set both colours, so they read the same in light and dark themes.
 TINTS = ("#cfe3fa", "#fde3b8", "#cdeccf", "#f3d3ec")
+_PHONE_CHARACTERS = 42
 _TOKEN = (
     "display:inline-block;white-space:pre-wrap;overflow-wrap:anywhere;color:#111;"
-    "padding:0 .2em;margin:1px;border-radius:3px;background:"
+    "print-color-adjust:exact;padding:0 .2em;margin:1px;border-radius:3px;background:"
 )
 
 
@@ -32,18 +31,6 @@ class Shown:
 
     def __add__(self, other: "Shown") -> "Shown":
         return Shown(self.markup + other.markup, f"{self.text}\n{other.text}".strip())
-
-
-def visible(text: str) -> str:
-    """Return `text` with its control characters spelled out.
-
-    >>> print(visible("a\\n\\u200b"))
-    a\\n\\u200b
-    """
-    return "".join(
-        ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cf", "Cs", "Zl", "Zp") else c
-        for c in text
-    )
 
 
 def escape(text: str) -> str:
@@ -98,20 +85,34 @@ def interval(bounds: Sequence[float | None]) -> str:
     return " to ".join(map(percent, bounds))
 
 
-def table(rows: Iterable[Mapping[str, Any]], label: str, *, empty: str = "None.") -> Shown:
+def fewer(saved: float) -> str:
+    """Return a reduction in words.
+
+    >>> fewer(12.34), fewer(-5)
+    ('12.3% fewer', '5.0% more')
+    """
+    return f"{percent(abs(saved))} {'fewer' if saved >= 0 else 'more'}"
+
+
+def table(rows: Iterable[Mapping[str, Any]], label: str, *, empty: str = "") -> Shown:
     """Return a labelled table with a row per mapping, or the sentence `empty`."""
     import pandas as pd
 
     frame = pd.DataFrame([{key: cell(value) for key, value in row.items()} for row in rows])
     if frame.empty:
-        return caption(label) + paragraphs(empty)
+        return paragraphs(empty or f"{label} None.")
     frame = frame.fillna("–")
     safe = frame.map(escape).rename(columns=escape)
     with pd.option_context("display.max_colwidth", None):
         markup = safe.to_html(index=False, escape=False, border=0, justify="left")
     markup = "".join(line.strip() for line in markup.splitlines())
     text = frame.map(visible).to_csv(sep="|", index=False, lineterminator="\n").strip()
-    return caption(label) + Shown(f'<div style="overflow-x:auto">{markup}</div>', text)
+    # Words do not wrap, so a table is about as wide as each column's longest word, plus margins.
+    words = (" ".join([str(name), *frame[name]]).split() or [""] for name in frame)
+    wide = sum(max(6, *map(len, column)) + 2 for column in words) > _PHONE_CHARACTERS
+    hint = '<p class="korlab-hint" hidden>Swipe the table for more columns →</p>' if wide else ""
+    scroller = f'<div class="korlab-table" tabindex="0" style="overflow-x:auto">{markup}</div>'
+    return caption(label) + Shown(hint + scroller, text)
 
 
 def strips(rows: Mapping[str, Sequence[str]] | Sequence[tuple[str, Any]], label: str) -> Shown:
@@ -123,38 +124,12 @@ def strips(rows: Mapping[str, Sequence[str]] | Sequence[tuple[str, Any]], label:
             f'<span style="{_TOKEN}{TINTS[index % len(TINTS)]}">{escape(piece)}</span>'
             for index, piece in enumerate(marked)
         )
-        title = f"{name}: {len(pieces):,} token{'s' * (len(pieces) != 1)}"
+        title = f"{name}: {counted(len(pieces), 'token')}"
         shown += Shown(
             f'<div style="margin:.5em 0"><small>{escape(title)}</small><br>{tokens}</div>',
             visible(f"{title}: {'|'.join(marked)}"),
         )
     return shown
-
-
-def answer(report: Report) -> Shown:
-    """Return a report's answer in words, then its verdict with the reasons and warnings."""
-    shown = paragraphs(*import_module(f"korlab.display.{report.study}").headline(report))
-    verdict = report.verdict
-    warnings = verdict.warnings if verdict else report.results.get("warnings", [])
-    if verdict:
-        status = f"Verdict: {verdict.status}"
-        shown += Shown(f"<p><strong>{status}</strong></p>", status)
-    notes = [*(verdict.reasons if verdict else []), *(f"Warning: {text}" for text in warnings)]
-    items = "".join(f"<li>{escape(note)}</li>" for note in notes)
-    return shown + Shown(
-        f"<ul>{items}</ul>" * bool(notes), "\n".join(f"- {visible(n)}" for n in notes)
-    )
-
-
-def signature(report: Report) -> Shown:
-    """Return what identifies a run: tokenizers and corpora by hash, seed and version."""
-    parts = [f"{item.name}:{item.sha256[:8]}" for item in report.inputs.tokenizers]
-    parts += [f"{item.name}:{item.sha256[:8]}" for item in report.inputs.corpora]
-    if "seed" in report.parameters:
-        parts.append(f"seed:{report.parameters['seed']}")
-    parts.append(f"korlab:{report.environment['packages'].get('korlab')}")
-    text = "Signature: " + " | ".join(parts)
-    return Shown(f"<p><small>{escape(text)}</small></p>", visible(text))
 
 
 WITHHELD = paragraphs("No text is quoted here, because include_examples is false.")

@@ -2,7 +2,7 @@
 
 import re
 
-from korlab.display._html import answer, signature
+from korlab.display._answer import answer, signature
 from korlab.report import Report
 
 
@@ -16,6 +16,7 @@ def literal(text: str) -> str:
 
 
 def summary(report: Report) -> str:
+    """Return the answer and the signature under a heading that gives the verdict."""
     status = f": {report.verdict.status}" if report.verdict else ""
     lines = (answer(report) + signature(report)).text.splitlines()
     blocks = [f"- {literal(line[2:])}" if line[:2] == "- " else literal(line) for line in lines]

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from korlab.display._html import caption, visible
-from korlab.errors import require
+from korlab.display._html import caption
+from korlab.errors import require, visible
 
 # Told apart with any common kind of colour blindness.
 BLUE, ORANGE, GREEN, PINK, GREY = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#666666"
@@ -61,11 +61,13 @@ def plot(label: str, *, height: float = 3.2, rows: int = 1, columns: int = 1) ->
         "axes.spines.top": False,
         "axes.spines.right": False,
         "legend.frameon": False,
-        "legend.fontsize": 10,
+        "legend.fontsize": 10.5,
+        "legend.handlelength": 1.4,
+        "legend.columnspacing": 1,
     }
     with mpl.rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        figure = Figure(figsize=(6, height), layout="constrained", facecolor="white")
+        figure = Figure(figsize=(4.6, height), layout="constrained", facecolor="white")
         made = Plot(label, figure.subplots(rows, columns))
         yield made
         picture = io.BytesIO()

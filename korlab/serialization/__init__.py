@@ -2,9 +2,10 @@
 
 from korlab.serialization._config import SerializerConfig
 from korlab.serialization._requests import flatten_question, question_from_row
-from korlab.serialization._run import Parameters, run
+from korlab.serialization._run import run
 from korlab.serialization._serializer import EncodedQuestion, EncodedRequest, Serializer
 from korlab.serialization._state import EncodedState
+from korlab.serialization.parameters import Parameters
 
 __all__ = [
     "EncodedQuestion",

@@ -1,5 +1,6 @@
 """Encoded questions become padded tensors, with the masks that keep options apart."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -8,9 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from korlab.errors import InputError, require
+from korlab.tokenization import position_offset
 
-# These count positions from their padding id + 1.
-_OFFSET_MODELS = ("roberta", "camembert", "mpnet", "data2vec-text", "xmod")
+# The kinds of model that go by position ids and a 4-D mask alone. A test proves each of them.
+# DeBERTa, MPNet and RoFormer are not among them: they also measure distance by index.
+SUPPORTED = (
+    *("albert", "bert", "camembert", "data2vec-text", "distilbert", "electra", "ernie", "eurobert"),
+    *("gte", "jina_embeddings_v3", "megatron-bert", "modernbert", "nomic_bert", "rembert"),
+    *("roberta", "roberta-prelayernorm", "roc_bert", "xlm-roberta", "xlm-roberta-xl", "xmod"),
+)
 
 
 @dataclass(frozen=True)
@@ -22,13 +29,34 @@ class Geometry:
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> Self:
-        """Read a model's `config.json`."""
-        kind = str(settings.get("model_type"))
-        offset = (
-            settings.get("pad_token_id", 1) + 1 if any(m in kind for m in _OFFSET_MODELS) else 0
-        )
+        """Read a model's `config.json`, refusing a model that the layout cannot keep order from."""
+        kind = settings.get("model_type")
+        if not kind:
+            raise InputError(
+                "collate needs the model's position offset and local window, and the tokenizer "
+                "came without a config.json. Pass the model, or its config: collate(questions, "
+                "model)."
+            )
+        relative = str(settings.get("position_embedding_type")).startswith("relative")
+        if kind not in SUPPORTED or relative:
+            _refuse_if_known(kind)
         local = settings.get("local_attention") if "modernbert" in kind else None
-        return cls(offset, local and local // 2)
+        return cls(position_offset(settings), local and local // 2)
+
+
+def _refuse_if_known(kind: str) -> None:
+    from transformers import CONFIG_MAPPING
+
+    if kind in CONFIG_MAPPING:
+        raise InputError(
+            f"This {kind} model does not go by position ids and a 4-D mask alone, so the order of "
+            f"options would still sway it. Use one of: {', '.join(SUPPORTED)}."
+        )
+    warnings.warn(
+        f"korlab has not been tested with a {kind} model. Check that reordering the options "
+        "moves no marker, as the serialization study does.",
+        stacklevel=4,
+    )
 
 
 def sees(blocks: NDArray[np.int64]) -> NDArray[np.bool_]:

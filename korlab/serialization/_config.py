@@ -4,8 +4,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from korlab._study import Count, Positive
 from korlab.errors import InputError, explain
+from korlab.study import Count, Positive
 
 
 class Layout(BaseModel):

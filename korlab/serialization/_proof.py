@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from korlab._progress import progress
 from korlab.errors import InputError, first_line
+from korlab.progress import progress
 from korlab.serialization._attention import Geometry, masks, near, sees
 from korlab.serialization._requests import Question
 from korlab.serialization._serializer import EncodedQuestion, Serializer
 from korlab.serialization._state import EncodedState
+from korlab.serialization.results import Movement, Proof
 
 TOLERANCE = 1e-4
 Case = tuple[Question, EncodedState]
@@ -54,7 +55,7 @@ class Experiment:
         self.permutations, self.seed = permutations, seed
         self.geometry = Geometry.of(model.config.to_dict())
 
-    def run(self, cases: Sequence[Case]) -> dict[str, Any]:
+    def run(self, cases: Sequence[Case]) -> Proof:
         """Test the layout on every case, and each removal on the one with the most options."""
         richest = max(cases, key=lambda case: len(case[0].options))
         removals = {
@@ -72,16 +73,17 @@ class Experiment:
             for name, removal in removals.items():
                 rows[name] = self._row(self._change(richest, removal), richest, removal)
                 bar.update()
-        return {
-            "questions": len(cases),
-            "tolerance": TOLERANCE,
-            "max_change": rows["whole layout"]["max_change"],
-            "window": self.geometry.window,
-            "position_offset": self.geometry.position_offset,
-            "layouts": rows,
-        }
+        return Proof(
+            questions=len(cases),
+            tolerance=TOLERANCE,
+            orders=sum(len(self._orders(case)) - 1 for case in cases),
+            max_change=rows["whole layout"].max_change,
+            window=self.geometry.window,
+            position_offset=self.geometry.position_offset,
+            layouts=rows,
+        )
 
-    def _row(self, change: float, case: Case, removal: Removal | None) -> dict[str, float]:
+    def _row(self, change: float, case: Case, removal: Removal | None) -> Movement:
         """Add what removing the last option does to the others, and how far the prefix's
         states are from those of the stock model on the prefix alone."""
         size = len(case[0].options)
@@ -89,15 +91,18 @@ class Experiment:
         shorter, without = self._forward(case, range(size - 1), removal)
         prefix = self.serializer.collate([encoded])["input_ids"][:, : encoded.markers[0]]
         stock = self._states({"input_ids": prefix})
-        return {
-            "max_change": change,
-            "removal_change": np.abs(states[encoded.markers[:-1]] - without[shorter.markers]).max(),
-            "prefix_drift": np.abs(states[: len(stock)] - stock).max(),
-        }
+        return Movement(
+            max_change=change,
+            removal_change=np.abs(states[encoded.markers[:-1]] - without[shorter.markers]).max(),
+            prefix_drift=np.abs(states[: len(stock)] - stock).max(),
+        )
+
+    def _orders(self, case: Case) -> list[list[int]]:
+        return orders(len(case[0].options), self.permutations, self.seed)
 
     def _change(self, case: Case, removal: Removal | None) -> float:
         found = []
-        for order in orders(len(case[0].options), self.permutations, self.seed):
+        for order in self._orders(case):
             encoded, states = self._forward(case, order, removal)
             found.append(states[encoded.markers][np.argsort(order)])
         return float(np.abs(np.array(found[1:]) - found[0]).max())

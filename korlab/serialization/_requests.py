@@ -2,21 +2,28 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sized
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from korlab.corpora._records import check_depth
-from korlab.corpora._streams import MAX_TEXT_CHARACTERS
-from korlab.corpora._tables import field_key
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    StrictStr,
+    ValidationError,
+    model_validator,
+)
+
+from korlab.corpora import MAX_TEXT_CHARACTERS, check_depth, field_key, lookup
 from korlab.errors import InputError, suggest
 
 TYPES = ("choice", "score", "noul")
-MAX_OPTIONS = {"choice": 255, "score": 10, "noul": 2}
+OPTION_COUNTS = {"choice": range(1, 256), "score": range(1, 11), "noul": range(2, 3)}
 MAX_QUESTIONS = 2000
 MAX_REQUEST_CHARACTERS = 8_000_000
-_QUESTION_FIELDS = ("type", "instructions", "criteria")
-_ROW_FIELDS = ("state", "question", "type", "options", "id", "target")
+M = TypeVar("M", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -33,10 +40,10 @@ class Question:
         return [f"{self.type} question: {self.instructions}", *(f" {o}" for o in self.options)]
 
 
-def render(value: Any, where: str) -> str:
+def render(value: Any, where: str = "it") -> str:
     """Return a string as it is, and an object or array as JSON.
 
-    >>> render({"도시": ["서울"]}, "state")
+    >>> render({"도시": ["서울"]})
     '{"도시": ["서울"]}'
     """
     if isinstance(value, dict | list | tuple):
@@ -46,43 +53,135 @@ def render(value: Any, where: str) -> str:
         except (TypeError, ValueError):
             raise InputError(f"{where} must hold only JSON values; images are not taken.") from None
     if not isinstance(value, str):
-        found = "null" if value is None else type(value).__name__
+        found = "null" if value is None else type(value).__name__.lower()
         raise InputError(f"{where} must be a string, an object or an array, not {found}.")
     if len(value) > MAX_TEXT_CHARACTERS:
         raise InputError(f"{where} has over {MAX_TEXT_CHARACTERS:,} characters, the limit.")
     return value
 
 
-def _fields(record: Any, known: Sequence[str], where: str, *, closed: bool) -> dict[str, Any]:
-    """Return a record by the known names, in any letter case. A misspelt one is an error."""
-    if hasattr(record, "model_dump"):  # a question object of typesafe-sdk
-        record = record.model_dump()
+def _by_key(record: Any) -> dict[str, Any]:
+    """Return a record with its field names in one spelling."""
+    if isinstance(record, BaseModel):  # of typesafe-sdk, whose own dump would hide an image
+        record = dict(record)
     if not isinstance(record, Mapping):
-        raise InputError(f"{where} must be an object, not {type(record).__name__}.")
-    found = {field_key(key): value for key, value in record.items()}
-    if len(found) < len(record):
-        raise InputError(f"{where} gives a field twice.")
-    for key in found.keys() - set(known):
-        hint = suggest(key, set(known) - found.keys())
-        if closed or hint.strip("?'").endswith(("question", "type", "options")):
-            raise InputError(f"{where} has the unknown field {key!r}.{hint}")
+        raise InputError(f"must be an object, not {type(record).__name__}")
+    if len(found := {field_key(key): value for key, value in record.items()}) < len(record):
+        raise InputError("gives a field twice")
     return found
 
 
-def _type(value: Any, where: str) -> str:
+def _type(value: Any) -> str:
     kind = str(value).strip().lower()
     if kind in ("box", "image"):
-        raise InputError(f"{where}, type: {kind} asks about an image, and only text is taken.")
+        raise InputError(f"{kind} asks about an image, and only text is taken")
     if kind not in TYPES:
-        raise InputError(f"{where}, type: must be choice, score or noul.{suggest(kind, TYPES)}")
+        raise InputError(f"must be choice, score or noul.{suggest(kind, TYPES)}")
     return kind
 
 
-def _check_count(kind: str, count: int, where: str) -> None:
-    least, most = 2 if kind == "noul" else 1, MAX_OPTIONS[kind]
-    if not least <= count <= most:
-        span = "2" if least == most else f"{least} to {most}"
-        raise InputError(f"{where}: a {kind} question takes {span} options, not {count}.")
+def _enough(kind: str, options: Sized) -> Any:
+    if len(options) not in (allowed := OPTION_COUNTS[kind]):
+        span = " to ".join(dict.fromkeys(map(str, [allowed[0], allowed[-1]])))
+        raise InputError(f"a {kind} question takes {span} options, not {len(options)}")
+    return options
+
+
+Text = Annotated[str, BeforeValidator(lambda value: render(value))]
+OptionalText = Annotated[str, BeforeValidator(lambda value: "" if value is None else render(value))]
+Type = Annotated[Literal["choice", "score", "noul"], BeforeValidator(_type)]
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    _any_spelling = model_validator(mode="before")(_by_key)
+
+
+class _Asked(_Record):
+    type: Type
+    instructions: OptionalText = ""
+    criteria: Any = None
+
+
+class _Choice(_Asked):
+    criteria: Annotated[
+        dict[StrictStr, OptionalText], AfterValidator(lambda c: _enough("choice", c))
+    ]
+
+    def options(self) -> list[str]:
+        return [f"{name}: {text}" if text else name for name, text in self.criteria.items()]
+
+
+class _Score(_Asked):
+    criteria: Annotated[list[Text], AfterValidator(lambda levels: _enough("score", levels))]
+
+    def options(self) -> list[str]:
+        return [f"level {number}: {text}" for number, text in enumerate(self.criteria)]
+
+
+class _Sides(_Record):
+    false: OptionalText = ""
+    true: OptionalText = ""
+
+
+class _Noul(_Asked):
+    criteria: _Sides | None = None
+
+    def options(self) -> list[str]:
+        return [text or side for side, text in self.criteria or _Sides()]
+
+
+class _Row(_Record):
+    model_config = ConfigDict(extra="allow")
+
+    id: Any = None
+    state: Any = None
+    question: OptionalText = ""
+    type: Annotated[Type, BeforeValidator(lambda kind: kind or "choice")] = "choice"
+    options: list[Annotated[StrictStr, AfterValidator(lambda option: render(option))]]
+    target: Any = None
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        unset = {"question", "type", "options"} - self.model_fields_set
+        for key in self.model_extra or {}:
+            if hint := suggest(key, unset):  # other columns may stay, but not a misspelt one
+                raise InputError(f"has the unknown field {key!r}.{hint}")
+        _enough(self.type, self.options)
+        if not _is_answer(self.target, self.options):
+            raise InputError(
+                f"target: must be an option, its index from 0 to {len(self.options) - 1}, or a "
+                "weight for each"
+            )
+        return self
+
+
+def _is_answer(target: Any, options: list[str]) -> bool:
+    target = target.tolist() if hasattr(target, "tolist") else target
+    if isinstance(target, list | tuple):
+        return len(target) == len(options) and all(isinstance(w, int | float) for w in target)
+    if isinstance(target, int | float):
+        return 0 <= target <= len(options) - 1
+    names = [*options, *(option.partition(": ")[0] for option in options)]
+    return target in (None, "", *names, *map(str, range(len(options))))
+
+
+def _checked(model: type[M], record: Any, where: str) -> M:
+    """Validate a record. The message names the first fault's field, and quotes no text."""
+    try:
+        return model.model_validate(record)
+    except ValidationError as error:
+        fault = error.errors()[0]
+    path = list(map(str, fault["loc"]))
+    if fault["type"] == "extra_forbidden":
+        unknown, known = path.pop(), (_Sides if len(path) else model).model_fields
+        place = ", ".join([where, *path])
+        raise InputError(f"{place} has the unknown field {unknown!r}.{suggest(unknown, known)}")
+    if model is _Choice and len(path) > 1:  # an option's name may be private
+        path[1:] = [f"entry {list(_by_key(record)['criteria']).index(fault['loc'][1]) + 1}"]
+    cause = fault["msg"].removeprefix("Value error, ").rstrip(".")
+    raise InputError(f"{', '.join([where, *path])}: {cause}.")
 
 
 def parse_question(name: Any, question: Any) -> Question:
@@ -90,30 +189,9 @@ def parse_question(name: Any, question: Any) -> Question:
     where = f"Question {name!r}"
     if not isinstance(name, str):
         raise InputError(f"{where}: its name must be a string.")
-    fields = _fields(question, _QUESTION_FIELDS, where, closed=True)
-    kind, asked = _type(fields.get("type"), where), fields.get("instructions")
-    instructions = "" if asked is None else render(asked, f"{where}, instructions,")
-    options = _options(kind, fields.get("criteria"), f"{where}, criteria")
-    return Question(name, kind, instructions, tuple(options))
-
-
-def _options(kind: str, criteria: Any, where: str) -> list[str]:
-    def described(value: Any, key: Any) -> str:
-        return "" if value is None else render(value, f"{where}, entry {key},")
-
-    if kind == "noul":
-        given = _fields({} if criteria is None else criteria, ("false", "true"), where, closed=True)
-        return [described(given.get(word), word) or word for word in ("false", "true")]
-    if kind == "score":
-        if not isinstance(criteria, list | tuple):
-            raise InputError(f"{where}: a score question needs a list of levels.")
-        _check_count(kind, len(criteria), where)
-        return [f"level {i}: {render(v, f'{where}, level {i},')}" for i, v in enumerate(criteria)]
-    if not isinstance(criteria, Mapping) or not all(isinstance(key, str) for key in criteria):
-        raise InputError(f"{where}: a choice question needs a map of name to description or null.")
-    _check_count(kind, len(criteria), where)
-    texts = [described(value, number) for number, value in enumerate(criteria.values(), 1)]
-    return [f"{key}: {text}" if text else key for key, text in zip(criteria, texts, strict=True)]
+    models: dict[str, Any] = {"choice": _Choice, "score": _Score, "noul": _Noul}
+    asked = _checked(models[_checked(_Asked, question, where).type], question, where)
+    return Question(name, asked.type, asked.instructions, tuple(asked.options()))
 
 
 def parse_questions(questions: Any) -> list[Question]:
@@ -135,16 +213,10 @@ def parse_questions(questions: Any) -> list[Question]:
 
 def parse_row(row: Any) -> tuple[Any, Question]:
     """Check a flat training row. Return its state and its question."""
-    fields = _fields(row, _ROW_FIELDS, "A row", closed=False)
-    name = "row" if fields.get("id") in (None, "") else str(fields["id"])
-    where, options, asked = f"Question {name!r}", fields.get("options"), fields.get("question")
-    kind = _type(fields.get("type") or "choice", where)
-    if not isinstance(options, list | tuple) or not all(isinstance(o, str) for o in options):
-        raise InputError(f"{where}, options: must be a list of strings.")
-    _check_count(kind, len(options), f"{where}, options")
-    texts = tuple(render(option, f"{where}, options,") for option in options)
-    instructions = "" if asked is None else render(asked, f"{where}, question,")
-    return fields.get("state"), Question(name, kind, instructions, texts)
+    given = lookup(row, "id") if isinstance(row, Mapping) else None
+    name = "row" if given in (None, "") else str(given)
+    found = _checked(_Row, row, f"Question {name!r}")
+    return found.state, Question(name, found.type, found.question, tuple(found.options))
 
 
 def flatten_question(name: str, question: Any, state: Any) -> dict[str, Any]:

@@ -1,50 +1,30 @@
-"""The serialization study's parameters, its report and its verdict."""
+"""The serialization study, step by step, and its verdict."""
 
 import json
 import os
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import IO, Any, ClassVar
+from typing import IO
 
 import numpy as np
 
-from korlab._models import load_model, model_name
-from korlab._study import Count, Findings, Positive, Spec, StudyParameters, like, study
-from korlab.errors import InputError
+from korlab.errors import InputError, counted
 from korlab.report import Inputs, Verdict, describe_records
 from korlab.serialization._config import Layout, SerializerConfig
 from korlab.serialization._proof import TOLERANCE, Case, Experiment
 from korlab.serialization._serializer import EncodedQuestion, Serializer
 from korlab.serialization._sources import EXAMPLE, Request, read_requests
 from korlab.serialization._state import EncodedState
+from korlab.serialization.parameters import Parameters
+from korlab.serialization.results import Example, Proof, Recall, Results, Totals
 from korlab.statistics import bucket_sums, paired_bootstrap
+from korlab.study import Findings, load_model, model_name, study
 from korlab.tokenization import Tokenizer
 
 _SHOWN_WARNINGS = 5
-
-
-class Parameters(StudyParameters, Layout):
-    """The parameters of the serialization study."""
-
-    holds_data: ClassVar[str] = "request"
-
-    model: Spec = "answerdotai/ModernBERT-base"
-    """The encoder: a hub id or a folder"""
-    request: Any = ""
-    """A JSON file, or JSONL of many requests or rows; by default an example"""
-    tokenizer: Spec = ""
-    """Its tokenizer, if not the model's own"""
-    prove: bool = True
-    """Run the model; false only encodes, and needs no torch"""
-    permutations: Positive = 2
-    """Other orders of the options to try"""
-    proof_questions: Positive = 4
-    """How many of the first questions to run the model on"""
-    encoding: str = like("encoding", "utf-8-sig")
-    seed: Count = like("seed", 0)
 
 
 @study("serialization", Parameters)
@@ -77,18 +57,19 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
     same = [
         text for text in dict.fromkeys(str(w.message) for w in caught) if text[:9] == "Question "
     ]
-    results = {
-        "model": model_name(parameters.model),
-        "max_positions": serializer.max_positions,
-        "totals": dict(survey.totals),
-        "answer_in_head": survey.recall(parameters.seed),
-        "proof": proof,
-        "example": _example(serializer.tokenizer, survey.first, parameters.include_examples),
-    }
+    results = Results(
+        model=model_name(parameters.model),
+        max_positions=serializer.max_positions,
+        totals=Totals(**survey.totals),
+        answer_in_head=survey.recall(parameters.seed),
+        proof=proof,
+        example=_example(serializer.tokenizer, survey.first, parameters.include_examples),
+    )
     spec, count = parameters.request, survey.totals["requests"]
     content = Path(spec).expanduser() if spec and isinstance(spec, str) else spec or EXAMPLE
-    read = describe_records(spec, content, count, count)
-    verdict = _judge(proof, parameters.prove, [*_losses(survey.totals), *same[:_SHOWN_WARNINGS]])
+    read = describe_records(spec, content, count, count, "requests")
+    notes = [*_losses(results.totals), *same[:_SHOWN_WARNINGS], *serializer.tokenizer.warnings()]
+    verdict = _judge(proof, parameters.prove, notes)
     return Findings(
         Inputs(tokenizers=[serializer.tokenizer.describe()], corpora=[read]), results, verdict
     )
@@ -120,6 +101,7 @@ class _Survey:
             truncated_states=int(state.truncated),
             dropped_state_tokens=state.dropped_tokens,
             truncated_questions=sum(question.truncated for question in questions),
+            outside_head_tokens=sum(state.tokens - question.head_tokens for question in questions),
             shrunk_heads=sum(question.head_shrunk for question in questions),
         )
         self.first = self.first or questions[0]
@@ -146,49 +128,66 @@ class _Survey:
                 found, plain = (answer in spelled(head) for head in heads)
                 self.hits.append((self.totals["requests"], found, plain))
 
-    def recall(self, seed: int) -> dict[str, Any] | None:
+    def recall(self, seed: int) -> Recall | None:
         """Return how often the head holds the answer. The interval resamples whole articles."""
         if not self.hits:
             return None
         articles, found, plain = np.array(self.hits).T
         sums = bucket_sums(articles.astype(np.uint64), [found, np.ones_like(found)])
-        return {
-            "questions": len(found),
-            "percent": 100 * found.mean(),
-            "interval": paired_bootstrap([sums], lambda t: 100 * t[..., 0] / t[..., 1], seed=seed),
-            "plain_head_percent": 100 * plain.mean(),
-        }
+        return Recall(
+            questions=len(found),
+            percent=100 * found.mean(),
+            interval=paired_bootstrap([sums], lambda t: 100 * t[..., 0] / t[..., 1], seed=seed),
+            plain_head_percent=100 * plain.mean(),
+        )
 
 
-def _example(tokenizer: Tokenizer, question: EncodedQuestion, quote: bool) -> dict[str, Any]:
-    shape = {name: getattr(question, name) for name in ("position_ids", "blocks", "markers")}
-    return shape | {"pieces": tokenizer.spell(question.ids) if quote else None}
+def _example(tokenizer: Tokenizer, question: EncodedQuestion, quote: bool) -> Example:
+    return Example(
+        position_ids=question.position_ids,
+        blocks=question.blocks,
+        markers=question.markers,
+        pieces=tokenizer.spell(question.ids) if quote else None,
+    )
 
 
-def _losses(totals: Counter[str]) -> list[str]:
-    notes = {
-        "truncated_states": f"states lost {totals['dropped_state_tokens']:,} tokens to max_chunks",
-        "truncated_questions": "questions had their text or an option cut",
-        "shrunk_heads": "heads were shortened to fit the model's positions",
-    }
-    return [f"{totals[key]:,} {note}." for key, note in notes.items() if totals[key]]
+def _losses(totals: Totals) -> Iterator[str]:
+    if count := totals.truncated_states:
+        yield f"{count:,} states lost {totals.dropped_state_tokens:,} tokens to max_chunks."
+    if count := totals.truncated_questions:
+        yield f"{count:,} questions had their text or an option cut."
+    if count := totals.shrunk_heads:
+        yield f"{count:,} heads were shortened to fit the model's positions."
+    if count := totals.outside_head_tokens or 0:
+        yield (
+            f"Summed over the questions, {count:,} tokens of their states lie outside the head. A "
+            "model that reads only the question's sequence never sees them; state_retrieval "
+            "chooses what the head holds."
+        )
 
 
-def _judge(proof: dict[str, Any] | None, asked: bool, notes: list[str]) -> Verdict:
+def _judge(proof: Proof | None, asked: bool, notes: list[str]) -> Verdict:
     if not proof:
-        why = "No question has two different options." if asked else "The model was not run."
-        return Verdict(status="undecided", reasons=[why], warnings=notes)
-    whole, plain = (proof["layouts"][name] for name in ("whole layout", "plain sequence"))
-    if whole["prefix_drift"] > 100 * TOLERANCE:
+        why = "No question has two different options."
+        not_run = "The model was not run. Set prove to true."
+        return Verdict(status="undecided", reasons=[why if asked else not_run], warnings=notes)
+    whole, plain = proof.layouts["whole layout"], proof.layouts["plain sequence"]
+    if (whole.prefix_drift or 0) > 100 * TOLERANCE:
         notes.append("The prefix's states differ from the stock model's; check its attention type.")
-    if not whole["max_change"] < TOLERANCE:
+    if whole.max_change is None or plain.max_change is None:
+        reason = "The model's hidden states are not numbers. Check its weights."
+        return Verdict(status="undecided", reasons=[reason], warnings=notes)
+    if whole.max_change >= TOLERANCE:
         reason = (
-            f"Option order moves a marker by {whole['max_change']:.2g}, not under {TOLERANCE:g}. "
+            f"Option order moves a marker by {whole.max_change:.2g}, not under {TOLERANCE:g}. "
             "Keep option_shared_positions on, and use a model that goes by position_ids."
         )
         return Verdict(status="fail", reasons=[reason], warnings=notes)
-    if plain["max_change"] < TOLERANCE:
+    if plain.max_change < TOLERANCE:
         reason = "Even a plain sequence does not move this model, so the test shows nothing."
         return Verdict(status="undecided", reasons=[reason], warnings=notes)
-    reason = f"No order of the options moves a marker by {TOLERANCE:g} or more."
+    reason = (
+        f"Tested: {counted(proof.orders or 0, 'other order')} of the options, in "
+        f"{counted(proof.questions, 'question')}. None moved a marker by {TOLERANCE:g} or more."
+    )
     return Verdict(status="pass", reasons=[reason], warnings=notes)

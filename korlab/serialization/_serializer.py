@@ -4,13 +4,14 @@ import json
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Self
 
-from korlab._files import staged
 from korlab.errors import InputError, first_line
+from korlab.files import staged
 from korlab.serialization import _attention, _state
 from korlab.serialization._config import SerializerConfig
 from korlab.serialization._requests import (
@@ -22,7 +23,7 @@ from korlab.serialization._requests import (
     render,
 )
 from korlab.serialization._state import EncodedState
-from korlab.tokenization import load_tokenizer
+from korlab.tokenization import load_tokenizer, positions_of
 
 _ROLES = ("cls", "sep", "mask", "pad")
 _FILE = "serializer.json"
@@ -80,9 +81,7 @@ class Serializer:
                 "tokenizer, or name the token in its tokenizer_config.json."
             )
         self.max_positions = self.config.max_positions or self.tokenizer.max_length
-        like_roberta = self.tokenizer.special_tokens[special["cls"]] == "<s>"
-        guess = {"model_type": "roberta", "pad_token_id": special["pad"]} if like_roberta else {}
-        self._geometry = _attention.Geometry.of(self.tokenizer.model_settings or guess)
+        self._saved_geometry: _attention.Geometry | None = None
 
     def encode_request(self, state: Any, questions: Mapping[str, Any]) -> EncodedRequest:
         """Encode a state once, and each question against it."""
@@ -122,24 +121,36 @@ class Serializer:
 
         The batch has `input_ids`, `position_ids`, `attention_mask`, `markers`, `marker_mask` and
         `qtype`. The position offset and the window of local layers come from `model` (or its
-        config), else from the `config.json` beside the tokenizer. With local layers the mask
-        is a dict by layer type, and the window is counted by position id.
+        config), else from the `config.json` beside the tokenizer; with neither it is an error.
+        With local layers the mask is a dict by layer type, and the window is counted by
+        position id.
         """
-        geometry = self._geometry
-        if model is not None:
-            geometry = _attention.Geometry.of(getattr(model, "config", model).to_dict())
+        if model is None:
+            geometry = self._geometry()
+        else:
+            settings = getattr(model, "config", model).to_dict()
+            geometry, limit = _attention.Geometry.of(settings), positions_of(settings)
+            needed = max((max(question.position_ids) + 1 for question in questions), default=0)
+            if limit and needed > limit:
+                raise InputError(
+                    f"A question takes {needed} positions, and the model has {limit}. "
+                    f"Set max_positions to {limit}."
+                )
         dtype = dtype or getattr(model, "dtype", None)
         return _attention.collate(questions, self.tokenizer.special_ids["pad"], geometry, dtype)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the tokenizer, the configuration and the tokenizer's hash into a folder."""
+        geometry = None
+        with suppress(InputError):  # then `collate` will ask for the model, as it does now
+            geometry = asdict(self._geometry())
         with staged(folder) as draft:
             self.tokenizer.save(draft)
             saved = {
                 "schema_version": _VERSION,
                 "config": self.config.model_dump(),
                 "max_positions": self.max_positions,
-                "geometry": asdict(self._geometry),
+                "geometry": geometry,
                 **self._identity(),
             }
             (draft / _FILE).write_text(json.dumps(saved, indent=1) + "\n", encoding="utf-8")
@@ -153,7 +164,7 @@ class Serializer:
             if saved["schema_version"] > _VERSION:
                 raise ValueError("it is newer than this korlab reads; upgrade korlab")
             config, limit = SerializerConfig(**saved["config"]), saved["max_positions"]
-            geometry = _attention.Geometry(**saved["geometry"])
+            geometry = saved["geometry"] and _attention.Geometry(**saved["geometry"])
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"Cannot read the serializer {path}: {first_line(error)}.") from None
         loaded = cls(path.parent if tokenizer is None else tokenizer, config)
@@ -162,8 +173,11 @@ class Serializer:
                 f"The tokenizer {loaded.tokenizer.name} is not the one that {path} was saved "
                 "with: its hash or special tokens differ. Use the saved tokenizer."
             )
-        loaded.max_positions, loaded._geometry = limit, geometry
+        loaded.max_positions, loaded._saved_geometry = limit, geometry
         return loaded
+
+    def _geometry(self) -> _attention.Geometry:
+        return self._saved_geometry or _attention.Geometry.of(self.tokenizer.model_settings)
 
     def _identity(self) -> dict[str, Any]:
         roles = {f"{role}_id": self.tokenizer.special_ids[role] for role in _ROLES}

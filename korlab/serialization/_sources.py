@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from korlab.corpora._fields import lookup
-from korlab.corpora._records import RecordFile, text_encoding
+from korlab.corpora import RecordFile, lookup, text_encoding
 from korlab.errors import InputError
 from korlab.serialization._requests import Question, parse_questions, parse_row, render
 

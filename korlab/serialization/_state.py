@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from korlab.serialization._config import SerializerConfig
-from korlab.tokenization import Tokenizer
-from korlab.tokenization._batch import ranges
+from korlab.tokenization import Tokenizer, ranges
 
 K1, B = 1.2, 0.75
 _CUT = re.compile(r"(?<=[.!?;:])\s+|(?<=\S)[^\S\n\r]*[\n\r]\s*")

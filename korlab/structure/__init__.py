@@ -6,7 +6,8 @@ from korlab.structure._measures import (
     sequence_structure,
     token_structure,
 )
-from korlab.structure._run import Parameters, run
+from korlab.structure._run import run
+from korlab.structure.parameters import Parameters
 
 __all__ = [
     "Parameters",

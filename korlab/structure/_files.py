@@ -1,6 +1,5 @@
 """Files of token ids, read in shards that hold whole sequences."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,16 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from korlab.corpora._fields import lookup
-from korlab.corpora._records import FORMATS, RecordFile, split_name, text_encoding
-from korlab.corpora._scan import merge
-from korlab.corpora._streams import OnRead
+from korlab.corpora import FORMATS, OnRead, RecordFile, json_field, split_name, text_encoding
 from korlab.errors import InputError, first_line, require
 from korlab.statistics import Smallest, mix
-from korlab.structure._summary import BLOCK, SAMPLE_TOKENS, Stream, summarize_ids
+from korlab.structure._summary import BLOCK, SAMPLE_TOKENS, Totals, summarize_ids
 from korlab.structure._tally import Counts, clean, tally_stream
-from korlab.tokenization import TokenBatch
-from korlab.tokenization._ids import as_array, as_batch
+from korlab.study import merge
+from korlab.tokenization import TokenBatch, as_array, as_batch
 
 FIELD = "input_ids"
 _BATCH_TOKENS = 2**20
@@ -125,7 +121,7 @@ class IdReader:
     ignore_id: int | None
     seed: int
 
-    def __call__(self, shard: Any, on_read: OnRead) -> tuple[Stream, Smallest] | None:
+    def __call__(self, shard: Any, on_read: OnRead) -> tuple[Totals, Smallest] | None:
         if isinstance(shard, InMemory):
             ids = shard.batch.ids
             if len(shard.batch) == 1:
@@ -145,7 +141,7 @@ class IdReader:
     def _clean(self, batch: TokenBatch) -> TokenBatch:
         return clean(batch, self.vocab_size, self.ignore_id)
 
-    def _lone(self, blocks: Iterator[NDArray[Any]], size: int) -> tuple[Stream, Smallest]:
+    def _lone(self, blocks: Iterator[NDArray[Any]], size: int) -> tuple[Totals, Smallest]:
         """Count one long sequence, and sample stretches of it by their position."""
         width = min(BLOCK, max(32, size // 100))
         sample = Smallest(SAMPLE_TOKENS, budget=8 * SAMPLE_TOKENS)
@@ -165,20 +161,15 @@ class IdReader:
                 yield ids
 
         counted = tally_stream(cleaned())
-        return Stream(counted, Counts.of(np.zeros(1)), Counts.of(np.array([done]))), sample
+        return Totals(counted, Counts.of(np.zeros(1)), Counts.of(np.array([done]))), sample
 
 
 def _record_batches(file: RecordFile, on_read: OnRead) -> Iterator[TokenBatch]:
     rows, size = [], 0
     for number, record in file.records(on_read):
-        ids = lookup(record, FIELD)
         try:
-            ids = json.loads(ids) if isinstance(ids, str) else ids  # a spreadsheet's cell
-        except (ValueError, RecursionError):
-            ids = None
-        if not isinstance(ids, list):
-            raise InputError(f"{file.locate(number)}, has no list called {FIELD}.")
-        try:
+            if not isinstance(ids := json_field(record, FIELD), list):
+                raise InputError(f"it has no list called {FIELD}.")
             rows.append(as_array(ids, FIELD))
         except InputError as error:
             raise InputError(f"{file.locate(number)}: {error}") from None

@@ -1,8 +1,5 @@
 """Three guards against reading structure into sparse counts."""
 
-from dataclasses import asdict
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,6 +7,7 @@ from korlab.statistics import ratio
 from korlab.structure._bigram import held_out_bits
 from korlab.structure._measures import from_tally
 from korlab.structure._tally import Tally, tally
+from korlab.structure.results import AtSize, HeldOut, RankFrequency, Shuffle, VocabularyUse
 from korlab.tokenization import TokenBatch
 
 RENYI_ORDER = 2.5
@@ -17,40 +15,45 @@ MIN_SEQUENCES = 10
 _SIZES = 6
 
 
-def vocabulary_use(counted: Tally, vocab_size: int, source: str) -> dict[str, Any]:
+def vocabulary_use(counted: Tally, vocab_size: int, source: str) -> VocabularyUse:
     """Return how much of the vocabulary is used, and how evenly."""
     counts = np.sort(counted.tokens.settled()[1])[::-1]
     shares = counts / counts.sum()
     renyi = abs(float(np.log2((shares**RENYI_ORDER).sum()))) / (RENYI_ORDER - 1)
     ranks = np.unique(np.geomspace(1, len(counts), 60).round().astype(int))
-    return {
-        "vocab_size": vocab_size,
-        "vocab_size_source": source,
-        "used_share": len(counts) / vocab_size,
-        "effective_tokens": 2 ** float(-(shares * np.log2(shares)).sum()),
-        "renyi_order": RENYI_ORDER,
-        "renyi_entropy_bits": renyi,
-        "renyi_efficiency": ratio(renyi, float(np.log2(float(vocab_size)))),
-        "renyi_efficiency_of_used": ratio(renyi, float(np.log2(len(counts)))),
-        "rank_frequency": {"rank": ranks, "count": counts[ranks - 1]},
-    }
+    return VocabularyUse(
+        vocab_size=vocab_size,
+        vocab_size_source=source,
+        used_share=len(counts) / vocab_size,
+        effective_tokens=2 ** float(-(shares * np.log2(shares)).sum()),
+        renyi_order=RENYI_ORDER,
+        renyi_entropy_bits=renyi,
+        renyi_efficiency=ratio(renyi, float(np.log2(float(vocab_size)))),
+        renyi_efficiency_of_used=ratio(renyi, float(np.log2(len(counts)))),
+        rank_frequency=RankFrequency(rank=ranks.tolist(), count=counts[ranks - 1].tolist()),
+    )
 
 
 def _shuffled(sample: TokenBatch, seed: int) -> TokenBatch:
     return TokenBatch(np.random.default_rng(seed).permutation(sample.ids), sample.boundaries)
 
 
-def shuffle(sample: TokenBatch, vocab_size: int, seed: int) -> dict[str, Any]:
+def shuffle(sample: TokenBatch, vocab_size: int, seed: int) -> Shuffle:
     """Return the statistics before and after all tokens change places."""
-    result: dict[str, Any] = {"sequences": len(sample), "repeat_distances": {}}
-    for name, batch in (("original", sample), ("shuffled", _shuffled(sample, seed))):
-        counted = tally(batch)
-        result[name] = asdict(from_tally(counted, vocab_size))
+    original, shuffled = tally(sample), tally(_shuffled(sample, seed))
+
+    def binned(counted: Tally) -> list[float]:
+        """Bin k holds the distances above 2^(k-1) and up to 2^k."""
         distances, counts = counted.distances.settled()
-        # Bin k holds the distances above 2^(k-1) and up to 2^k.
         bins = np.bincount(np.ceil(np.log2(distances)).astype(int), counts, minlength=1)
-        result["repeat_distances"][name] = bins / len(batch.ids)
-    return result
+        return (bins / len(sample.ids)).tolist()
+
+    return Shuffle(
+        sequences=len(sample),
+        repeat_distances={"original": binned(original), "shuffled": binned(shuffled)},
+        original=from_tally(original, vocab_size),
+        shuffled=from_tally(shuffled, vocab_size),
+    )
 
 
 def test_rows(size: int) -> NDArray[np.intp]:
@@ -60,7 +63,7 @@ def test_rows(size: int) -> NDArray[np.intp]:
 
 def held_out(
     sample: TokenBatch, vocab_size: int, seed: int
-) -> tuple[dict[str, Any], NDArray[np.float64]] | None:
+) -> tuple[HeldOut, NDArray[np.float64]] | None:
     """Score a bigram model on unseen rows. Also return the bits that each of them cost.
 
     The sample is in random order: 70% of its rows fit the model, 10% tune it, 20% test it.
@@ -79,20 +82,19 @@ def held_out(
         unigram, bigram = held_out_bits(fit, tune, test, vocab_size)
         counted, mixed = (from_tally(tally(b), vocab_size) for b in (fit, _shuffled(fit, seed)))
         points.append(
-            {
-                "tokens": len(fit.ids),
-                "conditional_entropy_bits": counted.conditional_entropy_bits,
-                "shuffled_conditional_entropy_bits": mixed.conditional_entropy_bits,
-                "cross_entropy_bits": bigram.mean(),
-            }
+            AtSize(
+                tokens=len(fit.ids),
+                conditional_entropy_bits=counted.conditional_entropy_bits,
+                shuffled_conditional_entropy_bits=mixed.conditional_entropy_bits,
+                cross_entropy_bits=bigram.mean(),
+            )
         )
-    result = {
-        "fit_tokens": len(fits[-1].ids),
-        "test_sequences": len(test),
-        "test_tokens": len(test.ids),
-        "unigram_cross_entropy_bits": unigram.mean(),
-        "cross_entropy_bits": bigram.mean(),
-        "bits_per_byte": None,
-        "by_sample_size": points,
-    }
+    result = HeldOut(
+        fit_tokens=len(fits[-1].ids),
+        test_sequences=len(test),
+        test_tokens=len(test.ids),
+        unigram_cross_entropy_bits=unigram.mean(),
+        cross_entropy_bits=bigram.mean(),
+        by_sample_size=points,
+    )
     return result, np.diff(np.concatenate([[0], np.cumsum(bigram)])[test.boundaries])

@@ -8,41 +8,61 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import with_config
 
 from korlab.errors import InputError
 from korlab.structure._tally import Tally, clean, left_of, run_starts, tally
-from korlab.tokenization import TokenBatch
-from korlab.tokenization._ids import as_batch
+from korlab.tokenization import TokenBatch, as_batch
 
 
+@with_config(use_attribute_docstrings=True)
 @dataclass(frozen=True)
 class TokenStructure:
     """What `token_structure` returns. With no pair of tokens, the pair and repeat fields are 0."""
 
     token_count: int
+    """Tokens in all."""
     vocab_size: int
+    """As given, or the largest id + 1."""
     unique_tokens: int
+    """Different ids."""
     unique_token_ratio: float
+    """Those over the tokens."""
     unigram_entropy_bits: float
+    """The entropy of the token frequencies."""
     top_8_mass: float
+    """The share of the 8 commonest ids."""
     repeat_within_4: float
+    """Of the tokens that are not first in their sequence, the share whose id is in the last 4."""
     repeat_within_8: float
+    """The same for 8."""
     repeat_within_16: float
+    """The same for 16."""
     mean_repeat_distance: float
+    """The mean distance to an id's last occurrence; 0 if nothing repeats."""
     median_repeat_distance: float
+    """The median; of an even count, the mean of the middle two."""
     conditional_entropy_bits: float
+    """From pair counts, the entropy of a token given the one before."""
     mean_next_token_peak_prob: float
+    """From pair counts, the probability of the likeliest next token."""
 
 
+@with_config(use_attribute_docstrings=True)
 @dataclass(frozen=True)
 class SequenceStructure:
     """What `sequence_structure` returns. `seq_len` is None for rows of different lengths."""
 
     num_sequences: int
+    """Sequences in all."""
     seq_len: int | None
+    """Their length, if all have the same."""
     unique_sequences: int
+    """Different sequences."""
     sequence_uniqueness_ratio: float
+    """Those over all."""
     top_sequence_mass: float
+    """The share of the one with most copies."""
 
 
 def token_structure(

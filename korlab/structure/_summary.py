@@ -1,6 +1,6 @@
 """What a batch of sequences adds to a stream's totals, and to the guards' sample."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Self
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_128_digest
 
-from korlab.corpora._corpus import Batch
+from korlab.corpora import Batch
 from korlab.statistics import Smallest, hashes_of, mix
 from korlab.structure._tally import Counts, Tally, tally
 from korlab.tokenization import TokenBatch, Tokenizer
@@ -21,7 +21,7 @@ BLOCK = 4096  # tokens or characters; a longer sequence enters the sample in blo
 
 
 @dataclass
-class Stream:
+class Totals:
     """One stream's totals. A sequence is known by a 128-bit hash."""
 
     tally: Tally | None
@@ -30,8 +30,8 @@ class Stream:
     unknown: int = 0
 
     @classmethod
-    def of(cls, batch: TokenBatch, unknown_id: int = -1) -> Self:
-        hashes = np.array([xxh3_128_digest(row) for row in rows_as_bytes(batch)], "S16")
+    def of(cls, batch: TokenBatch, rows: Iterable[bytes], unknown_id: int = -1) -> Self:
+        hashes = np.array([xxh3_128_digest(row) for row in rows], "S16")
         return cls(
             tally(batch) if len(batch.ids) else None,
             Counts.of(hashes),
@@ -60,17 +60,18 @@ def sample_blocks(
     return Smallest(SAMPLE_SEQUENCES, blocks, distinct=True, budget=budget)
 
 
-def summarize_ids(batch: TokenBatch, seed: int) -> tuple[Stream, Smallest]:
+def summarize_ids(batch: TokenBatch, seed: int) -> tuple[Totals, Smallest]:
     rows = list(rows_as_bytes(batch))
     hashes = hashes_of(rows)
-    return Stream.of(batch), sample_blocks(rows, hashes, seed, 8 * BLOCK, 8 * SAMPLE_TOKENS)
+    return Totals.of(batch, rows), sample_blocks(rows, hashes, seed, 8 * BLOCK, 8 * SAMPLE_TOKENS)
 
 
 def summarize_texts(
     tokenizers: Sequence[Tokenizer], seed: int, batch: Batch
-) -> tuple[dict[str, Stream], Smallest]:
+) -> tuple[dict[str, Totals], Smallest]:
     """The sample holds texts, so that every tokenizer is scored on the same ones."""
-    streams = {
-        t.name: Stream.of(t.encode(batch.texts), t.special_ids.get("unk", -1)) for t in tokenizers
-    }
+    streams = {}
+    for tokenizer in tokenizers:
+        ids, unknown = tokenizer.encode(batch.texts), tokenizer.special_ids.get("unk", -1)
+        streams[tokenizer.name] = Totals.of(ids, rows_as_bytes(ids), unknown)
     return streams, sample_blocks(batch.texts, batch.hashes, seed, BLOCK, SAMPLE_CHARACTERS)

@@ -11,7 +11,6 @@ from korlab.errors import InputError
 from korlab.tokenization import TokenBatch
 
 _HALF = np.uint64(32)
-_RADIX_TOKENS = 2**21  # past this, its scattered writes miss the cache
 
 
 def run_starts(ordered: NDArray[Any]) -> NDArray[np.intp]:
@@ -51,10 +50,6 @@ class Counts:
     def of(cls, keys: NDArray[Any]) -> Self:
         """Count `keys`, sorting them in place."""
         keys.sort()
-        return cls.of_sorted(keys)
-
-    @classmethod
-    def of_sorted(cls, keys: NDArray[Any]) -> Self:
         starts = run_starts(keys)
         return cls(keys[starts], _gaps(starts, len(keys)))
 
@@ -110,11 +105,11 @@ def clean(batch: TokenBatch, vocab_size: int | None, ignore_id: int | None) -> T
 
 
 def _by_token(
-    ids: NDArray[Any], radix: bool
+    ids: NDArray[Any],
 ) -> tuple[NDArray[np.uint64], NDArray[np.intp], NDArray[np.int64]]:
     """Sort positions by id. Return the distinct ids, where each one starts, and the positions."""
     bits = len(ids).bit_length()
-    if radix or int(ids.max()).bit_length() + bits > 64:
+    if int(ids.max()).bit_length() + bits > 64:
         positions = ids.argsort(kind="stable")
         ordered = ids[positions]
     else:  # sorting id and position as one number is several times faster than an argsort
@@ -132,9 +127,7 @@ def _by_token(
 def _count(batch: TokenBatch) -> tuple[Tally, NDArray[np.int64], NDArray[np.int64]]:
     """Return the tally, and each distinct id's first and last position."""
     ids, size = batch.ids, len(batch.ids)
-    if radix := bool(size <= _RADIX_TOKENS and ids.max() < 2**16):
-        ids = ids.astype(np.uint16)  # which NumPy sorts by radix, in linear time
-    distinct, starts, positions = _by_token(ids, radix)
+    distinct, starts, positions = _by_token(ids)
     counts = _gaps(starts, size)
     first, last = positions[starts], positions[starts + counts - 1]
     distances = positions[1:] - positions[:-1]
@@ -153,14 +146,9 @@ def _count(batch: TokenBatch) -> tuple[Tally, NDArray[np.int64], NDArray[np.int6
 
     follows = np.ones(size, bool)
     follows[batch.boundaries[batch.boundaries < size]] = False
-    if radix:  # the positions are in order of a pair's second token, so one more pass sorts pairs
-        positions = positions[follows[positions]]
-        positions = positions[ids[positions - 1].argsort(kind="stable")]
-        pairs = Counts.of_sorted(pack(ids[positions - 1], ids[positions], wide=False))
-    else:
-        del positions
-        keys = pack(ids[:-1], ids[1:], wide=bool(distinct[-1] >> _HALF))
-        pairs = Counts.of(keys[follows[1:]] if len(batch) > 1 else keys)
+    del positions
+    keys = pack(ids[:-1], ids[1:], wide=bool(distinct[-1] >> _HALF))
+    pairs = Counts.of(keys[follows[1:]] if len(batch) > 1 else keys)
     return Tally(Counts(distinct, counts), pairs, repeats), first, last
 
 

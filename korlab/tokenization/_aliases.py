@@ -4,28 +4,40 @@ import json
 import lzma
 from base64 import b64decode
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from importlib import import_module, metadata
 from pathlib import Path
 
-from korlab.errors import require
+from korlab.errors import InputError, first_line, require
 from korlab.tokenization._convert import cached, from_ranks
+from korlab.tokenization._makers import Packaged, tekkenizer
 from korlab.tokenization._tokenizer import Tokenizer
 
 HUB_ALIASES = {"kanana-2": "kakaocorp/kanana-2-30b-a3b-instruct"}
+_FIRST_QWEN = (
+    "The alias qwen has the first Qwen's special tokens: no <tool_call>, and no chat template. "
+    "To extend Qwen2 or later, give that model's own folder or hub id as base."
+)
 
 
 def _ranks(path: Path) -> dict[bytes, int]:
     rows = map(bytes.split, path.read_bytes().splitlines())
-    return {b64decode(row[0]): int(row[1]) for row in rows if row}
+    return {b64decode(row[0], validate=True): int(row[1]) for row in rows if row}
 
 
 def _made(
-    name: str, package: str, sources: list[Path], convert: Callable[[], str], **roles: str
+    name: str, maker: Packaged, sources: list[Path], convert: Callable[[], str], **roles: str
 ) -> Tokenizer:
-    definition = cached([*sources, Path(__file__)], convert)
-    config = json.dumps({f"{role}_token": token for role, token in roles.items()})
-    revision = f"{package} {metadata.version(package)}"
-    return Tokenizer(name, definition, name, revision, {"tokenizer_config.json": config})
+    return Tokenizer(
+        name,
+        cached([*sources, Path(__file__)], convert),
+        name,
+        f"{maker.name} {metadata.version(maker.name)}",
+        {"tokenizer_config.json": json.dumps({f"{r}_token": t for r, t in roles.items()})},
+        maker=maker,
+        read_as=f"converted from {sources[0].name}, with {maker.name} as the reference",
+    )
 
 
 def _llama(name: str) -> Tokenizer:
@@ -42,7 +54,7 @@ def _llama(name: str) -> Tokenizer:
 
     pad = "<|finetune_right_pad_id|>" if name == "llama3" else "<|finetune_right_pad|>"
     sources = [folder / "tokenizer.model", folder / "tokenizer.py"]
-    return _made(name, "llama-models", sources, convert, pad=pad)
+    return _made(name, Packaged("llama-models", name), sources, convert, pad=pad)
 
 
 def _qwen(name: str) -> Tokenizer:
@@ -55,16 +67,23 @@ def _qwen(name: str) -> Tokenizer:
         specials = {token: index for index, token in SPECIAL_TOKENS}
         return from_ranks(_ranks(sources[0]), pattern=PAT_STR, specials=specials, nfc=True)
 
-    return _made(name, "dashscope", sources, convert)
+    made = _made(name, Packaged("dashscope", "qwen-7b-chat"), sources, convert)
+    return replace(made, note_as_base=_FIRST_QWEN)
 
 
 def _tekken(name: str) -> Tokenizer:
-    path = require("mistral_common", purpose="The tokenizer tekken") / "data/tekken_240911.json"
+    folder = require("mistral_common", purpose="The tokenizer tekken")
+    return from_tekken(folder / "data/tekken_240911.json")
+
+
+def from_tekken(path: Path) -> Tokenizer:
+    """Read one of Mistral's `tekken.json` files."""
 
     def convert() -> str:
-        from mistral_common.tokens.tokenizers.tekken import Tekkenizer
-
-        maker = Tekkenizer.from_file(path)
+        try:
+            maker = tekkenizer(path)
+        except Exception as error:
+            raise InputError(f"mistral-common does not load {path}: {first_line(error)}.") from None
         first = maker.num_special_tokens
         return from_ranks(
             {maker.id_to_byte_piece(index): index for index in range(first, maker.n_words)},
@@ -73,13 +92,47 @@ def _tekken(name: str) -> Tokenizer:
             bos="<s>",
         )
 
-    return _made(name, "mistral-common", [path], convert, bos="<s>", eos="</s>", pad="<pad>")
+    reference = Packaged("mistral-common", str(path.absolute()))
+    return _made("tekken", reference, [path], convert, bos="<s>", eos="</s>", pad="<pad>")
+
+
+def from_rank_file(path: Path) -> Tokenizer:
+    """Read Llama 3's or 4's `tokenizer.model`. It holds no split pattern, so no other will do."""
+    ranks: dict[bytes, int] = {}
+    with suppress(ValueError, IndexError):
+        ranks = _ranks(path)
+    if name := {128_000: "llama3", 200_000: "llama4"}.get(len(ranks)):
+        folder = require("llama_models", extra="llama", purpose=f"Llama's file {path}")
+        if ranks == _ranks(folder / name / "tokenizer.model"):
+            return _llama(name)
+    raise InputError(
+        f"{path} is not a SentencePiece model, nor the tokenizer.model of Llama 3 or 4. Another "
+        "tiktoken rank file holds no split pattern; pass that model's tokenizer.json."
+    )
+
+
+def from_tiktoken(spec: str) -> Tokenizer:
+    import tiktoken
+
+    which = spec.removeprefix("tiktoken:")
+    try:
+        encoding = tiktoken.get_encoding(which)
+    except Exception as error:
+        raise InputError(
+            f"Cannot load {spec}: {first_line(error)}. tiktoken downloads its encodings, "
+            f"which are: {', '.join(tiktoken.list_encoding_names())}."
+        ) from None
+    definition = from_ranks(
+        encoding._mergeable_ranks, pattern=encoding._pat_str, specials=encoding._special_tokens
+    )
+    read_as = "converted, with tiktoken as the reference"
+    return Tokenizer(spec, definition, spec, maker=Packaged("tiktoken", which), read_as=read_as)
 
 
 def _shipped(name: str) -> Tokenizer:
     packed = (Path(__file__).parent / name).glob("*.xz")
     files = {path.stem: lzma.decompress(path.read_bytes()).decode() for path in sorted(packed)}
-    return Tokenizer(name, files.pop("tokenizer.json"), name, files=files)
+    return Tokenizer(name, files.pop("tokenizer.json"), name, files=files, read_as="as shipped")
 
 
 ALIASES: dict[str, Callable[[str], Tokenizer]] = {

@@ -50,10 +50,12 @@ class TokenBatch:
 
     @classmethod
     def join(cls, parts: Sequence["TokenBatch"]) -> Self:
-        """Return the rows of several batches, without offsets."""
+        """Return the rows of several batches, with offsets if all have them."""
         lengths = np.concatenate([np.empty(0, np.int64), *(part.lengths for part in parts)])
         ids = np.concatenate([np.empty(0, np.int32), *(part.ids for part in parts)])
-        return cls(ids, boundaries_of(lengths))
+        spans = [part.offsets for part in parts if part.offsets is not None]
+        offsets = np.concatenate(spans) if spans and len(spans) == len(parts) else None
+        return cls(ids, boundaries_of(lengths), offsets)
 
     @property
     def lengths(self) -> NDArray[np.int64]:
@@ -76,10 +78,12 @@ class TokenBatch:
         return TokenBatch(self.ids[cuts[0] : cuts[-1]], cuts - cuts[0])
 
     def take(self, rows: NDArray[Any]) -> "TokenBatch":
-        """Return the ids of these rows, in this order."""
+        """Return these rows, in this order."""
         starts = self.boundaries[rows]
         lengths = self.boundaries[rows + 1] - starts
-        return TokenBatch(self.ids[ranges(starts, lengths)], boundaries_of(lengths))
+        places = ranges(starts, lengths)
+        offsets = None if self.offsets is None else self.offsets[places]
+        return TokenBatch(self.ids[places], boundaries_of(lengths), offsets)
 
     def tolist(self) -> list[list[int]]:
         return [row.tolist() for row in self]

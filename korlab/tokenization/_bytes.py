@@ -7,8 +7,8 @@ from itertools import groupby
 import numpy as np
 import pyarrow as pa
 
-from korlab._unicode import code_points
 from korlab.tokenization._batch import boundaries_of
+from korlab.unicode import code_points
 
 # Byte-level vocabularies spell each byte as one printable character: Latin-1 where that is
 # printable, else the next free code point from U+0100.
@@ -37,8 +37,8 @@ def unspell(token: str) -> bytes:
         return token.encode()
 
 
-def unspell_all(tokens: pa.Array) -> pa.Array:
-    """Apply `unspell` to a whole vocabulary at once. Nulls stay null."""
+def unspell_all(tokens: pa.Array, as_text: Sequence[int] = ()) -> pa.Array:
+    """Apply `unspell` to a whole vocabulary at once, but for the rows `as_text`. Nulls stay."""
     strings = tokens.fill_null("").to_pylist()
     byte_of = np.full(0x201, -1)
     byte_of[code_points(spell(bytes(range(256))))] = np.arange(256)
@@ -47,7 +47,8 @@ def unspell_all(tokens: pa.Array) -> pa.Array:
     buffers = [None, pa.py_buffer(ends), pa.py_buffer(found.astype(np.uint8))]
     table = pa.Array.from_buffers(pa.large_binary(), len(strings), buffers)
     rows = np.arange(len(strings))
-    plain = np.unique(np.searchsorted(ends, np.flatnonzero(found < 0), "right") - 1)
+    unspellable = np.searchsorted(ends, np.flatnonzero(found < 0), "right") - 1
+    plain = np.union1d(unspellable, np.array(as_text, np.int64))
     rows[plain] = len(strings) + np.arange(len(plain))
     others = pa.array([strings[row].encode() for row in plain], pa.large_binary())
     unused = tokens.is_null().to_numpy(zero_copy_only=False)

@@ -13,9 +13,14 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
-from korlab._files import write_atomically
-from korlab.errors import InputError
+from korlab.files import write_atomically
 from korlab.tokenization._bytes import spell
+
+
+def added_token(content: str, index: int, *, special: bool) -> dict[str, Any]:
+    """Return an entry of `added_tokens` that matches its text exactly."""
+    flags = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": False}
+    return {"id": index, "content": content, **flags, "special": special}
 
 
 def byte_level_definition(
@@ -31,7 +36,6 @@ def byte_level_definition(
     """Return a byte-level BPE's file. The same arguments give the same bytes."""
     byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False}
     split = {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated"}
-    flags = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": False}
     template = None
     if bos:
         first = {"SpecialToken": {"id": bos, "type_id": 0}}
@@ -47,7 +51,7 @@ def byte_level_definition(
         "truncation": None,
         "padding": None,
         "added_tokens": [
-            {"id": index, "content": token, **flags, "special": True}
+            added_token(token, index, special=True)
             for token, index in sorted(specials.items(), key=lambda item: item[1])
         ],
         "normalizer": {"type": "NFC"} if nfc else None,
@@ -101,42 +105,15 @@ def from_ranks(ranks: Mapping[bytes, int], *, pattern: str, **options: Any) -> s
     return byte_level_definition(vocab, merges, pattern=pattern, ignore_merges=True, **options)
 
 
-def from_sentencepiece(path: Path) -> str:
-    """Convert a SentencePiece model with its own ids, normalizer and control tokens."""
-    from google.protobuf.message import DecodeError
-    from sentencepiece import sentencepiece_model_pb2
-    from tokenizers import AddedToken
-    from transformers.convert_slow_tokenizer import SpmConverter
-
-    proto = sentencepiece_model_pb2.ModelProto()  # type: ignore[attr-defined]
-    with suppress(DecodeError):
-        proto.ParseFromString(path.read_bytes())
-    kind = proto.trainer_spec.model_type
-    if not proto.pieces or kind not in (proto.trainer_spec.UNIGRAM, proto.trainer_spec.BPE):
-        raise InputError(
-            f"{path} is not a SentencePiece Unigram or BPE model. For a tiktoken rank file, "
-            "which holds no split pattern, pass the model's tokenizer.json or its alias."
-        )
-    vocab: Any = [(piece.piece, piece.score) for piece in proto.pieces]
-    if kind == proto.trainer_spec.BPE:
-        vocab = {piece: index for index, (piece, _) in enumerate(vocab)}
-    engine = SpmConverter.build_tokenizer_from_spm_proto(proto, vocab)
-    control = [
-        piece.piece for piece in proto.pieces if piece.type in (piece.UNKNOWN, piece.CONTROL)
-    ]
-    engine.add_special_tokens([AddedToken(name, normalized=False) for name in control])
-    return engine.to_str()
-
-
-def cached(sources: Iterable[Path], convert: Callable[[], str]) -> str:
+def cached(sources: Iterable[Path | bytes], convert: Callable[[], str]) -> str:
     """Return `convert()`, from disk if the same sources were converted by the same code.
 
     An entry starts with its own hash, so a damaged one is made again. The cache is an
     optimization: a folder that cannot be written only costs time.
     """
     key = hashlib.sha256()
-    for path in (*sources, Path(__file__)):
-        key.update(path.read_bytes())
+    for source in (*sources, Path(__file__)):
+        key.update(source if isinstance(source, bytes) else source.read_bytes())
     folder = Path(os.environ.get("KORLAB_CACHE") or user_cache_path("korlab"))
     entry = folder / f"{key.hexdigest()[:32]}.txt"
     with suppress(OSError):

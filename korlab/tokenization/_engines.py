@@ -12,23 +12,48 @@ import numpy as np
 
 from korlab.errors import InputError, require
 from korlab.tokenization._batch import TokenBatch
+from korlab.unicode import CODE_POINTS, code_points
 
 FAST = ("gigatoken", "word-cache")
-_SENTENCE = "Мой ёж съел 1234567 яблок; 한국어 떡볶이를 먹었다."
-PROBES = (
-    _SENTENCE,
-    unicodedata.normalize("NFD", _SENTENCE),
-    "",
-    " ",
-    "  two  spaces \t tab\u00a0no-break\u3000wide  ",
-    "line\nbreaks\r\n\r\n \n\u2028\x85 end\n",
-    "I'M sure they'Ll've camelCaseHTTPServer ǅ İ ſ 's",
-    "\x00\x01 control\x1c\x1f\x7f \u200b\u200d\ufeff\ufffd",
-    "\u0301\u0308 lone marks \u0301\u0344 \u0600 ۝ e\u0301",
-    "😀👨\u200d👩\u200d👧 🇰🇷 𠜎 漢字かな ㅎㅎ ＡＢ ½² ٣٤ हिन्दी ไทย",
-    "a/b//c\n/ ...!!! ?-- $1,000.50 ▁marked ##piece",
-    "x" * 300 + "ㅋ" * 300 + " " * 70 + "9" * 20,
-)
+Encode = Callable[[list[str]], TokenBatch]
+_UNTRIED, _AGREED, _DISPUTED = range(3)
+
+
+def routed(texts: list[str], aside: Sequence[int], usual: Encode, other: Encode) -> TokenBatch:
+    """Encode the rows `aside` with `other`, and the rest with `usual`. Offsets are kept."""
+    if not len(aside):
+        return usual(texts)
+    rest = np.setdiff1d(np.arange(len(texts)), aside)
+    parts = [usual([texts[row] for row in rest]), other([texts[row] for row in aside])]
+    return TokenBatch.join(parts).take(np.argsort(np.concatenate([rest, aside])))
+
+
+class ByKnownCharacters:
+    """Leaves to the reference any text with a character that an engine may class otherwise.
+
+    Libraries carry different versions of Unicode, so to one a new letter is a letter, and to
+    another it is punctuation. Each character is tried on both when it first turns up.
+    """
+
+    def __init__(self, engine: Encode, reference: Encode) -> None:
+        self._engine, self._reference = engine, reference
+        self._fates = np.full(CODE_POINTS, _UNTRIED, np.uint8)
+
+    def __call__(self, texts: list[str]) -> TokenBatch:
+        codes = code_points("".join(texts))
+        if not (fates := self._fates[codes]).all():
+            self._try(np.unique(codes[fates == _UNTRIED]).tolist())
+            fates = self._fates[codes]
+        ends = np.cumsum([len(text) for text in texts])
+        aside = np.unique(np.searchsorted(ends, np.flatnonzero(fates == _DISPUTED), "right"))
+        return routed(texts, aside.tolist(), self._engine, self._reference)
+
+    def _try(self, codes: list[int]) -> None:
+        probes = [f"a{c}'s {c}.b 1{c}\n\n" for c in map(chr, codes)]
+        rows = zip(self._engine(probes).tolist(), self._reference(probes).tolist(), strict=True)
+        for code, (found, right) in zip(codes, rows, strict=True):
+            assigned = unicodedata.category(chr(code)) != "Cn"
+            self._fates[code] = _AGREED if assigned and found == right else _DISPUTED
 
 
 class Gigatoken:

@@ -2,21 +2,18 @@
 
 import hashlib
 import json
-import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property, lru_cache
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from korlab._files import write_atomically
 from korlab.errors import InputError, first_line
 from korlab.tokenization import _backend
 from korlab.tokenization._batch import TokenBatch
@@ -46,12 +43,12 @@ class Lexicon:
 
     def normalize(self, text: str) -> str:
         """Return `text` as the tokenizer's normalizer leaves it."""
-        normalizer = self._backend.engine.normalizer
+        normalizer = self.backend.engine.normalizer
         return text if normalizer is None else normalizer.normalize_str(text)
 
     def id_of(self, token: str) -> int | None:
         """Return the id of a token as the vocabulary spells it."""
-        find = self._backend.engine.token_to_id
+        find = self.backend.engine.token_to_id
         hidden = find(_backend.HIDDEN + token)
         return find(token) if hidden is None else hidden
 
@@ -65,22 +62,24 @@ class Lexicon:
         for row in filter(None, lists):
             if min(row) < 0 or max(row) >= self.vocab_size:
                 raise InputError(f"{self.name} has ids from 0 to {self.vocab_size - 1} only.")
-        texts = self._backend.engine.decode_batch(lists, skip_special_tokens=False)
+        if self._joins_bytes and not self.free_ids:
+            return self._joined(TokenBatch.from_rows(lists))
+        texts = self.backend.engine.decode_batch(lists, skip_special_tokens=False)
         return [text.replace(_backend.HIDDEN, "") for text in texts]
 
     def round_trips(self, texts: Sequence[str], batch: TokenBatch) -> NDArray[np.bool_]:
         """Return which rows of `batch` decode to their text, exactly or as its NFC form."""
-        decoded: Sequence[str]
-        if self._decoder_types == ["ByteLevel"]:  # that decoder only joins the tokens' bytes
-            data, ends = self.join_bytes(batch.ids)
-            cuts = ends[batch.boundaries].tolist()
-            view = memoryview(data)
-            decoded = [str(view[a:b], "utf-8", "replace") for a, b in pairwise(cuts)]
-        else:
-            decoded = self.decode_batch(batch)
-        pairs = zip(texts, decoded, strict=True)
+        pairs = zip(texts, self._decoded(texts, batch), strict=True)
         same = (back == text or back == unicodedata.normalize("NFC", text) for text, back in pairs)
         return np.fromiter(same, bool, len(texts))
+
+    def _decoded(self, texts: Sequence[str], batch: TokenBatch) -> list[str]:
+        return self._joined(batch) if self._joins_bytes else self.decode_batch(batch)
+
+    def _joined(self, batch: TokenBatch) -> list[str]:
+        data, ends = self.join_bytes(batch.ids)
+        view, cuts = memoryview(data), ends[batch.boundaries].tolist()
+        return [str(view[start:end], "utf-8", "replace") for start, end in pairwise(cuts)]
 
     def token_bytes(self, index: int) -> bytes:
         """Return the bytes that a token stands for; WordPiece's `##` is left out."""
@@ -89,8 +88,8 @@ class Lexicon:
     def check_known(self, ids: NDArray[Any]) -> None:
         """Refuse ids that are not in the vocabulary."""
         unknown = (ids < 0) | (ids >= self.vocab_size)
-        if not unknown.any() and self._backend.spellings.null_count:
-            unknown = self._backend.spellings.take(ids).is_null().to_numpy(zero_copy_only=False)
+        if not unknown.any() and self.backend.spellings.null_count:
+            unknown = self.backend.spellings.take(ids).is_null().to_numpy(zero_copy_only=False)
         if unknown.any():
             raise InputError(
                 f"{self.name} has no token with the id {ids[unknown][0]}. "
@@ -107,27 +106,8 @@ class Lexicon:
     def spell(self, ids: Sequence[int]) -> list[str]:
         """Return a run of ids for reading, as `pieces` does."""
         if self.byte_level or self.byte_fallback or self._marks_spaces:
-            return readable([self.bytes_of(self._token(index) or "") for index in ids])
+            return readable([self._bytes[index].as_py() or b"" for index in ids])
         return [self._token(index) or "" for index in ids]
-
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write a model folder that `transformers.AutoTokenizer` and `load_tokenizer` open."""
-        config = {
-            f"{role}_token": self.special_tokens[index]
-            for role, index in self.special_ids.items()
-            if index in self.special_tokens
-        }
-        config |= self._json_file("tokenizer_config.json")
-        # A model's own class rebuilds parts of the pipeline; this one takes the file as it is.
-        config["tokenizer_class"] = "PreTrainedTokenizerFast"
-        config.pop("auto_map", None)
-        written = {
-            **self.files,
-            "tokenizer.json": self.definition,
-            "tokenizer_config.json": json.dumps(config, ensure_ascii=False, indent=1) + "\n",
-        }
-        for name, content in written.items():
-            write_atomically(Path(folder) / name, content)
 
     @cached_property
     def sha256(self) -> str:
@@ -137,7 +117,7 @@ class Lexicon:
     @cached_property
     def vocab_size(self) -> int:
         """The largest id + 1."""
-        return len(self._backend.spellings)
+        return len(self.backend.spellings)
 
     @property
     def special_ids(self) -> Mapping[str, int]:
@@ -145,24 +125,39 @@ class Lexicon:
 
         `unk` is what the model emits for unknown text, so byte-level tokenizers have none.
         """
-        return self._backend.roles
+        return self.backend.roles
 
     @property
     def special_tokens(self) -> Mapping[int, str]:
         """Every special token's spelling, by id."""
-        return self._backend.specials
+        return self.backend.specials
 
     @property
     def max_length(self) -> int | None:
         """The most tokens that its model takes, if its folder says."""
-        config = self._json_file("tokenizer_config.json")
+        config = self.json_file("tokenizer_config.json")
         limit = config.get("model_max_length") or config.get("max_len")
-        return int(limit) if limit and limit < 10**9 else None  # transformers writes 1e30 for none
+        stated = (
+            int(limit) if limit and limit < 10**9 else None
+        )  # transformers writes 1e30 for none
+        return min(filter(None, [stated, positions_of(self.model_settings)]), default=None)
+
+    @cached_property
+    def free_ids(self) -> frozenset[int]:
+        """The ids under `vocab_size` that no token has."""
+        unused = self.backend.spellings.is_null().to_numpy(zero_copy_only=False)
+        return frozenset(np.flatnonzero(unused).tolist())
+
+    @cached_property
+    def added_tokens(self) -> Mapping[int, Any]:
+        """The tokens that are matched in text before the model cuts it, by id. None is special."""
+        added = self.backend.engine.get_added_tokens_decoder()
+        return {index: token for index, token in added.items() if index not in self.special_tokens}
 
     @cached_property
     def byte_level(self) -> bool:
         """Whether the vocabulary spells bytes, as GPT-2's does."""
-        return "ByteLevel" in self._decoder_types + step_types(self._backend.engine.pre_tokenizer)
+        return "ByteLevel" in self._decoder_types + step_types(self.backend.engine.pre_tokenizer)
 
     @cached_property
     def byte_fallback(self) -> bool:
@@ -171,21 +166,23 @@ class Lexicon:
 
     @cached_property
     def _decoder_types(self) -> list[str]:
-        return step_types(self._backend.engine.decoder)
+        return step_types(self.backend.engine.decoder)
+
+    @property
+    def _joins_bytes(self) -> bool:
+        return self._decoder_types == ["ByteLevel"]
 
     @cached_property
     def _marks_spaces(self) -> bool:
-        return self._backend.engine.token_to_id("▁") is not None and not self._prefix
+        return self.backend.engine.token_to_id("▁") is not None and not self._prefix
 
     @cached_property
     def _prefix(self) -> str:
-        return getattr(self._backend.engine.model, "continuing_subword_prefix", None) or ""
+        return getattr(self.backend.engine.model, "continuing_subword_prefix", None) or ""
 
     @cached_property
-    def _backend(self) -> _backend.Backend:
-        config = self._json_file("special_tokens_map.json") | self._json_file(
-            "tokenizer_config.json"
-        )
+    def backend(self) -> _backend.Backend:
+        config = self.json_file("special_tokens_map.json") | self.json_file("tokenizer_config.json")
         named = {role: config.get(f"{role}_token") for role in _backend.ROLES}
         names = {r: n["content"] if isinstance(n, dict) else n for r, n in named.items() if n}
         try:
@@ -198,16 +195,19 @@ class Lexicon:
 
     @property
     def _bytes(self) -> pa.Array:
-        made, spellings = self._backend.derived, self._backend.spellings
+        made, spellings = self.backend.derived, self.backend.spellings
         if "bytes" not in made and self.byte_level:
-            made["bytes"] = unspell_all(spellings)
+            # An added token is plain text, unless it is also the vocabulary's sign for one byte.
+            added = self.backend.engine.get_added_tokens_decoder()
+            plain = [index for index, token in added.items() if len(token.content) > 1]
+            made["bytes"] = unspell_all(spellings, plain)
         elif "bytes" not in made:
             table = [None if t is None else self.bytes_of(t) for t in spellings.to_pylist()]
             made["bytes"] = pa.array(table, pa.large_binary())
         return made["bytes"]
 
     def _token(self, index: int) -> str | None:
-        return self.special_tokens.get(index) or self._backend.engine.id_to_token(index)
+        return self.special_tokens.get(index) or self.backend.engine.id_to_token(index)
 
     def bytes_of(self, token: str) -> bytes:
         """Return the bytes of a token as the vocabulary spells it."""
@@ -217,7 +217,7 @@ class Lexicon:
             return (token.removeprefix(self._prefix) or token).encode()
         return piece_bytes(token, byte_fallback=self.byte_fallback)
 
-    def _json_file(self, name: str) -> dict[str, Any]:
+    def json_file(self, name: str) -> dict[str, Any]:
         try:
             return dict(json.loads(self.files.get(name, "{}")))
         except (ValueError, TypeError) as error:
@@ -228,6 +228,23 @@ class Lexicon:
 
     def __repr__(self) -> str:
         return f"<Tokenizer {self.name}: {self.vocab_size:,} entries>"
+
+
+def position_offset(settings: Mapping[str, Any]) -> int:
+    """Return a model's first position id. RoBERTa's kin count from their padding id + 1."""
+    kin = ("roberta", "camembert", "mpnet", "data2vec-text", "xmod", "longformer")
+    counts_from_padding = any(name in str(settings.get("model_type")) for name in kin)
+    return settings.get("pad_token_id", 1) + 1 if counts_from_padding else 0
+
+
+def positions_of(settings: Mapping[str, Any]) -> int | None:
+    """Return how many positions a model has, by its `config.json`.
+
+    >>> positions_of({"model_type": "xlm-roberta", "max_position_embeddings": 514})
+    512
+    """
+    rows = settings.get("max_position_embeddings")
+    return rows - position_offset(settings) if isinstance(rows, int) and rows > 2 else None
 
 
 def step_types(component: Any) -> list[str]:

@@ -12,7 +12,7 @@ _SIZE = 4096
 
 def _trainings(tokenizer: Tokenizer) -> list[dict]:
     """Return the recorded trainings, unless the record belongs to another tokenizer.json."""
-    record = tokenizer._json_file(RECORD)
+    record = tokenizer.json_file(RECORD)
     return record.get("trainings", []) if record.get("sha256") == tokenizer.sha256 else []
 
 

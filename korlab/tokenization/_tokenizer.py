@@ -1,25 +1,31 @@
 """The one tokenizer class that every study uses."""
 
+import os
+import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property, partial
-from itertools import chain
 from typing import Any, Self, TypeVar
 
 import numpy as np
+import tokenizers
 from numpy.typing import NDArray
 
 from korlab.errors import InputError, first_line
 from korlab.report import TokenizerInput
-from korlab.tokenization import _engines
+from korlab.tokenization import _engines, _offsets
 from korlab.tokenization._batch import TokenBatch
 from korlab.tokenization._lexicon import Lexicon, step_types
+from korlab.tokenization._makers import Packaged, SentencePiece
+from korlab.tokenization._probes import EVERYDAY, EXOTIC
+from korlab.tokenization._stock import stock_reading, two_readings
 
 # Enough for gigatoken to use several cores, and few enough at 100 bytes per token of `tokenizers`.
 _CHUNK_CHARACTERS = 2_000_000
 _WORTH_AN_ENGINE = 500_000
 _CHECKED_CHARACTERS = 100_000
+_CHECKED_TOKENS = 50
 T = TypeVar("T")
 
 
@@ -27,24 +33,31 @@ T = TypeVar("T")
 class Tokenizer(Lexicon):
     """Text to ids and back. Make one with `korlab.load_tokenizer`; it pickles.
 
-    `name` is its name in results, and `engine` what encodes; see `with_engine`.
+    `name` is its name in results, `read_as` says how its files were read, and `engine` what
+    encodes; see `with_engine`.
     """
 
     engine: str = "auto"
     engine_note: str = ""
+    _: KW_ONLY
+    read_as: str = ""
+    maker: Packaged | SentencePiece | None = None  # the library that its model runs with
+    rebuilt: bool = False  # whether a class of transformers may build it otherwise
+    note: str = ""  # a warning for every study
+    note_as_base: str = ""  # and one for whoever extends it
 
     def encode(
         self, texts: Iterable[str], *, add_special_tokens: bool = False, offsets: bool = False
     ) -> TokenBatch:
         """Return each text's ids and, if asked, each token's character offsets."""
-        if offsets:
-            parts = [self._with_offsets(chunk, add_special_tokens) for chunk in chunks(texts)]
-        elif add_special_tokens:
-            parts = [self._reference(chunk, add_special_tokens=True) for chunk in chunks(texts)]
-        else:
-            parts = [self._guarded(self._encoder(chunk), chunk) for chunk in chunks(texts)]
-        spans = [np.empty((0, 2), np.int64), *(p.offsets for p in parts if p.offsets is not None)]
-        return replace(TokenBatch.join(parts), offsets=np.concatenate(spans) if offsets else None)
+        parts = []
+        for chunk in chunks(texts):
+            encode = self._with_offsets if offsets else self._encoder(chunk)
+            parts.append(self._guarded(encode, chunk))
+        batch = TokenBatch.join(parts)
+        if offsets and not parts:
+            batch = replace(batch, offsets=np.empty((0, 2), np.int64))
+        return _offsets.framed(batch, *self._frame) if add_special_tokens else batch
 
     def count(self, texts: Iterable[str], *, add_special_tokens: bool = False) -> NDArray[np.int64]:
         """Return each text's length in tokens."""
@@ -54,19 +67,25 @@ class Tokenizer(Lexicon):
                 lengths.append(np.fromiter(map(len, self._encodings(chunk)), np.int64))
             else:
                 lengths.append(self._guarded(encode, chunk).lengths)
-        added = len(self._encodings([""], specials=True)[0]) if add_special_tokens else 0
-        return np.concatenate(lengths) + added
+        return np.concatenate(lengths) + (sum(map(len, self._frame)) if add_special_tokens else 0)
 
     def with_engine(self, engine: str, texts: Sequence[str] = ()) -> Self:
-        """Return this tokenizer on an engine that gives the same ids as `tokenizers`.
+        """Return this tokenizer on an engine that gives the right ids.
 
-        The two are compared on awkward probes and on `texts`. With `auto`, an engine that
-        differs is set aside, and `engine_note` says so; a named one is then an error.
+        Those are the ids of its maker's library, where that is at hand, else of `tokenizers`.
+        Engines are compared with them on awkward probes and on `texts`. A conversion that
+        differs gives way to the maker's library. With `auto`, a fast engine that differs is set
+        aside, and a named one is then an error. `engine_note` says what happened.
         """
-        names = list(_engines.FAST) if engine == "auto" else [engine] * (engine != "tokenizers")
-        spelled = list(self.special_tokens.values())
-        probes, note = [*_engines.PROBES, *spelled[:50], " ".join(spelled), *texts], ""
-        for name in names:
+        probes = [*self._probes, *texts]
+        if self.maker and self.maker.always:
+            note = f"{self.name} is always encoded by {self.maker.name}, so engine had no effect."
+            return replace(self, engine_note="" if engine in ("auto", self.engine) else note)
+        right, note = self._reference(probes).tolist(), ""
+        if self.maker and self.maker.encode(probes).tolist() != right:
+            note = f"The conversion of {self.name} gave other ids, so {self.maker.name} encoded it."
+            return replace(self, engine=self.maker.name, engine_note=note)
+        for name in _engines.FAST if engine == "auto" else [engine] * (engine != "tokenizers"):
             try:
                 found = self._fast(name)(probes)
             except (KeyboardInterrupt, MemoryError):
@@ -75,12 +94,33 @@ class Tokenizer(Lexicon):
                 if engine == "auto":
                     continue
                 raise InputError(f"{name} refuses {self.name}: {first_line(error)}.") from None
-            if found.tolist() == self._reference(probes).tolist():
+            if found.tolist() == right:
                 return replace(self, engine=name, engine_note="")
             note = f"{name} gave other ids than tokenizers for {self.name}, so it was not used."
             if engine != "auto":
                 raise InputError(f"{note} Set engine to auto.")
         return replace(self, engine="tokenizers", engine_note=note)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write a model folder that `transformers.AutoTokenizer` and `load_tokenizer` open.
+
+        It is read back first, beside the files that are there. If it would give other ids,
+        nothing is written and the error says why.
+        """
+        from korlab.tokenization._saving import save  # which reads folders, and so needs this class
+
+        save(self, folder)
+
+    def warnings(self) -> list[str]:
+        """Return what a report should say about how this tokenizer was read and run."""
+        rival = stock_reading(self) if self.rebuilt else None
+        ids = self.encode(EVERYDAY).tolist() if rival else []
+        notes = [self.note, two_readings(self.name, "its tokenizer.json", ids, rival)]
+        return list(filter(None, [*notes, self.engine_note]))
+
+    def as_converted(self) -> Self:
+        """Return the tokenizer that its `definition` alone gives, as a saved folder would."""
+        return replace(self, maker=None, engine="auto", engine_note="", rebuilt=False, note="")
 
     def encode_words(self, texts: list[str]) -> tuple[TokenBatch, NDArray[np.bool_]]:
         """Return each text's ids, and which tokens start a stretch that the model sees alone."""
@@ -104,12 +144,13 @@ class Tokenizer(Lexicon):
             sha256=self.sha256,
             vocab_size=self.vocab_size,
             engine="tokenizers" if self.engine == "auto" else self.engine,
+            read_as=self.read_as or None,
         )
 
     def forget(self) -> None:
         """Empty the engine's cache of words, so that a timing starts cold."""
-        getattr(self._backend.engine.model, "_clear_cache", lambda: None)()
-        self._backend.derived.pop(self.engine, None)
+        getattr(self.backend.engine.model, "_clear_cache", lambda: None)()
+        self.backend.derived.pop(self.engine, None)
 
     def _encoder(self, chunk: list[str]) -> Callable[[list[str]], TokenBatch]:
         """Return the engine for a chunk. `auto` settles when there is enough text to gain by it."""
@@ -118,13 +159,47 @@ class Tokenizer(Lexicon):
             self.engine, self.engine_note = settled.engine, settled.engine_note
             if self.engine_note:
                 warnings.warn(self.engine_note, stacklevel=3)
+        if self.maker and self.engine == self.maker.name:
+            return partial(self._by_maker, self.maker.encode, self._reference)
         return self._fast(self.engine) if self.engine in _engines.FAST else self._reference
 
+    def _by_maker(
+        self, own: _engines.Encode, other: _engines.Encode, texts: list[str]
+    ) -> TokenBatch:
+        """A maker's library does not know the tokens that a folder has added since."""
+        found = self._added_pattern.search
+        aside = [row for row, text in enumerate(texts) if found(text)] if self.added_tokens else []
+        return _engines.routed(texts, aside, own, other)
+
+    @cached_property
+    def _added_pattern(self) -> re.Pattern[str]:
+        return re.compile("|".join(re.escape(t.content) for t in self.added_tokens.values()))
+
+    @property
+    def _probes(self) -> list[str]:
+        specials = list(self.special_tokens.values())
+        added = [token.content for token in self.added_tokens.values()][-_CHECKED_TOKENS:]
+        in_context = [f"a{token}b {token} 가  {token}  {token}." for token in added]
+        return [*EVERYDAY, *EXOTIC, *specials[:_CHECKED_TOKENS], " ".join(specials), *in_context]
+
+    @cached_property
+    def _frame(self) -> tuple[list[int], list[int]]:
+        """The special ids that go before a text, and those that go after it."""
+        engine = self.backend.engine
+        text = tokenizers.Encoding()
+        text.pad(1, pad_id=self.vocab_size)  # one token that is none of them
+        ids = engine.post_process(text).ids
+        at = ids.index(self.vocab_size)
+        return ids[:at], ids[at + 1 :]
+
     def _fast(self, name: str) -> Callable[[list[str]], TokenBatch]:
-        made, engine = self._backend.derived, self._backend.engine
+        made, engine = self.backend.derived, self.backend.engine
         if name not in made:
             if name == "gigatoken":
-                made[name] = _engines.Gigatoken(self.definition)
+                if any(t.single_word or t.lstrip or t.rstrip for t in self.added_tokens.values()):
+                    raise InputError("it ignores single_word, lstrip and rstrip on added tokens")
+                fast = _engines.Gigatoken(self.definition)
+                made[name] = _engines.ByKnownCharacters(fast, self._reference)
             elif name == "word-cache":
                 steps = step_types(engine.normalizer), step_types(engine.pre_tokenizer)
                 added = [t.content for t in engine.get_added_tokens_decoder().values()]
@@ -134,37 +209,30 @@ class Tokenizer(Lexicon):
                 raise InputError(f"the engines are auto, tokenizers, {', '.join(_engines.FAST)}")
         return made[name]
 
-    def _reference(self, texts: list[str], add_special_tokens: bool = False) -> TokenBatch:
-        return TokenBatch.from_rows([row.ids for row in self._encodings(texts, add_special_tokens)])
+    def _reference(self, texts: list[str]) -> TokenBatch:
+        return TokenBatch.from_rows([row.ids for row in self._encodings(texts)])
 
-    def _with_offsets(self, texts: list[str], specials: bool) -> TokenBatch:
-        skips = [self._deleted_start(text) for text in texts] if self._precompiled else []
-        texts = (
-            [text[skip:] for text, skip in zip(texts, skips, strict=True)] if any(skips) else texts
-        )
-        encodings = self._encodings(texts, specials, offsets=True)
-        batch = TokenBatch.from_rows([encoding.ids for encoding in encodings])
-        pairs = chain.from_iterable(encoding.offsets for encoding in encodings)
-        spans = np.fromiter(chain.from_iterable(pairs), np.int64, 2 * len(batch.ids)).reshape(-1, 2)
-        if any(skips):
-            spans += np.repeat(skips, batch.lengths)[:, None] * (spans[:, 1:] > 0)
-        return TokenBatch(batch.ids, batch.boundaries, spans)
+    def _with_offsets(self, texts: list[str]) -> TokenBatch:
+        converted = partial(_offsets.encode, self.backend.engine)
+        if isinstance(self.maker, SentencePiece):
+            return self._by_maker(self.maker.encode_with_offsets, converted, texts)
+        batch = converted(texts)
+        by_maker = self.maker and self.engine == self.maker.name
+        if by_maker and self._encoder(texts)(texts).tolist() != batch.tolist():
+            raise InputError(f"{self.engine} gives no offsets, and the conversion has other ids.")
+        return batch
 
-    def _deleted_start(self, text: str) -> int:
-        """SentencePiece's normalizer shifts all offsets if it deletes a text's beginning."""
-        count = 0
-        while not text[count : count + 1].isprintable() and not self.normalize(text[count]):
-            count += 1
-        return count
+    def _decoded(self, texts: Sequence[str], batch: TokenBatch) -> list[str]:
+        decoded = super()._decoded(texts, batch)
+        if isinstance(self.maker, SentencePiece):  # only it knows where its model puts spaces
+            pairs = zip(texts, decoded, strict=True)
+            return [back if back == text else self.maker.round_trip(text) for text, back in pairs]
+        return decoded
 
-    @cached_property
-    def _precompiled(self) -> bool:
-        return "Precompiled" in step_types(self._backend.engine.normalizer)
-
-    def _encodings(self, texts: list[str], specials: bool = False, offsets: bool = False) -> Any:
-        engine = self._backend.engine
+    def _encodings(self, texts: list[str], offsets: bool = False) -> Any:
+        engine = self.backend.engine
         encode = engine.encode_batch if offsets else engine.encode_batch_fast
-        return self._guarded(partial(encode, add_special_tokens=specials), texts)
+        return self._guarded(partial(encode, add_special_tokens=False), texts)
 
     def _guarded(self, encode: Callable[[list[str]], T], texts: list[str]) -> T:
         try:

@@ -4,10 +4,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from korlab._unicode import CODE_POINTS, code_points
-from korlab.tokenization._bytes import spell
-from korlab.tokenization._tokenizer import chunks
+from korlab.tokenization import chunks, spell
 from korlab.training._vocabulary import Entry, Vocabulary
+from korlab.unicode import CODE_POINTS, code_points
 
 
 def _span(first: int, last: int) -> str:

@@ -1,48 +1,51 @@
-"""What a new vocabulary saves on the texts that were held out."""
+"""What a new vocabulary saves on the texts that were held out, and examples of its tokens."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from korlab._progress import progress
+from korlab.progress import progress
 from korlab.statistics import bucket_sums, hashes_of, paired_bootstrap, reduction
-from korlab.tokenization import Tokenizer
+from korlab.tokenization import TokenBatch, Tokenizer
+from korlab.training._stages import Grown
 from korlab.training._vocabulary import Vocabulary
+from korlab.training.results import Examples, Gain, HeldOut, Merge, Size, Step
 
-HeldOut = Mapping[str, Sequence[str]]
 _CURVE_POINTS = 5
 _LONGEST = 30
 
 
-def gains(trained: Tokenizer, others: Iterable[Tokenizer], held: HeldOut, seed: int) -> dict:
-    """Return each domain's tokens and the reduction against each of `others`."""
-    others, used = list(others), np.zeros(trained.vocab_size, bool)
-    domains = {}
-    for domain, texts in held.items():
-        batch, data = trained.encode(texts), [text.encode() for text in texts]
-        used[batch.ids] = True
-        hashes = hashes_of(data)
-        against = {}
-        for other in others:
-            sums = bucket_sums(hashes, [batch.lengths, other.count(texts)])
-            against[other.name] = {
-                "tokens": int(sums[:, 1].sum()),
-                "reduction_percent": float(reduction(sums.sum(axis=0))),
-                "interval": paired_bootstrap([sums], reduction, seed=seed),
-            }
-        domains[domain] = {
-            "texts": len(texts),
-            "utf8_bytes": sum(map(len, data)),
-            "tokens": len(batch.ids),
-            "bytes_per_token": sum(map(len, data)) / len(batch.ids),
-            "against": against,
-        }
-    ordinary = np.delete(used, list(trained.special_tokens))
-    return {"held_out": domains, "unseen_share": float(1 - ordinary.mean()) if held else None}
+def gains(
+    texts: Sequence[str], encoded: TokenBatch, others: Iterable[Tokenizer], seed: int
+) -> HeldOut:
+    """Return one domain's tokens, and the reduction against each of `others`."""
+    data = [text.encode() for text in texts]
+    hashes, size, against = hashes_of(data), sum(map(len, data)), {}
+    for other in others:
+        sums = bucket_sums(hashes, [encoded.lengths, other.count(texts)])
+        against[other.name] = Gain(
+            tokens=sums[:, 1].sum(),
+            reduction_percent=float(reduction(sums.sum(axis=0))),
+            interval=paired_bootstrap([sums], reduction, seed=seed),
+        )
+    tokens = len(encoded.ids)
+    return HeldOut(
+        texts=len(texts),
+        utf8_bytes=size,
+        tokens=tokens,
+        bytes_per_token=size / tokens,
+        against=against,
+    )
 
 
-def curve(vocabulary: Vocabulary, held: HeldOut, hidden_size: int) -> list[dict[str, Any]]:
+def unseen_share(tokenizer: Tokenizer, used: NDArray[np.int32], first: int) -> float | None:
+    """Return the share of the ordinary tokens from the id `first` on that are not in `used`."""
+    ordinary = np.setdiff1d(np.arange(first, tokenizer.vocab_size), list(tokenizer.special_tokens))
+    return float(1 - np.isin(ordinary, used).mean()) if len(used) and len(ordinary) else None
+
+
+def curve(vocabulary: Vocabulary, held: Mapping[str, Sequence[str]], width: int) -> list[Size]:
     """Measure the vocabulary with all its new entries, with half of them, a quarter, and on."""
     counts = sorted({len(vocabulary.entries) >> step for step in range(_CURVE_POINTS)})
     sizes = {domain: sum(len(text.encode()) for text in texts) for domain, texts in held.items()}
@@ -53,13 +56,13 @@ def curve(vocabulary: Vocabulary, held: HeldOut, hidden_size: int) -> list[dict[
             tokenizer = smaller.tokenizer()
             tokens = {domain: int(tokenizer.count(texts).sum()) for domain, texts in held.items()}
             points.append(
-                {
-                    "vocab_size": smaller.size,
-                    "new_tokens": count,
-                    "embedding_parameters": smaller.size * hidden_size,
-                    "tokens": tokens,
-                    "bytes_per_token": {d: sizes[d] / tokens[d] for d in held},
-                }
+                Size(
+                    vocab_size=smaller.size,
+                    new_tokens=count,
+                    embedding_parameters=smaller.size * width,
+                    tokens=tokens,
+                    bytes_per_token={domain: sizes[domain] / tokens[domain] for domain in held},
+                )
             )
             bar.update()
     return points
@@ -71,18 +74,22 @@ def longest(vocabulary: Vocabulary, tokenizer: Tokenizer) -> list[str]:
     return sorted(texts, key=lambda text: (-len(text), text))[:_LONGEST]
 
 
-def walk(vocabulary: Vocabulary, text: str) -> list[dict[str, Any]]:
-    """Return a text's tokens at a few points of the training."""
-    first, added = vocabulary.base.vocab_size, len(vocabulary.entries)
+def examples(grown: Grown, tokenizer: Tokenizer, text: str) -> Examples:
+    """Return the longest tokens, `text` at a few points of the training, and the first merges."""
+    vocabulary = grown.vocabulary
+    first, added, ids = vocabulary.base.vocab_size, len(vocabulary.entries), vocabulary.ids
     sizes = sorted({first, *(first + (added >> step) for step in (4, 2, 1, 0))})
-    return [{"vocab_size": n, "pieces": vocabulary.cut(n).tokenizer().pieces(text)} for n in sizes]
-
-
-def merges_at(vocabulary: Vocabulary, tokenizer: Tokenizer, start: int, stage: str) -> list[dict]:
-    """Return the first few merges from the id `start` on."""
-    ids, shown = vocabulary.ids, []
-    for token, merge in vocabulary.entries[start - vocabulary.base.vocab_size :][:4]:
-        parts = tokenizer.spell([ids[part] for part in merge]) if merge else []
-        made = tokenizer.spell([ids[token]])[0]
-        shown.append({"stage": stage, "id": ids[token], "parts": parts, "token": made})
-    return shown
+    return Examples(
+        longest=longest(vocabulary, tokenizer),
+        walk=[Step(vocab_size=n, pieces=vocabulary.cut(n).tokenizer().pieces(text)) for n in sizes],
+        merges=[
+            Merge(
+                stage=stage,
+                id=ids[token],
+                parts=tokenizer.spell([ids[part] for part in merge or ()]),
+                token=tokenizer.spell([ids[token]])[0],
+            )
+            for stage, start in grown.starts.items()
+            for token, merge in vocabulary.entries[start - first :][:4]
+        ],
+    )

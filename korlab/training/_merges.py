@@ -14,9 +14,8 @@ import numpy as np
 from tokenizers import Tokenizer as Engine
 from tokenizers import models, pre_tokenizers, trainers
 
-from korlab._progress import progress, ticking
-from korlab.tokenization import TokenBatch, Tokenizer
-from korlab.tokenization._tokenizer import chunks
+from korlab.progress import progress, ticking
+from korlab.tokenization import TokenBatch, Tokenizer, chunks
 from korlab.training._texts import Split
 from korlab.training._vocabulary import Entry, Vocabulary
 

@@ -6,10 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 from korlab.errors import InputError
-from korlab.tokenization import Tokenizer
-from korlab.tokenization._backend import merges_of
-from korlab.tokenization._bytes import spell
-from korlab.tokenization._convert import byte_level_definition, dump
+from korlab.tokenization import Tokenizer, byte_level_definition, dump, merges_of, spell
 
 _BREAKS = r"\n\r\x{0b}\x{0c}\x{85}\x{2028}\x{2029}"
 _ALONE = rf"\r\n|[{_BREAKS}]| ?\p{{N}}{{1,3}}"  # a line break or three digits join nothing
@@ -88,9 +85,8 @@ class Vocabulary:
             "vocab": dict(sorted(self.ids.items(), key=lambda item: item[1])),
             "merges": self.data["model"]["merges"] + merges,
         }
-        return replace(
-            self.base, definition=dump({**self.data, "model": model}), revision=None, engine="auto"
-        )
+        definition = dump({**self.data, "model": model})
+        return replace(self.base.as_converted(), definition=definition, revision=None)
 
     def base_pieces(self) -> list[list[int]]:
         """Return each new token as the base's ids."""

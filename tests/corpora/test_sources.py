@@ -7,9 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from korlab import Corpus, InputError, load_corpus
-from korlab._study import CorpusParameters
 from korlab.corpora._builtin import BUILTIN
-from korlab.corpora._reading import Reading
+from korlab.study import CorpusParameters, Reading
 
 HUB_ROWS = {
     "ynat": [{"title": "제목", "url": "u"}],

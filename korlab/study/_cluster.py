@@ -3,6 +3,7 @@
 import logging
 import pickle
 import secrets
+import sys
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -33,11 +34,24 @@ def _summarize(name: str, shard: Any) -> Any:
 
 
 @contextmanager
+def _without_main() -> Iterator[None]:
+    """Keep new workers from importing the caller's script, which would run the study again."""
+    main = sys.modules["__main__"]
+    spared = {name: vars(main).pop(name) for name in ("__file__",) if name in vars(main)}
+    spared["__spec__"], main.__spec__ = getattr(main, "__spec__", None), None
+    try:
+        yield
+    finally:
+        vars(main).update(spared)
+
+
+@contextmanager
 def connect(scheduler: str) -> Iterator[Any]:
     """Yield a client of the scheduler at an address or, for `local`, of a worker per core."""
     with ExitStack() as stack:
         address: Any = scheduler
         if scheduler == "local":
+            stack.enter_context(_without_main())
             address = LocalCluster(
                 threads_per_worker=1, dashboard_address=None, silence_logs=logging.CRITICAL
             )

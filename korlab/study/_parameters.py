@@ -1,12 +1,9 @@
-"""How a study declares its parameters, and the `run` function made from them."""
+"""How a study declares its parameters, and how typed values become checked ones."""
 
-import inspect
 import os
-from collections.abc import Callable, Mapping
-from contextlib import nullcontext
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import yaml
 from pydantic import (
@@ -19,9 +16,9 @@ from pydantic import (
     field_validator,
 )
 
-from korlab._files import staged
+from korlab.corpora import corpus_files
 from korlab.errors import InputError, explain, first_line, suggest
-from korlab.report import Inputs, Report, Verdict
+from korlab.tokenization import tokenizer_files
 
 
 class _TextLoader(yaml.SafeLoader):
@@ -76,6 +73,14 @@ def listed(value: Any) -> list[Any]:
     return [os.fspath(item) if isinstance(item, os.PathLike) else item for item in items]
 
 
+def _header(value: Any) -> Any:
+    """Read true or false, or the names of a table's columns."""
+    words = {"true": True, "yes": True, "false": False, "no": False}
+    if isinstance(value, str) and value.strip().lower() in words:
+        return words[value.strip().lower()]
+    return value if value is None or isinstance(value, bool) else listed(value) or None
+
+
 Spec = Annotated[Any, BeforeValidator(structured)]
 Specs = Annotated[list[Any], BeforeValidator(listed)]
 Texts = Annotated[list[str], BeforeValidator(listed)]
@@ -96,8 +101,10 @@ class StudyParameters(BaseModel):
     )
 
     judges: ClassVar[bool] = True  # whether the study gives a verdict
-
     holds_data: ClassVar[str] = ""  # a parameter that names a file, or holds the input itself
+    tokenizer_specs: ClassVar[tuple[str, ...]] = ()  # the parameters that name tokenizers
+    file_specs: ClassVar[tuple[str, ...]] = ()  # and those that name other input
+    writes: ClassVar[tuple[str, ...]] = ()  # files that a run is sure to write, beside its report
 
     include_examples: bool = True
     """Quote the input's text in the report and the page"""
@@ -108,11 +115,12 @@ class StudyParameters(BaseModel):
     @classmethod
     def _read_unset(cls, value: Any, info: ValidationInfo) -> Any:
         """Take None, or its spelling on a command line, for an optional value left unset."""
-        default = cls.model_fields[info.field_name or ""].default
+        name = info.field_name or ""
+        default = cls.model_fields[name].default
         unset = value is None or (isinstance(value, str) and value in ("", "null", "None"))
         if unset and default in (None, "", {}):
             return default
-        if isinstance(value, bool) and not isinstance(default, bool):
+        if isinstance(value, bool) and not isinstance(default, bool) and name != "header":
             raise ValueError("true or false is not a value of this parameter")
         return os.fspath(value) if isinstance(value, os.PathLike) else value
 
@@ -130,22 +138,40 @@ class StudyParameters(BaseModel):
 
     def first_changed(self, *names: str) -> str | None:
         """Return the first of these parameters that is not at its default."""
-        fields = type(self).model_fields
-        return next((name for name in names if getattr(self, name) != fields[name].default), None)
+        for name in names:
+            same = getattr(self, name) == type(self).model_fields[name].default
+            if same is not True:  # a table compares cell by cell
+                return name
+        return None
+
+    def input_files(self) -> Iterator[Path]:
+        """Yield the files that these parameters name, which a run must not replace."""
+        for name in self.tokenizer_specs:
+            for spec in listed(getattr(self, name)):
+                yield from tokenizer_files(spec)
+        for name in self.file_specs:
+            yield from corpus_files(getattr(self, name))
 
     @classmethod
     def gather(cls, namespace: Mapping[str, Any]) -> Self:
-        """Coerce and check the parameters that a chapter's `globals()` holds."""
-        return cls.check({name: namespace[name] for name in cls.model_fields})
+        """Coerce and check the parameters that a chapter's `globals()` holds.
+
+        A notebook saved by an earlier release lacks the later ones, which keep their defaults.
+        """
+        return cls.check({name: namespace[name] for name in cls.model_fields if name in namespace})
 
 
 class CorpusParameters(StudyParameters):
     """The parameters of a study that reads a corpus."""
 
+    file_specs: ClassVar[tuple[str, ...]] = ("corpus",)
+
     corpus: Spec
     """A corpus spec: a file, folder, glob, klue, hf:ID, a built-in name, or a list or mapping"""
     text_field: str = ""
-    """The field that holds the text; by default text, or the only string field"""
+    """The field that holds the text; by default that of a known layout"""
+    header: Annotated[bool | list[str] | None, BeforeValidator(_header)] = None
+    """Whether tables have a header: true, false, or the names of the columns if not"""
     domain_field: str = ""
     """A field whose values split a file into domains"""
     roles: Texts = []
@@ -159,6 +185,8 @@ class CorpusParameters(StudyParameters):
     """A Unicode form to apply first: NFC, NFD, NFKC or NFKD; by default none"""
     limit_per_domain: Count = 0
     """Texts to sample from each domain; 0 is all"""
+    stop_after: Count = 0
+    """Read only the first so many records of each source, which is no random sample; 0 is all"""
     seed: Count = 0
     """The seed of every random choice"""
 
@@ -180,66 +208,3 @@ class ScaledParameters(CorpusParameters):
 def like(name: str, default: Any) -> Any:
     """Return a shared corpus parameter with a study's own default and the same help."""
     return Field(default, description=CorpusParameters.model_fields[name].description)
-
-
-@dataclass(frozen=True)
-class Findings:
-    """What a study adds to the envelope."""
-
-    inputs: Inputs
-    results: dict[str, Any]
-    verdict: Verdict | None = None
-
-
-def _describe(value: Any) -> Any:
-    """Return a parameter for the report: a loaded object is named, never dumped."""
-    if isinstance(value, dict):
-        return {key: _describe(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_describe(item) for item in value]
-    if value is None or isinstance(value, str | int | float):
-        return value
-    return os.fspath(value) if isinstance(value, os.PathLike) else f"<{type(value).__name__}>"
-
-
-P = TypeVar("P", bound=StudyParameters)
-
-
-def study(
-    name: str, declared: type[P]
-) -> Callable[[Callable[[P, Path | None], Findings]], Callable[..., Report]]:
-    """Turn `measure(parameters, folder)` into a study's `run(**parameters)`.
-
-    `folder` takes the study's extra files. It is None without `output_dir`, and reaches
-    `output_dir` only if the whole run succeeds.
-    """
-
-    def decorate(measure: Callable[[P, Path | None], Findings]) -> Callable[..., Report]:
-        def run(**values: Any) -> Report:
-            parameters = declared.check(values)
-            with staged(parameters.output_dir) if parameters.output_dir else nullcontext() as out:
-                try:
-                    findings = measure(parameters, out)
-                except InputError as error:
-                    if parameters.include_examples:
-                        raise
-                    raise InputError(error.without_quotes) from None
-                shown = {key: _describe(value) for key, value in parameters if key != "output_dir"}
-                if not isinstance(shown.get(declared.holds_data, ""), str):
-                    shown[declared.holds_data] = "<records>"
-                report = Report(study=name, parameters=shown, **vars(findings))
-                if out:
-                    report.write(out / "report.json")
-            return report
-
-        run.__doc__, run.__module__, run.__qualname__ = measure.__doc__, measure.__module__, "run"
-        run.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
-            [
-                inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=field.default)
-                for key, field in declared.model_fields.items()
-            ],
-            return_annotation=Report,
-        )
-        return run
-
-    return decorate

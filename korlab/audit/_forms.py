@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import regex
 from numpy.typing import NDArray
 
-from korlab.corpora._corpus import Batch
+from korlab.audit.results import View
+from korlab.corpora import Batch
 from korlab.statistics import percentile, ratio
 from korlab.tokenization import TokenBatch, Tokenizer
 
@@ -53,19 +54,22 @@ class Lengths:
     def of(cls, texts: Sequence[str], counts: NDArray[np.int64]) -> Self:
         return cls(Counter(counts[0].tolist()), sum(map(len, texts)), int(counts[1].sum()))
 
-    def finish(self, margin: int) -> dict[str, Any]:
+    def finish(self, margin: int) -> View:
         tokens = sum(length * count for length, count in self.histogram.items())
-        return {
-            "tokens_per_utt_mean": tokens / self.histogram.total(),
-            "tokens_per_char": ratio(tokens, self.characters),
-            "unk_count": self.unknown,
-            "unk_rate": ratio(self.unknown, tokens),
+        return View(
+            tokens_per_utt_mean=tokens / self.histogram.total(),
+            tokens_per_char=ratio(tokens, self.characters),
+            unk_count=self.unknown,
+            unk_rate=ratio(self.unknown, tokens),
             **{f"seq_len_p{q}": percentile(self.histogram, q / 100) for q in (50, 90, 95, 99)},
-            "seq_len_max": max(self.histogram),
-            "above_96": self.above(96),
-            "above_128": self.above(128),
-            "p99_plus_margin": percentile(self.histogram, 0.99) + margin,
-        }
+            seq_len_max=max(self.histogram),
+            above_96=self.above(96),
+            above_128=self.above(128),
+            p99_plus_margin=percentile(self.histogram, 0.99) + margin,
+        )
+
+    def percent_above(self, limit: int) -> float:
+        return 100 * self.above(limit) / self.histogram.total()
 
     def above(self, limit: int) -> int:
         return sum(count for length, count in self.histogram.items() if length > limit)

@@ -8,11 +8,10 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from korlab._progress import progress
-from korlab._study import CorpusParameters, ScaledParameters
-from korlab.corpora._corpus import Batch, Corpus, Shard
-from korlab.corpora._streams import OnRead
+from korlab.corpora import Batch, Corpus, OnRead, Shard
 from korlab.errors import require
+from korlab.progress import progress
+from korlab.study._parameters import CorpusParameters, ScaledParameters
 
 S = TypeVar("S")
 
@@ -59,15 +58,21 @@ class Sketch:
 class Census:
     """What reading a domain met."""
 
+    records: int
     texts: int
     blank: int
     not_nfc: int
     sketch: Sketch
 
+    @property
+    def distinct(self) -> int:
+        """Different texts, counted up to `SKETCH_SIZE`."""
+        return len(self.sketch.hashes)
+
     @classmethod
     def of(cls, batch: Batch) -> Self:
         sketch = Sketch(tuple(np.unique(batch.hashes)[:SKETCH_SIZE].tolist()))
-        return cls(len(batch.texts), batch.blank, batch.not_nfc, sketch)
+        return cls(batch.records, len(batch.texts), batch.blank, batch.not_nfc, sketch)
 
 
 @dataclass(frozen=True)
@@ -94,7 +99,7 @@ class Runner:
                     total = merge(total, work(shard, bar.update))
                 return total
             require("distributed", extra="cluster", purpose="The parameter scheduler")
-            from korlab.corpora._cluster import connect, summaries
+            from korlab.study._cluster import connect, summaries
 
             with connect(self.scheduler) as client:
                 workers = sum(client.nthreads().values())

@@ -9,18 +9,28 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from korlab._study import CorpusParameters
-from korlab.corpora._corpus import Batch, Corpus, Rows, Shard
-from korlab.corpora._fields import VIEWS, Fields
-from korlab.corpora._scan import Census, Runner
-from korlab.corpora._specs import resolve
-from korlab.report import CorpusInput
+from korlab.corpora import (
+    FIELDLESS,
+    VIEWS,
+    Batch,
+    Corpus,
+    Domain,
+    Fields,
+    Options,
+    Rows,
+    Shard,
+    resolve,
+)
+from korlab.errors import counted, some
+from korlab.report import CorpusInput, Inputs
 from korlab.statistics import mix
-from korlab.tokenization import Tokenizer
-from korlab.tokenization._tokenizer import spread
+from korlab.study._parameters import CorpusParameters
+from korlab.study._scan import Census, Runner
+from korlab.tokenization import Tokenizer, spread
 
 S = TypeVar("S")
 _CHECKED_SHARDS = 8
+_FIRST_TEXTS, _EXCERPT = 3, 120
 
 
 class Reading:
@@ -33,12 +43,15 @@ class Reading:
             tuple(parameters.roles),
             VIEWS if views else (),
         )
-        self.corpus = resolve(parameters.corpus, asked, parameters.encoding)
+        options = Options(asked, parameters.encoding, parameters.header, parameters.stop_after)
+        self.corpus = resolve(parameters.corpus, options)
         if parameters.normalize:
             self.corpus = self.corpus.normalized(parameters.normalize)
+        self._unsampled, self._parameters = self.corpus, parameters
         self._runner = Runner.of(parameters)
         self._engine = getattr(parameters, "engine", "auto")
         self._notes: list[str] = []
+        self._first_texts = _first_texts(self.corpus) if parameters.include_examples else {}
         self.whole: Mapping[str, Census] = {}
         self.used: Mapping[str, Census] = {}
         if parameters.limit_per_domain:
@@ -50,7 +63,7 @@ class Reading:
         firsts = (next(shard.batches(), Batch("")) for shard in shards)
         texts = [text for batch in firsts for text in spread(batch.texts, len(shards))]
         settled = [tokenizer.with_engine(self._engine, texts) for tokenizer in tokenizers]
-        self._notes += [tokenizer.engine_note for tokenizer in settled if tokenizer.engine_note]
+        self._notes += [note for tokenizer in settled for note in tokenizer.warnings()]
         return settled
 
     def scan(self, summarize: Callable[[Batch], S], description: str) -> dict[str, S]:
@@ -59,27 +72,45 @@ class Reading:
         self.whole = self.whole or self.used
         return summaries
 
-    def describe(self) -> list[CorpusInput]:
-        """Return the report's entries, after a `scan`."""
-        return [
-            CorpusInput(
-                name=name,
-                source=domain.source,
-                revision=domain.revision,
-                sha256=domain.sha256,
-                texts=self.whole[name].texts,
-                used_texts=self.used[name].texts,
-                blank_texts=self.whole[name].blank,
-                not_nfc_share=self.whole[name].not_nfc / self.whole[name].texts,
-            )
-            for name, domain in self.corpus.items()
-        ]
+    def inputs(self, tokenizers: Iterable[Tokenizer]) -> Inputs:
+        """Return the report's account of what was read, after a `scan`."""
+        return Inputs(
+            tokenizers=[tokenizer.describe() for tokenizer in tokenizers],
+            corpora=list(map(self._describe, self._unsampled.values())),
+        )
 
     def warnings(self) -> list[str]:
-        """Return what the reader should know about files left out and engines refused."""
-        skipped = self.corpus.skipped
-        notes = [f"Not read as part of the corpus: {', '.join(skipped)}."] if skipped else []
+        """Return what the reader should know about what was left out, and about the tokenizers."""
+        notes = []
+        if skipped := self.corpus.skipped:
+            notes.append(f"Not read as part of the corpus: {some(skipped)}.")
+        if stopped := [name for name, domain in self.corpus.items() if domain.stopped_early]:
+            notes.append(
+                f"Only the first {counted(self._parameters.stop_after, 'record')} of each source "
+                f"were read for {some(stopped)}. That is no random sample: the rest may differ."
+            )
         return notes + self._notes
+
+    def _describe(self, domain: Domain) -> CorpusInput:
+        whole, shards = self.whole[domain.name], domain.shards
+        layouts = (", ".join(filter(None, [s.source.kind, s.fields.layout])) for s in shards)
+        fields = (shard.fields.text for shard in shards if shard.source.kind not in FIELDLESS)
+        return CorpusInput(
+            name=domain.name,
+            source=domain.source,
+            revision=domain.revision,
+            sha256=domain.sha256,
+            texts=whole.texts,
+            used_texts=self.used[domain.name].texts,
+            blank_texts=whole.blank,
+            not_nfc_share=whole.not_nfc / whole.texts,
+            layout="; ".join(dict.fromkeys(layouts)),
+            field=", ".join(dict.fromkeys(fields)) or None,
+            records=whole.records,
+            files=sum(len(shard.source.paths) for shard in shards) or None,
+            stopped_early=domain.stopped_early,
+            first_texts=self._first_texts.get(domain.name),
+        )
 
     def _sample(self, limit: int, seed: int) -> None:
         """Keep `limit` texts of each domain, in memory. Choosing costs 8 bytes per text."""
@@ -100,6 +131,18 @@ class Reading:
             domains.append(replace(domain, shards=(Shard(source, name, fields),)))
         self.corpus = Corpus(domains, self.corpus.skipped, self.corpus.unavailable)
         self._runner = Runner()  # the sample is small, and already here
+
+
+def _first_texts(corpus: Corpus) -> dict[str, list[str]]:
+    """Return the beginnings of each domain's first texts, reading no further than need be."""
+    found: dict[str, list[str]] = {}
+    for shard in corpus.shards:
+        for batch in () if shard.domain in found else shard.batches():
+            if batch.texts:
+                found.setdefault(batch.domain, [t[:_EXCERPT] for t in batch.texts[:_FIRST_TEXTS]])
+            if shard.domain in found or len(found) == len(corpus):
+                break
+    return found
 
 
 def _hashes(batch: Batch) -> list[NDArray[np.uint64]]:

@@ -1,0 +1,42 @@
+"""What the alignment study takes."""
+
+from typing import Any, ClassVar
+
+from pydantic import Field
+
+from korlab.study import Count, Positive, Spec, StudyParameters, Texts, like
+
+
+class Parameters(StudyParameters):
+    """The parameters of the alignment study."""
+
+    judges: ClassVar = False
+    holds_data: ClassVar = "rows"
+    tokenizer_specs: ClassVar = ("source", "encoder", "model")
+    file_specs: ClassVar = ("rows",)
+    writes: ClassVar = ("windows.parquet",)
+
+    source: Spec = "qwen"
+    """The tokenizer of the LLM that wrote the answers"""
+    encoder: Spec = "FacebookAI/xlm-roberta-base"
+    """The tokenizer of the encoder that will tag them"""
+    rows: Any = ""
+    """A JSONL file of ids and labels or of text and spans, or klue:FOLDER; by default a few"""
+    model: Spec = "dslim/bert-base-NER"
+    """A token classifier to try on the first rows; empty for none, which needs no torch"""
+    max_len: Positive = 512
+    """Tokens in a model input, query and special tokens included"""
+    stride: Count = 128
+    """Tokens that neighbouring windows share"""
+    synth_weight: float = Field(1, ge=0)
+    """The weight of rows whose variant starts with synthetic"""
+    include_synth: bool = True
+    """Keep those rows"""
+    include_corrected: bool = True
+    """Keep rows whose variant is corrected"""
+    entity_types: Texts = Field([])
+    """The order in which named span labels are numbered; by default alphabetical"""
+    experiment: bool = False
+    """Train a small tagger on the frozen encoder twice: on its own tokens, and on the source's"""
+    encoding: str = like("encoding", "utf-8-sig")
+    seed: Count = like("seed", 0)

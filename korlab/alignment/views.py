@@ -1,0 +1,199 @@
+"""Views of an alignment report."""
+
+import html
+from collections.abc import Sequence
+
+from korlab.alignment.results import Results
+from korlab.display import (
+    TINTS,
+    WITHHELD,
+    Shown,
+    caption,
+    interval,
+    paragraphs,
+    percent,
+    short,
+    table,
+)
+from korlab.errors import visible
+from korlab.report import Report
+
+_ROW, _BOX, _GAP = 27, 130, 70  # the drawing's measures, in pixels
+
+
+def headline(report: Report) -> list[str]:
+    """Return the answer as sentences."""
+    results = Results.of(report)
+    counts, best, on_spans = results.counts, results.ceiling, results.ceiling_on_spans
+    given = f", and {percent(on_spans.f1_percent)} against the spans as given" if on_spans else ""
+    return [
+        f"From {results.source} to {results.encoder}, {counts.uncovered_other:,} of "
+        f"{counts.source_tokens:,} source tokens hold text that no encoder token covers, and "
+        f"{counts.entities_lost:,} of {counts.entities:,} entities are lost.",
+        f"A perfect tagger would score an entity F1 of {percent(best.f1_percent)} on the source's "
+        f"tokens (95% interval {interval(best.interval)}){given}.",
+        *_outcome(results),
+    ]
+
+
+def _outcome(results: Results) -> list[str]:
+    low, high = results.experiment.interval if results.experiment else (None, None)
+    if not results.experiment or low is None or high is None:
+        return []
+    side = "better" if low > 0 else "worse" if high < 0 else "not measurably different"
+    return [
+        f"Reading native tokens is {side}: {results.experiment.native_gain_f1:+.1f} points of F1 "
+        f"against text cut at the source's boundaries (paired 95% interval {low:+.1f} to "
+        f"{high:+.1f})."
+    ]
+
+
+def _tag(label: int, types: Sequence[str]) -> str:
+    kind = (label - 1) // 2
+    name = types[kind] if 0 <= kind < len(types) else str(kind + 1)
+    return f"{'IB'[label % 2]}-{name}" if label > 0 else "O" if label == 0 else "–"
+
+
+def links(report: Report) -> Shown:
+    """Return both tokenizations of one answer, side by side, with a line for each link."""
+    results = Results.of(report)
+    if not results.examples:
+        return WITHHELD
+    found, types = results.examples.links, results.entity_types
+    sides = [(found.source, found.source_labels), (found.encoder, found.labels)]
+    shapes, lines = [], []
+    for column, (pieces, labels) in enumerate(sides):
+        for row, (piece, label) in enumerate(zip(pieces, labels, strict=True)):
+            x, y = column * (_BOX + _GAP), row * _ROW
+            fill = TINTS[(label - 1) // 2 % len(TINTS)] if label > 0 else "#e8e8e8"
+            text = html.escape(visible(piece.replace(" ", "·"))[:9])
+            shapes.append(
+                f'<rect x="{x}" y="{y}" width="{_BOX}" height="{_ROW - 3}" rx="3" fill="{fill}"/>'
+                f'<text x="{x + 5}" y="{y + 17}" fill="#111">{text}</text>'
+                f'<text x="{x + _BOX - 5}" y="{y + 16}" fill="#444" font-size="11" '
+                f'text-anchor="end">{html.escape(_tag(label, types)[:8])}</text>'
+            )
+    for row, targets in enumerate(found.source_to_encoder):
+        shapes += [
+            f'<path d="M{_BOX} {row * _ROW + 12}L{_BOX + _GAP} {target * _ROW + 12}" '
+            'stroke="#888"/>'
+            for target in targets
+        ]
+        lines.append(visible(f"{found.source[row]} -> {[found.encoder[t] for t in targets]}"))
+    title = f"Left, {results.source}; right, {results.encoder}. Linked tokens share a character."
+    width, height = 2 * _BOX + _GAP, _ROW * max(len(pieces) for pieces, _ in sides)
+    drawing = (
+        f'<svg role="img" aria-label="{html.escape(title)}" viewBox="0 0 {width} {height}" '
+        f'width="{width}" font-size="15" style="max-width:100%">{"".join(shapes)}</svg>'
+    )
+    return caption(title) + Shown(drawing, "\n".join(lines))
+
+
+def losses(report: Report) -> Shown:
+    """Return what could not carry over."""
+    counts = Results.of(report).counts
+    names = {
+        "source_tokens": "source tokens",
+        "uncovered_space": "uncovered: only space",
+        "uncovered_special": "uncovered: special token",
+        "uncovered_deleted": "uncovered: deleted by the normalizer",
+        "uncovered_other": "uncovered: any other cause",
+        "unknown_only": "covered only by an unknown token",
+        "entities": "entities",
+        "entities_widened": "widened by an encoder token",
+        "entities_merged": "merged with the one before",
+        "entities_lost": "lost",
+    }
+    return table(
+        ({"what": name, "count": getattr(counts, key)} for key, name in names.items()),
+        f"All {counts.rows:,} rows.",
+    )
+
+
+def ceiling(report: Report) -> Shown:
+    """Return the score of gold labels after a round trip."""
+    results = Results.of(report)
+    scores = {"the source's tokens": results.ceiling, "the given spans": results.ceiling_on_spans}
+    rows = [
+        {
+            "scored against": name,
+            "F1": percent(score.f1_percent),
+            "95% interval": interval(score.interval),
+            "precision": percent(score.precision_percent),
+            "recall": percent(score.recall_percent),
+        }
+        for name, score in scores.items()
+        if score
+    ]
+    return table(rows, "The ceiling.")
+
+
+def side_by_side(reports: Sequence[Report]) -> Shown:
+    """Return what the trip loses in several runs on the same rows."""
+    runs = list(map(Results.of, reports))
+    rows = [
+        {
+            "encoder": short(results.encoder, 40),
+            "ceiling F1": percent(results.ceiling.f1_percent),
+            "95% interval": interval(results.ceiling.interval),
+            "against the given spans": percent(
+                getattr(results.ceiling_on_spans, "f1_percent", None)
+            ),
+            "entities widened": results.counts.entities_widened,
+            "lost": results.counts.entities_lost,
+            "tokens uncovered": results.counts.uncovered_other,
+            "only unknown": results.counts.unknown_only,
+        }
+        for results in runs
+    ]
+    counts = runs[0].counts
+    return table(
+        rows, f"Of {counts.source_tokens:,} source tokens and {counts.entities:,} entities."
+    )
+
+
+def windows(report: Report) -> Shown:
+    """Return how many training windows were made."""
+    counts, types = Results.of(report).counts, Results.of(report).entity_types
+    numbers = ", ".join(f"{2 * k + 1} and {2 * k + 2} for {name}" for k, name in enumerate(types))
+    return paragraphs(
+        f"{counts.rows:,} rows give {counts.windows:,} windows; {counts.empty_answers:,} "
+        f"were empty and {counts.filtered_rows:,} filtered.",
+        f"The B and I labels are {numbers}." if numbers else "",
+    )
+
+
+def tagged(report: Report) -> Shown:
+    """Return what the model finds in the first rows."""
+    if not (examples := Results.of(report).examples):
+        return WITHHELD
+    rows = [
+        {
+            "answer": row.text,
+            "entities": ", ".join(f"{e.text} ({e.type})" for e in row.entities) or None,
+        }
+        for row in examples.tagged
+    ]
+    return table(rows, "The model's entities, on the source's tokens.", empty="No model was given.")
+
+
+def experiment(report: Report) -> Shown:
+    """Return the tagger's score on each reading."""
+    if not (found := Results.of(report).experiment):
+        return paragraphs("The experiment was not run; set experiment to true.")
+    rows = [
+        {
+            "the encoder reads": name,
+            "F1": percent(reading.f1_percent),
+            "95% interval": interval(reading.interval),
+            "ceiling": percent(reading.ceiling_f1_percent),
+            "encoder tokens": reading.encoder_tokens,
+        }
+        for name, reading in zip(
+            ("its own tokens", "the source's cuts"), found.readings.values(), strict=True
+        )
+    ]
+    sizes = f"trained on {found.train_rows:,} rows and scored on {found.test_rows:,}"
+    return table(rows, f"Entity F1 on the source's tokens, {sizes}.") + paragraphs(
+        *_outcome(Results.of(report))
+    )

@@ -1,0 +1,36 @@
+"""What the audit takes."""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import BeforeValidator, Field
+
+from korlab.study import Count, Percent, Positive, ScaledParameters, Spec, Specs, Texts, like
+
+
+class Parameters(ScaledParameters):
+    """The parameters of the audit."""
+
+    tokenizer_specs: ClassVar = ("tokenizer", "alternatives")
+    file_specs: ClassVar = ("corpus", "terms", "samples")
+
+    tokenizer: Spec = "google-bert/bert-base-multilingual-cased"
+    """The tokenizer to judge: an alias, hub id, folder or file"""
+    alternatives: Specs = Field(["google-bert/bert-base-uncased"])
+    """Others to show beside it"""
+    corpus: Spec = like("corpus", "ru-commands")
+    language: Annotated[Literal["ru", "ko"], BeforeValidator(lambda v: str(v).lower())] = "ru"
+    """Whose script and hazards to audit: ru or ko"""
+    terms: Texts = Field([])
+    """Device and service names that must survive: a list, or files of them"""
+    samples: Texts = Field([])
+    """Probes to show token by token, as a list or a file; by default the language's dozen"""
+    max_length: Positive = 128
+    """The longest input that you plan for, special tokens included"""
+    margin: Count = 6
+    """Tokens to add to the 99th percentile for the recommended length"""
+    max_truncated_percent: Percent = 1
+    """The share of texts that may exceed max_length"""
+    max_lost_percent: Percent = 0.5
+    """The share of letters and digits that the model may fail to see"""
+    max_tokens_per_letter: Annotated[float, Field(gt=0)] | None = None
+    """More is spelling out; by default 0.75 for ru and 1.25 for ko"""

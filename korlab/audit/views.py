@@ -1,0 +1,274 @@
+"""Views of an audit report. Their words follow what the run found."""
+
+import numpy as np
+
+from korlab.audit.results import Audited, Results
+from korlab.display import (
+    GREY,
+    ORANGE,
+    WITHHELD,
+    Plot,
+    Shown,
+    paragraphs,
+    percent,
+    plot,
+    short,
+    strips,
+    table,
+)
+from korlab.errors import counted
+from korlab.report import Report
+
+
+def _each(report: Report) -> list[tuple[str, Audited]]:
+    return [(short(name, 40), found) for name, found in Results.of(report).tokenizers.items()]
+
+
+def _own(report: Report) -> tuple[str, Audited]:
+    results = Results.of(report)
+    return results.tokenizer, results.tokenizers[results.tokenizer]
+
+
+def headline(report: Report) -> list[str]:
+    """Return the answer as sentences."""
+    results, (name, own) = Results.of(report), _own(report)
+    rate = own.tokens_per_letter
+    takes = f" and takes {rate:.2f} tokens per {results.script} letter" if rate else ""
+    return [
+        f"On {counted(results.texts, 'text')}, {name} loses {percent(own.loss.lost_percent, 2)} "
+        f"of letters and digits{takes}.",
+        f"The recommended max_length is {own.recommended_max_length:,}.",
+    ]
+
+
+def overview(report: Report, *, reasons: bool = True) -> Shown:
+    """Return each tokenizer's verdict beside the figures that decide it."""
+    length = report.parameters["max_length"]
+    rows = [
+        {
+            "tokenizer": name,
+            "verdict": found.verdict.status,
+            "letters lost": percent(found.loss.lost_percent, 2),
+            "tokens per letter": found.tokens_per_letter,
+            "merged letters": len(found.collisions.letters),
+            f"texts over {length:,} tokens": percent(found.truncated_percent),
+            "max_length needed": found.recommended_max_length,
+        }
+        for name, found in _each(report)
+    ]
+    failures = [
+        f"{name} fails: {' '.join(found.verdict.reasons)}"
+        for name, found in _each(report)
+        if reasons and found.verdict.status == "fail"
+    ]
+    label = f"The audit on {counted(Results.of(report).texts, 'text')}."
+    return table(rows, label) + paragraphs(*failures)
+
+
+def domains(report: Report) -> Shown:
+    """Return the figures that each domain must meet by itself."""
+    name, own = _own(report)
+    if len(own.domains) < 2:
+        return paragraphs("The corpus has one domain.")
+    rows = [
+        {
+            "domain": domain,
+            "letters lost": percent(found.lost_percent, 2),
+            "tokens per letter": found.tokens_per_letter,
+            "too long": percent(found.truncated_percent),
+            "texts": found.texts,
+        }
+        for domain, found in own.domains.items()
+    ]
+    return table(rows, f"{name} in each domain.")
+
+
+def probe(report: Report) -> Shown:
+    """Return the fourth sample, or the last, cut by each tokenizer."""
+    rows = [(name, found.samples[:4][-1].tokens) for name, found in _each(report)]
+    return strips(rows, "One probe. Each colour is one token.")
+
+
+def samples(report: Report) -> Shown:
+    """Return the probes as the audited tokenizer cuts them."""
+    name, own = _own(report)
+    rows = [
+        (f"{s.text} (length {s.length:,}, {s.unknowns:,} unknown)", s.tokens) for s in own.samples
+    ]
+    return strips(rows, f"Probes under {name}; length adds special tokens.")
+
+
+def loss(report: Report) -> Shown:
+    """Return what each tokenizer cannot see."""
+    if not any(
+        found.loss.distinct_characters or found.loss.lost_letters for _, found in _each(report)
+    ):
+        return paragraphs("No tokenizer loses a character of this corpus.")
+    rows = [
+        {
+            "tokenizer": name,
+            "lost": percent(found.loss.lost_percent, 2),
+            "characters responsible": ", ".join(
+                f"{c.character} ({c.count:,})" for c in found.loss.characters[:8]
+            )
+            or None,
+            "inside unknowns": found.loss.hidden_in_unknown,
+            "dropped": found.loss.dropped,
+        }
+        for name, found in _each(report)
+    ]
+    return table(rows, f"Of {_own(report)[1].loss.letters:,} letters and digits.") + paragraphs(
+        "Where the characters responsible are quotes or dashes, replacing them is enough. Where "
+        "they are letters of your language, the vocabulary has to change."
+    )
+
+
+def lost_words(report: Report) -> Shown:
+    """Return the words that the audited tokenizer destroys."""
+    name, own = _own(report)
+    if not own.damaged_words:
+        return paragraphs(f"{name} destroys no word of this corpus.")
+    if own.lost_words is None:
+        return paragraphs(f"{name} destroys {counted(own.damaged_words, 'word')}.") + WITHHELD
+    rows = [
+        {"word": word.word, "occurrences": word.count, "letters lost": word.lost_letters}
+        for word in own.lost_words[:10]
+    ]
+    return table(rows, f"The costliest of {counted(own.damaged_words, 'word')} that it destroys.")
+
+
+def collisions(report: Report) -> Shown:
+    """Return the letters and corpus words that share ids."""
+    each = [(name, found.collisions) for name, found in _each(report)]
+    if not any(found.letters or found.word_groups for _, found in each):
+        return paragraphs("No letters merge, and no words of this corpus.")
+    rows = [
+        {
+            "tokenizer": name,
+            "letters": ", ".join(map("=".join, found.letters[:10])) or None,
+            "merged words": found.word_groups,
+            "such as": ", ".join(map("=".join, (found.words or [])[:4])) or None,
+            "folds case": found.case_folding,
+        }
+        for name, found in each
+    ]
+    yo_merges = any(group == ["е", "ё"] for _, found in each for group in found.letters)
+    yo = "ё with е only warns, because Russian writers often do the same."
+    shown = table(rows, "Different letters, and words of the corpus, that get the same ids.")
+    return shown + paragraphs(yo if yo_merges and report.parameters["language"] == "ru" else "")
+
+
+def identifiers(report: Report) -> Shown:
+    """Return the identifiers that are damaged, or cut most finely."""
+    found = _own(report)[1].identifiers
+    if not found.occurrences:
+        return paragraphs("The corpus has no identifiers and no terms were given: not tested.")
+    shown = paragraphs(
+        f"{found.damaged_occurrences:,} of {found.occurrences:,} identifiers lose a letter or "
+        "digit."
+    )
+    if found.most_pieces is None or found.damaged is None:
+        return shown + WITHHELD
+    worst = {item.text: item.tokens for item in found.damaged[:5] + found.most_pieces[:5]}
+    return shown + strips(worst, "Any damaged ones first, then those cut into most pieces.")
+
+
+def mixed_script(report: Report) -> Shown:
+    """Return the words that mix scripts, and what typos cost."""
+    mixed, (name, _) = Results.of(report).mixed_script, _own(report)
+    if not mixed.word_count:
+        return paragraphs("No word of this corpus mixes scripts.")
+    typos = "None is a look-alike typo."
+    if mixed.typo_count:
+        typos = (
+            f"Look-alike typos: {mixed.typo_count:,}, which cost "
+            f"{counted(mixed.typo_extra_tokens[name], 'extra token')}. Repair them in your "
+            "pipeline, since a model would have to learn each as a new word."
+        )
+    shown = paragraphs(
+        f"Scripts mix in {counted(mixed.word_count, 'word')} of {counted(mixed.rows, 'text')}. "
+        f"{typos}"
+    )
+    if mixed.words is None:
+        return shown + WITHHELD
+    rows = [
+        {
+            "word": word.word,
+            "count": word.count,
+            "kind": word.kind,
+            "tokens": word.tokens[name],
+            "if corrected": (word.corrected_tokens or {}).get(name),
+        }
+        for kind in ("typo", "compound")
+        for word in [word for word in mixed.words if word.kind == kind][:5]
+    ]
+    return shown + table(rows, "The commonest of each kind.")
+
+
+def views(report: Report) -> Shown:
+    """Return the lengths of each view."""
+    name, own = _own(report)
+    rows = [
+        {
+            "view": form,
+            "p99 + margin": view.p99_plus_margin,
+            "mean": view.tokens_per_utt_mean,
+            "p50": view.seq_len_p50,
+            "p95": view.seq_len_p95,
+            "p99": view.seq_len_p99,
+            "max": view.seq_len_max,
+            "unknown": view.unk_count,
+        }
+        for form, view in own.views.items()
+    ]
+    return table(rows, f"Tokens per text under {name}, specials included.")
+
+
+def _histogram(found: Audited) -> tuple[np.ndarray, np.ndarray]:
+    histogram = found.length_histogram["orig"]
+    return np.array(list(histogram)), np.array(list(histogram.values()))
+
+
+def length_plot(report: Report) -> Plot:
+    """Return the histogram of lengths with the recommended limit."""
+    name, own = _own(report)
+    limit, (lengths, counts) = own.recommended_max_length, _histogram(own)
+    with plot(f"Lengths under {name}, and the recommended limit of {limit:,}.") as made:
+        last = min(lengths.max(), 2 * limit)
+        edges = np.arange(0, last + 2 + last // 60, 1 + last // 60) - 0.5
+        made.axes.hist(lengths.clip(max=last), edges, weights=counts, rwidth=0.9)
+        made.axes.axvline(limit, color=ORANGE, linestyle="--", label="recommended max_length")
+        clipped = " (the last bar holds all longer)" if last < lengths.max() else ""
+        made.axes.set(xlabel=f"tokens{clipped}", ylabel="texts")
+        made.axes.figure.legend(loc="outside upper right")
+    return made
+
+
+def truncation_plot(report: Report) -> Plot:
+    """Return the share of texts that each limit would cut."""
+    allowed, each = report.parameters["max_truncated_percent"], _each(report)
+    label = (
+        f"The share of texts cut at each max_length; the dashed line is the {allowed:g}% allowed."
+    )
+    with plot(label, height=2.9 + 0.25 * len(each)) as made:
+        for name, found in each:
+            lengths, counts = _histogram(found)
+            above = 100 * (1 - np.cumsum(counts) / counts.sum())
+            made.axes.step([0, *lengths], [100, *above], where="post", label=name)
+        made.axes.axhline(allowed, color=GREY, linestyle="--", linewidth=1)
+        reach = 1.2 * max(found.recommended_max_length for _, found in each)
+        made.axes.set(xlabel="max_length", ylabel="texts cut (%)", xlim=(0, reach or 1))
+        made.axes.figure.legend(loc="outside upper center")
+    return made
+
+
+def worst(report: Report) -> Shown:
+    """Return the utterances that each tokenizer handles worst."""
+    if _own(report)[1].worst is None:
+        return WITHHELD
+    rows = [
+        (f"{name}, {counted(item.lost_letters, 'letter')} lost", item.tokens)
+        for name, found in _each(report)
+        for item in (found.worst or [])[:2]
+    ]
+    return strips(rows, "The texts that lose most letters, then those cut most finely.")

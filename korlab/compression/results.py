@@ -1,0 +1,155 @@
+"""What the compression study reports."""
+
+from typing import Annotated
+
+from korlab.report import Kind, Status
+from korlab.study import Interval, Number, Part, Timing
+
+
+class Metric(Part):
+    """One tokenizer on one domain."""
+
+    texts: int
+    """Texts counted."""
+    characters: int
+    """Their Unicode code points."""
+    utf8_bytes: int
+    """Their bytes in UTF-8."""
+    whitespace_units: int
+    """Their words: runs of non-space characters."""
+    tokens: int
+    """Tokens, without special tokens or padding."""
+    fertility: float
+    """Tokens per word, as a ratio of those totals."""
+    characters_per_token: Number
+    """Characters over tokens."""
+    bytes_per_token: Number
+    """Bytes over tokens."""
+    unk_tokens: int
+    """The unknown tokens among them."""
+    lossless_share: float
+    """The share of texts that decode back, exactly or as their NFC form."""
+    timed_texts: int
+    """Texts in a timed pass, at most 1,000."""
+    elapsed_s_median: Timing
+    """The median seconds of `repeats` passes. Each starts with the engine's cache empty."""
+    throughput_mib_s: Timing
+    """MiB of text per second in that pass."""
+
+
+class Comparison(Part):
+    """The candidate against one baseline."""
+
+    reduction_percent: dict[str, Number]
+    """By domain, 100 · (1 − candidate tokens / baseline tokens)."""
+    macro_reduction_percent: Number
+    """The mean over domains, each weighing the same."""
+    interval: Interval
+    """Its 95% interval."""
+    status: Status
+    """The gate's outcome against this baseline. The verdict is the worst of them."""
+    lossy: bool
+    """Whether the baseline loses any of the texts."""
+
+
+class LosslessCheck(Part):
+    """How far the candidate was checked for losing text."""
+
+    texts: int
+    """Texts that were encoded and decoded."""
+    lost_texts: int
+    """Those that did not come back."""
+    probes: int
+    """Probes of what people type: emoji, rare syllables, runs of spaces, full-width letters."""
+    lost_probes: list[str]
+    """Those that did not come back. With `require_lossless`, any of them fails."""
+    lost_exotic_probes: int
+    """Probes of control characters, lone marks and the like that did not. They only warn."""
+
+
+class Morphemes(Part):
+    """One analyzer on one domain's timed texts."""
+
+    texts: int
+    """Texts analyzed."""
+    whitespace_units: int
+    """Their words."""
+    morphemes: int
+    """The morphemes found."""
+    fertility: float
+    """Morphemes per word."""
+
+
+class NfdCost(Part):
+    """The first 200 characters of up to 200 texts per domain, composed and decomposed."""
+
+    texts: int
+    """Texts counted."""
+    nfc_tokens: int
+    """Tokens in NFC."""
+    nfd_tokens: int
+    """Tokens in NFD."""
+    ratio: Number
+    """The second over the first."""
+    nfc_unk_tokens: int
+    """Unknown tokens in NFC."""
+    nfd_unk_tokens: int
+    """Unknown tokens in NFD."""
+
+
+class ParallelCost(Part):
+    """The same messages in `en-interface` and `ko-interface`."""
+
+    texts: int
+    """Messages counted."""
+    english_tokens: int
+    """Tokens in English."""
+    korean_tokens: int
+    """Tokens in Korean."""
+    ratio: Number
+    """Korean over English."""
+
+
+class WorstText(Part):
+    domain: str
+    text: str
+    tokens: int
+    baseline_tokens: int
+
+
+class LostText(Part):
+    domain: str
+    text: str
+    decoded: str
+
+
+class Examples(Part):
+    worst: dict[str, list[WorstText]]
+    lost: list[LostText]
+
+
+class Results(Part):
+    """The compression study."""
+
+    candidate: str
+    """The name of the tokenizer on trial."""
+    sample: dict[str, str]
+    """By domain, how many texts were used, of how many."""
+    metrics: dict[str, dict[str, Metric]]
+    """By tokenizer, then by domain."""
+    comparisons: dict[str, Comparison]
+    """By baseline."""
+    lossless: LosslessCheck | None = None
+    """What the candidate was checked on."""
+    morphemes: Annotated[dict[str, dict[str, Morphemes]], Kind.OPTIONAL]
+    """By analyzer, OKT or MeCab-ko, then by domain. Never in the gate."""
+    nfd: dict[str, NfdCost]
+    """By tokenizer."""
+    parallel: dict[str, ParallelCost]
+    """By tokenizer."""
+    unavailable: Annotated[dict[str, str], Kind.WORDING]
+    """Absent domains and analyzers, with the reason."""
+    skipped_files: Annotated[list[str], Kind.WORDING]
+    """Files of a folder that were not read."""
+    examples: Annotated[Examples | None, Kind.WORDING]
+    """The `worst` texts per baseline, and texts that the candidate `lost`."""

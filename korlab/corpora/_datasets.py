@@ -1,0 +1,157 @@
+"""Tables that libraries hold: pandas' and Arrow's, and datasets, in memory or on the hub."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+
+from korlab.corpora._names import field_key
+from korlab.corpora._records import RecordFile
+from korlab.corpora._sources import Rows, Source
+from korlab.corpora._streams import scratch_file
+from korlab.errors import InputError, first_line
+from korlab.progress import progress
+
+_SPEC = re.compile(r"hf:([^/@:]+(?:/[^/@:]+)?)(?:/([^@:]+))?(?:@([^:]+))?(?::(.+))?")
+
+
+def is_table(value: Any) -> bool:
+    """Whether it is a table of pandas or Arrow, or a dataset. Asking imports neither."""
+    return hasattr(value, "column_names") or hasattr(value, "iloc")
+
+
+def rows_of(table: Any, label: str) -> Rows:
+    """Return the rows of a DataFrame, a Series or an Arrow table. A missing value is null."""
+    if isinstance(table, pa.Table):
+        return Rows(table.to_pylist(), label, table.nbytes, kind="Arrow table")
+    frame = table if hasattr(table, "columns") else table.to_frame("text")
+    frame = frame.astype(object).where(frame.notna(), None).rename(columns=str)
+    if not frame.columns.is_unique:
+        raise InputError(f"{label} has two columns of one name. Rename one.")
+    rows = [
+        {name: cell.tolist() if hasattr(cell, "tolist") else cell for name, cell in row.items()}
+        for row in frame.to_dict("records")
+    ]
+    return Rows(rows, label, int(frame.memory_usage(deep=True).sum()), kind="DataFrame")
+
+
+def class_names(schema: pa.Schema | None, field: str | None) -> tuple[str, ...]:
+    """Return the names behind the numbers of a `ClassLabel` column, from its table's schema."""
+    described = json.loads(((schema and schema.metadata) or {}).get(b"huggingface", "{}"))
+    feature = described.get("info", {}).get("features", {}).get(field)
+    return tuple(feature.get("names") or ()) if isinstance(feature, dict) else ()
+
+
+class Dataset:
+    """A dataset of the library `datasets`. Only the columns that are asked for are read."""
+
+    def __init__(self, dataset: Any, label: str) -> None:
+        self.dataset, self.label = dataset, label
+        self.schema = dataset.features.arrow_schema if dataset.features else None
+
+    def head(self, count: int, wanted: Sequence[str]) -> list[Any]:
+        """Return the first records: of the `wanted` columns if all exist, else without media."""
+        columns = None
+        if self.schema:
+            keys = set(map(field_key, wanted))
+            columns = [name for name in self.schema.names if field_key(name) in keys]
+            if len(columns) < len(keys):
+                columns = [c.name for c in self.schema if "binary" not in str(c.type)]
+        with _reading(self.label):
+            return list(islice(self._select(columns), count))
+
+    def source(self, columns: Sequence[str], count: int | None) -> Source:
+        """Return these columns. A stream is read once, up to `count` rows, into a scratch file."""
+        with _reading(self.label):
+            dataset = self._select(columns)
+            if hasattr(dataset, "__len__"):
+                return Rows(dataset, self.label, dataset.data.nbytes, kind="dataset")
+            path = scratch_file(".jsonl")
+            with path.open("w") as out, progress("streaming", count, " rows") as bar:
+                for row in islice(dataset, count):
+                    out.write(json.dumps(row, default=str) + "\n")
+                    bar.update()
+        return RecordFile(path, self.label, copy_of="dataset")
+
+    def _select(self, columns: Sequence[str] | None) -> Any:
+        plain = self.dataset.with_format(None)
+        return plain if columns is None else plain.select_columns(list(columns))
+
+
+class HubDataset(Dataset):
+    """One split of a dataset on the hub, at one commit, streamed."""
+
+    def __init__(self, spec: str) -> None:
+        self.repository, self.config, revision, self.split = parse_hub_spec(spec)
+        self.revision = _commit(self.repository, revision) or revision
+        super().__init__(self._load(), spec)
+
+    def _load(self, **options: Any) -> Any:
+        from huggingface_hub import constants
+
+        streaming = not constants.HF_HUB_OFFLINE  # offline, only a downloaded copy can serve
+        place = (self.repository, self.config, self.revision, self.split)
+        return load_split(*place, streaming=streaming, **options)
+
+    def _select(self, columns: Sequence[str] | None) -> Any:
+        streams = not hasattr(self.dataset, "__len__")
+        if columns and streams and self.dataset.info.builder_name == "parquet":
+            return self._load(columns=list(columns))  # the other columns are not even fetched
+        return super()._select(columns)
+
+
+def parse_hub_spec(spec: str) -> tuple[str, str | None, str | None, str | None]:
+    """Return the id, configuration, revision and split of a spec.
+
+    >>> parse_hub_spec("hf:klue/klue/sts@main:validation")
+    ('klue/klue', 'sts', 'main', 'validation')
+    """
+    if not (match := _SPEC.fullmatch(spec)):
+        raise InputError(f"Write {spec!r} as hf:OWNER/NAME[/CONFIG][@REVISION][:SPLIT].")
+    return match[1], match[2], match[3], match[4]
+
+
+def load_split(
+    repository: str, config: str | None, revision: str | None, split: str | None, **options: Any
+) -> Any:
+    """Return one split. A lone split needs no name."""
+    import datasets
+
+    with _reading(repository):
+        loaded = datasets.load_dataset(
+            repository, config, revision=revision, split=split, **options
+        )
+    if split:
+        return loaded
+    if len(loaded) > 1:
+        raise InputError(f"{repository} has the splits {', '.join(loaded)}. Add one as :SPLIT.")
+    return next(iter(loaded.values()))
+
+
+def _commit(repository: str, revision: str | None) -> str | None:
+    """Return the commit that a revision names. If the hub does not say, loading will tell why."""
+    from huggingface_hub import HfApi
+
+    if not os.path.isdir(repository):  # noqa: PTH112 (`datasets` takes a folder of that name first)
+        with suppress(Exception):
+            return HfApi().dataset_info(repository, revision=revision).sha
+    return None
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"Cannot load the dataset {name}. Check its name and the network, or download it "
+            "and pass the files.",
+            quoting=f"The cause: {first_line(error)}.",
+        ) from None

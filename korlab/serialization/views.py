@@ -1,0 +1,147 @@
+"""Views of a serialization report."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+
+import numpy as np
+
+from korlab.display import (
+    BLUE,
+    WITHHELD,
+    Plot,
+    Shown,
+    interval,
+    paragraphs,
+    percent,
+    plot,
+    strips,
+    table,
+)
+from korlab.errors import counted
+from korlab.report import Report
+from korlab.serialization._attention import near, sees
+from korlab.serialization.results import Results
+
+_DRAWN_OPTIONS = 6
+
+
+def _change(value: float | None, tolerance: float, small: str = "none") -> str:
+    """Under the tolerance a change is rounding, which differs between machines."""
+    return "undefined" if value is None else small if value < tolerance else f"{value:.2g}"
+
+
+def headline(report: Report) -> list[str]:
+    """Return the answer as sentences."""
+    results, sentences = Results.of(report), []
+    if proof := results.proof:
+        own, plain = (
+            _change(proof.layouts[name].max_change, proof.tolerance, f"under {proof.tolerance:g}")
+            for name in ("whole layout", "plain sequence")
+        )
+        sentences.append(
+            f"On {results.model}, reordering the options changes a number in a marker's hidden "
+            f"state by {own} with this layout, and by up to {plain} with a plain sequence."
+        )
+    totals = results.totals
+    sentences.append(
+        f"{counted(totals.questions, 'question')} in {counted(totals.requests, 'request')} take "
+        f"{totals.input_tokens:,} input tokens: each state once, plus the text of every question "
+        "and option."
+    )
+    if found := results.answer_in_head:
+        sentences.append(
+            f"The head holds the answer for {percent(found.percent)} of them (95% interval "
+            f"{interval(found.interval)}); a plain head does for "
+            f"{percent(found.plain_head_percent)}."
+        )
+    return sentences
+
+
+def layout(report: Report) -> Shown:
+    """Return the first question's blocks as strips."""
+    example = Results.of(report).example
+    if not (pieces := example.pieces):
+        return WITHHELD
+    rows, positions = [], example.position_ids
+    cuts = [0, *example.markers, len(pieces)][: _DRAWN_OPTIONS + 2]
+    for number, (start, end) in enumerate(pairwise(cuts)):
+        name = f"option {number - 1}" if number else "prefix"
+        rows.append(
+            (f"{name}, positions {positions[start]} to {positions[end - 1]}", pieces[start:end])
+        )
+    return strips(rows, "The first question, block by block.")
+
+
+def _drawn(report: Report) -> tuple[np.ndarray, np.ndarray]:
+    example = Results.of(report).example
+    blocks, positions = np.array(example.blocks), np.array(example.position_ids)
+    return blocks[blocks <= _DRAWN_OPTIONS], positions[blocks <= _DRAWN_OPTIONS]
+
+
+def position_plot(report: Report) -> Plot:
+    """Return each token's position id."""
+    blocks, positions = _drawn(report)
+    with plot("The position id of each token. Every colour is one block.", height=2.8) as made:
+        for block in range(blocks.max() + 1):
+            made.axes.plot(np.flatnonzero(blocks == block), positions[blocks == block], ".")
+        made.axes.set(xlabel="index in the sequence", ylabel="position id")
+    return made
+
+
+def mask_plot(report: Report) -> Plot:
+    """Return the attention mask of each layer type."""
+    from matplotlib.colors import ListedColormap
+
+    blocks, positions = _drawn(report)
+    masks = {"global layers": sees(blocks)}
+    if window := getattr(Results.of(report).proof, "window", None):
+        masks[f"local (±{window})"] = sees(blocks) & near(positions, window)
+    label = "Attention masks: the token in a row sees the token in a column where it is blue."
+    with plot(label, height=2.8, columns=len(masks)) as made:
+        for axes, (name, mask) in zip(np.ravel(made.axes), masks.items(), strict=True):
+            axes.imshow(mask, cmap=ListedColormap(["#eeeeee", BLUE]), vmin=0, vmax=1)
+            axes.set(title=name, xlabel="seen")
+        np.ravel(made.axes)[0].set(ylabel="seeing")
+    return made
+
+
+def proof(report: Report) -> Shown:
+    """Return what moves with the whole layout, and with each ingredient removed."""
+    if not (found := Results.of(report).proof):
+        return paragraphs("The model was not run.")
+    columns = {
+        "max_change": "options reordered",
+        "removal_change": "an option removed",
+        "prefix_drift": "prefix against the stock model",
+    }
+    rows = [
+        {"layout": name}
+        | {title: _change(getattr(row, key), found.tolerance) for key, title in columns.items()}
+        for name, row in found.layouts.items()
+    ]
+    label = (
+        f"The largest change in any number of a hidden state; none means under {found.tolerance:g}."
+    )
+    return table(rows, label)
+
+
+def totals(report: Report) -> Shown:
+    """Return what was encoded, and what was cut."""
+    rows = [{"what": key.replace("_", " "), "count": n} for key, n in Results.of(report).totals]
+    return table(rows, "All the requests.")
+
+
+def recall(reports: Mapping[str, Report]) -> Shown:
+    """Return how often the head holds the answer, in several runs by name."""
+    rows = [
+        {
+            "questions": f"{found.questions:,} {name}",
+            "plain head": percent(found.plain_head_percent),
+            "with retrieval": percent(found.percent),
+            "95% interval": interval(found.interval),
+        }
+        for name, report in reports.items()
+        for found in [Results.of(report).answer_in_head]
+        if found
+    ]
+    return table(rows, "Questions whose head holds the text of the answer.")

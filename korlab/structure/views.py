@@ -1,0 +1,174 @@
+"""Views of a structure report."""
+
+from typing import Any
+
+from korlab.display import Plot, Shown, logarithmic, paragraphs, percent, plot, short, table
+from korlab.report import Report
+from korlab.structure.results import Results, Stream
+
+_TOO_FEW = "Too few sequences to hold any out."
+
+
+def _each(report: Report) -> list[tuple[str, Stream]]:
+    return [(short(name), stream) for name, stream in Results.of(report).streams.items()]
+
+
+def headline(report: Report) -> list[str]:
+    """Return the answer as sentences."""
+    sentences = []
+    for name, stream in Results.of(report).streams.items():
+        collapse = {True: "yes", False: "no", None: "too little to tell"}[stream.collapsed]
+        distinct = percent(100 * stream.sequence_structure.sequence_uniqueness_ratio)
+        sentence = (
+            f"{name}: {stream.token_structure.token_count:,} tokens. Collapsed: {collapse}; the 8 "
+            f"commonest ids are {percent(100 * stream.token_structure.top_8_mass)} of them. "
+            f"Distinct sequences: {distinct}."
+        )
+        if held := stream.held_out:
+            per_byte = f" ({held.bits_per_byte:.3f} bits per byte)" if held.bits_per_byte else ""
+            sentence += (
+                f" An unseen token costs {held.cross_entropy_bits:.2f} bits given the one "
+                f"before{per_byte}, and {held.unigram_cross_entropy_bits:.2f} bits without it."
+            )
+        sentences.append(sentence)
+    return sentences
+
+
+def tokens(report: Report) -> Shown:
+    """Return the counts of tokens and of sequences."""
+    of_tokens = [
+        {
+            "stream": name,
+            "tokens": stream.token_structure.token_count,
+            "entropy": stream.token_structure.unigram_entropy_bits,
+            "given the last": stream.token_structure.conditional_entropy_bits,
+            "distinct": stream.token_structure.unique_tokens,
+            "top 8 share": stream.token_structure.top_8_mass,
+            "repeat within 16": stream.token_structure.repeat_within_16,
+        }
+        for name, stream in _each(report)
+    ]
+    of_sequences = [
+        {
+            "stream": name,
+            "sequences": stream.sequence_structure.num_sequences,
+            "distinct": stream.sequence_structure.unique_sequences,
+            "top share": stream.sequence_structure.top_sequence_mass,
+        }
+        for name, stream in _each(report)
+    ]
+    return table(of_tokens, "Tokens, from the whole input. Entropies are in bits.") + table(
+        of_sequences, "Sequences. The top share belongs to the one with most copies."
+    )
+
+
+def shuffle(report: Report) -> Shown:
+    """Return the sample's statistics before and after a shuffle."""
+    rows = [
+        {
+            "stream": name,
+            "order": order,
+            "conditional entropy": found.conditional_entropy_bits,
+            "likeliest next token": found.mean_next_token_peak_prob,
+            "repeat within 16": found.repeat_within_16,
+        }
+        for name, stream in _each(report)
+        for order, found in (
+            ("original", stream.shuffle.original),
+            ("shuffled", stream.shuffle.shuffled),
+        )
+    ]
+    return table(rows, "A seeded sample, as it is and with all its tokens shuffled.")
+
+
+def held_out(report: Report) -> Shown:
+    """Return what unseen sequences cost."""
+    scored = [(name, stream.held_out) for name, stream in _each(report) if stream.held_out]
+    rows: list[dict[str, Any]] = []
+    for name, held in scored:
+        row: dict[str, Any] = {"stream": name}
+        if held.bits_per_byte_interval and held.bits_per_byte_over_first_interval:
+            extra = "{:+.3f} to {:+.3f}".format(*held.bits_per_byte_over_first_interval)
+            row["bits per byte"] = f"{held.bits_per_byte:.3f}"
+            row["95% interval"] = "{:.3f} to {:.3f}".format(*held.bits_per_byte_interval)
+            row["over the first, paired"] = extra if rows else None
+        row["bits per token, bigram"] = held.cross_entropy_bits
+        rows.append(row | {"unigram": held.unigram_cross_entropy_bits})
+    costs = [(held.bits_per_byte, name) for name, held in scored if held.bits_per_byte]
+    best = f"{min(costs)[1]} costs the fewest bits per byte." if len(costs) > 1 else ""
+    label = "The cost of held-out sequences under smoothed models; lower is more predictable."
+    return table(rows, label, empty=_TOO_FEW) + paragraphs(best)
+
+
+def vocabulary(report: Report) -> Shown:
+    """Return how much of each vocabulary is used, and how evenly."""
+    rows = [
+        {
+            "stream": name,
+            "collapsed": stream.collapsed,
+            "size": stream.vocabulary.vocab_size,
+            "share used": stream.vocabulary.used_share,
+            "Rényi efficiency of the size": stream.vocabulary.renyi_efficiency,
+            "of the tokens used": stream.vocabulary.renyi_efficiency_of_used,
+        }
+        for name, stream in _each(report)
+    ]
+    sources = sorted({stream.vocabulary.vocab_size_source for _, stream in _each(report)})
+    return table(rows, f"Vocabulary use. The size is from {', '.join(sources)}.")
+
+
+def rank_plot(report: Report) -> Plot:
+    """Return frequency against rank."""
+    label = "How often each token occurs, against its rank; both scales are logarithmic."
+    with plot(label) as made:
+        for name, stream in _each(report):
+            curve = stream.vocabulary.rank_frequency
+            made.axes.plot(curve.rank, curve.count, label=name)
+        logarithmic(made.axes, "xy")
+        made.axes.set(xlabel="rank", ylabel="occurrences")
+        made.axes.figure.legend(loc="outside upper center", ncols=3)
+    return made
+
+
+def repeat_plot(report: Report) -> Plot:
+    """Return repeat distances against the shuffle."""
+    label = "Tokens by the distance to their last occurrence in the sequence. Dotted: shuffled."
+    with plot(label) as made:
+        for number, (name, stream) in enumerate(_each(report)):
+            for order, style in (("original", "-o"), ("shuffled", ":")):
+                shares = stream.shuffle.repeat_distances[order]
+                made.axes.plot(
+                    [2**k for k in range(len(shares))],
+                    [100 * share for share in shares],
+                    style,
+                    color=f"C{number}",
+                    markersize=3,
+                    label=name if order == "original" else None,
+                )
+        logarithmic(made.axes, "x")
+        made.axes.set(xlabel="distance (bins that double)", ylabel="tokens (%)")
+        made.axes.figure.legend(loc="outside upper center", ncols=3)
+    return made
+
+
+def size_plot(report: Report) -> Plot | Shown:
+    """Return the two estimates of entropy against the tokens that they saw."""
+    if not any(stream.held_out for _, stream in _each(report)):
+        return paragraphs(_TOO_FEW)
+    label = (
+        "Bits per token against sample size. Solid: held-out cost. "
+        "Dashed: conditional entropy from counts. Dotted: the same, shuffled."
+    )
+    with plot(label, height=3.6) as made:
+        for number, (name, stream) in enumerate(_each(report)):
+            points = stream.held_out.by_sample_size if stream.held_out else []
+            sizes, colour = [point.tokens for point in points], f"C{number}"
+            costs = [point.cross_entropy_bits for point in points]
+            made.axes.plot(sizes, costs, "-o", color=colour, markersize=3, label=name)
+            made.axes.plot(sizes, [p.conditional_entropy_bits for p in points], "--", color=colour)
+            shuffled = [point.shuffled_conditional_entropy_bits for point in points]
+            made.axes.plot(sizes, shuffled, ":", color=colour)
+        logarithmic(made.axes, "x")
+        made.axes.set(xlabel="tokens counted", ylabel="bits per token", ylim=(0, None))
+        made.axes.figure.legend(loc="outside upper center", ncols=3)
+    return made

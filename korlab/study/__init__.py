@@ -1,0 +1,56 @@
+"""What running any study takes: parameters, sampling, shards, the cluster, output folders."""
+
+from korlab.study._models import load_model, model_name
+from korlab.study._output import output_folder
+from korlab.study._parameters import (
+    CorpusParameters,
+    Count,
+    Percent,
+    Positive,
+    ScaledParameters,
+    Spec,
+    Specs,
+    StudyParameters,
+    Texts,
+    like,
+    listed,
+    parse_yaml,
+    structured,
+)
+from korlab.study._reading import Reading
+from korlab.study._results import Float32, Interval, Number, Part, Timing, Warnings
+from korlab.study._run import Findings, study
+from korlab.study._scan import Runner, merge
+
+MIN_TEXTS = 20  # the different texts that any pass needs
+
+__all__ = [
+    "MIN_TEXTS",
+    "CorpusParameters",
+    "Count",
+    "Findings",
+    "Float32",
+    "Interval",
+    "Number",
+    "Part",
+    "Percent",
+    "Positive",
+    "Reading",
+    "Runner",
+    "ScaledParameters",
+    "Spec",
+    "Specs",
+    "StudyParameters",
+    "Texts",
+    "Timing",
+    "Warnings",
+    "like",
+    "listed",
+    "load_model",
+    "merge",
+    "model_name",
+    "output_folder",
+    "parse_yaml",
+    "structured",
+    "study",
+]

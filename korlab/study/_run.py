@@ -1,0 +1,86 @@
+"""A study's method becomes its `run` function."""
+
+import inspect
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from korlab.errors import InputError
+from korlab.report import Inputs, Report, Verdict, read_report
+from korlab.study._output import output_folder
+from korlab.study._parameters import StudyParameters
+from korlab.study._results import Part
+
+P = TypeVar("P", bound=StudyParameters)
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What a study adds to the envelope."""
+
+    inputs: Inputs
+    results: Part
+    verdict: Verdict | None = None
+
+
+def study(
+    name: str, declared: type[P]
+) -> Callable[[Callable[[P, Path | None], Findings]], Callable[..., Report]]:
+    """Turn `measure(parameters, folder)` into a study's `run(**parameters)`.
+
+    `folder` takes the study's extra files. It is None without `output_dir`, and reaches
+    `output_dir` only if the whole run succeeds.
+    """
+
+    def decorate(measure: Callable[[P, Path | None], Findings]) -> Callable[..., Report]:
+        def run(**values: Any) -> Report:
+            given = declared.check(values)
+            try:
+                if not given.output_dir:
+                    return _report(name, given, measure(given, None))
+                inputs = list(given.input_files())
+                with output_folder(given.output_dir, inputs, given.writes) as folder:
+                    _report(name, given, measure(given, folder)).write(folder / "report.json")
+            except InputError as error:
+                if given.include_examples:
+                    raise
+                raise InputError(error.without_quotes) from None
+            return read_report(Path(given.output_dir).expanduser())
+
+        run.__doc__, run.__module__, run.__qualname__ = measure.__doc__, measure.__module__, "run"
+        run.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+            [
+                inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=field.default)
+                for key, field in declared.model_fields.items()
+            ],
+            return_annotation=Report,
+        )
+        return run
+
+    return decorate
+
+
+def _report(name: str, parameters: StudyParameters, findings: Findings) -> Report:
+    shown = {key: _describe(value) for key, value in parameters if key != "output_dir"}
+    if not isinstance(shown.get(parameters.holds_data, ""), str):
+        shown[parameters.holds_data] = "<records>"
+    return Report(
+        study=name,
+        parameters=shown,
+        inputs=findings.inputs,
+        results=findings.results.stored(),
+        verdict=findings.verdict,
+    )
+
+
+def _describe(value: Any) -> Any:
+    """Return a parameter for the report: a loaded object is named, never dumped."""
+    if isinstance(value, dict):
+        return {key: _describe(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_describe(item) for item in value]
+    if value is None or isinstance(value, str | int | float):
+        return value
+    return os.fspath(value) if isinstance(value, os.PathLike) else f"<{type(value).__name__}>"

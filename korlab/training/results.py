@@ -1,0 +1,109 @@
+"""What the training study reports."""
+
+from typing import Annotated
+
+from korlab.report import Kind
+from korlab.study import Interval, Number, Part, Warnings
+
+
+class Fates(Part):
+    """What became of one domain's texts."""
+
+    trained_on: int
+    """Texts that were trained on."""
+    dropped_equal: int
+    """Copies of a text in `exclude`."""
+    dropped_overlapping: int
+    """Texts that share a long run with one."""
+    held_out: int
+    """Texts kept for measuring."""
+    left_out_by_weight: int
+    """Texts that a weight under 1 passed over."""
+
+
+class Gain(Part):
+    """The new tokenizer against the base or a baseline."""
+
+    tokens: int
+    """The other tokenizer's tokens."""
+    reduction_percent: Number
+    """100 · (1 − new tokens / its tokens)."""
+    interval: Interval
+    """The paired 95% interval of that."""
+
+
+class HeldOut(Part):
+    """One domain's held-out texts."""
+
+    texts: int
+    """How many there are."""
+    utf8_bytes: int
+    """Their size."""
+    tokens: int
+    """Their tokens under the new tokenizer."""
+    bytes_per_token: float
+    """Bytes over tokens."""
+    against: dict[str, Gain]
+    """By the other tokenizer's name."""
+
+
+class Size(Part):
+    """The vocabulary, cut back to one size."""
+
+    vocab_size: int
+    """Its entries."""
+    new_tokens: int
+    """Those of them that were learned."""
+    embedding_parameters: int
+    """Entries times `hidden_size`."""
+    tokens: dict[str, int]
+    """Held-out tokens, by domain."""
+    bytes_per_token: dict[str, float]
+    """By domain."""
+
+
+class Step(Part):
+    vocab_size: int
+    pieces: list[str]
+
+
+class Merge(Part):
+    stage: str
+    id: int
+    parts: list[str]
+    token: str
+
+
+class Examples(Part):
+    longest: list[str]
+    walk: list[Step]
+    merges: list[Merge]
+
+
+class Results(Part):
+    """The training study."""
+
+    base: str | None
+    """The name of the tokenizer that was extended."""
+    vocab_size: int
+    """The new tokenizer's entries."""
+    sha256: str
+    """The hash of its `tokenizer.json`."""
+    stages: dict[str, int]
+    """The entries that each stage added."""
+    texts: dict[str, Fates]
+    """By domain."""
+    held_out: dict[str, HeldOut]
+    """By domain."""
+    unseen_share: Number
+    """The share of ordinary tokens, a base's included, that no held-out text uses."""
+    unseen_new_share: Number = None
+    """The same among the tokens that this run learned."""
+    curve: list[Size]
+    """With all the new entries, half of them, a quarter and so on; the smallest first."""
+    curve_without_multiword: list[Size] | None
+    """The same as `curve`, for a vocabulary that keeps words apart."""
+    warnings: Warnings
+    """What a reader should know."""
+    examples: Annotated[Examples | None, Kind.WORDING]
+    """The `longest` new tokens, each stage's first `merges`, and a `walk` through the sizes."""

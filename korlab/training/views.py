@@ -1,0 +1,208 @@
+"""Views of a training report."""
+
+from itertools import pairwise
+from statistics import fmean
+
+from korlab.display import (
+    WITHHELD,
+    Plot,
+    Shown,
+    fewer,
+    interval,
+    logarithmic,
+    paragraphs,
+    percent,
+    plot,
+    short,
+    strips,
+    table,
+)
+from korlab.report import Report
+from korlab.training.results import Results, Size
+
+_NOTHING_HELD_OUT = "No text was held out to measure it."
+
+
+def headline(report: Report) -> list[str]:
+    """Return the answer as sentences."""
+    results = Results.of(report)
+    added = f", {results.stages['added']:,} of them added to {results.base}" if results.base else ""
+    sentences = [f"The new tokenizer has {results.vocab_size:,} entries{added}."]
+    for domain, held in results.held_out.items():
+        savings = "".join(
+            f"; {fewer(gain.reduction_percent or 0)} tokens than {name}"
+            for name, gain in held.against.items()
+        )
+        sentences.append(
+            f"On held-out {domain} a token holds {held.bytes_per_token:.2f} bytes{savings}."
+        )
+    return sentences if results.held_out else [*sentences, _NOTHING_HELD_OUT]
+
+
+def texts(report: Report) -> Shown:
+    """Return what became of each domain's texts."""
+    rows = [
+        {
+            "domain": domain,
+            "trained on": fates.trained_on,
+            "held out": fates.held_out,
+            "copy of evaluation text": fates.dropped_equal,
+            "overlaps it": fates.dropped_overlapping,
+            "left out by weight": fates.left_out_by_weight,
+        }
+        for domain, fates in Results.of(report).texts.items()
+    ]
+    return table(rows, "Texts by their fate. Copies and overlaps were dropped.")
+
+
+def merges(report: Report) -> Shown:
+    """Return the first merges of each stage, and one text at a few points of the training."""
+    if not (examples := Results.of(report).examples):
+        return WITHHELD
+    rows = [
+        {
+            "stage": merge.stage,
+            "id": merge.id,
+            "merge": " + ".join(part.replace(" ", "·") for part in merge.parts),
+            "token": merge.token.replace(" ", "·"),
+        }
+        for merge in examples.merges
+    ]
+    steps = {f"{step.vocab_size:,} entries": step.pieces for step in examples.walk}
+    shown = table(rows, "The first merges of each stage.", empty="No merge was learned.")
+    return shown + strips(steps, "One text, as merges add up.")
+
+
+def curve_plot(report: Report) -> Plot | Shown:
+    """Return held-out bytes per token against vocabulary size."""
+    results = Results.of(report)
+    if not results.held_out:
+        return paragraphs(_NOTHING_HELD_OUT)
+
+    def sizes(curve: list[Size]) -> list[int]:
+        return [point.new_tokens if results.base else point.vocab_size for point in curve]
+
+    by_words = results.curve_without_multiword
+    label = "Held-out bytes per token as the vocabulary grows; higher is shorter."
+    with plot(label + (" Dotted lines keep words apart." if by_words else ""), height=4) as made:
+        for number, domain in enumerate(list(results.held_out)[:7]):
+            for curve, style in ((results.curve, "-o"), (by_words or [], ":")):
+                values = [point.bytes_per_token[domain] for point in curve]
+                name = short(domain, 18) if curve is results.curve else None
+                made.axes.plot(sizes(curve), values, style, color=f"C{number}", label=name)
+        if sizes(results.curve)[0]:
+            logarithmic(made.axes, "x")
+            made.axes.set_xticks(sizes(results.curve))
+        made.axes.figure.legend(loc="outside upper center", ncols=2)
+        made.axes.set(
+            xlabel="tokens added" if results.base else "entries", ylabel="bytes per token"
+        )
+    return made
+
+
+def curve_in_words(report: Report) -> Shown:
+    """Return what the first and the last step of the curve gain, in all and per entry."""
+    results = Results.of(report)
+    steps = list(pairwise(results.curve))
+    if len(steps) < 2 or not results.held_out:
+        return paragraphs()
+
+    def gain(small: Size, large: Size) -> str:
+        more = fmean(large.bytes_per_token.values()) - fmean(small.bytes_per_token.values())
+        each = 1000 * more / (large.vocab_size - small.vocab_size)
+        return (
+            f"from {small.vocab_size:,} to {large.vocab_size:,} entries adds {more:.2f} bytes per "
+            f"token, or {each:.2f} per thousand entries"
+        )
+
+    return paragraphs(
+        f"In the mean over domains, the first step, {gain(*steps[0])}. The last, "
+        f"{gain(*steps[-1])}."
+    )
+
+
+def gains(report: Report) -> Shown:
+    """Return the held-out reductions against the base and the baselines."""
+    rows = [
+        {
+            "domain": domain,
+            "against": short(name, 40),
+            "reduction": percent(gain.reduction_percent),
+            "95% interval": interval(gain.interval),
+            "its tokens": gain.tokens,
+            "new tokens": held.tokens,
+        }
+        for domain, held in Results.of(report).held_out.items()
+        for name, gain in held.against.items()
+    ]
+    empty = "Nothing to compare: that takes baselines and held-out text."
+    return table(rows, "Tokens in the held-out texts.", empty=empty)
+
+
+def multiword(report: Report) -> Shown:
+    """Return what merges across spaces add, at equal size."""
+    results = Results.of(report)
+    if not results.curve_without_multiword:
+        return paragraphs("This run has no multi-word stage.")
+    across, apart = results.curve[-1], results.curve_without_multiword[-1]
+    rows = [
+        {
+            "domain": domain,
+            "reduction": percent(100 * (1 - tokens / apart.tokens[domain])),
+            "words apart": apart.tokens[domain],
+            "with multi-word merges": tokens,
+        }
+        for domain, tokens in across.tokens.items()
+    ]
+    sizes = " and ".join(dict.fromkeys(f"{p.vocab_size:,} entries" for p in (apart, across)))
+    label = f"Held-out tokens with {sizes}. Below 0, rarer words would have served better."
+    return table(rows, label, empty=_NOTHING_HELD_OUT)
+
+
+def growth(report: Report) -> Shown:
+    """Return what an extension saves in each domain at each size."""
+    results = Results.of(report)
+    before = {d: held.against[results.base or ""].tokens for d, held in results.held_out.items()}
+    rows = [
+        {"tokens added": point.new_tokens}
+        | {d: percent(100 * (1 - point.tokens[d] / tokens)) for d, tokens in before.items()}
+        for point in results.curve
+    ]
+    return table(rows, f"Fewer tokens than {results.base} in held-out text.")
+
+
+def cost(report: Report) -> Shown:
+    """Return each size's embedding parameters beside its compression."""
+    rows = [
+        {
+            "entries": point.vocab_size,
+            "embedding parameters": point.embedding_parameters,
+            "bytes per token": fmean(point.bytes_per_token.values()) if point.tokens else None,
+        }
+        for point in Results.of(report).curve
+    ]
+    width = report.parameters["hidden_size"]
+    label = f"The input embedding at width {width:,}, and held-out compression (mean of domains)."
+    return table(rows, label) + unseen(report)
+
+
+def unseen(report: Report) -> Shown:
+    """Return the share of the vocabulary that held-out text never uses."""
+    results = Results.of(report)
+    if (share := results.unseen_share) is None:
+        return paragraphs()
+    tokens, new = sum(held.tokens for held in results.held_out.values()), results.unseen_new_share
+    of_new = (
+        f" Of the added tokens, {percent(100 * new)}." if results.base and new is not None else ""
+    )
+    return paragraphs(
+        f"{percent(100 * share)} of the vocabulary never occurs in the {tokens:,} held-out "
+        f"tokens.{of_new}"
+    )
+
+
+def longest(report: Report) -> Shown:
+    """Return the longest new tokens, for review."""
+    if not (examples := Results.of(report).examples):
+        return WITHHELD + paragraphs("Review longest_tokens.json in the tokenizer's folder.")
+    return strips({"longest": examples.longest}, "The longest new tokens.")
