@@ -23,11 +23,14 @@ sphinx:
   local_extensions:
     alt_text: book/_sphinx
     no_thebe: book/_sphinx
+    reference: book/_sphinx
   config:
-    html_static_path: [book/_static]
+    html_static_path: [book/_static, korlab/display/korlab.css]
     html_context: {default_mode: auto}
     html_theme_options: {navbar_persistent: []}
-    html_css_files: [korlab.css]
+    html_css_files: [korlab.css, book.css]
+    html_js_files: [search_match.js]
+    html_search_scorer: book/_sphinx/scorer.js
     nb_execution_raise_on_error: true
     nb_execution_in_temp: false
     nb_render_markdown_format: myst
@@ -35,6 +38,6 @@ sphinx:
     autodoc_member_order: bysource
     default_role: literal
     toc_object_entries: false
-    myst_heading_anchors: 2
+    myst_heading_anchors: 3
     # No dollarmath: a dollar sign is text, and MathJax would load from the network.
     myst_enable_extensions: [colon_fence]

@@ -16,4 +16,4 @@ os.environ.update(
 settings.register_profile("korlab", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("korlab")
 
-collect_ignore_glob = ["notebooks/*.py"]  # nbval runs their paired notebooks
+collect_ignore_glob = ["notebooks/*.py", "tests/fixtures/*"]  # nbval runs the paired notebooks

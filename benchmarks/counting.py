@@ -124,8 +124,9 @@ def start_up() -> Iterator[Row]:
             folder / "empty.ipynb",
         )
         empty = (
-            "import pathlib; from korlab.cli import _commands, _execute as e;"
-            "e.CHAPTERS = pathlib.Path(); e.execute('empty', {}, pathlib.Path('empty'))"
+            "import nbformat, korlab; from korlab.cli import _commands, _execute as e;"
+            "done = e._run(nbformat.read('empty.ipynb', 4), '.', private=False);"
+            "e.render(done, korlab.display.recorded('compression-pud-ko'))"
         )
         values = STUDY | {"corpus": "texts.txt"}
         flags = [str(part) for pair in values.items() for part in ("-p", *pair)]

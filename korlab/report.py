@@ -33,6 +33,9 @@ class Kind(Enum):
     OPTIONAL = "An entry that comes or goes does not fail diff."
     FLOAT32 = "diff allows for float32 noise in it."
 
+    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> dict[str, Any]:
+        return handler(schema) | {"$comment": self.value}
+
 
 class _Part(BaseModel):
     model_config = ConfigDict(

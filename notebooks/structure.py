@@ -10,7 +10,7 @@
 # # How predictable and repetitive is a token stream?
 #
 # Before training on tokens, whether of text or from an audio or image quantizer, three things are worth knowing.
-# Is there structure to learn? Has the vocabulary collapsed? Are the sequences copies of each other?
+# Is there structure to learn? Has the vocabulary *collapsed* to a few ids? Are the sequences copies of each other?
 #
 # Counting answers all three in seconds, but the most tempting count is badly misleading.
 
@@ -29,12 +29,16 @@ token_ids = ""  # Ids instead of text: .npy, .pt, raw .bin, or .jsonl or .parque
 dtype = ""  # The type of a raw .bin file, such as uint16
 vocab_size = None  # The vocabulary behind token_ids; by default the largest id + 1
 ignore_id = None  # A padding id to leave out of token_ids
-text_field = ""  # The field that holds the text; by default text, or the only string field
+text_field = ""  # The field that holds the text; by default that of a known layout
+header = None  # Whether tables have a header: true, false, or the names of the columns if not
 domain_field = ""  # A field whose values split a file into domains
 roles = []  # In chat logs, whose turns count; by default everyone's
 encoding = "utf-8-sig"  # The encoding of text files, such as cp949, cp1251 or utf-16
 normalize = ""  # A Unicode form to apply first: NFC, NFD, NFKC or NFKD; by default none
 limit_per_domain = 0  # Texts to sample from each domain; 0 is all
+stop_after = (
+    0  # Read only the first so many records of each source, which is no random sample; 0 is all
+)
 seed = 0  # The seed of every random choice
 engine = "auto"  # What encodes the text: auto, tokenizers, gigatoken or word-cache
 scheduler = ""  # local, or the address of a Dask scheduler; by default this process does the work
@@ -43,47 +47,189 @@ include_examples = True  # Quote the input's text in the report and the page
 output_dir = "korlab-out/structure"  # The folder for report.json and the run's other files
 
 # %%
-import numpy as np
-
 from korlab import display, structure
-from korlab.display import structure as show
+from korlab.structure import views as show
 
 settings = structure.Parameters.gather(globals())
 
-# %% [markdown]
-# ## Six tokens
+# %% [markdown] tags=["lesson"]
+# ## The lesson
 #
-# *Entropy* is the number of bits needed to name a token.
-# *Conditional entropy* is the same once the previous token is known, so the gap between them measures structure.
+# ### Six tokens
+#
+# A token with probability p costs −log₂ p *bits* to name. *Entropy* is the mean cost, with probabilities taken from counts.
+# *Conditional entropy* is the same once the previous token v is known, so the gap between the two measures structure.
+#
+# > entropy = mean of −log₂ (count(w) / all tokens)
+# >
+# > conditional entropy = mean of −log₂ (count(v, w) / pairs that start with v)
 
-# %%
-tiny = structure.token_structure([3, 1, 3, 3, 2, 1])
-round(tiny.unigram_entropy_bits, 2), round(tiny.conditional_entropy_bits, 2)
+# %% tags=["lesson"]
+from collections import Counter
+from itertools import pairwise, product
+from math import isclose, log2
+from statistics import fmean
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib_inline.backend_inline import set_matplotlib_formats
+
+import korlab
+
+set_matplotlib_formats("retina")
+
+
+def entropy(ids):
+    counts = Counter(ids)
+    return fmean(-log2(counts[w] / len(ids)) for w in ids)
+
+
+def conditional_entropy(ids):
+    pairs, starts = Counter(pairwise(ids)), Counter(ids[:-1])
+    return fmean(-log2(pairs[v, w] / starts[v]) for v, w in pairwise(ids))
+
+
+six = [3, 1, 3, 3, 2, 1]
+print(
+    f"entropy: {entropy(six):.2f} bits; given the token before: {conditional_entropy(six):.2f} bits"
+)
+
+# %% [markdown] tags=["lesson"]
+# After 1 or 2 the next token is certain, and after 3 there are three choices. korlab counts by sorting, and gets the same.
+
+# %% tags=["lesson"]
+counted = structure.token_structure(six)
+assert isclose(counted.unigram_entropy_bits, entropy(six))
+assert isclose(counted.conditional_entropy_bits, conditional_entropy(six))
+
+# %% [markdown] tags=["lesson"]
+# ### Break it: noise
+#
+# Those formulas assume that counts are good probabilities. Take 20,000 tokens of pure noise, where no token says anything about the next.
+# With V different ids, the true conditional entropy is log₂ V.
+
+# %% tags=["lesson"]
+random = np.random.default_rng(0)
+noise = {2**bits: random.integers(2**bits, size=20_000).tolist() for bits in range(2, 18, 3)}
+on_noise = pd.DataFrame(
+    {
+        size: {"truth": log2(size), "from counts": conditional_entropy(ids)}
+        for size, ids in noise.items()
+    }
+).T.rename_axis("different ids")
+
+on_noise.plot(figsize=(4.6, 2.8), logx=True, marker="o", ylabel="bits per token")
+plt.tight_layout()
+plt.show()
+
+# %% [markdown] tags=["lesson"]
+# The estimate from counts follows the truth for a few ids, then turns and falls almost to zero.
+# With a real vocabulary's size, most ids occur once, so whatever followed each looks like a rule. Noise looks perfectly predictable.
+#
+# ### The cure: score unseen text
+#
+# Count on some sequences, and pay for others. A pair that was never seen must not cost infinitely much, so we *smooth*: each seen pair gives up `d` of its count, and that goes to all tokens by their own frequency.
+#
+# > P(w) = (count(w) + a / V) / (all tokens + a)
+# >
+# > P(w | v) = (max(count(v, w) − d, 0) + (d · followers(v) + b) · P(w)) / (count(v) + b)
+#
+# This is a *bigram model*. `followers(v)` is the number of different tokens seen after v, and a sequence's first token follows `None`.
+
+
+# %% tags=["lesson"]
+def bigram_model(rows, size):
+    """Count the rows. Return a function that gives the bits of each token of other rows."""
+    pairs = Counter(pair for row in rows for pair in pairwise([None, *row]))
+    tokens = Counter(w for row in rows for w in row)
+    starts = Counter(v for v, _ in pairs.elements())
+    followers, total = Counter(v for v, _ in pairs), tokens.total()
+
+    def bits(rows, a, b, d):
+        for v, w in (pair for row in rows for pair in pairwise([None, *row])):
+            alone = (tokens[w] + a / size) / (total + a)
+            yield -log2(
+                (max(pairs[v, w] - d, 0) + (d * followers[v] + b) * alone) / (starts[v] + b)
+            )
+
+    return bits
+
+
+def held_out_bits(fit, tune, test, size):
+    """Choose a, then b and d, on `tune`. Return the bits of each token of `test`."""
+    bits, strengths = bigram_model(fit, size), [10.0**power for power in range(-1, 10)]
+    a = min(strengths, key=lambda a: sum(bits(tune, a, 1e30, 0)))  # a huge b ignores v
+    b, d = min(product(strengths, [0, 0.5, 0.75, 0.9]), key=lambda bd: sum(bits(tune, a, *bd)))
+    return list(bits(test, a, b, d))
+
+
+on_noise["held out"] = [
+    fmean(held_out_bits([ids[:14_000]], [ids[14_000:16_000]], [ids[16_000:]], size))
+    for size, ids in noise.items()
+]
+on_noise.round(2)
+
+# %% [markdown] tags=["lesson"]
+# The held-out cost stays at the truth. Memorizing cannot lower it.
+#
+# ### Bits per byte
+#
+# Bits per token cannot compare two tokenizers, since a longer token carries more. The bits of the same text, over its bytes, can.
+# We take the lines of the Korean constitution: of every ten, seven to count, one to tune and two to score.
+
+# %% tags=["lesson", "remove-stderr"]
+law = list(korlab.load_corpus("ko-constitution")["ko-constitution"])
+parts = [
+    [line for n, line in enumerate(law) if n % 10 in places] for places in (range(7), [7], [8, 9])
+]
+test_bytes = sum(len(line.encode()) for line in parts[2])
+
+costs = {}
+for tokenizer in map(korlab.load_tokenizer, ["korlab-128k", "tekken"]):
+    fit, tune, test = (tokenizer.encode(lines).tolist() for lines in parts)
+    bits = held_out_bits(fit, tune, test, tokenizer.vocab_size)
+    assert np.allclose(bits, structure.held_out_bits(fit, tune, test, tokenizer.vocab_size).bigram)
+    costs[tokenizer.name] = {
+        "tokens": len(bits),
+        "bits per token": fmean(bits),
+        "bits per byte": sum(bits) / test_bytes,
+    }
+pd.DataFrame.from_dict(costs, orient="index").round(2)
+
+# %% [markdown] tags=["lesson"]
+# Per token the two are far apart, and per byte much closer: korlab-128k's tokens are dearer, but there are fewer of them.
+# On so little text its long tokens are hard to learn, and that changes with more.
+#
+# ### The recorded result
+#
+# The same method on the Korean benchmark KLUE, with some forty times the lines. The [findings](../book/findings.md#token-structure) give its limits.
+
+# %% tags=["lesson"]
+show.held_out(display.recorded("structure-klue"))
 
 # %% [markdown]
-# ## A trap
+# ## The run
 #
-# Now take pure noise over 2¹⁷ ids. No token says anything about the next, so the true conditional entropy is 17 bits.
-
-# %%
-noise = np.random.default_rng(0).integers(2**17, size=200_000)
-round(structure.token_structure(noise).conditional_entropy_bits, 2)
-
-# %% [markdown]
-# The count says that noise is almost perfectly predictable.
-# Each id occurs only once or twice, so whatever followed it looks like a rule.
-# Real streams over a large vocabulary have the same problem, and the rest of this chapter guards against it.
+# From here on, everything follows the [parameters](../book/reference/parameters.md#structure), and the [metrics](../book/reference/metrics.md#structure) define each figure.
 #
-# ## The streams
+# ### What was read?
 
 # %% tags=["remove-stderr"]
 report = structure.run(**dict(settings))
+display.what_was_read(report)
+
+# %% [markdown]
+# ### The streams
+#
+# Entropy is the bits needed to name a token, here estimated from counts.
+# Copies of a sequence inflate every measure of predictability, so look at the second table first.
+
+# %%
 show.tokens(report)
 
 # %% [markdown]
-# Copies of a sequence inflate every measure of predictability, so look at the second table first.
-#
-# ## First guard: shuffle
+# ### First guard: shuffle
 #
 # Shuffling keeps each token's frequency and destroys all order.
 # Only the difference between a stream and its shuffle is evidence of structure.
@@ -98,47 +244,40 @@ show.repeat_plot(report)
 # Where a solid line lies above its dotted twin, tokens come back sooner than chance would have it.
 # A peak at distance 1 in a quantizer's codes often means silence or flat background.
 #
-# ## Second guard: held-out sequences
+# ### Second guard: held-out sequences
 #
-# We fit a smoothed bigram model on some sequences and score it on others.
-# Memorizing cannot lower this cost, so we expect it above the count-based estimate, with the gap closing as the sample grows.
+# A *bigram* model predicts each token from the one before, and a *unigram* model from nothing. We fit both on some sequences and score them on others.
+# We expect the true conditional entropy between that cost and the estimate from counts. While they are far apart, the sample is too small to say where.
 
 # %%
 show.size_plot(report)
 
 # %% [markdown]
-# We expect the true conditional entropy to lie between a stream's solid and dashed lines.
-# While they are far apart, the sample is too small to say where.
-#
-# Bits per token cannot compare tokenizers, since a longer token carries more.
-# Bits per *byte* of the same text can.
+# A bigram cost well under the unigram cost means that there is order to learn. To compare tokenizers on text, use bits per byte.
 
 # %%
 show.held_out(report)
 
 # %% [markdown]
-# A bigram cost well under the unigram cost means that there is order to learn.
-# In bits per byte, longer tokens let a bigram see further back, but on little text they are also harder to estimate.
+# ### Third guard: vocabulary use
 #
-# ## Third guard: vocabulary use
+# Text falls roughly along a straight line in this plot. A collapsed vocabulary is a plateau of a few ids and then a cliff.
 
 # %%
 show.rank_plot(report)
 
 # %% [markdown]
-# Text falls roughly along a straight line. A collapsed vocabulary is a plateau of a few ids and then a cliff.
-#
+# A stream counts as collapsed when 8 ids are over 90% of it.
 # *Rényi efficiency* puts evenness in one number: an entropy that stresses the commonest tokens, divided by the logarithm of a vocabulary size.
+# The two efficiencies differ only in that size, so always say which one you quote.
 
 # %%
 show.vocabulary(report)
 
-# %% [markdown]
-# The two efficiencies differ only in the size that they divide by, so always say which one you quote.
-#
+# %% [markdown] tags=["answer"]
 # ## The answer
 
-# %%
+# %% tags=["answer"]
 display.answer(report) + display.signature(report)
 
 # %% [markdown]
@@ -148,9 +287,7 @@ display.answer(report) + display.signature(report)
 # - The first two guards use a bounded sample. Blocks of one long sequence can land on both sides of the held-out split.
 # - A small input cannot use a large vocabulary, so a low share used is not by itself a collapse.
 #
-# ## References
-#
-# - Zouhar and others, [Tokenization and the Noiseless Channel](https://arxiv.org/abs/2306.16842): Rényi efficiency.
+# Rényi efficiency is from Zouhar and others, [Tokenization and the Noiseless Channel](https://arxiv.org/abs/2306.16842).
 #
 # ## On your own tokens
 #
@@ -158,3 +295,10 @@ display.answer(report) + display.signature(report)
 # korlab run structure -p token_ids codes.npy -p vocab_size 1024
 # korlab run structure -p tokenizers tekken -p corpus texts.csv
 # ```
+
+# %% [markdown] tags=["lesson"]
+# ## Exercises
+#
+# 1. Add the test lines to the lines that are counted, as duplicates in a corpus would. How far does the cost fall?
+# 2. Set `d` to 0 and `b` to `size`, which is close to adding one to every pair. How many bits per byte does that simpler model lose?
+# 3. Make the model look two tokens back. Does it help on 240 lines, and for which tokenizer more?

@@ -1,3 +1,4 @@
+import ast
 import json
 from functools import cache
 from pathlib import Path
@@ -94,3 +95,29 @@ def untimed():
         return float(f"{value:.9g}") if isinstance(value, float) else value
 
     return drop
+
+
+@pytest.fixture(scope="session")
+def run_cells():
+    """A function that runs a chapter, less its lesson, in this process.
+
+    It returns the HTML of the outputs, and the report.
+    """
+
+    def run_cells(notebook, **parameters):
+        namespace, outputs = {}, []
+        for cell in notebook.cells:
+            tags = cell.metadata.get("tags", [])
+            if cell.cell_type != "code" or "lesson" in tags:
+                continue
+            *statements, last = ast.parse(cell.source).body
+            exec(ast.unparse(statements), namespace)
+            if isinstance(last, ast.Expr):
+                outputs.append(eval(ast.unparse(last), namespace))
+            else:
+                exec(ast.unparse(last), namespace)
+            if "parameters" in tags:
+                namespace |= parameters
+        return "".join(getattr(output, "markup", "") for output in outputs), namespace["report"]
+
+    return run_cells

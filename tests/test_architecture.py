@@ -10,25 +10,44 @@ import korlab
 PACKAGE = Path(korlab.__file__).parent
 
 
+FOUNDATIONS = ["errors", "files", "progress", "unicode", "statistics", "report"]
+LAYERS = [*FOUNDATIONS, "tokenization", "corpora", "study"]  # each may use those before it
+FILES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))
+
+
 def imported(path):
-    """The parts of korlab that a file imports, at its top or inside a function."""
+    """What a file imports of korlab, at its top or inside a function, as dotted parts."""
     names = []
-    for node in ast.walk(ast.parse(path.read_text())):
+    for node in ast.walk(ast.parse((PACKAGE / path).read_text())):
         if isinstance(node, ast.ImportFrom):
             assert node.level == 0, f"{path} has a relative import"
             names += [f"{node.module}.{alias.name}" for alias in node.names]
         elif isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
-    return {name.split(".")[1] for name in names if name.startswith("korlab.")}
+    return [name.split(".")[1:] for name in names if name.startswith("korlab.")]
 
 
-def test_data_flows_one_way():
-    above = {*korlab.STUDIES, "display", "cli"}
-    for path in PACKAGE.rglob("*.py"):
-        part = path.relative_to(PACKAGE).parts[0]
-        if part not in ("cli", "__main__.py"):
-            forbidden = {"cli"} if part == "display" else above - {part}
-            assert not imported(path) & forbidden, path
+def allowed(path):
+    """The other parts of korlab that a file may use."""
+    part = path.parts[0].removesuffix(".py")
+    if part in LAYERS:
+        return LAYERS[: LAYERS.index(part)]
+    if part in korlab.STUDIES:
+        return [*LAYERS, "display"] if path.name == "views.py" else LAYERS
+    if part == "display":
+        return [path.stem] if path.stem in korlab.STUDIES else FOUNDATIONS  # released names
+    return [*LAYERS, "display", "cli"]
+
+
+@pytest.mark.parametrize("path", FILES, ids=str)
+def test_data_flows_one_way_and_through_each_packages_front_door(path):
+    for part, *rest in imported(path):
+        if part == path.parts[0]:
+            continue
+        assert part in allowed(path)
+        if (PACKAGE / part).is_dir() and rest and path.parts[0] != "display":
+            assert len(rest) == 1 and rest[0] in import_module(f"korlab.{part}").__all__
+        assert not [name for name in rest if name.startswith("_")]
 
 
 @pytest.mark.parametrize("module", ["korlab", *(f"korlab.{study}" for study in korlab.STUDIES)])

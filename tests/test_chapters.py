@@ -1,4 +1,8 @@
+import ast
+import json
+import re
 import subprocess
+import symtable
 import sys
 from pathlib import Path
 
@@ -9,6 +13,7 @@ import pytest
 import yaml
 
 import korlab
+from korlab import display
 from korlab.cli._chapters import CHAPTERS, declared, gather
 
 RESULTS = Path(__file__).parent.parent / "book/results"
@@ -32,6 +37,46 @@ def test_the_parameters_cell_matches_the_declaration(study):
     assert {name: (eval(p["default"]), p["help"]) for name, p in seen.items()} == declared(study)
 
 
+@pytest.mark.parametrize("study", korlab.STUDIES)
+def test_a_lesson_builds_and_checks_its_method_apart_from_the_parameters(study):
+    cells = [cell for cell in chapter(study).cells if "lesson" in cell.metadata.get("tags", [])]
+    code = ast.parse("\n".join(cell.source for cell in cells if cell.cell_type == "code"))
+    kinds = {type(node) for node in ast.walk(code)}
+    assert {ast.FunctionDef, ast.Assert} <= kinds and "## Exercises" in cells[-1].source
+    names = {
+        name.get_name()
+        for name in symtable.symtable(ast.unparse(code), "", "exec").get_symbols()
+        if name.is_assigned() or name.is_imported()
+    }
+    assert not names & {*declared(study), "settings"}
+    assert not {"settings", "report"} & {n.id for n in ast.walk(code) if isinstance(n, ast.Name)}
+
+
+def test_the_readmes_figures_are_the_recorded_ones(root):
+    def saved(name, baseline):
+        return display.recorded(name).results["comparisons"][baseline]
+
+    costs = saved("compression-costs", "llama4")["reduction_percent"]
+    audited = display.recorded("audit-assistant").results["tokenizers"]
+    moved = display.recorded("serialization-proof").results["proof"]
+    counting = json.loads((RESULTS / "benchmarks.json").read_bytes())["groups"]["count"]
+    fast = [row["value"] for row in counting if re.match("count with (qwen|llama)", row["what"])]
+    figures = [
+        f"{saved('compression-klue', 'llama4')['macro_reduction_percent']:.1f}%",
+        f"{costs['ntrex-en']:.0f}%",
+        f"{1 - costs['ntrex-ru'] / 100:.1f}",
+        f"{1 - costs['en-interface'] / 100:.2f}",
+        f"{audited['google-t5/t5-small']['loss']['lost_percent']:.0f}%",
+        f"{moved['tolerance']:g}",
+        f"{moved['layouts']['plain sequence']['max_change']:.0f}",
+        f"{min(fast):.0f}",
+        f"{max(fast):.0f}",
+    ]
+    headlines = (root / "README.md").read_text().split("## Headlines")[1].split("##")[0]
+    assert re.findall(r"(?<=\s)(?<!Llama )\d[\d.]*\d?%?(?<!\.)", headlines) == figures
+    assert moved["max_change"] < moved["tolerance"]
+
+
 @pytest.mark.parametrize("path", sorted((CHAPTERS / "recipes").iterdir()), ids=lambda p: p.name)
 def test_recipes_are_valid(path):
     assert gather(yaml.safe_load(path.read_text())["study"], [path.name], [])
@@ -46,9 +91,9 @@ def test_plain_papermill_and_nbval_catching_a_wrong_number(small, root, tmp_path
         "corpus": "ko-constitution",
         "include_morphological": "false",
     }
-    done = papermill.execute_notebook(
-        CHAPTERS / "compression.ipynb", path, parameters, cwd=tmp_path, progress_bar=False
-    )
+    notebook = chapter("compression")
+    notebook.cells = [c for c in notebook.cells if "lesson" not in c.metadata.get("tags", [])]
+    done = papermill.execute_notebook(notebook, path, parameters, cwd=tmp_path, progress_bar=False)
     assert korlab.read_report(tmp_path / "korlab-out/compression").results["morphemes"] == {}
 
     cell = next(cell for cell in done.cells if "show.domains" in cell.source)

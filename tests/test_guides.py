@@ -30,3 +30,7 @@ def test_a_guide_runs(guide, tmp_path):
         assert done.returncode == 0, code + done.stdout + done.stderr
     if guide.stem == "ci":
         assert (tmp_path / "job.md").read_text().startswith("## korlab compression: pass")
+        baseline = tmp_path / "baseline.json"
+        baseline.write_text(baseline.read_text().replace('"tokens": ', '"tokens": 1'))
+        changed = subprocess.run(["bash", "-c", code], cwd=tmp_path, env=environment)
+        assert changed.returncode == 1  # under plain bash too, which goes on after a failure

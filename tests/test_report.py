@@ -1,4 +1,5 @@
 import json
+import runpy
 
 import jsonschema
 import numpy as np
@@ -45,6 +46,13 @@ def test_a_released_report_opens_whole_and_fits_the_schema(study, root):
 
 
 def test_the_published_schema_is_current(root):
-    assert json.loads((root / SCHEMA).read_bytes()) == Report.model_json_schema(
-        mode="serialization"
-    )
+    schema = runpy.run_path(root / "book/schema.py")["report_schema"]()
+    assert json.loads((root / SCHEMA).read_bytes()) == schema, "python book/schema.py"
+
+
+@pytest.mark.parametrize("study", korlab.STUDIES)
+def test_the_schema_knows_each_studys_results(study, root):
+    stored = json.loads((root / f"tests/fixtures/v1/{study}.json").read_bytes())
+    stored["results"][next(iter(stored["results"]))] = 7
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(stored, json.loads((root / SCHEMA).read_bytes()))

@@ -1,3 +1,4 @@
+import math
 from collections import Counter
 
 import numpy as np
@@ -5,7 +6,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from korlab.statistics import Smallest, bucket_sums, paired_bootstrap, percentile, reduction
+from korlab.statistics import (
+    Smallest,
+    bucket_sums,
+    paired_bootstrap,
+    percentile,
+    reduction,
+    student_t,
+)
 
 
 @given(st.lists(st.integers(0, 50), min_size=1), st.sampled_from([0, 0.5, 0.9, 0.95, 0.99]))
@@ -39,3 +47,11 @@ def test_the_interval_covers_the_true_reduction_95_percent_of_the_time(texts, do
         low, high = paired_bootstrap(strata, reduction, seed=trial)
         covered += low <= 20 <= high
     assert 0.915 <= covered / trials <= 0.985  # 95%, give or take three standard errors
+
+
+@pytest.mark.parametrize("freedom", [1, 2, 3, 19, 1023])
+def test_95_percent_of_students_density_lies_within_t(freedom):
+    x = np.linspace(0, student_t(freedom), 200_001)
+    scale = math.exp(math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2))
+    density = scale / math.sqrt(freedom * math.pi) * (1 + x**2 / freedom) ** (-(freedom + 1) / 2)
+    assert 2 * np.trapezoid(density, x) == pytest.approx(0.95, abs=1e-9)

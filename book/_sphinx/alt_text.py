@@ -1,4 +1,4 @@
-"""Give each plot the caption below it as alt text; MyST-NB would use its file's path."""
+"""Give each plot the caption or paragraph below it as alt text, in place of its path."""
 
 import html
 import re
@@ -8,10 +8,12 @@ from docutils import nodes
 
 def describe_plots(app, doctree):
     for image in doctree.findall(nodes.image):
-        after = image.next_node(nodes.raw, siblings=True, ascend=True)
-        caption = after and re.search(r'class="korlab-caption">(.*?)</p>', after.astext())
-        if caption and "jupyter_execute" in image["uri"]:
-            image["alt"] = html.unescape(re.sub(r"<[^>]+>", "", caption[1]))
+        after = image.next_node(lambda n: isinstance(n, nodes.raw | nodes.paragraph), ascend=True)
+        if after and "jupyter_execute" in image["uri"]:
+            text = after.astext()
+            if caption := re.search(r'class="korlab-caption">(.*?)</p>', text):
+                text = html.unescape(re.sub(r"<[^>]+>", "", caption[1]))
+            image["alt"] = " ".join(text.split())
 
 
 def setup(app):

@@ -152,7 +152,7 @@ class Audited(Part):
     """Different words that lose a letter or digit."""
     lost_words: Annotated[list[LostWord] | None, Kind.WORDING] = None
     """The 50 that lose most in all, each with its `count` and `lost_letters`."""
-    domains: dict[str, InDomain] = Field({})
+    domains: dict[str, InDomain] = Field(default_factory=dict)
     """By domain."""
     identifiers: Names
     """What happens to names."""

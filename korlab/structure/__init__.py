@@ -1,5 +1,6 @@
 """How predictable and repetitive is a token stream?"""
 
+from korlab.structure._bigram import held_out_bits
 from korlab.structure._measures import (
     SequenceStructure,
     TokenStructure,
@@ -13,6 +14,7 @@ __all__ = [
     "Parameters",
     "SequenceStructure",
     "TokenStructure",
+    "held_out_bits",
     "run",
     "sequence_structure",
     "token_structure",

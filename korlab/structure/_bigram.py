@@ -1,28 +1,40 @@
 """A smoothed bigram model. Its cost on unseen sequences cannot be flattered by sparse counts."""
 
 from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from korlab.tokenization import TokenBatch
+from korlab.errors import InputError
+from korlab.structure._tally import clean
+from korlab.tokenization import as_batch
 
 _STRENGTHS = 10.0 ** np.arange(-1, 10)
 _DISCOUNTS = (0.0, 0.5, 0.75, 0.9)
 
 
-def held_out_bits(
-    fit: TokenBatch, tune: TokenBatch, test: TokenBatch, vocab_size: int
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Return what each token of `test` costs under a unigram and under a bigram model.
+class HeldOutBits(NamedTuple):
+    """What each test token costs, in bits, under the `unigram` and under the `bigram` model."""
 
-    With counts c from `fit`, and t(v) the number of different tokens that follow v,
+    unigram: NDArray[np.float64]
+    bigram: NDArray[np.float64]
+
+
+def held_out_bits(fit: Any, tune: Any, test: Any, vocab_size: int) -> HeldOutBits:
+    """Score rows of ids with smoothed models. The first three arguments are each rows of ids.
+
+    Returns what each token of `test` costs, as the arrays `unigram` and `bigram`.
+    With counts c from `fit`, and t(v) the number of different tokens that follow v::
 
         P(w)     = (c(w) + a / vocab_size) / (tokens + a)
         P(w | v) = (max(c(v, w) − d, 0) + (d · t(v) + b) · P(w)) / (c(v) + b)
 
     `a`, `b` and `d` are chosen on `tune`. A row's first token follows a start symbol.
     """
+    fit, tune, test = (clean(as_batch(rows), vocab_size, None) for rows in (fit, tune, test))
+    if not all(len(batch.ids) for batch in (fit, tune, test)):
+        raise InputError("fit, tune and test each need at least one token.")
     distinct, dense = np.unique(np.concatenate([fit.ids, tune.ids, test.ids]), return_inverse=True)
     size = len(distinct) + 1
     parts = np.split(dense, np.cumsum([len(fit.ids), len(tune.ids)]))
@@ -52,4 +64,4 @@ def held_out_bits(
         product(_STRENGTHS, _DISCOUNTS), key=lambda bd: np.log(bigram(counts, lower, *bd)).sum()
     )
     lower = unigram(2, a)
-    return -np.log2(lower), -np.log2(bigram(evidence(2), lower, b, d))
+    return HeldOutBits(-np.log2(lower), -np.log2(bigram(evidence(2), lower, b, d)))

@@ -5,7 +5,6 @@ The conversion to `tokenizer.json` serves to spell tokens, to save and to extend
 
 import json
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,8 +21,10 @@ def read_model(path: Path) -> Any:
     from sentencepiece import sentencepiece_model_pb2
 
     proto = sentencepiece_model_pb2.ModelProto()  # type: ignore[attr-defined]
-    with suppress(DecodeError):
+    try:
         proto.ParseFromString(path.read_bytes())
+    except DecodeError:
+        return None
     return proto if proto.pieces else None
 
 

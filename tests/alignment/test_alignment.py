@@ -3,17 +3,19 @@ import json
 import unicodedata
 from functools import cache
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+import tokenizers
 import torch
 import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 
 from korlab import InputError
-from korlab.alignment import Aligner, predict, run, training_windows, weighted_loss, windows
+from korlab.alignment import Aligner, _run, predict, run, training_windows, weighted_loss, windows
 from korlab.alignment._example import example_rows
 from korlab.tokenization._bytes import spell
 
@@ -123,10 +125,11 @@ def test_an_emoji_in_four_bytes_is_one_span(aligner, ids_of):
     assert (found.spans, found.labels.count(1)) == ([(1, 2, 1)], 1)
 
 
-def test_a_b_on_a_space_before_a_lone_marker(aligner, ids_of):
+def test_a_lone_marker_takes_no_label(aligner, ids_of):
     found = aligner().align([*ids_of("가"), *ids_of(" 뚝".encode())], [0, 1, 2, 2, 2])
     assert aligner().encoder.spell(found.ids) == [" 가", " ", "뚝"]
-    assert (found.labels, found.spans) == ([0, 1, 2], [(2, 3, 1)])
+    assert (found.labels, found.spans) == ([0, -100, 1], [(2, 3, 1)])
+    assert aligner().align(ids_of("뚝".encode()), [1, 2, 2]).labels == [-100, 1]
 
 
 def test_what_cannot_carry_over_is_counted(aligner, ids_of):
@@ -314,3 +317,97 @@ def test_a_lone_marker_does_not_make_an_unknown_token_readable(aligner, ids_of):
 def test_a_private_run_quotes_no_row():
     rows = [{"text": "Secret plans", "spans": [[0, 6]], "query": "Secret?"}]
     assert "Secret" not in run(rows=rows, include_examples=False).model_dump_json()
+
+
+def test_an_added_token_is_plain_text(small, loaded):
+    engine = tokenizers.Tokenizer.from_file(small["bytes"])
+    engine.add_tokens(["°C"])
+    own = Aligner(engine, loaded("mbert"))
+    ids = own.source.encode(["5°C"])[0]
+    assert len(ids) == 2 and own.align(ids).text == own.source.decode(ids) == "5°C"
+
+
+def test_spans_as_labelling_tools_export_them(aligner):
+    span = {"start": 6, "end": 11, "text": "Пермь", "labels": ["LOC"]}
+    rows = [
+        {"text": "Еду в Пермь", "spans": [span]},
+        {"text": "Еду в Пермь", "spans": [{"type": "labels", "value": span}]},
+        {"text": "Оля и Ира", "spans": [[0, 3, " PER "], {"start": 6, "end": 9, "type": "PER"}]},
+    ]
+    assert training_windows(aligner("mbert"), rows).entity_types == ["LOC", "PER"]
+    for row, message in [
+        ({"text": "😀😀еду Пермь летом", "spans": [span | {"start": 8, "end": 13}]}, "code points"),
+        ({"text": "Еду в Пермь", "spans": [span | {"labels": ["LOC", "ORG"]}]}, "2 labels"),
+        ({"text": "Оля и Ира", "spans": [[0, 3, "per"], [6, 9, "PER"]]}, "letter case"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            training_windows(aligner("mbert"), [row])
+
+
+@pytest.mark.parametrize(
+    ("names", "said", "entities"),
+    [
+        ("B-X I-X E-X S-X O S-Y B-Y I-Y E-Y", "B-X E-X S-X S-Y O", ["a b:X", "c:X", "d:Y"]),
+        ("PER O LOC A B C D E F", "PER PER LOC O PER", ["a b:PER", "c:LOC", "e:PER"]),
+        ("good bad ugly A B C D E F", "good good bad bad bad", None),
+    ],
+)
+def test_a_models_labels_are_read_by_their_names(aligner, names, said, entities):
+    names = names.split()
+    model = ByPlace([0, 0, *map(names.index, said.split()), 0])
+    model.config = SimpleNamespace(id2label=dict(enumerate(names)))
+    if entities is None:
+        with pytest.raises(InputError, match="what the model's labels mean"):
+            predict(aligner("mbert"), model, [{"text": "a b c d e"}])
+        return
+    (found,) = predict(aligner("mbert"), model, [{"text": "a b c d e"}])
+    named = [f"{found.text[s.start : s.end]}:{names[s.label].split('-')[-1]}" for s in found.spans]
+    assert named == entities
+
+
+def test_the_ceiling_against_the_given_spans_counts_what_the_source_widens():
+    rows = [
+        {"text": "the cat", "spans": [[4, 6]]},
+        {"text": "\u1112\u1161\u11ab cat", "spans": [[4, 7]]},
+    ]
+    results = run(rows=rows, model="").results
+    assert (results["ceiling"]["f1_percent"], results["ceiling_on_spans"]["f1_percent"]) == (
+        100,
+        50,
+    )
+
+
+def test_the_experiment_loads_the_tokenizers_own_commit(loaded, monkeypatch):
+    def load_model(spec, *_):
+        raise InputError(spec)
+
+    monkeypatch.setattr(_run, "load_model", load_model)
+    with pytest.raises(InputError, match=f"multilingual-cased@{loaded('mbert').revision}$"):
+        run(encoder=f"{loaded('mbert').source}@main", model="", experiment=True)
+
+
+def test_the_guides_trainer_evaluates_and_accumulates(aligner, root, tmp_path):
+    guide, namespace = (root / "book/guides/tagger.md").read_text(), globals().copy()
+    exec(guide[guide.index("class WeightedTrainer") : guide.index("arguments = ")], namespace)
+    encoder, dataset = aligner("mbert").encoder, training_windows(aligner("mbert"), example_rows())
+    collator = transformers.DataCollatorForTokenClassification(
+        transformers.AutoTokenizer.from_pretrained(encoder.source)
+    )
+    losses = []
+    for size, steps in ((12, 1), (3, 4)):
+        arguments = transformers.TrainingArguments(
+            tmp_path,
+            max_steps=1,
+            per_device_train_batch_size=size,
+            gradient_accumulation_steps=steps,
+            remove_unused_columns=False,
+            use_cpu=True,
+            save_strategy="no",
+        )
+        model = tiny_tagger(encoder)
+        for module in model.modules():
+            module.p = 0  # no dropout
+        trainer = namespace["WeightedTrainer"](model, arguments, collator, dataset)
+        losses.append(trainer.train().training_loss)
+    assert losses[0] == pytest.approx(losses[1], rel=1e-5)
+    assert trainer.evaluate(dataset)["eval_loss"] == pytest.approx(losses[0], rel=0.01)

@@ -5,7 +5,7 @@ import pytest
 import tokenizers
 from tokenizers import normalizers
 
-from korlab import Corpus, InputError
+from korlab import Corpus, InputError, load_corpus
 from korlab.audit import run
 from korlab.audit._mixed import corrected
 from korlab.audit._profiles import PROFILES
@@ -118,7 +118,7 @@ def test_a_file_supplies_views_and_terms(audit, tmp_path):
 
 
 def test_truncation_other_scripts_and_untested_names(audit):
-    texts = ["свет"] * 98 + ["свет " * 200] * 2
+    texts = [f"свет {number}" for number in range(98)] + ["свет " * 200] * 2
     assert "2% of texts exceed" in said(audit(texts)[0].verdict)[0]
     verdict = audit([*texts[:-1], "дом"])[0].verdict
     assert verdict.status == "pass"
@@ -143,7 +143,7 @@ def test_an_older_folder_with_only_a_vocabulary(audit, tmp_path):
     (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\nмой\nмои\nсвет\n")
     assert "й merges" in said(audit(["мой свет"], tmp_path)[0].verdict)[0]
     (tmp_path / "tokenizer_config.json").write_text('{"do_lower_case": false}')
-    report, found = audit(["мой свет"], tmp_path)
+    report, found = audit(["мой свет" + " " * n for n in range(20)], tmp_path)
     assert (report.verdict.status, found["views"]["orig"]["seq_len_max"]) == ("pass", 4)
 
 
@@ -153,3 +153,72 @@ def test_a_private_run_quotes_no_word(audit):
         audit(texts, "uncased", include_examples=False)[0].model_dump(), ensure_ascii=False
     )
     assert not [word for word in ("тайн", "йник", "secret") if word in dumped]
+
+
+@pytest.mark.parametrize(
+    ("terms", "tested"),
+    [("a.csv", 2), (["a.csv", "b.txt", "nas.local", "Node.js"], 5), ("c.csv", 1)],
+)
+def test_every_term_is_tested(audit, terms, tested, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.csv").write_text("лампа🫠\nАлиса\n")
+    (tmp_path / "b.txt").write_text("Маруся\n")
+    (tmp_path / "c.csv").write_text("id,name\n1,лампа🫠\n")
+    assert f"1 of {tested} terms" in said(audit(["да"], terms=terms)[0].verdict)[0]
+    for typo in ("terms.tx", "b.text", ["Алиса", "b.ttx"]):
+        with pytest.raises(InputError, match=r"no file.*Did you mean \w+\.txt"):
+            audit(["да"], terms=typo)
+
+
+def test_a_pass_needs_enough_text_in_the_script_and_says_how_much(audit):
+    korean = list(load_corpus("ko-commands")["ko-commands"])[:316]
+    verdict = audit([*korean, "включи свет"], "qwen")[0].verdict
+    assert verdict.status == "undecided" and "another script" in verdict.reasons[0]
+    assert audit(["включи свет"] * 99)[0].verdict.status == "undecided"
+    assert "Tested: 1,000 texts in 1 domain" in audit("ru-commands")[0].verdict.reasons[0]
+
+
+def changed(tokenizer, *replacements):
+    engine = tokenizers.Tokenizer.from_str(tokenizer.definition)
+    steps = [normalizers.Replace(*pair) for pair in replacements]
+    engine.normalizer = normalizers.Sequence([*steps, engine.normalizer])
+    return engine
+
+
+def test_any_merged_letters_fail_except_yo(audit, loaded):
+    verdict = audit("ru-commands", changed(loaded("mbert"), "оа", "щш"))[0].verdict
+    assert verdict.status == "fail" and "а=о, ш=щ" in verdict.reasons[0]
+    assert audit("ru-commands", changed(loaded("mbert"), "ёе"))[0].verdict.status == "pass"
+    korean = audit("ko-commands", changed(loaded("qwen"), "짜자"), language="ko")[0].verdict
+    assert "자=짜" in korean.reasons[0]
+
+
+def test_a_dropped_stress_mark_merges_words(audit, loaded):
+    texts = [*load_corpus("ru-interface")["ru-interface"], "му\u0301ка и мука\u0301"]
+    report, found = audit(texts, changed(loaded("qwen"), ("\u0301", "")))
+    assert found["collisions"]["words"] == [["мука\u0301", "му\u0301ка"]]
+    assert report.verdict.status == "pass" and "in 1 group" in said(report.verdict)[1]
+
+
+def test_each_domain_is_gated_and_a_destroyed_word_is_named(audit):
+    fine = [f"거실 불을 {number}분 뒤에 켜 주세요" for number in range(300)]
+    corpus = Corpus.from_texts({"news": fine, "lights": [*fine[:20], "조금 어둡게.", "어둡게"]})
+    report, found = audit(corpus, language="ko")
+    assert found["loss"]["lost_percent"] < 0.5 < found["domains"]["lights"]["lost_percent"]
+    assert found["lost_words"] == [{"word": "어둡게", "count": 2, "lost_letters": 6}]
+    reasons, warnings = said(report.verdict)
+    assert "in the domain 'lights' are lost" in reasons and "어둡게 (2 times)" in warnings
+
+
+def test_added_tokens_beside_an_old_config(audit, loaded, tmp_path):
+    engine = tokenizers.Tokenizer.from_str(loaded("mbert").definition)
+    engine.add_tokens(["둡"])
+    engine.save(str(tmp_path / "tokenizer.json"))
+    (tmp_path / "config.json").write_text('{"vocab_size": 119547}')
+    warnings = said(audit("ko-commands", tmp_path, language="ko")[0].verdict)[1]
+    assert "(둡) split apart" in warnings and "119,548 tokens against the 119,547" in warnings
+
+
+def test_max_length_cannot_lift_the_models_own_limit(audit):
+    verdict = audit(["свет " * (600 + n) for n in range(20)], max_length=4096)[0].verdict
+    assert verdict.status == "fail" and "exceed the 512 tokens" in verdict.reasons[0]

@@ -2,13 +2,14 @@ import json
 import subprocess
 import sys
 
+import jupytext
 import nbformat
 import pytest
 from nbclient import NotebookClient
 
 from korlab import read_report
 from korlab.cli import main
-from korlab.cli._chapters import gather
+from korlab.cli._chapters import CHAPTERS, gather
 
 HOSTILE = "<script>alert(1)</script> $x^$ {{ a }} `b`"
 
@@ -123,3 +124,31 @@ def test_importing_and_help_load_nothing_heavy():
         "print({'torch', 'transformers', 'datasets', 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_an_escape_sequence_in_a_name_does_not_reach_the_terminal(run, capsys):
+    assert run(corpus="a\x1b[2J.txt") == 2
+    assert run("-o", "b\x1b[2J") == 0
+    printed = "".join(capsys.readouterr())
+    assert "\x1b" not in printed and "a\\x1b[2J.txt" in printed and "b\\x1b[2J" in printed
+
+
+@pytest.mark.parametrize("suffix", [".py", ".ipynb"])
+def test_a_readers_copy_runs_with_its_edits_and_without_its_lesson(
+    suffix, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    script = (
+        (CHAPTERS / "structure.py").read_text().replace('token_ids = ""', "token_ids = [5, 6, 5]")
+    )
+    script += '\n# %% tags=["lesson"]\nraise ValueError\n\n# %%\n"mine " + str(seed)\n'
+    jupytext.write(jupytext.reads(script, "py:percent"), f"my{suffix}")
+    assert main(["run", f"my{suffix}", "-p", "seed", "7"]) == 0
+    assert "mine 7" in (tmp_path / "korlab-out/my/my.html").read_text()
+    assert "3 tokens" in capsys.readouterr().out
+    assert main(["run", "korlab-out/my/my.ipynb", "-o", "again"]) == 0
+    assert read_report("again").parameters["seed"] == 7
+    assert main(["run", "korlab-out/my/my.ipynb"]) == 2  # it would replace itself
+    (tmp_path / "other.py").write_text("print(1)")
+    assert main(["run", "other.py"]) == 2
+    assert "not a copy of a chapter" in capsys.readouterr().err

@@ -3,6 +3,8 @@ import json
 import pytest
 from markdown_it import MarkdownIt
 
+import korlab
+from korlab import Corpus
 from korlab.cli import main
 
 
@@ -76,3 +78,31 @@ def test_a_summary_keeps_names_as_text(root, tmp_path, capsys):
     parts = [child for token in tokens for child in token.children or []]
     assert {part.type for part in parts} == {"text"}
     assert name in "".join(part.content for part in parts)
+
+
+def test_a_field_that_only_the_newer_report_has_is_shown_and_passes(diff):
+    def edit(data):
+        data["results"]["later"] = {"a": 1}
+        metric(data)["later"] = 2
+
+    status, shown = diff(edit)
+    assert status == 0 and "metrics.tekken.ko-bills.later: (absent) -> 2" in shown
+    assert diff(lambda data: metric(data).pop("tokens"))[0] == 1
+    assert diff(lambda data: data["results"]["metrics"]["tekken"].update(new=metric(data)))[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("study", "values"),
+    [
+        ("audit", {"corpus": Corpus.from_texts(["мой свeт🫠 lamp_2", "мои"]), "terms": ["я🫠"]}),
+        ("serialization", {"prove": False}),
+        ("training", {"corpus": "ko-constitution", "vocab_size": 400, "baselines": []}),
+    ],
+)
+def test_include_examples_changes_no_result(study, values, tmp_path):
+    for quote in (True, False):
+        getattr(korlab, study).run(
+            **values, include_examples=quote, output_dir=tmp_path / str(quote)
+        )
+    folders = [str(tmp_path / name) for name in ("True", "False")]
+    assert main(["diff", *folders]) == main(["diff", *folders[::-1]]) == 0

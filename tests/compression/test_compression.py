@@ -157,3 +157,29 @@ def test_a_private_run_quotes_nothing_in_a_message(run, tmp_path):
     with pytest.raises(InputError, match="text_field") as caught:
         run(corpus=tmp_path / "a.csv", include_examples=False)
     assert "비밀" not in str(caught.value)
+
+
+@pytest.mark.parametrize("gate", [5, 99])
+def test_copies_of_one_text_decide_nothing(run, law, gate):
+    verdict = run([law[5]] * 20, gate_percent=gate).verdict
+    assert verdict.status == "undecided" and "1 different text" in verdict.reasons[0]
+
+
+def test_a_loss_that_the_sample_misses_shows_on_the_probes(run, small, law):
+    assert (
+        "in 30 of 344 texts, nor in 8 awkward probes"
+        in run(limit_per_domain=30).verdict.reasons[-1]
+    )
+    engine = tokenizers.Tokenizer.from_file(small["merged"])
+    engine.normalizer = tokenizers.normalizers.Replace("😀", "")
+    report = run([*law, "좋아 😀"], candidate=engine, limit_per_domain=30)
+    assert report.results["lossless"]["lost_texts"] == 0
+    assert report.verdict.status == "fail"
+    assert "all 30 texts checked decode back, but 1 of 8" in report.verdict.reasons[0]
+
+
+@pytest.mark.parametrize("text", ["mail me at a@b.c", "a@b.c", "see /home/a b"])
+def test_a_text_passed_for_a_spec_stays_private(run, text):
+    with pytest.raises(InputError, match="from_texts") as caught:
+        run(corpus=[text], include_examples=False)
+    assert text not in str(caught.value)

@@ -37,16 +37,17 @@ def hub(tmp_path, monkeypatch):
     """Serve local Parquet files in the hub's schema through the real `datasets`."""
     real, calls = datasets.load_dataset, []
 
-    def load(repository, config, *, revision, split):
+    def load(repository, config, *, revision, split, **options):
         calls.append((repository, revision, split))
         if config not in HUB_ROWS:
             raise ConnectionError("no route")
         path = tmp_path / f"{config}.parquet"
         pq.write_table(pa.Table.from_pylist(HUB_ROWS[config]), path)
         files = {"train": str(path), "validation": str(path)}
-        return real("parquet", data_files=files, split=split, cache_dir=str(tmp_path))
+        return real("parquet", data_files=files, split=split, cache_dir=str(tmp_path), **options)
 
     monkeypatch.setattr(datasets, "load_dataset", load)
+    monkeypatch.setattr("korlab.corpora._datasets._commit", lambda *_: None)
     return calls
 
 
@@ -57,7 +58,7 @@ def test_klue_from_the_hub(hub):
 
 def test_hub_datasets(hub):
     corpus = load_corpus("hf:klue/klue/nli@v1:train", text_field="premise")
-    assert (list(corpus["klue/klue/nli"]), hub) == (["전제"], [("klue/klue", "v1", "train")])
+    assert (list(corpus["klue/klue/nli"]), set(hub)) == (["전제"], {("klue/klue", "v1", "train")})
     with pytest.raises(InputError, match="splits train, validation"):
         load_corpus("hf:klue/klue/nli")
     with pytest.raises(InputError, match="no route"):

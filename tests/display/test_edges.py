@@ -1,6 +1,5 @@
 """Every chapter's cells on awkward input, run in this process."""
 
-import ast
 import json
 
 import jupytext
@@ -12,22 +11,6 @@ SECRET = "тайна"
 HOSTILE = f"<script>{SECRET}</script> $x^$ {{{{ a }}}} `b` 비밀 свeт"
 NAME = "<script>$x^$"
 ENCODER = "google-bert/bert-base-uncased"
-
-
-def shown(study, **parameters):
-    """Return the HTML of a chapter's outputs, and its report."""
-    namespace, outputs = {}, []
-    for cell in jupytext.read(CHAPTERS / f"{study}.py").cells:
-        if cell.cell_type == "code":
-            *statements, last = ast.parse(cell.source).body
-            exec(ast.unparse(statements), namespace)
-            if isinstance(last, ast.Expr):
-                outputs.append(eval(ast.unparse(last), namespace))
-            else:
-                exec(ast.unparse(last), namespace)
-            if "parameters" in cell.metadata.get("tags", []):
-                namespace |= parameters
-    return "".join(getattr(output, "markup", "") for output in outputs), namespace["report"]
 
 
 @pytest.fixture
@@ -66,11 +49,14 @@ def folder(tmp_path, monkeypatch):
         ("alignment", {"rows": "plain.jsonl", "source": "MERGED", "encoder": ENCODER, "model": ""}),
     ],
 )
-def test_a_chapter_runs_and_text_stays_text_or_private(study, parameters, quote, folder, small):
+def test_a_chapter_runs_and_text_stays_text_or_private(
+    study, parameters, quote, folder, small, run_cells
+):
     values = {
         key: f"{NAME}={small['merged']}" if v == "MERGED" else v for key, v in parameters.items()
     }
     quick = {"include_morphological": False, "repeats": 1}
-    page, report = shown(study, **values, **quick, include_examples=quote)
+    chapter = jupytext.read(CHAPTERS / f"{study}.py")
+    page, report = run_cells(chapter, **values, **quick, include_examples=quote)
     assert "Signature" in page and "<script" not in page
     assert quote or SECRET not in page + report.model_dump_json()

@@ -20,6 +20,7 @@ from korlab.serialization import (
     question_from_row,
     run,
 )
+from korlab.serialization._attention import SUPPORTED
 from korlab.serialization._sources import EXAMPLE
 
 WORDS = ["cat", "dog.", "환불", "свет!", "a;", "\n", " ", "[SEP]", "[MASK]", "</s>", "<mask>", "7:"]
@@ -257,3 +258,82 @@ def test_files_of_requests_and_rows(tmp_path):
         path.write_text(text)
         with pytest.raises(InputError, match=message):
             run(request=path, prove=False)
+
+
+def tiny_encoder(kind, **settings):
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+    sizes |= {"vocab_size": 50, "pad_token_id": 0, "intermediate_size": 16}
+    config = transformers.AutoConfig.for_model(kind, initializer_range=0.5, **sizes, **settings)
+    torch.manual_seed(0)
+    return transformers.AutoModel.from_config(config, attn_implementation="eager").eval()
+
+
+@pytest.fixture(scope="module")
+def tiny(root):
+    return root / "tests/fixtures/v1/serializer"
+
+
+@pytest.mark.parametrize("kind", SUPPORTED)
+def test_order_moves_no_marker_in_any_supported_model(kind, tiny):
+    model = tiny_encoder(kind, **({"default_language": "en_XX"} if kind == "xmod" else {}))
+    request = {"state": "The door is red.", "options": ["red door", "blue", "tom met anna"]}
+    results = run(model=model, tokenizer=tiny, request=request).results
+    assert (
+        results["proof"]["max_change"]
+        < 1e-4
+        < results["proof"]["layouts"]["plain sequence"]["max_change"]
+    )
+
+
+@pytest.mark.parametrize("kind", ["deberta", "deberta-v2", "mpnet", "roformer"])
+def test_other_models_are_refused_by_name(kind, make):
+    questions = make().encode_request(**EXAMPLE).questions
+    with pytest.raises(InputError, match=f"This {kind} model"):
+        make().collate(questions, transformers.AutoConfig.for_model(kind))
+
+
+def test_collate_takes_the_models_geometry_or_refuses(make, tmp_path):
+    loaded = transformers.AutoTokenizer.from_pretrained("answerdotai/ModernBERT-base")
+    questions = make("modernbert").encode_request(**EXAMPLE).questions
+    found, right = (
+        s.collate(questions)["attention_mask"] for s in (Serializer(loaded), make("modernbert"))
+    )
+    assert torch.equal(found["sliding_attention"], right["sliding_attention"])
+    Serializer(loaded.backend_tokenizer).save(tmp_path)
+    for bare in (Serializer(loaded.backend_tokenizer), Serializer.load(tmp_path)):
+        with pytest.raises(InputError, match="Pass the model"):
+            bare.collate(questions)
+
+
+def test_the_models_positions_are_the_limit(tiny, tmp_path):
+    (tmp_path / "tokenizer.json").write_bytes((tiny / "tokenizer.json").read_bytes())
+    model, row = tiny_encoder("bert"), {"state": "red " * 900, "options": ["red", "blue"]}
+    unlimited = Serializer(tmp_path)
+    with pytest.raises(InputError, match="the model has 512"):
+        unlimited.collate([unlimited.encode_row(row)[1]], model)
+    model.config.save_pretrained(tmp_path)
+    assert max(Serializer(tmp_path).encode_row(row)[1].position_ids) == 511
+
+
+def test_tokens_outside_the_head_are_counted(tiny):
+    request = {"state": "red " * 1800, "options": ["red", "blue"]}
+    report = run(tokenizer=tiny, request=request, prove=False)
+    assert report.results["totals"]["outside_head_tokens"] == 1800 - 512
+    assert "1,288 tokens" in report.verdict.warnings[0]
+
+
+@pytest.mark.parametrize("wrap", [lambda image: image, lambda image: {"photo": [image]}])
+def test_an_image_in_a_question_is_refused(make, wrap):
+    image = wrap(sdk.Image(b"\x89PNG\r\n\x1a\n"))
+    for question in (sdk.Noul(instructions=image), sdk.Choice(criteria={"a": image})):
+        with pytest.raises(InputError, match="image"):
+            make().encode_request("", {"q": question})
+
+
+def test_a_target_must_be_one_of_the_options(make):
+    row = {"state": "", "options": ["a: first", "b"]}
+    for target in (None, 1, "1", "a", [0.2, 0.8]):
+        assert make().encode_row(row | {"target": target})[1].n_options == 2
+    for target in (99, -1, "c", [1]):
+        with pytest.raises(InputError, match="target"):
+            make().encode_row(row | {"target": target})

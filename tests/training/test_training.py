@@ -180,3 +180,16 @@ def test_the_shipped_tokenizer_is_the_recorded_one(loaded, root, tmp_path):
     assert_acceptable(token_texts(shipped))
     shipped.save(tmp_path)
     assert len(AutoTokenizer.from_pretrained(tmp_path)) == shipped.vocab_size <= 128_256
+
+
+def test_exclude_is_normalized_as_the_corpus_is(law):
+    corpus, exclude = (Corpus.from_texts([*more, "ㅋㅋ 꽤 볼 만함"]) for more in (law[:50], []))
+    made = train(corpus, 400, exclude=exclude, normalize="NFKC")
+    assert made.results["texts"]["texts"]["dropped_equal"] == 1
+
+
+def test_the_unseen_share_is_given_among_new_tokens_too(loaded):
+    words = [chr(0xAC00 + 28 * n) * 3 for n in range(200)]
+    corpus = Corpus.from_texts([f"뷁뷁 {word}" for word in words])
+    results = extend(loaded("gpt2"), corpus, 3).results
+    assert results["unseen_share"] > 0.99 and results["unseen_new_share"] <= 2 / 3

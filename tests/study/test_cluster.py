@@ -140,3 +140,12 @@ def test_ctrl_c_stops_everything_and_writes_nothing(small, law, tmp_path):
     _, alive = psutil.wait_procs(family, timeout=10)
     assert not [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
     assert [path.name for path in tmp_path.iterdir()] == ["big.txt"]
+
+
+def test_a_script_needs_no_main_guard(small, tmp_path):
+    call = (
+        f"korlab.structure.run(tokenizers={small['bytes']!r}, corpus='ko-bills', scheduler='local')"
+    )
+    (tmp_path / "mine.py").write_text(f"import korlab\nprint({call})\nprint(__file__[-7:])")
+    done = subprocess.run([sys.executable, "mine.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("<Report of structure: no verdict>\nmine.py\n", "")

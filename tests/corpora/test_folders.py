@@ -1,0 +1,148 @@
+"""Folders of shards, of documents, and as `datasets` lays them out."""
+
+import bz2
+import gzip
+import json
+import lzma
+from types import SimpleNamespace
+
+import datasets
+import huggingface_hub
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from korlab import InputError, load_corpus
+
+PACK = {
+    "gz": gzip.compress,
+    "bz2": bz2.compress,
+    "xz": lzma.compress,
+    "zst": lambda data: pa.compress(data, "zstd", asbytes=True),
+}
+KINDS = datasets.ClassLabel(names=["news", "chat"])
+
+
+def texts(spec, **options):
+    return {name: list(domain) for name, domain in load_corpus(spec, **options).items()}
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Write a file of one text, by default its own name."""
+
+    def write(name, text=None):
+        path, text = tmp_path / name, name if text is None else text
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if name.endswith(".parquet"):
+            return pq.write_table(pa.table({"text": [text]}), path)
+        data = (json.dumps({"text": text}) + "\n" if ".jsonl" in name else text).encode()
+        return path.write_bytes(PACK.get(path.suffix[1:], bytes)(data))
+
+    return write
+
+
+@pytest.mark.parametrize("kind", PACK)
+def test_packed_files_are_read_whole_or_refused(kind, tmp_path):
+    path = tmp_path / f"a.txt.{kind}"
+    path.write_bytes(PACK[kind]("да\n".encode()) + PACK[kind]("нет\n".encode()))
+    assert texts(path) == {"a": ["да", "нет"]}
+    path.write_bytes(path.read_bytes()[:-6])
+    with pytest.raises(InputError, match="Cannot read"):
+        texts(path)
+
+
+def test_numbered_shards_are_one_domain(write, tmp_path):
+    for name in ("train-00000-of-00002", "train-00001-of-00002", "test-00000-of-00001"):
+        write(f"data/{name}.parquet", name[:11])
+    write("README.md")
+    right = {"test": ["test-00000-"], "train": ["train-00000", "train-00001"]}
+    assert texts(tmp_path) == texts(tmp_path / "data") == texts(f"{tmp_path}/data/*") == right
+    assert texts(tmp_path, stop_after=1) == {name: found[:1] for name, found in right.items()}
+
+
+def test_each_subfolder_is_a_domain(write, tmp_path):
+    names = ["chat/2025/a.jsonl.zst", "chat/2026/a.jsonl.xz", "news/part-1.jsonl.bz2", "top.txt"]
+    for name in [*names, ".git/x.txt", "chat/_SUCCESS", "chat/logo.png"]:
+        write(name)
+    (tmp_path / "news/part-0.jsonl").touch()
+    (tmp_path / "chat/up").symlink_to(tmp_path)
+    assert texts(tmp_path) == {"chat": names[:2], "news": names[2:3], "top": names[3:]}
+    assert load_corpus(tmp_path).skipped == ["chat/logo.png"]
+
+
+def test_a_document_is_one_text(write, tmp_path):
+    for name in ("docs/a.md", "docs/deep/b.md", "src/c.py"):
+        write(name, f"# {name}\n\nбольше")
+    assert texts(tmp_path) == {
+        "docs": ["# docs/a.md\n\nбольше", "# docs/deep/b.md\n\nбольше"],
+        "src": ["# src/c.py\n\nбольше"],
+    }
+    write("requirements.txt", "numpy")
+    with pytest.raises(InputError, match=r"both documents and files of records.*glob"):
+        load_corpus(tmp_path)
+    assert list(texts(f"{tmp_path}/**/*.py")) == ["src"]
+
+
+def test_a_saved_dataset_has_a_domain_per_split(tmp_path):
+    features = datasets.Features(text=datasets.Value("string"), kind=KINDS)
+    splits = {
+        name: datasets.Dataset.from_dict(
+            {"text": [f"{name} 1", f"{name} 2"], "kind": [0, 1]}, features
+        )
+        for name in ("train", "test")
+    }
+    datasets.DatasetDict(splits).save_to_disk(tmp_path, num_shards={"train": 2, "test": 1})
+    assert texts(tmp_path) == {"test": ["test 1", "test 2"], "train": ["train 1", "train 2"]}
+    by_kind = texts(tmp_path / "train", domain_field="kind")
+    assert by_kind == texts(splits["train"], domain_field="kind")
+    assert by_kind == {"chat": ["train 2"], "news": ["train 1"]}
+
+
+@pytest.fixture
+def repository(tmp_path, monkeypatch):
+    """A folder in the hub's layout, which the real `datasets` streams as `owner/name`."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "owner/name/data").mkdir(parents=True)
+    return tmp_path / "owner/name/data"
+
+
+def test_only_the_needed_columns_and_split_are_read(repository):
+    features = datasets.Features(
+        audio=datasets.Audio(), sentence=datasets.Value("string"), kind=KINDS
+    )
+    rows = {
+        "audio": [{"bytes": bytes(range(256)) * 9, "path": None}] * 2,
+        "sentence": ["да", "нет"],
+    }
+    path = repository / "train-00000-of-00001.parquet"
+    pq.write_table(pa.table(rows | {"kind": [0, 1]}, features.arrow_schema), path)
+    # Damage the audio column, and the whole of another split.
+    data, audio = bytearray(path.read_bytes()), pq.read_metadata(path).row_group(0).column(0)
+    data[4 : 4 + audio.total_compressed_size] = bytes(audio.total_compressed_size)
+    path.write_bytes(data)
+    (repository / "test-00000-of-00001.parquet").write_text("broken")
+    assert texts("hf:owner/name:train") == {"owner/name": ["да", "нет"]}
+    assert texts("hf:owner/name:train", domain_field="kind") == {"chat": ["нет"], "news": ["да"]}
+
+
+def test_a_stream_stops_early_and_knows_sharegpt(repository):
+    row = {"id": "row_0", "conversations": [{"from": "human", "value": "창문 열어"}]}
+    (repository / "train-00000-of-00002.jsonl").write_text((json.dumps(row) + "\n") * 5)
+    (repository / "train-00001-of-00002.jsonl").write_text("{never reached")
+    assert texts("hf:owner/name", stop_after=2) == {"owner/name": ["창문 열어"] * 2}
+    assert load_corpus("hf:owner/name", stop_after=2)["owner/name"].stopped_early
+
+
+def test_the_commit_is_pinned_and_recorded(monkeypatch):
+    asked = []
+
+    def load(repository, config, *, revision, split, streaming):
+        asked.append((revision, split, streaming))
+        return datasets.Dataset.from_dict({"text": ["да"]}).to_iterable_dataset()
+
+    commit = SimpleNamespace(sha="c0ffee")
+    monkeypatch.setattr(huggingface_hub.HfApi, "dataset_info", lambda *_, **__: commit)
+    monkeypatch.setattr(datasets, "load_dataset", load)
+    assert load_corpus("hf:owner/name:train")["owner/name"].revision == "c0ffee"
+    assert asked == [("c0ffee", "train", True)]
