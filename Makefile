@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+LOWEST := .venv-lowest
 CHAPTERS ?= $(basename $(notdir $(wildcard notebooks/*.py)))
 RESULTS ?= $(basename $(notdir $(wildcard book/results/*.yaml)))
 QUIET := KORLAB_PROGRESS=off HF_HUB_DISABLE_PROGRESS_BARS=1 HF_HUB_VERBOSITY=error \
@@ -8,7 +9,7 @@ QUIET := KORLAB_PROGRESS=off HF_HUB_DISABLE_PROGRESS_BARS=1 HF_HUB_VERBOSITY=err
 # Kernels start as `python`, which must be this environment's.
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: install book test test-book test-install bench lint chapters results clean
+.PHONY: install book test test-book test-install test-lowest bench lint chapters results clean
 
 install: $(READY)
 
@@ -35,6 +36,17 @@ test-book: book
 # A wheel and a git URL, each installed into an empty environment.
 test-install: $(READY)
 	$(BIN)/pytest -m install tests/install
+
+# The fast tests, with the oldest packages that pyproject.toml allows. Only the book's are left out.
+test-lowest: $(LOWEST)/.installed
+	PATH="$(CURDIR)/$(LOWEST)/bin:$$PATH" $(LOWEST)/bin/pytest tests -m "not browser and not install and not slow"
+
+$(LOWEST)/.installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(PYTHON) tests/lowest.py > $(LOWEST)/lowest.txt
+	$(LOWEST)/bin/python -m pip install --quiet --no-compile -c $(LOWEST)/lowest.txt \
+		-e ".[llama,qwen,torch,fast,cluster]" hypothesis jsonschema playwright pytest typesafe-sdk
+	touch $@
 
 # Needs the public data. BENCH="--record count" saves one group's figures for the book.
 bench: $(READY)

@@ -165,7 +165,7 @@ print(
 #
 # ### Break it again: an entity that widens
 #
-# Even right links can lose something. Korean attaches *particles*, such as 에 ("to"), directly to a name, and an encoder token may hold the end of one and the start of the other.
+# Even right links can lose something. Korean attaches *particles*, such as 도 ("too"), directly to a name, and an encoder token may hold the end of one and the start of the other.
 #
 # Send the labels to the encoder and back, where a source token takes the majority of its links.
 
@@ -189,13 +189,13 @@ places = {
     "어제 뚝섬에서 똠얌꿍을 먹었다.": "뚝섬",
     "우리는 내일 부산으로 떠난다.": "부산",
     "그 친구는 한국에서 자랐다.": "한국",
-    "이번 여름은 제주도가 덥다.": "제주도",
+    "여름에는 동해도 따뜻하다.": "동해",
 }
 trips = pd.DataFrame([round_trip(text, name) for text, name in places.items()])
 trips
 
 # %% [markdown] tags=["lesson"]
-# Where the encoder has one token for a name with its particle, the particle comes back as part of the place.
+# In the last sentence the encoder has one token, 해도, for the end of 동해 (the East Sea) and its particle. So the particle comes back as part of the place.
 #
 # Taggers are scored by *F1*, which with one entity in each sentence is simply the share that is exactly right.
 # The F1 of this round trip is the *ceiling*: a tagger that learned its training labels perfectly would score no more.

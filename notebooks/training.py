@@ -156,7 +156,7 @@ def encode(line, merges):
 
 in_words, _ = learn(words_of(seen), 200)
 across, _ = learn([encode(line, in_words) for line in seen], 12)
-print(*("".join(pair) for pair in across if "▁" in "".join(pair)[1:]), sep="\n")
+print(*("".join(pair) for pair in across if "▁" in "".join(pair).strip("▁")), sep="\n")
 
 # %% [markdown] tags=["lesson"]
 # These are the stock phrases of a statute, such as 수 있다 ("may"). Each now costs one token.

@@ -82,6 +82,7 @@ def test_recipes_are_valid(path):
     assert gather(yaml.safe_load(path.read_text())["study"], [path.name], [])
 
 
+@pytest.mark.slow
 def test_plain_papermill_and_nbval_catching_a_wrong_number(small, root, tmp_path):
     """Strings as papermill's -p leaves them; then one digit of an output is changed."""
     path = tmp_path / "chapter.ipynb"
@@ -108,6 +109,7 @@ def test_plain_papermill_and_nbval_catching_a_wrong_number(small, root, tmp_path
 
 
 @pytest.mark.parametrize("path", sorted(RESULTS.glob("*.yaml")), ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_recorded_runs_come_out_the_same(path, shared, root, untimed, monkeypatch):
     recipe, recorded = (
         yaml.safe_load(path.read_text()),

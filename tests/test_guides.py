@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
 GUIDES = sorted((Path(__file__).parent.parent / "book/guides").glob("*.md"))
 
 

@@ -34,6 +34,7 @@ def test_every_released_name_and_parameter_exists():
 
 
 @pytest.mark.parametrize("path", sorted((V1 / "chapters").iterdir()), ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_a_notebook_that_a_released_run_saved(path, run_cells, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     page, report = run_cells(nbformat.read(path, as_version=4), **QUICK)
@@ -41,6 +42,7 @@ def test_a_notebook_that_a_released_run_saved(path, run_cells, tmp_path, monkeyp
 
 
 @pytest.mark.parametrize("path", sorted(V1.glob("[!n]*.json")), ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_a_released_baseline_still_passes_diff(path, tmp_path, capsys):
     old = korlab.read_report(path)
     getattr(korlab, old.study).run(**old.parameters, output_dir=tmp_path)

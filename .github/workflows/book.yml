@@ -11,7 +11,7 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-latest
-    timeout-minutes: 60
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -26,6 +26,7 @@ jobs:
       - run: make test
       - run: make test-book
       - run: make test-install
+      - run: make test-lowest
       - uses: actions/upload-pages-artifact@v3
         with:
           path: _build/html

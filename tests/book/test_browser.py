@@ -1,9 +1,10 @@
 """The built book and a run's page in Chromium. Set SCREENSHOTS to a folder to keep pictures."""
 
 import os
+import re
 import shutil
 import threading
-from functools import partial
+from functools import cache, partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -12,6 +13,7 @@ import pytest
 import yaml
 from playwright.sync_api import sync_playwright
 
+import korlab
 from korlab.cli import main
 
 pytestmark = pytest.mark.browser
@@ -19,7 +21,7 @@ ROOT = Path(__file__).parent.parent.parent
 SITE = ROOT / "_build/html"
 TOC = yaml.safe_load((ROOT / "_toc.yml").read_text())
 PAGES = [TOC["root"], *(item["file"] for part in TOC["parts"] for item in part["chapters"])]
-VIEWS = {"light": {"width": 1280, "height": 800}, "dark": {"width": 375, "height": 740}}
+VIEWS = {"light": {"width": 1280, "height": 800}, "dark": {"width": 390, "height": 740}}
 HOSTILE = "<script>document.title='ran'</script> $x^$ {{ a }} `b` 한글 кириллица"
 
 # The lowest contrast of any text in korlab's tables and strips, against what lies behind it.
@@ -46,6 +48,17 @@ GLYPHS = """() => new Set([...'한글йж'].map(character => {
   pen.fillText(character, 5, 35);
   return canvas.toDataURL();
 })).size"""
+# Tables and code that would be cut off on paper.
+CLIPPED = """() => [...document.querySelectorAll(':is(article, main) :is(table, pre)')]
+  .filter(node => node.getBoundingClientRect().right > innerWidth + 1
+    || node.scrollWidth > node.clientWidth + 1)
+  .map(node => node.innerText.slice(0, 60))"""
+# Tables that scroll sideways and do not say so.
+UNHINTED = """() => [...document.querySelectorAll('.korlab-table')]
+  .filter(box => box.scrollWidth > box.clientWidth + 1)
+  .filter(box => !box.previousElementSibling.matches('.korlab-hint')
+    || !box.previousElementSibling.offsetHeight)
+  .map(box => box.innerText.slice(0, 60))"""
 
 
 class Quiet(SimpleHTTPRequestHandler):
@@ -123,24 +136,77 @@ def test_search(visit, site, word):
     page.wait_for_selector("#search-results a[href*='primer']")
 
 
+@pytest.mark.parametrize("word", ["gate_percent", "max_length", "cp949"])
+def test_search_finds_the_reference_first_and_opens_at_a_marked_match(visit, site, word):
+    page = visit(f"{site}/search.html?q={word}")
+    page.wait_for_selector("p.search-summary:has-text('found')")
+    hits = page.eval_on_selector_all("#search-results li > a", "links => links.map(a => a.href)")
+    assert "reference/" in hits[0] and any("reference/parameters" in hit for hit in hits[:3])
+    page.click("#search-results li > a")
+    page.wait_for_function(
+        """() => [...document.querySelectorAll('article .highlighted')].some(mark => {
+          const box = mark.getBoundingClientRect();
+          return box.height && box.top >= 0 && box.bottom <= innerHeight;
+        })""",
+        timeout=5000,
+    )
+
+
+def assert_prints_whole(page):
+    """A4 less its margins is 718 pixels wide. Nothing may need scrolling there."""
+    page.set_viewport_size({"width": 718, "height": 1000})
+    page.emulate_media(media="print")
+    assert not page.evaluate(CLIPPED)
+    tokens = "[...document.querySelectorAll('.korlab span[style]')]"
+    assert page.evaluate(f"{tokens}.every(t => getComputedStyle(t).printColorAdjust == 'exact')")
+
+
+@pytest.mark.parametrize("name", [page for page in PAGES if re.search("notebooks|findings", page)])
+def test_a_chapter_prints_whole_and_hints_at_columns_on_a_phone(visit, site, name):
+    page = visit(f"{site}/{name}.html", "dark")
+    assert not page.evaluate(UNHINTED)
+    assert_prints_whole(page)
+
+
+def test_each_figure_of_the_first_page_stands_where_its_link_leads(visit, site):
+    first = visit(f"{site}/book/index.html")
+    items = first.query_selector_all("article li:has(strong)")
+    assert len(items) == len(korlab.STUDIES)
+    for item in items:
+        figure = re.search(r"[\d.]+", item.query_selector("strong").inner_text())[0]
+        link = item.eval_on_selector("a", "a => a.href")
+        assert figure in visit(link).inner_text(f"#{urlsplit(link).fragment}")
+
+
 @pytest.fixture(scope="module")
 def run_page(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("run")
-    (folder / "texts.txt").write_text(HOSTILE)
-    values = {
-        "corpus": folder / "texts.txt",
-        "baselines": f"{HOSTILE[39:].replace('=', '')}=tekken",
-    }
-    flags = [str(part) for pair in values.items() for part in ("-p", *pair)]
-    assert (
-        main(["run", "compression", *flags, "-p", "include_morphological", "no", "-o", str(folder)])
-        == 0
-    )
-    return (folder / "compression.html").as_uri()
+    def run_page(study, **values):
+        folder = tmp_path_factory.mktemp("run")
+        flags = [str(part) for pair in values.items() for part in ("-p", *pair)]
+        assert main(["run", study, *flags, "-o", str(folder)]) == 0
+        return (folder / f"{study}.html").as_uri()
+
+    return cache(run_page)
 
 
 @pytest.mark.parametrize("theme", VIEWS)
-def test_the_page_of_a_run_keeps_text_as_text(visit, run_page, theme):
-    page = visit(run_page, theme)
+def test_the_page_of_a_run_keeps_text_as_text(visit, run_page, theme, tmp_path_factory):
+    corpus = tmp_path_factory.getbasetemp() / "texts.txt"
+    corpus.write_text(HOSTILE)
+    baseline = f"{HOSTILE[39:].replace('=', '')}=tekken"
+    address = run_page("compression", corpus=corpus, baselines=baseline, include_morphological="no")
+    page = visit(address, theme)
     assert_legible(page, f"run-{theme}")
-    assert HOSTILE in page.inner_text("body") and page.title().startswith("Does this tokenizer")
+    assert HOSTILE in page.inner_text("body") and page.title().startswith("Undecided: compression")
+    assert not page.evaluate(UNHINTED)
+    assert_prints_whole(page)
+
+
+def test_a_phones_first_screen_holds_the_verdict_its_reasons_and_remedies(visit, run_page):
+    page = visit(run_page("audit", tokenizer="google-bert/bert-base-uncased"), "dark")
+    assert_legible(page, "run-audit")
+    assert page.title() == "Fail: audit of google-bert/bert-base-uncased on ru-commands"
+    for words in ("Verdict: fail", "bert-base-uncased", "ru-commands", "й merges", "Use a cased"):
+        box = page.get_by_text(words).first.bounding_box()
+        assert box["y"] + box["height"] < 660  # what a phone's browser leaves of its screen
+    assert "The lesson" not in page.inner_text("body")

@@ -23,6 +23,7 @@ def run(small, law):
     return run
 
 
+@pytest.mark.slow
 def test_counts_equal_the_independent_ones(shared, expected, loaded):
     right = expected("compression")
     candidate, *baselines = map(loaded, right["tokens"])

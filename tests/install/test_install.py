@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import venv
@@ -71,3 +72,41 @@ def test_the_others_name_their_extra(run, line, extra):
     done = run(line)
     assert done.returncode == 2
     assert f'pip install "korlab[{extra}] @ ' in done.stderr and "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize("command", ["wheel"], indirect=True)
+@pytest.mark.parametrize("study", ["compression", "training", "audit", "structure", "alignment"])
+def test_a_downloaded_chapter_runs_with_its_lesson(command, study, root, tmp_path):
+    shutil.copy(root / f"notebooks/{study}.ipynb", tmp_path / "my.ipynb")
+    no_extras = ["-p", "source", "tekken", "-p", "model", ""] if study == "alignment" else []
+    environment = os.environ | {"PATH": f"{command.parent}{os.pathsep}{os.environ['PATH']}"}
+    arguments = [command.with_name("papermill"), "my.ipynb", "done.ipynb", *no_extras]
+    subprocess.run(arguments, cwd=tmp_path, env=environment, check=True)
+    assert (tmp_path / f"korlab-out/{study}/report.json").exists()
+
+
+def test_saved_tokenizers_open_in_transformers_4(loaded, tmp_path):
+    from transformers import AutoTokenizer
+
+    # Version 5 lists further special tokens in a way that version 4 fails on.
+    AutoTokenizer.from_pretrained(loaded("smol").source).save_pretrained(tmp_path / "by-5")
+    saved = {
+        "bert": loaded("mbert"),
+        "llm": loaded(str(tmp_path / "by-5")),
+        "ours": loaded("korlab-128k"),
+    }
+    venv.create(tmp_path / "env", with_pip=True)
+    pip = [tmp_path / "env/bin/pip", "install", "-q", "--no-compile", "transformers==4.57.*"]
+    subprocess.run(pip, check=True)
+    code = (
+        "import json, sys, transformers; tokenizer = transformers.AutoTokenizer.from_pretrained"
+        "(sys.argv[1]); print(json.dumps(dict(tokenizer('불 켜 줘, мой x =  1'))))"
+    )
+    for name, tokenizer in saved.items():
+        tokenizer.save(tmp_path / name)
+        found = json.loads(
+            subprocess.check_output([tmp_path / "env/bin/python", "-c", code, tmp_path / name])
+        )
+        right = tokenizer.encode(["불 켜 줘, мой x =  1"], add_special_tokens=True)
+        assert [found["input_ids"]] == right.tolist()
+        assert ("token_type_ids" in found) == (name == "bert")
