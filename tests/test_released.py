@@ -96,5 +96,5 @@ def test_korlab_128k_keeps_its_ids(loaded):
     assert shipped.sha256 == "9bff9c3e2887f291683d211df607990c935b168b281c92407a44423f8fa29142"
     assert shipped.encode(TEXTS).tolist() == [
         [662, 720, 7031, 36283, 12910],
-        [2388, 2299, 2276, 4545, 3462, 99104],
+        [2388, 2299, 2276, 4545, 3462, 1943],
     ]

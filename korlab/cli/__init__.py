@@ -7,6 +7,8 @@ from collections.abc import Sequence
 
 from korlab.errors import InputError, first_line, visible
 
+__all__ = ["main"]
+
 _STATUSES = """exit status:
   0  done
   1  with --check, the verdict is not pass; with diff, a result changed

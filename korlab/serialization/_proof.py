@@ -89,7 +89,7 @@ class Experiment:
         size = len(case[0].options)
         encoded, states = self._forward(case, range(size), removal)
         shorter, without = self._forward(case, range(size - 1), removal)
-        prefix = self.serializer.collate([encoded])["input_ids"][:, : encoded.markers[0]]
+        prefix = self._batch(encoded, removal)["input_ids"][:, : encoded.markers[0]]
         stock = self._states({"input_ids": prefix})
         return Movement(
             max_change=change,

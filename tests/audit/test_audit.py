@@ -196,7 +196,7 @@ def test_any_merged_letters_fail_except_yo(audit, loaded):
 def test_a_dropped_stress_mark_merges_words(audit, loaded):
     texts = [*load_corpus("ru-interface")["ru-interface"], "му\u0301ка и мука\u0301"]
     report, found = audit(texts, changed(loaded("qwen"), ("\u0301", "")))
-    assert found["collisions"]["words"] == [["мука\u0301", "му\u0301ка"]]
+    assert found["collisions"]["words"] == [["му\u0301ка", "мука\u0301"]]
     assert report.verdict.status == "pass" and "in 1 group" in said(report.verdict)[1]
 
 

@@ -146,6 +146,6 @@ def test_a_script_needs_no_main_guard(small, tmp_path):
     call = (
         f"korlab.structure.run(tokenizers={small['bytes']!r}, corpus='ko-bills', scheduler='local')"
     )
-    (tmp_path / "mine.py").write_text(f"import korlab\nprint({call})\nprint(__file__[-7:])")
+    (tmp_path / "mine.py").write_text(f"import korlab\nprint(repr({call}))\nprint(__file__[-7:])")
     done = subprocess.run([sys.executable, "mine.py"], cwd=tmp_path, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("<Report of structure: no verdict>\nmine.py\n", "")

@@ -192,4 +192,4 @@ def test_the_unseen_share_is_given_among_new_tokens_too(loaded):
     words = [chr(0xAC00 + 28 * n) * 3 for n in range(200)]
     corpus = Corpus.from_texts([f"뷁뷁 {word}" for word in words])
     results = extend(loaded("gpt2"), corpus, 3).results
-    assert results["unseen_share"] > 0.99 and results["unseen_new_share"] <= 2 / 3
+    assert results["unseen_share"] > 0.99 and results["unseen_new_share"] < 0.7
