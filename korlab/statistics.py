@@ -129,33 +129,42 @@ def student_t(freedom: int) -> float:
     return float(np.sqrt(freedom) * np.tan(low))
 
 
-def paired_bootstrap(
-    strata: Sequence[NDArray[np.int64]],
-    statistic: Callable[[NDArray[np.float64]], NDArray[np.float64]],
-    *,
-    seed: int,
-) -> tuple[float, float]:
-    """Return the 95% interval of the mean over `strata` of `statistic(column totals)`.
+Statistic = Callable[[NDArray[np.float64]], NDArray[np.float64]]
+
+
+def resampled(strata: Sequence[NDArray[np.int64]], statistic: Statistic, seed: int) -> NDArray[Any]:
+    """Return `statistic(column totals)` in 2,000 resamples of each stratum, strata first.
 
     A stratum has a row per bucket and a column per count. Rows are resampled whole, which
     pairs the systems. `statistic` maps totals, columns on the last axis, to numbers. A plain
     percentile interval is too narrow on few rows, so each stratum's deviations are widened
     by Student's t over the normal quantile and by sqrt(n / (n - 1)).
     """
-    generator = np.random.default_rng(seed)
-    replicates = np.zeros(REPLICATES)
+    generator, found = np.random.default_rng(seed), []
     for stratum in strata:
-        rows = stratum[stratum.any(axis=1)].astype(np.float64)
+        filled = stratum.any(axis=1)
+        rows = (stratum[filled] if filled.any() else np.zeros((1, stratum.shape[1]))).astype(float)
         n = len(rows)
-        if n == 0:
-            return float("nan"), float("nan")
         draws = generator.integers(n, size=(REPLICATES, n))
         totals = np.stack([column[draws].sum(axis=1) for column in rows.T], axis=-1)
         widening = student_t(n - 1) / _NORMAL * np.sqrt(n / (n - 1)) if n > 1 else 1
         with np.errstate(divide="ignore", invalid="ignore"):
             estimate = statistic(rows.sum(axis=0))
-            replicates += estimate + widening * (statistic(totals) - estimate)
+            found.append(estimate + widening * (statistic(totals) - estimate))
+    return np.array(found)
+
+
+def interval_of(replicates: NDArray[np.float64]) -> tuple[float, float]:
+    """Return the middle 95% of the replicates, or NaN if any is undefined."""
     if not np.isfinite(replicates).all():
         return float("nan"), float("nan")
-    low, high = np.quantile(replicates / len(strata), [0.025, 0.975])
+    low, high = np.quantile(replicates, [0.025, 0.975])
     return float(low), float(high)
+
+
+def paired_bootstrap(
+    strata: Sequence[NDArray[np.int64]], statistic: Statistic, *, seed: int
+) -> tuple[float, float]:
+    """Return the 95% interval of the mean over `strata` of `statistic(column totals)`."""
+    with np.errstate(invalid="ignore"):
+        return interval_of(resampled(strata, statistic, seed).mean(axis=0))

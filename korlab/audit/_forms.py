@@ -38,7 +38,8 @@ def strip(text: str) -> str:
 
 def other_views(batch: Batch) -> dict[str, Sequence[str]]:
     """Return the file's own views of the texts, or make them."""
-    made = batch.views or [(nofinal(text), strip(text)) for text in batch.texts]
+    pairs = zip(batch.texts, batch.beside, strict=True)
+    made = [beside.views or (nofinal(text), strip(text)) for text, beside in pairs]
     return dict(zip(("nofinal", "strip"), zip(*made, strict=True), strict=True))
 
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from korlab.corpora import Batch
+from korlab.corpora import Batch, Unit
 from korlab.statistics import Smallest, bucket_sums, mix
-from korlab.tokenization import Tokenizer
+from korlab.tokenization import ChatTemplate, Tokenizer
 
 SIDE_SAMPLE = 1000  # texts per domain for timing and the analyzers
 EXAMPLES = 5
@@ -17,13 +17,19 @@ EXCERPT = 160
 
 @dataclass
 class Counts:
-    """Totals of one domain. Arrays have an entry, or a column, per tokenizer."""
+    """Totals of one domain. Arrays have an entry, or a column, per tokenizer.
+
+    `units` has the size of each bucket instead.
+    """
 
     texts: int
     characters: int
     utf8_bytes: int
     whitespace_units: int
     buckets: NDArray[np.int64]
+    units: NDArray[np.int64]
+    too_long: NDArray[np.int64]
+    with_tools: int
     unknown: NDArray[np.int64]
     lossless: NDArray[np.int64]
     sample: Smallest
@@ -35,15 +41,29 @@ class Counts:
         return self.buckets.sum(axis=0)
 
 
-def count(tokenizers: Sequence[Tokenizer], seed: int, batch: Batch) -> Counts:
+@dataclass(frozen=True)
+class Settings:
+    """What counting needs of the parameters. `templates` has one per tokenizer, or none."""
+
+    seed: int
+    unit: Unit
+    context_length: int | None
+    templates: Sequence[ChatTemplate]
+
+
+def count(tokenizers: Sequence[Tokenizer], settings: Settings, batch: Batch) -> Counts:
     """Encode the batch once with each tokenizer; the first is the candidate."""
-    texts, lots = batch.texts, mix(batch.hashes, seed)
+    texts, lots = batch.texts, mix(batch.hashes, settings.seed)
     lengths, unknown, intact = [], [], []
     for tokenizer in tokenizers:
         encoded = tokenizer.encode(texts)
         lengths.append(encoded.lengths)
         unknown.append(np.count_nonzero(encoded.ids == tokenizer.special_ids.get("unk", -1)))
         intact.append(tokenizer.round_trips(texts, encoded))
+    chats = [row for row, beside in enumerate(batch.beside) if beside.conversation]
+    conversations = [batch.beside[row].conversation for row in chats]
+    for own, template in zip(lengths, settings.templates, strict=False):
+        own[chats] = template.count(conversations)
 
     def worst_against(baseline: NDArray[np.int64]) -> Smallest:
         return Smallest.of(
@@ -57,9 +77,12 @@ def count(tokenizers: Sequence[Tokenizer], seed: int, batch: Batch) -> Counts:
     return Counts(
         texts=len(texts),
         characters=sum(map(len, texts)),
-        utf8_bytes=batch.utf8_bytes,
+        utf8_bytes=int(batch.sizes("bytes").sum()),
         whitespace_units=sum(len(text.split()) for text in texts),
-        buckets=bucket_sums(batch.hashes, lengths),
+        buckets=bucket_sums(batch.groups, lengths),
+        units=bucket_sums(batch.groups, [batch.sizes(settings.unit)]),
+        too_long=np.sum(np.array(lengths) > (settings.context_length or np.inf), axis=1),
+        with_tools=sum('"tools": [' in text or '"tool_calls": [' in text for text in conversations),
         unknown=np.array(unknown),
         lossless=np.sum(intact, axis=1),
         sample=Smallest.of(SIDE_SAMPLE, lots, lambda row: (texts[row],)),

@@ -46,20 +46,37 @@ def losses(name: str, check: LosslessCheck) -> Iterator[str]:
 
 def compare(
     pairs: Mapping[str, NDArray[np.int64]],
-    distinct: Sequence[int],
+    weighted: tuple[float, tuple[float, float]],
+    distinct: Mapping[str, int],
     parameters: Parameters,
     *,
     lossy: bool,
 ) -> tuple[Comparison, str]:
     """Judge each domain's paired bucket sums. Return the comparison, and its reason."""
     by_domain = {domain: float(reduction(sums.sum(axis=0))) for domain, sums in pairs.items()}
-    ordered = sorted(pairs)
+    ordered, gate = sorted(pairs), parameters.gate_percent
     interval = paired_bootstrap([pairs[d] for d in ordered], reduction, seed=parameters.seed)
-    status, reason = judge(interval, parameters.gate_percent, distinct)
+    if weights := parameters.weights:
+        status, reason = judge(weighted[1], gate, [distinct[d] for d in ordered if weights[d]])
+        reason = f"on your traffic, {reason}"
+    else:
+        status, reason = judge(interval, gate, list(distinct.values()))
+    limit, weakest = (
+        parameters.max_domain_regression_percent,
+        min(ordered, key=by_domain.__getitem__),
+    )
+    if limit is not None and -by_domain[weakest] > limit and status != "fail":
+        status = "fail" if distinct[weakest] >= MIN_TEXTS else "undecided"
+        reason = (
+            f"the domain {weakest!r} gets {-by_domain[weakest]:.1f}% longer, over the limit of "
+            f"{limit:g}%; choose a candidate that was trained on such text too"
+        )
     comparison = Comparison(
         reduction_percent=dict(by_domain),
         macro_reduction_percent=float(np.mean([by_domain[domain] for domain in ordered])),
         interval=interval,
+        weighted_reduction_percent=weighted[0],
+        weighted_interval=weighted[1],
         status=status,
         lossy=lossy,
     )
@@ -76,7 +93,8 @@ def judge(
     """
     low, high = interval
     too_few = (
-        f"a domain has {counted(min(distinct), 'different text')}, under {MIN_TEXTS}; add more"
+        f"a domain has {counted(min(distinct), 'different text')} (a group counts once), under "
+        f"{MIN_TEXTS}; add more"
     )
     if np.isnan(low):
         return "undecided", "the baseline gives no tokens for too much of the text"

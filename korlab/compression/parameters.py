@@ -1,10 +1,21 @@
 """What the compression study takes."""
 
-from typing import ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, model_validator
 
-from korlab.study import Count, Positive, ScaledParameters, Spec, Specs, like
+from korlab.corpora import Unit
+from korlab.study import Count, Positive, ScaledParameters, Spec, Specs, like, structured
+
+Amount = Annotated[float, Field(ge=0)]
+
+
+def _shares(value: Any) -> Any:
+    """Read a mapping whose numbers may all be written as percentages."""
+    value = structured(value)
+    if isinstance(value, dict) and all(str(share).endswith("%") for share in value.values()):
+        return {domain: str(share).removesuffix("%").strip() for domain, share in value.items()}
+    return value
 
 
 class Parameters(ScaledParameters):
@@ -26,3 +37,29 @@ class Parameters(ScaledParameters):
     """The reduction in tokens, in percent, that the whole interval must reach"""
     require_lossless: bool = True
     """Fail a candidate whose tokens do not decode back to the text"""
+    weights: Annotated[dict[str, Amount], BeforeValidator(_shares)] = Field({})
+    """Each domain's share of your traffic, as in {chat: 55, news: 45}; the gate then uses it"""
+    unit: Annotated[Unit, BeforeValidator(lambda name: str(name).lower())] = "characters"
+    """What weights, rates and volume count: characters, bytes or texts"""
+    max_domain_regression_percent: Annotated[float, Field(ge=0)] | None = None
+    """Fail a candidate that makes any domain longer by more than this"""
+    prices: Annotated[dict[str, Amount] | Amount, BeforeValidator(structured)] = Field({})
+    """The price of a million tokens: one for all, or by tokenizer as in {tekken: 0.4}"""
+    volume: Annotated[float, Field(gt=0)] | None = None
+    """The units of traffic to price; by default the whole corpus"""
+    context_length: Positive | None = None
+    """The model's window in tokens, to show what fits in it"""
+    chat_template: bool = False
+    """Count whole conversations through each tokenizer's chat template, tools included"""
+    group_field: str = ""
+    """A field that related texts share, such as a document id; they are resampled together"""
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if self.weights and not any(self.weights.values()):
+            raise ValueError("weights are all 0; give some domain a share")
+        if self.volume and self.prices == {}:
+            raise ValueError("volume is for the cost, which needs prices")
+        if self.chat_template and self.roles:
+            raise ValueError("chat_template counts whole conversations, so drop roles")
+        return self

@@ -2,6 +2,8 @@
 
 from typing import Annotated
 
+from pydantic import Field
+
 from korlab.report import Kind, Status
 from korlab.study import Interval, Number, Part, Timing
 
@@ -18,7 +20,7 @@ class Metric(Part):
     whitespace_units: int
     """Their words: runs of non-space characters."""
     tokens: int
-    """Tokens, without special tokens or padding."""
+    """Tokens, without special tokens or padding, except those of a chat template."""
     fertility: float
     """Tokens per word, as a ratio of those totals."""
     characters_per_token: Number
@@ -46,10 +48,37 @@ class Comparison(Part):
     """The mean over domains, each weighing the same."""
     interval: Interval
     """Its 95% interval."""
+    weighted_reduction_percent: Number = None
+    """100 · (1 − candidate's rate / baseline's rate), with the rates of `ranking`."""
+    weighted_interval: Interval | None = None
+    """Its 95% interval. With `weights`, the gate goes by this one."""
     status: Status
     """The gate's outcome against this baseline. The verdict is the worst of them."""
     lossy: bool
     """Whether the baseline loses any of the texts."""
+
+
+class Rank(Part):
+    """One tokenizer on the traffic."""
+
+    name: str
+    """Its name."""
+    tokens_per_1000: float
+    """Its rate: the weighted mean of its domains' tokens per 1,000 units."""
+    interval: Interval
+    """The 95% interval of that."""
+    lossy: bool
+    """Whether it loses any of the texts, and so looks shorter than it is."""
+    vocab_size: int
+    """Its entries."""
+    distinct_from_next: bool | None
+    """Whether the paired interval of its lead over the next excludes 0; null for the last."""
+    cost: Number
+    """With `prices`: what `volume` costs."""
+    units_per_window: Number
+    """With `context_length`: the units of this traffic that fill a window."""
+    over_context_percent: Number
+    """With `context_length`: the share of the traffic's texts that have more tokens."""
 
 
 class LosslessCheck(Part):
@@ -139,6 +168,12 @@ class Results(Part):
     """By tokenizer, then by domain."""
     comparisons: dict[str, Comparison]
     """By baseline."""
+    ranking: list[Rank] = Field(default_factory=list)
+    """Every tokenizer, shortest first."""
+    weights: dict[str, float] = Field(default_factory=dict)
+    """Each domain's share of the traffic. Without `weights`, that of its full size, not its sample."""
+    volume: Number = None
+    """The units that `cost` is for."""
     lossless: LosslessCheck | None = None
     """What the candidate was checked on."""
     morphemes: Annotated[dict[str, dict[str, Morphemes]], Kind.OPTIONAL]

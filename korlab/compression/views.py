@@ -1,6 +1,7 @@
 """Views of a compression report."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from korlab.compression.results import Comparison, Results
 from korlab.display import (
@@ -20,19 +21,43 @@ from korlab.display import (
 )
 from korlab.errors import counted
 from korlab.report import Report
+from korlab.study import Interval, Number
+
+_MUCH_POINTS = 5  # from this gap on, the mean over domains and the pooled text tell two stories
+
+
+def _gated(report: Report, comparison: Comparison) -> tuple[Number, Interval]:
+    """Return the reduction that the gate goes by, with its interval."""
+    if report.parameters.get("weights") and comparison.weighted_interval:
+        return comparison.weighted_reduction_percent, comparison.weighted_interval
+    return comparison.macro_reduction_percent, comparison.interval
+
+
+def _gated_name(report: Report) -> str:
+    return "on your traffic" if report.parameters.get("weights") else "mean of domains"
 
 
 def headline(report: Report) -> list[str]:
     """Return the answer as sentences."""
     results, sentences = Results.of(report), []
+    weighted = bool(report.parameters.get("weights"))
     for baseline, comparison in results.comparisons.items():
-        if (saved := comparison.macro_reduction_percent) is None:
+        saved, bounds = _gated(report, comparison)
+        if saved is None:
             sentences.append(f"{baseline} gives no tokens in a domain, so nothing can be saved.")
             continue
-        sentences.append(
-            f"{results.candidate} needs {fewer(saved)} tokens than {baseline} "
-            f"(95% interval of the reduction: {interval(comparison.interval)})."
+        sentence = (
+            f"{results.candidate} needs {fewer(saved)} tokens than {baseline}"
+            f"{' on your traffic' if weighted else ''} "
+            f"(95% interval of the reduction: {interval(bounds)})."
         )
+        pooled = comparison.weighted_reduction_percent
+        if pooled is not None and (abs(pooled - saved) >= _MUCH_POINTS or pooled * saved < 0):
+            sentence += (
+                f" That is the mean over domains. Weighted by their size it needs {fewer(pooled)}; "
+                "set weights to gate on your traffic."
+            )
+        sentences.append(sentence)
     corpora = report.inputs.corpora
     used, held = sum(item.used_texts or 0 for item in corpora), sum(item.texts for item in corpora)
     sizes = f"Measured on {used:,} of {held:,} texts in {counted(len(corpora), 'domain')}."
@@ -41,6 +66,62 @@ def headline(report: Report) -> list[str]:
 
 def _named(name: str, comparison: Comparison) -> str:
     return short(name, 40) + (" (lossy)" if comparison.lossy else "")
+
+
+def ranking(report: Report) -> Shown:
+    """Return the tokenizers, shortest first, with what each costs and what fits its window."""
+    results, unit = Results.of(report), report.parameters["unit"]
+    rows = []
+    for place, rank in enumerate(results.ranking, 1):
+        row: dict[str, Any] = {
+            "tokenizer": f"{place}. {short(rank.name, 40)}{' (lossy)' if rank.lossy else ''}",
+            f"tokens per 1,000 {unit}": f"{rank.tokens_per_1000:,.1f}",
+        }
+        if report.parameters["prices"] != {}:
+            row["cost"] = rank.cost
+        if report.parameters["context_length"]:
+            row["texts over the window"] = percent(rank.over_context_percent)
+            row[f"{unit} that fit it"] = rank.units_per_window and round(rank.units_per_window)
+        row["95% interval"] = "{:,.1f} to {:,.1f}".format(*rank.interval)
+        rows.append(
+            row | {"ahead of the next": rank.distinct_from_next, "entries": rank.vocab_size}
+        )
+    mix = ", ".join(f"{share:.0%} {domain}" for domain, share in results.weights.items())
+    priced = f" The cost is for {results.volume:,.0f} {unit}." if "cost" in rows[0] else ""
+    return table(rows, f"Shortest first, on {mix}.{priced}")
+
+
+def ranking_plot(report: Report) -> Plot:
+    """Return a bar per tokenizer: its cost if all have a price, else its rate."""
+    results, unit = Results.of(report), report.parameters["unit"]
+    ranks = results.ranking
+    priced = all(rank.cost is not None for rank in ranks)
+    what = f"cost of {results.volume:,.0f} {unit}" if priced else f"tokens per 1,000 {unit}"
+    values = [(rank.cost or 0) if priced else rank.tokens_per_1000 for rank in ranks]
+    label = f"The {what} with each tokenizer; a shorter bar is cheaper."
+    label += " A grey one loses text, so its bar is too short." * any(r.lossy for r in ranks)
+    with plot(label, height=0.9 + 0.36 * len(ranks)) as made:
+        colours = [GREY if rank.lossy else BLUE for rank in ranks]
+        bars = made.axes.barh(range(len(ranks)), values, color=colours)
+        made.axes.bar_label(
+            bars, [f"{v:,.0f}" if v >= 100 else f"{v:.3g}" for v in values], padding=3
+        )
+        made.axes.set_yticks(range(len(ranks)), [short(rank.name, 18) for rank in ranks])
+        made.axes.set(xlim=(0, 1.25 * max(values) or 1), ylim=(len(ranks) - 0.5, -0.5))
+        made.axes.figure.supxlabel(what, size="medium")
+    return made
+
+
+def rates(report: Report) -> Shown:
+    """Return each tokenizer's tokens per 1,000 characters in each domain, in ranked order."""
+    results, rows = Results.of(report), []
+    for rank in results.ranking:
+        rows.append({"tokenizer": short(rank.name, 40), "all": f"{rank.tokens_per_1000:,.0f}"})
+        for domain, metric in results.metrics[rank.name].items():
+            lossy = "*" if metric.lossless_share < 0.99 else ""
+            rows[-1][domain] = f"{1000 * metric.tokens / metric.characters:,.0f}{lossy}"
+    label = "Tokens per 1,000 characters. With a *, over 1% of those texts do not decode back."
+    return table(rows, label)
 
 
 def domains(report: Report) -> Shown:
@@ -86,8 +167,8 @@ def reductions(report: Report) -> Shown:
         {
             "baseline": _named(name, comparison),
             "status": comparison.status,
-            "mean": percent(comparison.macro_reduction_percent),
-            "95% interval": interval(comparison.interval),
+            _gated_name(report): percent(_gated(report, comparison)[0]),
+            "95% interval": interval(_gated(report, comparison)[1]),
             **{f"in {d}": percent(saved) for d, saved in comparison.reduction_percent.items()},
         }
         for name, comparison in results.comparisons.items()
@@ -100,7 +181,7 @@ def reduction_plot(report: Report, *, row_height: float = 0.45) -> Plot:
     results, gate = Results.of(report), report.parameters["gate_percent"]
     comparisons = results.comparisons
     label = (
-        f"Tokens that {results.candidate} saves against each baseline: the mean over domains "
+        f"Tokens that {results.candidate} saves against each baseline: {_gated_name(report)} "
         f"with its 95% interval, each domain alone, and the gate of {gate:g}%."
     )
     with plot(label, height=1.5 + row_height * len(comparisons)) as made:
@@ -110,9 +191,9 @@ def reduction_plot(report: Report, *, row_height: float = 0.45) -> Plot:
         for row, comparison in enumerate(comparisons.values()):
             each = [saved for saved in comparison.reduction_percent.values() if saved is not None]
             axes.plot(each, [row + 0.25] * len(each), "|", c=GREY, label=None if row else "domain")
-            if None not in comparison.interval:
-                axes.plot(comparison.interval, [row, row], "-|", color=BLUE, markersize=10)
-                mean = comparison.macro_reduction_percent
+            mean, bounds = _gated(report, comparison)
+            if None not in bounds:
+                axes.plot(bounds, [row, row], "-|", color=BLUE, markersize=10)
                 axes.plot(mean, row, "o", color=BLUE, markersize=4, label=None if row else "mean")
         axes.set_yticks(range(len(comparisons)), [short(name, 18) for name in comparisons])
         axes.set(xlabel="fewer tokens (%)", ylim=(len(comparisons) - 0.4, -0.5))

@@ -1,9 +1,9 @@
 """A spec becomes shards of records; text is one field of them. This package only reads."""
 
 from korlab.corpora._builtin import BUILTIN, interface_pairs
-from korlab.corpora._corpus import Batch, Corpus, Domain, Shard
+from korlab.corpora._corpus import Batch, Beside, Corpus, Domain, Shard, Unit
 from korlab.corpora._fields import VIEWS, Fields, json_field, lookup
-from korlab.corpora._folders import corpus_files
+from korlab.corpora._folders import corpus_files, matching_files
 from korlab.corpora._json import check_depth
 from korlab.corpora._klue import dev_rows, find_dev_file
 from korlab.corpora._names import field_key
@@ -19,6 +19,7 @@ __all__ = [
     "MAX_TEXT_CHARACTERS",
     "VIEWS",
     "Batch",
+    "Beside",
     "Corpus",
     "Domain",
     "Fields",
@@ -27,6 +28,7 @@ __all__ = [
     "RecordFile",
     "Rows",
     "Shard",
+    "Unit",
     "check_depth",
     "corpus_files",
     "dev_rows",
@@ -36,6 +38,7 @@ __all__ = [
     "json_field",
     "load_corpus",
     "lookup",
+    "matching_files",
     "resolve",
     "split_name",
     "text_encoding",

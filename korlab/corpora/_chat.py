@@ -3,7 +3,7 @@
 import ast
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from korlab.corpora._names import field_key
@@ -11,6 +11,7 @@ from korlab.errors import InputError
 
 Turn = dict[str, Any]
 
+BESIDE_TURNS = ("system", "tools", "functions")  # fields of a record that a model also gets
 _SAME_ROLE = {"human": "user", "gpt": "assistant"}
 _WRITTEN_OUT = re.compile(r"""\s*\[\s*\{.*["'](?:role|from)["']\s*:""", re.DOTALL)
 
@@ -97,6 +98,23 @@ def _call(call: Any) -> str:
     if not isinstance(arguments, str):
         arguments = "" if arguments is None else json.dumps(arguments, ensure_ascii=False)
     return f"{function['name']} {arguments}".strip()
+
+
+def as_json(turns: list[Turn], system: Any, tools: Any, normalize: Callable[[str], str]) -> str:
+    """Return `messages` and `tools`. A table fills absent fields with null, so those are dropped."""
+    if system and isinstance(system, str):
+        turns = [{"role": "system", "content": system}, *turns]
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {k: plain(v) for k, v in value.items() if v is not None or k == "content"}
+        if isinstance(value, list):
+            return list(map(plain, value))
+        return normalize(value) if isinstance(value, str) else value
+
+    messages = [plain(turn) | {"role": role_key(turn["role"])} for turn in turns]
+    whole = {"messages": messages, "tools": plain(tools) or None}
+    return json.dumps(whole, ensure_ascii=False, default=str)
 
 
 def telegram_messages(document: Any) -> list[Any] | None:

@@ -3,10 +3,10 @@
 import hashlib
 import json
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,19 +21,35 @@ from korlab.errors import InputError
 BATCH_CHARACTERS = 1_900_000  # just under what a tokenizer encodes at once
 BATCH_TEXTS = 32_768
 Form = Literal["NFC", "NFD", "NFKC", "NFKD"]
+Unit = Literal["characters", "bytes", "texts"]
+
+
+class Beside(NamedTuple):
+    """What a record gives beside a text.
+
+    `views` are other forms of it, `group` is the hash that related texts share, and
+    `conversation` is the whole of a chat as JSON.
+    """
+
+    views: tuple[str, ...] = ()
+    group: int | None = None
+    conversation: str = ""
+
+
+_NOTHING = Beside()
 
 
 @dataclass
 class Batch:
-    """Some texts of one domain. `views` holds other forms of each, where the file has them."""
+    """Some texts of one domain, each with what stands `beside` it."""
 
     domain: str
     texts: list[str] = field(default_factory=list)
-    views: list[tuple[str, ...]] = field(default_factory=list)
+    beside: list[Beside] = field(default_factory=list)
     records: int = 0
     blank: int = 0
     not_nfc: int = 0
-    utf8_bytes: int = 0
+    _sizes: list[int] = field(default_factory=list)
     _hashes: list[int] = field(default_factory=list)
 
     @cached_property
@@ -41,7 +57,19 @@ class Batch:
         """A 64-bit hash of each text: the same in every process and release."""
         return np.array(self._hashes, np.uint64)
 
-    def add(self, text: str, form: Form | None = None) -> None:
+    @cached_property
+    def groups(self) -> NDArray[np.uint64]:
+        """A hash that texts share if they are not independent. By default, copies do."""
+        pairs = zip(self.beside, self._hashes, strict=True)
+        return np.array([own if it.group is None else it.group for it, own in pairs], np.uint64)
+
+    def sizes(self, unit: Unit) -> NDArray[np.int64]:
+        """Return the size of each text."""
+        if unit == "texts":
+            return np.ones(len(self.texts), np.int64)
+        return np.fromiter(self._sizes if unit == "bytes" else map(len, self.texts), np.int64)
+
+    def add(self, text: str, beside: Beside = _NOTHING, form: Form | None = None) -> None:
         if len(text) > MAX_TEXT_CHARACTERS:
             raise InputError(
                 f"has a text of over {MAX_TEXT_CHARACTERS:,} characters, the limit; split it"
@@ -50,11 +78,12 @@ class Batch:
         text = unicodedata.normalize(form, text) if form else text
         try:
             data = text.encode()
+            self._hashes.append(xxh3_64_intdigest(beside.conversation.encode() or data))
         except UnicodeError:
             raise InputError("holds half of a surrogate pair, which is not text") from None
         self.texts.append(text)
-        self._hashes.append(xxh3_64_intdigest(data))
-        self.utf8_bytes += len(data)
+        self.beside.append(beside)
+        self._sizes.append(len(data))
 
 
 @dataclass(frozen=True)
@@ -77,6 +106,7 @@ class Shard:
     def batches(self, on_read: OnRead | None = None) -> Iterator[Batch]:
         pending: dict[str, Batch] = {}
         characters = count = 0
+        plain = not (self.fields.views or self.fields.group or self.fields.chat)
         for number, record in self.source.records(on_read):
             try:
                 texts = self.fields.texts(record)
@@ -85,13 +115,12 @@ class Shard:
                     continue
                 batch = pending.get(domain) or pending.setdefault(domain, Batch(domain))
                 batch.records += 1
+                beside = self._beside(record) if any(texts) and not plain else _NOTHING
                 for text in texts:
                     if not text or text.isspace():
                         batch.blank += 1
                         continue
-                    batch.add(text, self.form)
-                    if self.fields.views:
-                        batch.views.append(self._views_of(record))
+                    batch.add(text, beside, self.form)
                     characters += len(text)
             except InputError as error:
                 raise self.located(number, error) from None
@@ -115,11 +144,25 @@ class Shard:
             raise InputError(f"has no value in {self.fields.domain!r}; every text needs a domain")
         return None
 
-    def _views_of(self, record: Mapping[str, Any]) -> tuple[str, ...]:
-        views = [lookup(record, name) for name in self.fields.views]
+    def _beside(self, record: Mapping[str, Any]) -> Beside:
+        fields = self.fields
+        views = [lookup(record, name) for name in fields.views]
         if not all(isinstance(view, str) for view in views):
-            raise InputError(f"lacks text in one of {', '.join(self.fields.views)}")
-        return tuple(unicodedata.normalize(self.form, v) if self.form else v for v in views)
+            raise InputError(f"lacks text in one of {', '.join(fields.views)}")
+        conversation = fields.conversation(record, self._normalized) if fields.chat else ""
+        group = conversation or None
+        if fields.group:
+            value = next(values_at(record, fields.group), None)
+            if not (group := "" if value is None else str(value).strip()):
+                raise InputError(f"has no value in {fields.group!r}; every text needs a group")
+        return Beside(
+            tuple(map(self._normalized, views)),
+            xxh3_64_intdigest(group.encode(errors="surrogatepass")) if group else None,
+            conversation if fields.whole else "",
+        )
+
+    def _normalized(self, text: str) -> str:
+        return unicodedata.normalize(self.form, text) if self.form else text
 
 
 @dataclass(frozen=True)
@@ -219,7 +262,11 @@ class Corpus(Mapping[str, Domain]):
 
     def normalized(self, form: Form) -> "Corpus":
         """Return the corpus read in a Unicode form."""
-        made = {id(shard): replace(shard, form=form) for shard in self.shards}
+        return self.changed(lambda shard: replace(shard, form=form))
+
+    def changed(self, change: Callable[[Shard], Shard]) -> "Corpus":
+        """Return the corpus with each shard changed."""
+        made = {id(shard): change(shard) for shard in self.shards}
         domains = [replace(d, shards=tuple(made[id(s)] for s in d.shards)) for d in self.values()]
         return Corpus(domains, self.skipped, self.unavailable)
 

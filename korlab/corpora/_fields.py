@@ -1,7 +1,7 @@
 """Which part of a record is text."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,6 +55,7 @@ def values_at(value: Any, path: str) -> Iterator[Any]:
 class Fields:
     """The fields to read: the text, its domain, its group, and other views of it.
 
+    With `whole`, a conversation is one text.
     `layout` names what was recognized. `labels` spell out a domain field that holds numbers.
     """
 
@@ -63,6 +64,7 @@ class Fields:
     roles: tuple[str, ...] = ()
     views: tuple[str, ...] = ()
     group: str | None = None
+    whole: bool = False
     chat: bool = False
     layout: str = ""
     labels: tuple[str, ...] = ()
@@ -71,6 +73,7 @@ class Fields:
     def names(self) -> tuple[str, ...]:
         """The top-level fields involved."""
         paths = [self.text, *self.views, *filter(None, [self.domain, self.group])]
+        paths += _chat.BESIDE_TURNS if self.whole and self.chat else ()
         return tuple(dict.fromkeys([*paths, *(path.split(".")[0] for path in paths)]))
 
     def texts(self, record: Mapping[str, Any]) -> list[str]:
@@ -80,7 +83,8 @@ class Fields:
             turns = [
                 t for t in self.turns(record) if not asked or _chat.role_key(t["role"]) in asked
             ]
-            return list(map(_chat.text_of, turns))
+            texts = list(map(_chat.text_of, turns))
+            return ["\n".join(texts)] if self.whole else texts
         if type(text := record.get(self.text)) is str:
             return [text]
         return list(map(self._text, self._values(record)))
@@ -88,6 +92,13 @@ class Fields:
     def turns(self, record: Mapping[str, Any]) -> list[_chat.Turn]:
         """Return a chat record's turns, whoever's they are."""
         return [turn for value in self._values(record) for turn in _chat.turns_of(value)]
+
+    def conversation(self, record: Mapping[str, Any], normalize: Callable[[str], str]) -> str:
+        """Return a chat record as JSON, in the form that chat templates take."""
+        system, tools, functions = (lookup(record, name) for name in _chat.BESIDE_TURNS)
+        if self.whole and (tools or functions):
+            tools = json_field(record, "tools" if tools else "functions")
+        return _chat.as_json(self.turns(record), system, tools if self.whole else None, normalize)
 
     def _values(self, record: Mapping[str, Any]) -> list[Any]:
         values = list(values_at(record, self.text))

@@ -42,7 +42,7 @@ def is_document(path: Path) -> bool:
     return split_name(path)[1] in DOCUMENTS
 
 
-def matches(spec: str) -> list[Path]:
+def matching_files(spec: str) -> list[Path]:
     """Return the files under a folder or a glob's matches, less clutter and korlab's own."""
     location = os.path.expanduser(spec)  # noqa: PTH111 (a string, since it may be a pattern)
     if os.path.isdir(location):  # noqa: PTH112 (Path.is_dir raises on a long name)
@@ -146,6 +146,6 @@ def corpus_files(spec: Any) -> Iterator[Path]:
             if os.path.isfile(path):  # noqa: PTH113
                 yield path
             else:
-                found = matches(location.removeprefix("klue:"))
+                found = matching_files(location.removeprefix("klue:"))
                 records = [path for path in found if split_name(path)[1] in FORMATS]
                 yield from records or filter(is_document, found)

@@ -29,7 +29,9 @@ def choose_fields(head: Head, asked: Fields, label: str, *, doubt_header: bool) 
         return path if path in names else by_key.get(field_key(path), path)
 
     domain = asked.domain and spelled(asked.domain, "domain_field")
-    group = asked.group and spelled(asked.group, "group_field")
+    # In a mix of sources, only some may have groups.
+    has_groups = asked.group and _values(head, asked.group, blank=True)
+    group = spelled(asked.group, "group_field") if asked.group and has_groups else None
     has_views = bool(asked.views) and {"text_orig", *VIEWS} <= by_key.keys()
     if has_views and field_key(asked.text) in ("", "text_orig"):
         views = tuple(by_key[name] for name in VIEWS)
@@ -50,7 +52,7 @@ def choose_fields(head: Head, asked: Fields, label: str, *, doubt_header: bool) 
         )
     fields = Fields(text, domain, group=group)
     if chat := _chat_layout(head, text):
-        return replace(fields, roles=asked.roles, layout=chat, chat=True)
+        return replace(fields, roles=asked.roles, whole=asked.whole, layout=chat, chat=True)
     return replace(fields, layout="Telegram export") if _is_telegram(head) else fields
 
 

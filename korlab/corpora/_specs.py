@@ -16,7 +16,7 @@ from korlab.corpora._fields import Fields
 from korlab.corpora._files import open_records
 from korlab.corpora._klue import klue_from_folder, klue_from_hub
 from korlab.corpora._layouts import choose_fields
-from korlab.corpora._records import COLUMNAR, FORMATS, TABLES, split_name, text_encoding
+from korlab.corpora._records import COLUMNAR, FORMATS, TABLES, RecordFile, split_name, text_encoding
 from korlab.corpora._sources import Documents, First, Source
 from korlab.corpora._streams import Seal
 from korlab.corpora._tables import Header
@@ -71,6 +71,10 @@ def resolve(spec: Any, options: Options) -> Corpus:
     corpus = _resolve(spec, replace(options, encoding=text_encoding(options.encoding)))
     if options.fields.roles:
         _check_roles(corpus, options.fields.roles)
+    if (group := options.fields.group) and not any(shard.fields.group for shard in corpus.shards):
+        raise InputError(f"No source of the corpus has the field {group!r} (group_field).")
+    if options.fields.whole and not any(shard.fields.chat for shard in corpus.shards):
+        raise InputError("chat_template counts conversations, but this corpus has none.")
     return corpus.checked()
 
 
@@ -105,6 +109,8 @@ def _resolve(spec: Any, options: Options) -> Corpus:
 
 def _ready(corpus: Corpus, options: Options) -> Corpus:
     """Return a corpus whose fields are settled already. Only `stop_after` is left to apply."""
+    if options.fields.whole:
+        corpus = corpus.changed(_as_conversations)
     if not options.stop_after:
         return corpus
     domains = []
@@ -114,6 +120,13 @@ def _ready(corpus: Corpus, options: Options) -> Corpus:
             domain = replace(domain, shards=shards, sha256=texts_sha256(shards), stopped_early=True)
         domains.append(domain)
     return Corpus(domains, corpus.skipped, corpus.unavailable)
+
+
+def _as_conversations(shard: Shard) -> Shard:
+    fields, source = replace(shard.fields, whole=shard.fields.chat), shard.source
+    if isinstance(source, RecordFile) and source.only_wanted:
+        source = replace(source, wanted=fields.names)
+    return replace(shard, source=source, fields=fields)
 
 
 def _join(corpora: Iterable[Corpus], skipped: Sequence[str] = (), pool: bool = False) -> Corpus:
@@ -166,7 +179,8 @@ def _dataset_shard(dataset: _datasets.Dataset, options: Options) -> Shard:
     asked = replace(options.fields, text=options.fields.text or "text")
     head = dataset.head(options.head_size, [name for name in asked.names if "." not in name])
     fields = _settle(head, options, dataset.label, schema=dataset.schema)
-    columns = [name for name in head[0] if name in fields.names]
+    present = dataset.schema.names if dataset.schema else {name for row in head for name in row}
+    columns = sorted(set(present) & set(fields.names))
     count = options.stop_after + 1 if options.stop_after else None  # one more shows if any is left
     return Shard(dataset.source(columns, count), None, fields)
 
@@ -176,7 +190,7 @@ def _from_path(spec: str, options: Options) -> Corpus:
     if os.path.exists(location) and not location.is_dir():  # noqa: PTH110 (a long name raises)
         name = unicodedata.normalize("NFC", split_name(location)[0])
         return _from_files(name, [location], spec, options)
-    paths = _folders.matches(spec)
+    paths = _folders.matching_files(spec)
     if not paths and not os.path.isdir(location):  # noqa: PTH112
         before, _, text_field = spec.rpartition("#")
         if before and text_field:
@@ -208,7 +222,7 @@ def _from_files(name: str, paths: Sequence[Path], label: str, options: Options) 
 
     def shards() -> Iterator[Shard]:
         if _folders.is_document(paths[0]):
-            if options.fields.domain or options.fields.group:
+            if options.fields.domain:
                 raise InputError(f"{label} holds whole documents, which have no fields.")
             seals.extend(Seal.of(path, hashed=hashed) for path in paths)
             yield Shard(Documents(seals, options.encoding), None)

@@ -1,13 +1,7 @@
 """A study's reading of its corpus: open it, sample it, and describe it in the report."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
-from functools import partial
-from typing import Any, TypeVar
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TypeVar
 
 from korlab.corpora import (
     FIELDLESS,
@@ -17,13 +11,11 @@ from korlab.corpora import (
     Domain,
     Fields,
     Options,
-    Rows,
-    Shard,
     resolve,
 )
 from korlab.errors import counted, some
 from korlab.report import CorpusInput, Inputs
-from korlab.statistics import mix
+from korlab.study import _sampling
 from korlab.study._parameters import CorpusParameters
 from korlab.study._scan import Census, Runner
 from korlab.tokenization import Tokenizer, spread
@@ -36,12 +28,21 @@ _FIRST_TEXTS, _EXCERPT = 3, 120
 class Reading:
     """The corpus of a study's parameters, normalized and sampled as they ask."""
 
-    def __init__(self, parameters: CorpusParameters, *, views: bool = False) -> None:
+    def __init__(
+        self,
+        parameters: CorpusParameters,
+        *,
+        views: bool = False,
+        group: str = "",
+        whole: bool = False,
+    ) -> None:
         asked = Fields(
             parameters.text_field,
             parameters.domain_field or None,
             tuple(parameters.roles),
             VIEWS if views else (),
+            group or None,
+            whole,
         )
         options = Options(asked, parameters.encoding, parameters.header, parameters.stop_after)
         self.corpus = resolve(parameters.corpus, options)
@@ -114,23 +115,10 @@ class Reading:
 
     def _sample(self, limit: int, seed: int) -> None:
         """Keep `limit` texts of each domain, in memory. Choosing costs 8 bytes per text."""
-        hashes, self.whole = self._runner.scan(self.corpus, _hashes, "sampling")
-        if all(census.texts <= limit for census in self.whole.values()):
-            return
-        chosen = {name: _choose(np.concatenate(hashes[name]), limit, seed) for name in self.corpus}
-        found, _ = self._runner.scan(self.corpus, partial(_collect, chosen), "sampling")
-        domains = []
-        for name, domain in self.corpus.items():
-            rows = [
-                dict(zip(("text", *VIEWS), row, strict=False))
-                for key, copies in sorted(chosen[name].items())
-                for row in [found[name][key].row] * copies
-            ]
-            fields = Fields(views=VIEWS if all(len(row) > 1 for row in rows) else ())
-            source = Rows(rows, domain.source, sum(len(row["text"]) for row in rows))
-            domains.append(replace(domain, shards=(Shard(source, name, fields),)))
-        self.corpus = Corpus(domains, self.corpus.skipped, self.corpus.unavailable)
-        self._runner = Runner()  # the sample is small, and already here
+        hashes, self.whole = self._runner.scan(self.corpus, _sampling.hashes, "sampling")
+        if any(census.texts > limit for census in self.whole.values()):
+            self.corpus = _sampling.draw(self.corpus, hashes, self._runner, limit, seed)
+            self._runner = Runner()  # the sample is small, and already here
 
 
 def _first_texts(corpus: Corpus) -> dict[str, list[str]]:
@@ -142,39 +130,4 @@ def _first_texts(corpus: Corpus) -> dict[str, list[str]]:
                 found.setdefault(batch.domain, [t[:_EXCERPT] for t in batch.texts[:_FIRST_TEXTS]])
             if shard.domain in found or len(found) == len(corpus):
                 break
-    return found
-
-
-def _hashes(batch: Batch) -> list[NDArray[np.uint64]]:
-    return [batch.hashes]
-
-
-def _choose(hashes: NDArray[np.uint64], limit: int, seed: int) -> Counter[int]:
-    """Return a uniform sample of `hashes` that does not depend on their order.
-
-    Each copy of a text draws its own lot, so a text that fills a third of the corpus fills
-    about a third of the sample, not all of it or none.
-    """
-    hashes.sort()
-    copy_number = np.arange(len(hashes)) - np.searchsorted(hashes, hashes)
-    lots = mix(mix(hashes, seed) + copy_number.astype(np.uint64))
-    return Counter(hashes[np.argpartition(lots, min(limit, len(lots)) - 1)[:limit]].tolist())
-
-
-class _Found:
-    """One chosen text with its views; of its copies, the same one wins in any order."""
-
-    def __init__(self, row: tuple[str, ...]) -> None:
-        self.row = row
-
-    def merge(self, other: "_Found") -> "_Found":
-        return self if self.row <= other.row else other
-
-
-def _collect(chosen: Mapping[str, Counter[int]], batch: Batch) -> dict[int, Any]:
-    wanted, found = chosen[batch.domain], dict[int, _Found]()
-    for row, key in enumerate(batch.hashes.tolist()):
-        if key in wanted:
-            item = _Found((batch.texts[row], *(batch.views[row] if batch.views else ())))
-            found[key] = item.merge(found.get(key, item))
     return found

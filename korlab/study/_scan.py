@@ -4,11 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
-from korlab.corpora import Batch, Corpus, OnRead, Shard
+from korlab.corpora import Batch, Corpus, OnRead, Shard, Unit
 from korlab.errors import require
 from korlab.progress import progress
 from korlab.study._parameters import CorpusParameters, ScaledParameters
@@ -50,6 +51,10 @@ class Sketch:
 
     hashes: tuple[int, ...]
 
+    @classmethod
+    def of(cls, hashes: NDArray[np.uint64]) -> Self:
+        return cls(tuple(np.unique(hashes)[:SKETCH_SIZE].tolist()))
+
     def merge(self, other: Self) -> Self:
         return type(self)(tuple(sorted({*self.hashes, *other.hashes})[:SKETCH_SIZE]))
 
@@ -62,17 +67,20 @@ class Census:
     texts: int
     blank: int
     not_nfc: int
+    sizes: dict[Unit, int]
     sketch: Sketch
+    groups: Sketch
 
     @property
     def distinct(self) -> int:
-        """Different texts, counted up to `SKETCH_SIZE`."""
-        return len(self.sketch.hashes)
+        """Texts that are different and unrelated, counted up to `SKETCH_SIZE`."""
+        return min(len(self.sketch.hashes), len(self.groups.hashes))
 
     @classmethod
     def of(cls, batch: Batch) -> Self:
-        sketch = Sketch(tuple(np.unique(batch.hashes)[:SKETCH_SIZE].tolist()))
-        return cls(batch.records, len(batch.texts), batch.blank, batch.not_nfc, sketch)
+        sizes = {unit: int(batch.sizes(unit).sum()) for unit in get_args(Unit)}
+        sketches = (Sketch.of(batch.hashes), Sketch.of(batch.groups))
+        return cls(batch.records, len(batch.texts), batch.blank, batch.not_nfc, sizes, *sketches)
 
 
 @dataclass(frozen=True)

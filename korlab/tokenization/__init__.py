@@ -3,6 +3,7 @@
 from korlab.tokenization._backend import merges_of
 from korlab.tokenization._batch import TokenBatch, boundaries_of, ranges
 from korlab.tokenization._bytes import spell
+from korlab.tokenization._chat import ChatTemplate
 from korlab.tokenization._convert import byte_level_definition, dump
 from korlab.tokenization._folders import tokenizer_files
 from korlab.tokenization._ids import as_array, as_batch
@@ -16,6 +17,7 @@ from korlab.tokenization._tokenizer import Tokenizer, chunks, spread
 __all__ = [
     "EVERYDAY",
     "EXOTIC",
+    "ChatTemplate",
     "TokenBatch",
     "Tokenizer",
     "as_array",

@@ -109,6 +109,15 @@ def _assign_roles(
     return roles
 
 
+def with_hidden_specials(definition: str, specials: Mapping[int, str]) -> Any:
+    """Return an engine that takes a special token only where `HIDDEN` stands before it."""
+    engine = _load(_hide(json.loads(definition), set(specials.values())))
+    known = {token.content for token in engine.get_added_tokens_decoder().values()}
+    engine.add_special_tokens(sorted({HIDDEN + name for name in specials.values()} - known))
+    engine.encode_special_tokens = False
+    return engine
+
+
 def _load(definition: str) -> Any:
     engine = tokenizers.Tokenizer.from_str(definition)
     engine.no_padding()

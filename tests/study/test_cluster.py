@@ -111,11 +111,11 @@ class _Dying:
     def __reduce__(self):
         marker = self.marker
 
-        def dying(tokenizers, seed, batch):
+        def dying(tokenizers, settings, batch):
             if batch.domain == "c" and not Path(marker).exists():
                 Path(marker).touch()
                 os.kill(os.getpid(), signal.SIGKILL)
-            return count(tokenizers, seed, batch)
+            return count(tokenizers, settings, batch)
 
         return pickle.loads, (cloudpickle.dumps(dying),)
 
