@@ -39,9 +39,10 @@ def run_command(arguments: Namespace) -> int:
     model, name = study_module(chapter.study).Parameters, chapter.path.stem
     values = gather(chapter.study, arguments.file, arguments.parameter)
     given = model.check(values)
-    if arguments.check and not given.judges:
+    if arguments.check and not given.gives_verdict():
         raise InputError(
-            f"The study {chapter.study} gives no verdict, so --check has nothing to check."
+            f"This run of {chapter.study} gives no verdict, so --check has nothing to check."
+            + " Give token_ids with tokenizer or eos_id." * (chapter.study == "structure")
         )
     target = arguments.output or values.get("output_dir") or f"korlab-out/{name}"
     inputs = [chapter.path, *(Path(file).expanduser() for file in arguments.file)]

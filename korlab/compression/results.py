@@ -171,7 +171,7 @@ class Results(Part):
     ranking: list[Rank] = Field(default_factory=list)
     """Every tokenizer, shortest first."""
     weights: dict[str, float] = Field(default_factory=dict)
-    """Each domain's share of the traffic. Without `weights`, that of its full size, not its sample."""
+    """Each domain's share of the traffic. Without `weights`, that of its full size."""
     volume: Number = None
     """The units that `cost` is for."""
     lossless: LosslessCheck | None = None

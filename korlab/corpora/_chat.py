@@ -101,7 +101,7 @@ def _call(call: Any) -> str:
 
 
 def as_json(turns: list[Turn], system: Any, tools: Any, normalize: Callable[[str], str]) -> str:
-    """Return `messages` and `tools`. A table fills absent fields with null, so those are dropped."""
+    """Return `messages` and `tools`. Nulls, which a table puts in absent fields, are dropped."""
     if system and isinstance(system, str):
         turns = [{"role": "system", "content": system}, *turns]
 

@@ -1,10 +1,13 @@
 """Three guards against reading structure into sparse counts."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
 from korlab.statistics import ratio
 from korlab.structure._bigram import held_out_bits
+from korlab.structure._leaks import without_shared_runs
 from korlab.structure._measures import from_tally
 from korlab.structure._tally import Tally, tally
 from korlab.structure.results import AtSize, HeldOut, RankFrequency, Shuffle, VocabularyUse
@@ -13,6 +16,7 @@ from korlab.tokenization import TokenBatch
 RENYI_ORDER = 2.5
 MIN_SEQUENCES = 10
 _SIZES = 6
+_SHORTEST_RUN = 32
 
 
 def vocabulary_use(counted: Tally, vocab_size: int, source: str) -> VocabularyUse:
@@ -62,11 +66,12 @@ def test_rows(size: int) -> NDArray[np.intp]:
 
 
 def held_out(
-    sample: TokenBatch, vocab_size: int, seed: int
+    sample: TokenBatch, vocab_size: int, seed: int, *, may_overlap: bool
 ) -> tuple[HeldOut, NDArray[np.float64]] | None:
     """Score a bigram model on unseen rows. Also return the bits that each of them cost.
 
     The sample is in random order: 70% of its rows fit the model, 10% tune it, 20% test it.
+    Rows that `may_overlap` can hold one document at two offsets, which must not be on both sides.
     """
     size = len(sample)
     if size < MIN_SEQUENCES:
@@ -74,9 +79,16 @@ def held_out(
     first_test = int(test_rows(size)[0])
     first_tune = first_test - size // 10
     tune, test = sample.rows(first_tune, first_test), sample.rows(first_test, size)
-    fits = [sample.rows(0, rows) for rows in sorted({first_tune >> k for k in range(_SIZES)})]
-    if not all(len(part.ids) for part in (fits[-1], tune, test)):
+    seen = whole = sample.rows(0, first_tune)
+    if not all(len(part.ids) for part in (whole, tune, test)):
         return None
+    if may_overlap:  # a run that costs 128 bits does not come back by chance
+        cost = max(held_out_bits(whole, tune, test, vocab_size).bigram.mean(), 1e-3)
+        length = max(_SHORTEST_RUN, math.ceil(128 / cost))
+        seen = without_shared_runs(whole, sample.rows(first_tune, size), length)
+    if not len(seen.ids):
+        return None
+    fits = [seen.rows(0, rows) for rows in sorted({first_tune >> k for k in range(_SIZES)})]
     points = []
     for fit in (fit for fit in fits if len(fit.ids)):
         unigram, bigram = held_out_bits(fit, tune, test, vocab_size)
@@ -90,7 +102,8 @@ def held_out(
             )
         )
     result = HeldOut(
-        fit_tokens=len(fits[-1].ids),
+        fit_tokens=len(seen.ids),
+        shared_tokens=len(whole.ids) - len(seen.ids),
         test_sequences=len(test),
         test_tokens=len(test.ids),
         unigram_cross_entropy_bits=unigram.mean(),

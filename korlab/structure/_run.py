@@ -8,16 +8,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from korlab.errors import InputError
-from korlab.report import Inputs, describe_records
+from korlab.report import CorpusInput, Inputs, describe_records
 from korlab.statistics import bucket_sums, paired_bootstrap
-from korlab.structure import _guards
-from korlab.structure._files import IdReader, open_ids
+from korlab.structure import _guards, _shard
+from korlab.structure._files import open_ids
 from korlab.structure._measures import from_copies, from_tally
-from korlab.structure._summary import Totals, summarize_texts
+from korlab.structure._reader import IdReader
+from korlab.structure._sources import Source
+from korlab.structure._summary import Totals, sampled_rows, summarize_texts
+from korlab.structure._verdict import judge
+from korlab.structure._widths import read_too_wide
 from korlab.structure.parameters import Parameters
 from korlab.structure.results import HeldOut, Results, Stream
 from korlab.study import Findings, Reading, Runner, merge, study
-from korlab.tokenization import TokenBatch, as_batch, load_tokenizers
+from korlab.tokenization import TokenBatch, load_tokenizer, load_tokenizers
 
 Bits = NDArray[np.float64]
 
@@ -28,29 +32,59 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
 
     Takes the fields of `Parameters` by keyword, and returns a `korlab.Report`.
     """
-    results, inputs = (_of_ids if parameters.has_ids else _of_texts)(parameters)
-    for name, stream in results.streams.items():
-        results.warnings += _warnings(name, stream)
-    return Findings(inputs, results)
+    return (_of_ids if parameters.has_ids else _of_texts)(parameters)
 
 
-def _of_ids(parameters: Parameters) -> tuple[Results, Inputs]:
-    source = open_ids(parameters.token_ids, parameters.dtype, parameters.encoding)
-    reader = IdReader(parameters.vocab_size, parameters.ignore_id, parameters.seed)
-    totals, blocks = Runner.of(parameters).run([source], reader, "counting") or (None, None)
+def _of_ids(parameters: Parameters) -> Findings:
+    tokenizer = load_tokenizer(parameters.tokenizer) if parameters.has_tokenizer else None
+    known_size = tokenizer.vocab_size if tokenizer else parameters.vocab_size
+    checks = parameters.gives_verdict()
+    eos_id = _shard.end_token(parameters, tokenizer, known_size) if checks else None
+    sources = open_ids(parameters, known_size)
+    # A check counts the ids beyond the vocabulary. Without one, they are an error.
+    reader = IdReader(None if checks else known_size, parameters.ignore_id, parameters.seed)
+    totals, blocks, rows = Runner.of(parameters).run(sources, reader, "counting") or [None] * 3
     if totals is None or blocks is None or totals.tally is None:
         raise InputError("token_ids is empty: it holds no ids.")
-    sample = as_batch([np.frombuffer(data, "<u8") for _, data in blocks.items])
-    size = parameters.vocab_size or int(totals.tally.tokens.settled()[0][-1]) + 1
-    whence = "the parameter vocab_size" if parameters.vocab_size else "the largest id + 1"
-    stream, _ = _finish(totals, sample, size, whence, parameters.seed)
-    rows, spec = stream.sequence_structure.num_sequences, parameters.token_ids
-    content = Path(spec).expanduser() if isinstance(spec, str) else [spec.ids, spec.boundaries]
-    entry = describe_records(spec, content, rows, rows, "token ids")
-    return Results(streams={entry.name: stream}, warnings=[]), Inputs(corpora=[entry])
+    sample, shard = sampled_rows(blocks), None
+    if eos_id is not None:
+        shard, sample = _shard.check(sources, totals.tally, sample, tokenizer, eos_id, parameters)
+
+    size, whence = int(totals.tally.tokens.settled()[0][-1]) + 1, "the largest id + 1"
+    if (stated := parameters.vocab_size or known_size or 0) >= size:
+        size, whence = (
+            stated,
+            "the parameter vocab_size" if parameters.vocab_size else "the tokenizer",
+        )
+    stream, _ = _finish(totals, sample, size, whence, parameters.seed, may_overlap=True)
+    name = sources[0].name if len(sources) == 1 else "shards"
+    warnings = [*_warnings(name, stream), *_width_warnings(sources[0], checked=checks)]
+    inputs = Inputs(
+        tokenizers=[tokenizer.describe()] if tokenizer else [],
+        corpora=[_entry(source, rows.get(source.name, 0), parameters) for source in sources],
+    )
+    whose = tokenizer.name if tokenizer else ""
+    verdict = judge(shard, whose, parameters, warnings) if shard else None
+    return Findings(
+        inputs, Results(streams={name: stream}, shard=shard, warnings=warnings), verdict
+    )
 
 
-def _of_texts(parameters: Parameters) -> tuple[Results, Inputs]:
+def _entry(source: Source, rows: int, parameters: Parameters) -> CorpusInput:
+    spec = parameters.token_ids
+    if isinstance(spec, TokenBatch):
+        return describe_records(spec, [spec.ids, spec.boundaries], rows, rows, source.layout)
+    named = spec if isinstance(spec, str) else source.name
+    entry = describe_records(named, source.path, rows, rows, source.layout)
+    return entry.model_copy(update={"name": source.name})
+
+
+def _width_warnings(source: Source, *, checked: bool) -> Iterator[str]:
+    if not checked and source.layout.startswith("raw") and read_too_wide(source.head().ids):
+        yield f"Most ids of {source.name} are in the millions. Check dtype: it may be uint16."
+
+
+def _of_texts(parameters: Parameters) -> Findings:
     reading = Reading(parameters)
     tokenizers = reading.prepare(load_tokenizers(parameters.tokenizers).values())
     summarize = partial(summarize_texts, tokenizers, parameters.seed)
@@ -70,18 +104,29 @@ def _of_texts(parameters: Parameters) -> tuple[Results, Inputs]:
                 "drops costs no bits, so its bits per byte are too low."
             )
     _add_bits_per_byte(results.streams, bits, texts, parameters.seed)
-    return results, reading.inputs(tokenizers)
+    for name, stream in results.streams.items():
+        results.warnings += _warnings(name, stream)
+    return Findings(reading.inputs(tokenizers), results)
 
 
 def _finish(
-    totals: Totals, sample: TokenBatch, vocab_size: int, whence: str, seed: int
+    totals: Totals,
+    sample: TokenBatch,
+    vocab_size: int,
+    whence: str,
+    seed: int,
+    *,
+    may_overlap: bool = False,
 ) -> tuple[Stream, Bits | None]:
     """Return a stream's results, and what each held-out sequence costs."""
     assert totals.tally is not None
-    held_out, bits = _guards.held_out(sample, vocab_size, seed) or (None, None)
+    held_out, bits = _guards.held_out(sample, vocab_size, seed, may_overlap=may_overlap) or (
+        None,
+        None,
+    )
     stream = Stream(
         token_structure=from_tally(totals.tally, vocab_size),
-        sequence_structure=from_copies(totals.copies.settled()[1], totals.lengths.settled()[0]),
+        sequence_structure=from_copies(totals.copies.counts(), totals.lengths.settled()[0]),
         shuffle=_guards.shuffle(sample, vocab_size, seed),
         held_out=held_out,
         vocabulary=_guards.vocabulary_use(totals.tally, vocab_size, whence),
@@ -121,6 +166,11 @@ def _warnings(name: str, stream: Stream) -> Iterator[str]:
             f"For {name}, the entropy from pair counts ({tokens.conditional_entropy_bits:.1f} "
             f"bits) is far below the held-out cost ({held.cross_entropy_bits:.1f}). "
             "Do not read it as predictability."
+        )
+    if held and held.shared_tokens > held.fit_tokens / 20:
+        yield (
+            f"{name} repeats long runs of ids: {held.shared_tokens:,} tokens of the sample were "
+            "also held out, so the model did not count them. Look for duplicated documents."
         )
     if (copies := 1 - stream.sequence_structure.sequence_uniqueness_ratio) > 0.05:
         yield f"{copies:.0%} of the sequences of {name} are copies of another."

@@ -1,18 +1,17 @@
 """What a batch of sequences adds to a stream's totals, and to the guards' sample."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from xxhash import xxh3_128_digest
 
 from korlab.corpora import Batch
 from korlab.statistics import Smallest, hashes_of, mix
-from korlab.structure._tally import Counts, Tally, tally
-from korlab.tokenization import TokenBatch, Tokenizer
+from korlab.structure._tally import Copies, Counts, Tally, tally
+from korlab.tokenization import TokenBatch, Tokenizer, as_batch
 
 SAMPLE_SEQUENCES = 50_000
 SAMPLE_TOKENS = 2_000_000
@@ -22,19 +21,18 @@ BLOCK = 4096  # tokens or characters; a longer sequence enters the sample in blo
 
 @dataclass
 class Totals:
-    """One stream's totals. A sequence is known by a 128-bit hash."""
+    """One stream's totals. A sequence is known by a 64-bit hash."""
 
     tally: Tally | None
-    copies: Counts
+    copies: Copies
     lengths: Counts
     unknown: int = 0
 
     @classmethod
-    def of(cls, batch: TokenBatch, rows: Iterable[bytes], unknown_id: int = -1) -> Self:
-        hashes = np.array([xxh3_128_digest(row) for row in rows], "S16")
+    def of(cls, batch: TokenBatch, hashes: NDArray[np.uint64], unknown_id: int = -1) -> Self:
         return cls(
             tally(batch) if len(batch.ids) else None,
-            Counts.of(hashes),
+            Copies.of(hashes),
             Counts.of(batch.lengths),
             int(np.count_nonzero(batch.ids == unknown_id)),
         )
@@ -43,6 +41,10 @@ class Totals:
 def rows_as_bytes(batch: TokenBatch) -> Iterator[bytes]:
     data = batch.ids.astype("<u8").tobytes()
     return (data[8 * start : 8 * end] for start, end in pairwise(batch.boundaries.tolist()))
+
+
+def sampled_rows(sample: Smallest) -> TokenBatch:
+    return as_batch([np.frombuffer(data, "<u8") for _, data in sample.items])
 
 
 def sample_blocks(
@@ -63,7 +65,7 @@ def sample_blocks(
 def summarize_ids(batch: TokenBatch, seed: int) -> tuple[Totals, Smallest]:
     rows = list(rows_as_bytes(batch))
     hashes = hashes_of(rows)
-    return Totals.of(batch, rows), sample_blocks(rows, hashes, seed, 8 * BLOCK, 8 * SAMPLE_TOKENS)
+    return Totals.of(batch, hashes), sample_blocks(rows, hashes, seed, 8 * BLOCK, 8 * SAMPLE_TOKENS)
 
 
 def summarize_texts(
@@ -73,5 +75,5 @@ def summarize_texts(
     streams = {}
     for tokenizer in tokenizers:
         ids, unknown = tokenizer.encode(batch.texts), tokenizer.special_ids.get("unk", -1)
-        streams[tokenizer.name] = Totals.of(ids, rows_as_bytes(ids), unknown)
+        streams[tokenizer.name] = Totals.of(ids, hashes_of(rows_as_bytes(ids)), unknown)
     return streams, sample_blocks(batch.texts, batch.hashes, seed, BLOCK, SAMPLE_CHARACTERS)

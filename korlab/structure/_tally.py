@@ -43,6 +43,8 @@ def left_of(keys: NDArray[Any]) -> NDArray[np.uint64]:
 class Counts:
     """How often each key occurs. Merged parts wait until they outweigh the settled one."""
 
+    _GROWTH = 2.0
+
     def __init__(self, keys: NDArray[Any], counts: NDArray[Any]) -> None:
         self._parts = [(keys, counts)]
 
@@ -55,7 +57,7 @@ class Counts:
 
     def merge(self, other: Self) -> Self:
         self._parts += other._parts
-        if sum(len(keys) for keys, _ in self._parts) > 2 * len(self._parts[0][0]):
+        if sum(len(keys) for keys, _ in self._parts) > self._GROWTH * len(self._parts[0][0]):
             self.settled()
         return self
 
@@ -73,8 +75,41 @@ class Counts:
             order = keys.argsort(kind="stable")  # merges the sorted runs in linear time
             keys, counts = keys[order], counts[order]
             starts = run_starts(keys)
-            self._parts = [(keys[starts], np.add.reduceat(counts, starts))]
+            self._parts = [
+                (keys[starts], self._stored(np.add.reduceat(counts, starts, dtype=np.int64)))
+            ]
         return self._parts[0]
+
+    def _stored(self, counts: NDArray[np.int64]) -> NDArray[Any]:
+        return counts
+
+
+class _SmallCounts(Counts):
+    _GROWTH = 1.25
+
+    def _stored(self, counts: NDArray[np.int64]) -> NDArray[Any]:
+        return counts.astype(np.min_scalar_type(-int(counts.max(initial=0)) - 1))
+
+
+@dataclass
+class Copies:
+    """How often each 64-bit hash occurs, in little memory: only one of 16 parts sorts at a time."""
+
+    parts: list[_SmallCounts]
+
+    @classmethod
+    def of(cls, hashes: NDArray[np.uint64]) -> Self:
+        part = hashes % np.uint64(16)
+        return cls([_SmallCounts.of(hashes[part == number]) for number in range(16)])
+
+    def merge(self, other: Self) -> Self:
+        for own, theirs in zip(self.parts, other.parts, strict=True):
+            own.merge(theirs)
+        return self
+
+    def counts(self) -> NDArray[np.int64]:
+        """Return the copies of each distinct hash."""
+        return np.concatenate([part.settled()[1] for part in self.parts])
 
 
 @dataclass
@@ -91,12 +126,19 @@ class Tally:
         return self
 
 
+def without(batch: TokenBatch, token: int) -> TokenBatch:
+    return dropping(batch, batch.ids == token)
+
+
+def dropping(batch: TokenBatch, unwanted: NDArray[np.bool_]) -> TokenBatch:
+    before = np.searchsorted(np.flatnonzero(unwanted), batch.boundaries)
+    return TokenBatch(batch.ids[~unwanted], batch.boundaries - before)
+
+
 def clean(batch: TokenBatch, vocab_size: int | None, ignore_id: int | None) -> TokenBatch:
     """Leave out `ignore_id`, and refuse ids that are out of range."""
     if ignore_id is not None:
-        padding = batch.ids == ignore_id
-        before = np.searchsorted(np.flatnonzero(padding), batch.boundaries)
-        batch = TokenBatch(batch.ids[~padding], batch.boundaries - before)
+        batch = without(batch, ignore_id)
     if len(batch.ids) and (low := int(batch.ids.min())) < 0:
         raise InputError(f"ids must not be negative, but one is {low}. For padding, set ignore_id.")
     if len(batch.ids) and vocab_size is not None and (high := int(batch.ids.max())) >= vocab_size:

@@ -1,11 +1,12 @@
 """What the structure study takes."""
 
+import os
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 
-from korlab.study import Positive, ScaledParameters, Spec, Specs, like
+from korlab.study import Count, Percent, Positive, ScaledParameters, Spec, Specs, like
 from korlab.tokenization import as_batch
 
 
@@ -18,9 +19,11 @@ def _integer_type(name: str) -> str:
     raise ValueError("write an integer type, such as uint16 or int32")
 
 
-def _file_or_ids(value: Any) -> Any:
-    if isinstance(value, list) and any(isinstance(item, str) for item in value):
-        raise ValueError("give one file; join several into one, or run each")
+def _files_or_ids(value: Any) -> Any:
+    if isinstance(value, list) and any(isinstance(item, str | os.PathLike) for item in value):
+        if not all(isinstance(item, str | os.PathLike) for item in value):
+            raise ValueError("give a list of files or a list of ids, not both in one")
+        return list(map(os.fspath, value))
     return value if isinstance(value, str) else as_batch(value, "token_ids")
 
 
@@ -28,20 +31,39 @@ class Parameters(ScaledParameters):
     """The parameters of the structure study."""
 
     judges: ClassVar = False
-    tokenizer_specs: ClassVar = ("tokenizers",)
+    tokenizer_specs: ClassVar = ("tokenizers", "tokenizer")
     file_specs: ClassVar = ("corpus", "token_ids")
 
     tokenizers: Specs = Field(["korlab-128k", "tekken", "openai-community/gpt2"])
     """The tokenizers whose streams to compare on the corpus"""
     corpus: Spec = like("corpus", ["ko-constitution", "ko-bills", "ko-interface"])
-    token_ids: Annotated[Spec, AfterValidator(_file_or_ids)] = ""
-    """Ids instead of text: .npy, .pt, raw .bin, or .jsonl or .parquet with input_ids"""
+    token_ids: Annotated[Spec, AfterValidator(_files_or_ids)] = ""
+    """Ids instead of text: a file, list, folder or glob of .bin, .npy, .pt, .jsonl or .parquet"""
+    tokenizer: Spec = ""
+    """The tokenizer that token_ids should come from; with it, the run gives a verdict"""
+    eos_id: Count | None = None
+    """The id that ends a document, by default the tokenizer's; with it, the run gives a verdict"""
     dtype: Annotated[str, AfterValidator(_integer_type)] = ""
     """The type of a raw .bin file, such as uint16"""
     vocab_size: Positive | None = None
     """The vocabulary behind token_ids; by default the largest id + 1"""
     ignore_id: int | None = None
     """A padding id to leave out of token_ids"""
+    max_duplicate_percent: Percent = 5
+    """Fail if more of the documents are copies of another"""
+    max_missing_end_percent: Percent = 1
+    """Fail if more of the documents lack the end token"""
+    max_document_tokens: Positive = 1_000_000
+    """Fail if more tokens pass without an end token"""
+    min_round_trip_percent: Percent = 90
+    """Fail if less of the sample encodes back to the same ids"""
+
+    def gives_verdict(self) -> bool:
+        return self.has_tokenizer or self.eos_id is not None
+
+    @property
+    def has_tokenizer(self) -> bool:
+        return not isinstance(self.tokenizer, str) or bool(self.tokenizer)
 
     @property
     def has_ids(self) -> bool:
@@ -60,9 +82,17 @@ class Parameters(ScaledParameters):
         if self.has_ids and (name := self.first_changed(*for_text)):
             raise ValueError(f"{name} is for text, and token_ids is given; drop one")
         if self.has_ids and self.tokenizers and self.first_changed("tokenizers"):
-            raise ValueError("give either tokenizers and a corpus, or token_ids")
-        if not self.has_ids and (name := self.first_changed("dtype", "vocab_size", "ignore_id")):
+            raise ValueError(
+                "give either tokenizers and a corpus, or token_ids and its one tokenizer"
+            )
+        for_ids = ("tokenizer", "eos_id", "dtype", "vocab_size", "ignore_id")
+        if not self.has_ids and (name := self.first_changed(*for_ids)):
             raise ValueError(f"{name} is for token_ids, which is not given")
+        limits = ("max_duplicate_percent", "max_missing_end_percent", "max_document_tokens")
+        if not self.gives_verdict() and (name := self.first_changed(*limits)):
+            raise ValueError(f"{name} needs token_ids, with tokenizer or eos_id")
+        if not self.has_tokenizer and self.first_changed("min_round_trip_percent"):
+            raise ValueError("min_round_trip_percent needs tokenizer")
         if not self.has_ids and not self.tokenizers:
             raise ValueError("give tokenizers and a corpus, or token_ids")
         return self

@@ -1,5 +1,8 @@
 """What the structure study reports."""
 
+from typing import Annotated
+
+from korlab.report import Kind
 from korlab.structure._measures import SequenceStructure, TokenStructure
 from korlab.study import Interval, Number, Part, Warnings
 
@@ -29,6 +32,8 @@ class HeldOut(Part):
 
     fit_tokens: int
     """Tokens that it counted."""
+    shared_tokens: int = 0
+    """For ids: tokens that it did not count, since they lie in a long run that is held out too."""
     test_sequences: int
     """Sequences scored."""
     test_tokens: int
@@ -85,7 +90,7 @@ class Stream(Part):
     token_structure: TokenStructure
     """Of the whole input."""
     sequence_structure: SequenceStructure
-    """Of the whole input. A run compares rows by a 128-bit hash."""
+    """Of the whole input. A run compares rows by a 64-bit hash."""
     shuffle: Shuffle
     """The first guard."""
     held_out: HeldOut | None
@@ -104,10 +109,78 @@ class Stream(Part):
         return tokens.top_8_mass > 0.9
 
 
+class Lengths(Part):
+    """Tokens in a document, without its end token and padding."""
+
+    min: int
+    median: int
+    p99: int
+    max: int
+    mean: float
+
+
+class Decoded(Part):
+    """Stretches of up to 128 ids between special tokens, from the start of sampled documents."""
+
+    stretches: int
+    """How many were decoded: 2,000 at most."""
+    tokens: int
+    """Their ids."""
+    valid_percent: float
+    """The share of those ids in stretches that give valid UTF-8, cut characters aside."""
+    round_trip_percent: float
+    """And in stretches whose text encodes to the same ids, a few at either end aside."""
+    samples: Annotated[list[str], Kind.WORDING]
+    """The text of the first few, if `include_examples` allows."""
+
+
+class ShardCheck(Part):
+    """All the files of `token_ids`, cut into documents. No document runs on into the next file."""
+
+    files: int
+    """Files read."""
+    packed_files: int
+    """Those whose documents run on from row to row. In the others, a row's end ends one too."""
+    tokens: int
+    """Their ids, less `ignore_id`."""
+    eos_id: int
+    """The id that ends a document."""
+    documents: int
+    """Documents with at least one token."""
+    distinct_documents: int
+    """Different ones among them, compared by a 64-bit hash."""
+    duplicate_percent: float
+    """100 · (1 − distinct documents / documents)."""
+    lengths: Lengths
+    """Their lengths."""
+    missing_ends: int
+    """Unpacked rows that do not end with `eos_id`, and start tokens in excess of documents."""
+    files_without_end: list[str]
+    """Files in which `eos_id` never occurs."""
+    files_read_too_narrow: list[str]
+    """Files at whose start every second id is zero or nearly."""
+    files_read_too_wide: list[str]
+    """Files at whose start most ids are over a million."""
+    id_bits: int
+    """The narrowest type that a file stores its ids in."""
+    special_tokens: dict[str, int]
+    """How often each special token occurs, if it does."""
+    vocab_size: int | None
+    """The tokenizer's size, else the parameter's."""
+    largest_id: int
+    """The largest id that occurs."""
+    ids_beyond_vocabulary: int | None
+    """Tokens whose id is `vocab_size` or more."""
+    decoded: Decoded | None = None
+    """Null without `tokenizer`."""
+
+
 class Results(Part):
     """The structure study."""
 
     streams: dict[str, Stream]
     """By the name of the tokenizer or of the input."""
+    shard: ShardCheck | None = None
+    """With `tokenizer` or `eos_id`: what the verdict goes by."""
     warnings: Warnings
     """What a reader should know."""

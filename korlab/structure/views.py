@@ -34,6 +34,35 @@ def headline(report: Report) -> list[str]:
     return sentences
 
 
+def shard(report: Report) -> Shown:
+    """Return the documents of the checked shards, and some of them decoded."""
+    found = Results.of(report).shard
+    if not found:
+        return paragraphs("No shard was checked. Give token_ids with tokenizer or eos_id for that.")
+    decoded, lengths = found.decoded, found.lengths
+    facts = {
+        "documents": f"{found.documents:,}",
+        "copies of another": percent(found.duplicate_percent),
+        "without an end token": f"{found.missing_ends:,}",
+        "files with no end token": f"{len(found.files_without_end):,} of {found.files:,}",
+        "files read as packed": f"{found.packed_files:,} of {found.files:,}",
+        "median length": f"{lengths.median:,}",
+        "shortest and longest": f"{lengths.min:,} and {lengths.max:,}",
+        "largest id": f"{found.largest_id:,}",
+        "ids beyond the vocabulary": found.vocab_size and f"{found.ids_beyond_vocabulary:,}",
+        "sample that is valid text": decoded and percent(decoded.valid_percent),
+        "sample that encodes back": decoded and percent(decoded.round_trip_percent),
+    }
+    rows = [{"measure": name, "value": value} for name, value in facts.items() if value]
+    specials = [{"token": name, "count": count} for name, count in found.special_tokens.items()]
+    shown = table(rows, f"Documents, split at the id {found.eos_id}. Lengths are in tokens.")
+    shown += table(specials, "Special tokens.", empty="No special token occurs.")
+    if decoded and decoded.samples:
+        samples = [{"decoded": text} for text in decoded.samples]
+        shown += table(samples, "Some of the sample, decoded. It should read like your text.")
+    return shown
+
+
 def tokens(report: Report) -> Shown:
     """Return the counts of tokens and of sequences."""
     of_tokens = [

@@ -100,7 +100,7 @@ class StudyParameters(BaseModel):
         frozen=True,
     )
 
-    judges: ClassVar[bool] = True  # whether the study gives a verdict
+    judges: ClassVar[bool] = True  # whether the study always gives a verdict
     holds_data: ClassVar[str] = ""  # a parameter that names a file, or holds the input itself
     tokenizer_specs: ClassVar[tuple[str, ...]] = ()  # the parameters that name tokenizers
     file_specs: ClassVar[tuple[str, ...]] = ()  # and those that name other input
@@ -135,6 +135,10 @@ class StudyParameters(BaseModel):
             return cls(**values)
         except ValidationError as error:
             raise InputError(f"Bad parameter, {explain(error)}.") from None
+
+    def gives_verdict(self) -> bool:
+        """Whether a run with these values has a verdict."""
+        return self.judges
 
     def first_changed(self, *names: str) -> str | None:
         """Return the first of these parameters that is not at its default."""

@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from korlab import InputError, TokenBatch
-from korlab.structure import _files, run, sequence_structure, token_structure
+from korlab.structure import _sources, run, sequence_structure, token_structure
 
 IDS = st.sampled_from([0, 1, 2, 3, 5, 8, 13, 21, 34, 2**32, 2**40, 2**63 - 1])
 POOLS = st.sampled_from([IDS, st.integers(0, 9), st.integers(65_530, 65_540)])  # each sorts its way
@@ -78,7 +78,7 @@ def test_streaming_in_any_blocks_changes_nothing(tmp_path_factory, rows, block):
     np.save(folder / "a.npy", np.array(joined))
     (folder / "a.jsonl").write_text("\n".join(json.dumps({"input_ids": row}) for row in rows))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_files, "_BATCH_TOKENS", block)
+        patch.setattr(_sources, "BATCH_TOKENS", block)
         lone, ragged = (stream(token_ids=folder / name) for name in ("a.npy", "a.jsonl"))
     assert lone["token_structure"] == pytest.approx(reference([joined]))
     assert ragged["token_structure"] == pytest.approx(reference(rows))
