@@ -24,6 +24,8 @@ parts:
     chapters:
       - file: book/guides/korean
       - file: book/guides/russian
+      - file: book/guides/traffic
+      - file: book/guides/shards
       - file: book/guides/tagger
       - file: book/guides/ci
   - caption: Reference

@@ -13,6 +13,7 @@ GROUPS = {
     "scale": counting.scale,
     "start-up": counting.start_up,
     "structure": studies.structure,
+    "shards": studies.shards,
     "serialization": studies.serialization,
     "alignment": studies.alignment,
     "gigabyte": counting.gigabyte_audit,

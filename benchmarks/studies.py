@@ -2,6 +2,7 @@
 
 import json
 import math
+import tempfile
 import tracemalloc
 from collections import Counter
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ import spacy_alignments
 import tokenizers
 
 import korlab
-from benchmarks.measure import DATA, Row, seconds
+from benchmarks.measure import DATA, Row, fresh_study, seconds
 from korlab.alignment import Aligner
 from korlab.alignment._rows import locate, read_rows
 from korlab.serialization import Serializer, SerializerConfig
@@ -87,6 +88,21 @@ def structure() -> Iterator[Row]:
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         yield Row(f"structure on 10 million {name} ids: bytes per token", peak / 10**7, "≤ 60")
+
+
+def shards() -> Iterator[Row]:
+    """Memory per document is the growth of the peak from one size to four times that."""
+    generator, peaks = np.random.default_rng(0), {}
+    with tempfile.TemporaryDirectory() as folder:
+        for documents in (2_000_000, 8_000_000):
+            ids = generator.integers(1, 256, (documents, 8), np.uint16)
+            ids[:, -1] = 0
+            path = f"{folder}/{documents}.npy"
+            np.save(path, ids)
+            peaks[documents] = fresh_study("structure", token_ids=path, eos_id=0)[1]
+    growth = (peaks[8_000_000] - peaks[2_000_000]) * 2**20 / 6_000_000
+    detail = "{:.0f} MiB for 2 million, {:.0f} for 8".format(*peaks.values())
+    yield Row("checking a shard: bytes per distinct document and row", growth, "≤ 40", detail)
 
 
 def serialization() -> Iterator[Row]:

@@ -29,6 +29,20 @@ repeats = 3  # Timed passes; their median is reported
 include_morphological = True  # Count morphemes with OKT and MeCab-ko, for reference
 gate_percent = 5  # The reduction in tokens, in percent, that the whole interval must reach
 require_lossless = True  # Fail a candidate whose tokens do not decode back to the text
+weights = {}  # Each domain's share of your traffic, as in {chat: 55, news: 45}; the gate then uses it
+unit = "characters"  # What weights, rates and volume count: characters, bytes or texts
+max_domain_regression_percent = (
+    None  # Fail a candidate that makes any domain longer by more than this
+)
+prices = {}  # The price of a million tokens: one for all, or by tokenizer as in {tekken: 0.4}
+volume = None  # The units of traffic to price; by default the whole corpus
+context_length = None  # The model's window in tokens, to show what fits in it
+chat_template = (
+    False  # Count whole conversations through each tokenizer's chat template, tools included
+)
+group_field = (
+    ""  # A field that related texts share, such as a document id; they are resampled together
+)
 text_field = ""  # The field that holds the text; by default that of a known layout
 header = None  # Whether tables have a header: true, false, or the names of the columns if not
 domain_field = ""  # A field whose values split a file into domains
@@ -190,6 +204,38 @@ print("verdict:", compression.run(candidate=cheat, baselines=[tekken], **quick).
 # %% [markdown] tags=["lesson"]
 # It beats korlab-128k by far, and nothing of the sentence is left.
 # So the study also decodes every text. A candidate must be *lossless*: its tokens give the text back, exactly or in Unicode's composed form.
+
+# %% [markdown] tags=["lesson"]
+# ### From counts to a bill
+#
+# A product has several kinds of text, called *domains*, and pays for their sum. So give each domain its share of the traffic as a weight.
+#
+# > *rate* = Σ weight · 1,000 · tokens / characters
+#
+# Say that 90% of our characters are Korean law and 10% are Russian interface text.
+
+# %% tags=["lesson"]
+traffic = {"ko-constitution": 0.9, "ru-interface": 0.1}
+corpus_of = korlab.load_corpus(list(traffic))
+
+
+def per_1000(tokenizer, domain):
+    texts = list(corpus_of[domain])
+    return 1000 * tokenizer.count(texts).sum() / sum(map(len, texts))
+
+
+rates = pd.DataFrame({t.name: {d: per_1000(t, d) for d in traffic} for t in (ours, tekken)})
+rates.loc["traffic"] = pd.Series(traffic) @ rates
+rates["reduction, %"] = 100 * (1 - rates["korlab-128k"] / rates["tekken"])
+
+mixed = quick | {"corpus": list(traffic), "weights": traffic, "limit_per_domain": 0}
+ranked = compression.run(candidate=ours, baselines=[tekken], **mixed).results["ranking"]
+assert all(np.isclose(row["tokens_per_1000"], rates[row["name"]]["traffic"]) for row in ranked)
+rates.round(1)
+
+# %% [markdown] tags=["lesson"]
+# The plain mean of the two domains' reductions is far below zero, and yet the bill falls.
+# That mean asks whether a tokenizer is good everywhere, and is the default gate. With `weights`, the gate asks what you would pay.
 #
 # ### The recorded result
 #
@@ -203,10 +249,22 @@ show.reductions(display.recorded("compression-klue"))
 #
 # From here on, everything follows the [parameters](../book/reference/parameters.md#compression), and the [metrics](../book/reference/metrics.md#compression) define each figure.
 #
-# ### What was read?
+# ### Which tokenizer, at what cost?
 
 # %% tags=["remove-stderr"]
 report = compression.run(**dict(settings))
+show.ranking(report)
+
+# %%
+show.ranking_plot(report)
+
+# %% [markdown]
+# A tokenizer is *ahead of the next* if its lead survives resampling the same texts for both, even where their own intervals overlap.
+# A *lossy* one drops some text, so it looks shorter than it is.
+#
+# ### What was read?
+
+# %%
 display.what_was_read(report) + show.domains(report)
 
 # %% [markdown]
@@ -290,7 +348,7 @@ display.answer(report) + display.signature(report)
 # - Fewer tokens does not by itself mean a better model. Only training one shows that.
 # - A larger vocabulary compresses better and costs more embedding parameters. The gate ignores size.
 # - The result holds for text like this corpus. A candidate trained on similar text has a head start.
-# - The interval treats different texts as independent. Sentences from a few long documents are not, and make it too narrow.
+# - The interval treats different texts as independent, except the turns of one conversation. Sentences from a few long documents are not: name their document in `group_field`.
 #
 # ## On your own text
 #
@@ -298,7 +356,7 @@ display.answer(report) + display.signature(report)
 # korlab run compression -p candidate tokenizer.json -p baselines tekken -p corpus texts.csv --check
 # ```
 #
-# If no tokenizer passes, [train one](training.ipynb).
+# To rank on your own mix and prices, follow the [guide](../book/guides/traffic.md). If no tokenizer passes, [train one](training.ipynb).
 
 # %% [markdown] tags=["lesson"]
 # ## Exercises

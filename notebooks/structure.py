@@ -25,10 +25,18 @@ corpus = [
     "ko-bills",
     "ko-interface",
 ]  # A corpus spec: a file, folder, glob, klue, hf:ID, a built-in name, or a list or mapping
-token_ids = ""  # Ids instead of text: .npy, .pt, raw .bin, or .jsonl or .parquet with input_ids
+token_ids = (
+    ""  # Ids instead of text: a file, list, folder or glob of .bin, .npy, .pt, .jsonl or .parquet
+)
+tokenizer = ""  # The tokenizer that token_ids should come from; with it, the run gives a verdict
+eos_id = None  # The id that ends a document, by default the tokenizer's; with it, the run gives a verdict
 dtype = ""  # The type of a raw .bin file, such as uint16
 vocab_size = None  # The vocabulary behind token_ids; by default the largest id + 1
 ignore_id = None  # A padding id to leave out of token_ids
+max_duplicate_percent = 5  # Fail if more of the documents are copies of another
+max_missing_end_percent = 1  # Fail if more of the documents lack the end token
+max_document_tokens = 1000000  # Fail if more tokens pass without an end token
+min_round_trip_percent = 90  # Fail if less of the sample encodes back to the same ids
 text_field = ""  # The field that holds the text; by default that of a known layout
 header = None  # Whether tables have a header: true, false, or the names of the columns if not
 domain_field = ""  # A field whose values split a file into domains
@@ -66,7 +74,7 @@ settings = structure.Parameters.gather(globals())
 
 # %% tags=["lesson"]
 from collections import Counter
-from itertools import pairwise, product
+from itertools import groupby, pairwise, product
 from math import isclose, log2
 from statistics import fmean
 
@@ -200,6 +208,41 @@ pd.DataFrame.from_dict(costs, orient="index").round(2)
 # %% [markdown] tags=["lesson"]
 # Per token the two are far apart, and per byte much closer: korlab-128k's tokens are dearer, but there are fewer of them.
 # On so little text its long tokens are hard to learn, and that changes with more.
+
+# %% [markdown] tags=["lesson"]
+# ### Is a shard what it claims to be?
+#
+# Training data is stored as *shards*: documents end to end, each closed by an *end token*.
+# Two checks need only a few lines. Cut at the end token and count the copies. Then decode each document and encode it again: a tokenizer has one way to cut a text, and ids from elsewhere rarely follow it.
+#
+# We plant 86 copies in a shard of Tekken's, and then also shift every id by one, as a wrong offset would.
+
+# %% tags=["lesson"]
+tekken = korlab.load_tokenizer("tekken")
+end = tekken.special_ids["eos"]
+shard = [i for ids in tekken.encode(law + law[:86]).tolist() for i in [*ids, end]]
+
+
+def inspect(shard):
+    documents = [tuple(ids) for is_end, ids in groupby(shard, lambda i: i == end) if not is_end]
+    again = tekken.encode(tekken.decode_batch(documents)).tolist()
+    return {
+        "documents": len(documents),
+        "copies, %": 100 * (1 - len(set(documents)) / len(documents)),
+        "encode back, %": 100 * fmean(list(a) == b for a, b in zip(documents, again, strict=True)),
+    }
+
+
+shards = {"with copies": shard, "and shifted": [i if i == end else i + 1 for i in shard]}
+found = {name: inspect(ids) for name, ids in shards.items()}
+for name, ids in shards.items():
+    checked = structure.run(token_ids=ids, tokenizer=tekken)
+    assert isclose(checked.results["shard"]["duplicate_percent"], found[name]["copies, %"])
+    found[name]["korlab's cause"] = checked.verdict.reasons[0].partition(":")[0]
+pd.DataFrame.from_dict(found, orient="index").round(1)
+
+# %% [markdown] tags=["lesson"]
+# Shifted ids have exactly the entropy of the right ones, so no count above could have found them.
 #
 # ### The recorded result
 #
@@ -218,6 +261,14 @@ show.held_out(display.recorded("structure-klue"))
 # %% tags=["remove-stderr"]
 report = structure.run(**dict(settings))
 display.what_was_read(report)
+
+# %% [markdown]
+# ### Are the shards safe to train on?
+#
+# A *document* is what lies between two end tokens. Ids that come from another tokenizer, or that were damaged, do not encode back to themselves.
+
+# %%
+show.shard(report)
 
 # %% [markdown]
 # ### The streams
@@ -284,7 +335,8 @@ display.answer(report) + display.signature(report)
 # ## Limits
 #
 # - A bigram model sees one token back. A neural model finds far more, and may rank tokenizers differently.
-# - The first two guards use a bounded sample. Blocks of one long sequence can land on both sides of the held-out split.
+# - The first two guards use a bounded sample. Without an end token to cut at, parts of one document can land on both sides of the held-out split, though no long run of ids does.
+# - Only exact copies count as duplicates.
 # - A small input cannot use a large vocabulary, so a low share used is not by itself a collapse.
 #
 # Rényi efficiency is from Zouhar and others, [Tokenization and the Noiseless Channel](https://arxiv.org/abs/2306.16842).
@@ -294,7 +346,10 @@ display.answer(report) + display.signature(report)
 # ```bash
 # korlab run structure -p token_ids codes.npy -p vocab_size 1024
 # korlab run structure -p tokenizers tekken -p corpus texts.csv
+# korlab run structure -p token_ids shards/ -p tokenizer tekken --check
 # ```
+#
+# The [guide](../book/guides/shards.md) takes the last of these from start to end.
 
 # %% [markdown] tags=["lesson"]
 # ## Exercises

@@ -8,8 +8,23 @@ from pathlib import Path
 
 import pytest
 
+from korlab import load_corpus, load_tokenizer, read_report
+
 pytestmark = pytest.mark.slow
 GUIDES = sorted((Path(__file__).parent.parent / "book/guides").glob("*.md"))
+
+
+def check_traffic(report):
+    weights, corpus = report.results["weights"], load_corpus(report.parameters["corpus"])
+    tekken = load_tokenizer("tekken")
+    rate = sum(
+        share * 1000 * tekken.count(corpus[name]).sum() / sum(map(len, corpus[name]))
+        for name, share in weights.items()
+    )
+    ranks = {rank["name"]: rank for rank in report.results["ranking"]}
+    assert ranks["tekken"]["cost"] == pytest.approx(2e9 / 1000 * rate / 1e6 * 0.4)
+    assert report.results["comparisons"]["tekken"]["weighted_reduction_percent"] > 5
+    assert report.verdict.status == "fail" and "'russian'" in report.verdict.reasons[0]
 
 
 @pytest.mark.parametrize("guide", GUIDES, ids=lambda path: path.stem)
@@ -29,6 +44,13 @@ def test_a_guide_runs(guide, tmp_path):
             [*command, code], cwd=tmp_path, env=environment, capture_output=True, text=True
         )
         assert done.returncode == 0, code + done.stdout + done.stderr
+    if guide.stem == "traffic":
+        check_traffic(read_report(tmp_path / "ranking"))
+    if guide.stem == "shards":
+        clean, twice = (read_report(tmp_path / name) for name in ("checked", "checked-twice"))
+        assert (clean.verdict.status, clean.results["shard"]["documents"]) == ("pass", 344)
+        assert twice.verdict.reasons[0].startswith("Duplicated documents")
+        assert twice.results["shard"]["documents"] == 344 + 172
     if guide.stem == "ci":
         assert (tmp_path / "job.md").read_text().startswith("## korlab compression: pass")
         baseline = tmp_path / "baseline.json"
