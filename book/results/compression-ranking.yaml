@@ -23,7 +23,7 @@ corpus:
   Korean: ../shared/data/ntrex/newstest2019-ref.kor.txt
   Russian: ../shared/data/ntrex/newstest2019-ref.rus.txt
   English: ../shared/data/ntrex/newstest2019-src.eng.txt
-  code: python-code
+  code: .venv/lib/*/site-packages/nbconvert/**/*.py
 weights: {Korean: 1, Russian: 1, English: 1, code: 1}
 limit_per_domain: 0
 repeats: 1

@@ -21,7 +21,7 @@ from korlab.display import (
 )
 from korlab.errors import counted
 from korlab.report import Report
-from korlab.study import Interval, Number
+from korlab.study import MIN_TEXTS, Interval, Number
 
 _MUCH_POINTS = 5  # from this gap on, the mean over domains and the pooled text tell two stories
 
@@ -88,7 +88,13 @@ def ranking(report: Report) -> Shown:
         )
     mix = ", ".join(f"{share:.0%} {domain}" for domain, share in results.weights.items())
     priced = f" The cost is for {results.volume:,.0f} {unit}." if "cost" in rows[0] else ""
-    return table(rows, f"Shortest first, on {mix}.{priced}")
+    told_apart = any(rank.distinct_from_next for rank in results.ranking)
+    note = (
+        ""
+        if told_apart
+        else f"None is clearly ahead: that takes {MIN_TEXTS} texts per domain or more."
+    )
+    return table(rows, f"Shortest first, on {mix}.{priced}") + paragraphs(note)
 
 
 def ranking_plot(report: Report) -> Plot:
