@@ -5,6 +5,7 @@ parts:
     chapters:
       - file: book/primer
       - file: book/findings
+      - file: book/korlab-128k-v2
       - file: book/korlab-128k
   - caption: Studies
     chapters:
@@ -12,6 +13,8 @@ parts:
         title: Korean compression
       - file: notebooks/training
         title: Training a tokenizer
+      - file: notebooks/vocabulary
+        title: Inspecting a vocabulary
       - file: notebooks/audit
         title: Russian audit
       - file: notebooks/structure
@@ -24,6 +27,7 @@ parts:
     chapters:
       - file: book/guides/korean
       - file: book/guides/russian
+      - file: book/guides/vocabulary
       - file: book/guides/traffic
       - file: book/guides/shards
       - file: book/guides/tagger

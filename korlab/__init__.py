@@ -21,7 +21,15 @@ __all__ = [
     "read_report",
 ]
 
-STUDIES = ("compression", "training", "audit", "structure", "serialization", "alignment")
+STUDIES = (
+    "compression",
+    "training",
+    "vocabulary",
+    "audit",
+    "structure",
+    "serialization",
+    "alignment",
+)
 
 _HOMES = {
     "Corpus": "corpora",

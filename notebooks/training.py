@@ -25,8 +25,13 @@ corpus = [
 ]  # A corpus spec: a file, folder, glob, klue, hf:ID, a built-in name, or a list or mapping
 vocab_size = 4000  # Entries of a new tokenizer, special tokens included
 multiword_percent = 25  # The share of those entries that may cross spaces; 0 keeps words apart
-alphabets = []  # Letters that get a token even if the corpus lacks them: hangul, cyrillic
+alphabets = []  # Letters that get a token even if the corpus lacks them: hangul, cyrillic, emoji
 reserved_tokens = 0  # Spare special tokens, beside those for begin, end and padding
+split = ""  # How text is cut first: llama3, o200k, qwen2, superbpe or a pattern; by default our own
+special_tokens = []  # Further special tokens, such as those of a chat template
+chat_template = ""  # A chat template: its Jinja text, or the path of a .jinja file
+blocklist = []  # Patterns that no learned token may contain
+template_tokens = None  # For phrases, count a run of so many tokens only once; 8 with a split, else 0, which is off
 base = ""  # A BPE tokenizer to extend, instead of training a new one
 new_tokens = 2000  # Tokens to add to the base
 exclude = []  # Evaluation corpora; training text that copies or overlaps them is dropped

@@ -11,6 +11,7 @@ import pytest
 from korlab import load_corpus, load_tokenizer, read_report
 
 pytestmark = pytest.mark.slow
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GUIDES = sorted((Path(__file__).parent.parent / "book/guides").glob("*.md"))
 
 
@@ -46,6 +47,14 @@ def test_a_guide_runs(guide, tmp_path):
         assert done.returncode == 0, code + done.stdout + done.stderr
     if guide.stem == "traffic":
         check_traffic(read_report(tmp_path / "ranking"))
+    if guide.stem == "vocabulary":
+        assert load_tokenizer(tmp_path / "mine.gguf").vocab_size == 4000
+        law = load_corpus("ko-constitution")["ko-constitution"]
+        base, swapped = map(load_tokenizer, [SMOL, tmp_path / "swapped"])
+        assert swapped.count(law).sum() < base.count(law).sum() / 2
+        assert {"old_to_new.json", "new_tokens.jsonl"} <= {
+            f.name for f in tmp_path.glob("swapped/*")
+        }
     if guide.stem == "shards":
         clean, twice = (read_report(tmp_path / name) for name in ("checked", "checked-twice"))
         assert (clean.verdict.status, clean.results["shard"]["documents"]) == ("pass", 344)

@@ -5,9 +5,9 @@ import jsonschema
 import numpy as np
 import pytest
 
-import korlab
 from korlab import InputError, Report, display, read_report
 
+RELEASED = ("compression", "training", "audit", "structure", "serialization", "alignment")
 SCHEMA = "book/reference/report.schema.json"
 
 
@@ -36,7 +36,7 @@ def test_other_files_are_refused(content, message, tmp_path):
         read_report(tmp_path / "a.json")
 
 
-@pytest.mark.parametrize("study", korlab.STUDIES)
+@pytest.mark.parametrize("study", RELEASED)
 def test_a_released_report_opens_whole_and_fits_the_schema(study, root):
     path = root / f"tests/fixtures/v1/{study}.json"
     stored, report = json.loads(path.read_bytes()), read_report(path)
@@ -51,7 +51,7 @@ def test_the_published_schema_is_current(root):
     assert json.loads((root / SCHEMA).read_bytes()) == schema, "python book/schema.py"
 
 
-@pytest.mark.parametrize("study", korlab.STUDIES)
+@pytest.mark.parametrize("study", RELEASED)
 def test_the_schema_knows_each_studys_results(study, root):
     stored = json.loads((root / f"tests/fixtures/v1/{study}.json").read_bytes())
     stored["results"][next(iter(stored["results"]))] = 7

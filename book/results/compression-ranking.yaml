@@ -2,6 +2,7 @@
 study: compression
 candidate: korlab-128k
 baselines:
+  - korlab-128k-v2
   - llama3
   - llama4
   - qwen

@@ -60,7 +60,9 @@ class Events:
         merged = offered[(offered >= 0) & (offered != taken)]
         lost = np.setdiff1d(np.arange(len(firsts)), offered)
         flags = self.no_entities()
-        for name, entities in zip(ENTITY_EVENTS, (slice(None), widened, merged, lost), strict=True):
+        for name, entities in zip(
+            ENTITY_EVENTS, (np.arange(len(firsts)), widened, merged, lost), strict=True
+        ):
             flags[name][firsts[entities]] = True
         return flags
 

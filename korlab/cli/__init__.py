@@ -61,6 +61,10 @@ def _parser() -> argparse.ArgumentParser:
 
     summary = commands.add_parser("summary", help="print a report's answer as Markdown")
     summary.add_argument("report", metavar="REPORT.json")
+
+    export = commands.add_parser("export", help="write a tokenizer for llama.cpp or tiktoken")
+    export.add_argument("tokenizer", metavar="TOKENIZER")
+    export.add_argument("file", metavar="FILE", help="a name that ends in .gguf or .tiktoken")
     return parser
 
 

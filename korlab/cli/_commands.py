@@ -75,3 +75,9 @@ def summary_command(arguments: Namespace) -> int:
     study_module(report.study)  # refuses a study that this korlab lacks
     print(display.summary(report))
     return 0
+
+
+def export_command(arguments: Namespace) -> int:
+    for path in korlab.load_tokenizer(arguments.tokenizer).export(arguments.file):
+        print(visible(str(path)))
+    return 0

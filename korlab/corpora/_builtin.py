@@ -1,10 +1,13 @@
 """Small corpora of real text, read as data from published packages."""
 
 import json
+import platform
 import random
+import sysconfig
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 from korlab.corpora._corpus import Domain
@@ -39,6 +42,11 @@ def _konlpy(folder: str) -> list[str]:
 def _python_code() -> list[str]:
     paths = sorted(require("konlpy", purpose="This built-in corpus").rglob("*.py"))
     return [path.read_text(encoding="utf-8") for path in paths]
+
+
+def _python_stdlib() -> list[str]:
+    paths = sorted(Path(sysconfig.get_path("stdlib")).glob("[a-z]*.py"))
+    return [path.read_text(encoding="utf-8") for path in paths if path.stem != "sitecustomize"]
 
 
 def interface_pairs(language: str) -> list[tuple[str, str]]:
@@ -100,6 +108,7 @@ BUILTIN: dict[str, tuple[str, Callable[[], list[str]]]] = {
     "ko-constitution": ("konlpy", partial(_konlpy, "kolaw")),
     "ko-bills": ("konlpy", partial(_konlpy, "kobill")),
     "python-code": ("konlpy", _python_code),
+    "python-stdlib": ("Python", _python_stdlib),
     "ko-interface": ("jupyterlab-language-pack-ko-KR", partial(_interface, "ko", 1)),
     "en-interface": ("jupyterlab-language-pack-ko-KR", partial(_interface, "ko", 0)),
     "ru-interface": ("jupyterlab-language-pack-ru-RU", partial(_interface, "ru", 1)),
@@ -110,4 +119,5 @@ BUILTIN: dict[str, tuple[str, Callable[[], list[str]]]] = {
 
 def builtin_domain(name: str) -> Domain:
     package, read = BUILTIN[name]
-    return Domain.of(name, read(), name, f"{package} {metadata.version(package)}")
+    version = platform.python_version() if package == "Python" else metadata.version(package)
+    return Domain.of(name, read(), name, f"{package} {version}")

@@ -92,12 +92,12 @@ def list_domains(paths: Sequence[Path], spec: str) -> Listing:
     domains: dict[str, list[Path]] = {}
     for path, name in zip(files, _domain_names(files, spec), strict=True):
         domains.setdefault(unicodedata.normalize("NFC", name), []).append(path)
-    unread, top = sorted(set(paths) - set(files)), _common_folder(paths)
+    unread, top = sorted(set(paths) - set(files)), common_folder(paths)
     return Listing(domains, [_absolute(path).relative_to(top).as_posix() for path in unread])
 
 
 def _domain_names(files: Sequence[Path], spec: str) -> Iterator[str]:
-    top = _common_folder(files)
+    top = common_folder(files)
     stems = Counter(split_name(path)[0] for path in files)
     by_stem = not Path(spec).expanduser().is_dir() and max(stems.values()) == 1  # in a glob
     twins = Counter((path.parent, split_name(path)[0]) for path in files)
@@ -124,7 +124,7 @@ def _absolute(path: Path) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100 (resolving would follow links)
 
 
-def _common_folder(paths: Sequence[Path]) -> Path:
+def common_folder(paths: Sequence[Path]) -> Path:
     return Path(os.path.commonpath([_absolute(path).parent for path in paths]))
 
 
@@ -141,6 +141,8 @@ def corpus_files(spec: Any) -> Iterator[Path]:
             if not isinstance(item, dict):  # a row of data, given in place of a file
                 yield from corpus_files(item)
     elif isinstance(spec, str | os.PathLike) and (name := os.fspath(spec)) and "\0" not in name:
+        if name.startswith("files:"):
+            yield from matching_files(name.removeprefix("files:"))
         for location in dict.fromkeys([name, name.rpartition("#")[0] or name]):
             path = Path(location).expanduser()
             if os.path.isfile(path):  # noqa: PTH113

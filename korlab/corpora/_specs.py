@@ -96,6 +96,8 @@ def _resolve(spec: Any, options: Options) -> Corpus:
         raise InputError("A corpus is a path, a name, a table, or a list or mapping of those.")
     if spec == "klue":
         return _ready(klue_from_hub(), options)
+    if spec.startswith("files:"):
+        return _from_whole_files(spec, options)
     if spec.startswith("klue:"):
         return _ready(klue_from_folder(spec.removeprefix("klue:")), options)
     if spec.startswith("hf:"):
@@ -205,6 +207,16 @@ def _from_path(spec: str, options: Options) -> Corpus:
     return _join(corpora, listing.skipped, pool=bool(options.fields.domain))
 
 
+def _from_whole_files(spec: str, options: Options) -> Corpus:
+    """Take each file for one text, whatever its format, in a domain named by their folder."""
+    location = Path(spec.removeprefix("files:")).expanduser()
+    paths = [location] if location.is_file() else _folders.matching_files(str(location))
+    if not paths:
+        raise InputError(f"No file matches {spec}.")
+    name = unicodedata.normalize("NFC", _folders.common_folder(paths).name)
+    return _from_files(name, paths, spec, options, whole=True)
+
+
 def _not_found(spec: str) -> InputError:
     """A spec may be a private text that was passed by mistake, unless it ends as a file does."""
     hint = suggest(spec, [*BUILTIN, "klue"]) or " Literal texts go through Corpus.from_texts."
@@ -217,11 +229,13 @@ def _not_found(spec: str) -> InputError:
     return InputError(message, quoting=missing[:200])
 
 
-def _from_files(name: str, paths: Sequence[Path], label: str, options: Options) -> Corpus:
+def _from_files(
+    name: str, paths: Sequence[Path], label: str, options: Options, *, whole: bool = False
+) -> Corpus:
     hashed, seals = not options.stop_after, list[Seal]()
 
     def shards() -> Iterator[Shard]:
-        if _folders.is_document(paths[0]):
+        if whole or _folders.is_document(paths[0]):
             if options.fields.domain:
                 raise InputError(f"{label} holds whole documents, which have no fields.")
             seals.extend(Seal.of(path, hashed=hashed) for path in paths)

@@ -11,7 +11,7 @@ from korlab.corpora import OnRead
 from korlab.statistics import Smallest, hashes_of, mix
 from korlab.structure._sources import Source
 from korlab.structure._summary import BLOCK, SAMPLE_SEQUENCES, SAMPLE_TOKENS, rows_as_bytes
-from korlab.structure._tally import Copies, Counts, without
+from korlab.structure._tally import Copies, Counts
 from korlab.study import merge
 from korlab.tokenization import TokenBatch, as_batch
 
@@ -71,7 +71,7 @@ class Splitter:
 
     def _unpadded(self, batch: TokenBatch) -> TokenBatch:
         for padding in self.padding:
-            batch = without(batch, padding)
+            batch = batch.dropping(batch.ids == padding)
         return batch
 
     def _closed(self, rows: TokenBatch) -> NDArray[np.bool_]:
@@ -104,7 +104,7 @@ class Splitter:
         closed = self._closed(cut)
         lengths = lengths - closed
         filled = np.flatnonzero(lengths)
-        rows = list(rows_as_bytes(without(cut, self.eos_id).take(filled)))
+        rows = list(rows_as_bytes(cut.dropping(cut.ids == self.eos_id).take(filled)))
         hashes = hashes_of(row[: 8 * _HASHED] for row in rows) + lengths[filled].astype(np.uint64)
         lots = mix(hashes, self.seed).tolist()
         beginnings = [(lot, row[: 8 * BLOCK]) for lot, row in zip(lots, rows, strict=True)]

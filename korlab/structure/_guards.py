@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from korlab.statistics import ratio
 from korlab.structure._bigram import held_out_bits
-from korlab.structure._leaks import without_shared_runs
 from korlab.structure._measures import from_tally
 from korlab.structure._tally import Tally, tally
 from korlab.structure.results import AtSize, HeldOut, RankFrequency, Shuffle, VocabularyUse
-from korlab.tokenization import TokenBatch
+from korlab.tokenization import TokenBatch, run_hashes
+from korlab.unicode import covered
 
 RENYI_ORDER = 2.5
 MIN_SEQUENCES = 10
@@ -65,6 +65,12 @@ def test_rows(size: int) -> NDArray[np.intp]:
     return np.arange(size - size // 5, size)
 
 
+def _without_shared_runs(rows: TokenBatch, others: TokenBatch, length: int) -> TokenBatch:
+    (hashes, starts), (known, _) = run_hashes(rows, length), run_hashes(others, length)
+    shared = starts[np.isin(hashes, known)]
+    return rows.dropping(covered(np.column_stack([shared, shared + length]), len(rows.ids)))
+
+
 def held_out(
     sample: TokenBatch, vocab_size: int, seed: int, *, may_overlap: bool
 ) -> tuple[HeldOut, NDArray[np.float64]] | None:
@@ -85,7 +91,7 @@ def held_out(
     if may_overlap:  # a run that costs 128 bits does not come back by chance
         cost = max(held_out_bits(whole, tune, test, vocab_size).bigram.mean(), 1e-3)
         length = max(_SHORTEST_RUN, math.ceil(128 / cost))
-        seen = without_shared_runs(whole, sample.rows(first_tune, size), length)
+        seen = _without_shared_runs(whole, sample.rows(first_tune, size), length)
     if not len(seen.ids):
         return None
     fits = [seen.rows(0, rows) for rows in sorted({first_tune >> k for k in range(_SIZES)})]

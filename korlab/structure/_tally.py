@@ -126,19 +126,10 @@ class Tally:
         return self
 
 
-def without(batch: TokenBatch, token: int) -> TokenBatch:
-    return dropping(batch, batch.ids == token)
-
-
-def dropping(batch: TokenBatch, unwanted: NDArray[np.bool_]) -> TokenBatch:
-    before = np.searchsorted(np.flatnonzero(unwanted), batch.boundaries)
-    return TokenBatch(batch.ids[~unwanted], batch.boundaries - before)
-
-
 def clean(batch: TokenBatch, vocab_size: int | None, ignore_id: int | None) -> TokenBatch:
     """Leave out `ignore_id`, and refuse ids that are out of range."""
     if ignore_id is not None:
-        batch = without(batch, ignore_id)
+        batch = batch.dropping(batch.ids == ignore_id)
     if len(batch.ids) and (low := int(batch.ids.min())) < 0:
         raise InputError(f"ids must not be negative, but one is {low}. For padding, set ignore_id.")
     if len(batch.ids) and vocab_size is not None and (high := int(batch.ids.max())) >= vocab_size:

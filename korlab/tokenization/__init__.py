@@ -1,22 +1,25 @@
 """A spec becomes a `Tokenizer`."""
 
 from korlab.tokenization._backend import merges_of
-from korlab.tokenization._batch import TokenBatch, boundaries_of, ranges
+from korlab.tokenization._batch import TokenBatch, boundaries_of, ranges, run_hashes
 from korlab.tokenization._bytes import spell
 from korlab.tokenization._chat import ChatTemplate
 from korlab.tokenization._convert import byte_level_definition, dump
 from korlab.tokenization._folders import tokenizer_files
 from korlab.tokenization._ids import as_array, as_batch
 from korlab.tokenization._lexicon import position_offset, positions_of
+from korlab.tokenization._merging import merged, ranks_of
 from korlab.tokenization._probes import EVERYDAY, EXOTIC
 from korlab.tokenization._provenance import share_trained_on, training_record
 from korlab.tokenization._saving import misread_beside, portable_files
 from korlab.tokenization._specs import load_tokenizer, load_tokenizers
+from korlab.tokenization._splits import SPLITS, known_split
 from korlab.tokenization._tokenizer import Tokenizer, chunks, spread
 
 __all__ = [
     "EVERYDAY",
     "EXOTIC",
+    "SPLITS",
     "ChatTemplate",
     "TokenBatch",
     "Tokenizer",
@@ -26,14 +29,18 @@ __all__ = [
     "byte_level_definition",
     "chunks",
     "dump",
+    "known_split",
     "load_tokenizer",
     "load_tokenizers",
+    "merged",
     "merges_of",
     "misread_beside",
     "portable_files",
     "position_offset",
     "positions_of",
     "ranges",
+    "ranks_of",
+    "run_hashes",
     "share_trained_on",
     "spell",
     "spread",

@@ -137,6 +137,7 @@ def _shipped(name: str) -> Tokenizer:
 
 ALIASES: dict[str, Callable[[str], Tokenizer]] = {
     "korlab-128k": _shipped,
+    "korlab-128k-v2": _shipped,
     "llama3": _llama,
     "llama4": _llama,
     "qwen": _qwen,

@@ -8,6 +8,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from korlab.statistics import mix
+
+_BASE = 0x9E3779B97F4A7C15
+
 
 def boundaries_of(lengths: ArrayLike) -> NDArray[np.int64]:
     """Return where rows of these lengths start, and where the last one ends.
@@ -85,6 +89,11 @@ class TokenBatch:
         offsets = None if self.offsets is None else self.offsets[places]
         return TokenBatch(self.ids[places], boundaries_of(lengths), offsets)
 
+    def dropping(self, unwanted: NDArray[np.bool_]) -> "TokenBatch":
+        """Return the same rows without some of the ids."""
+        before = np.searchsorted(np.flatnonzero(unwanted), self.boundaries)
+        return TokenBatch(self.ids[~unwanted], self.boundaries - before)
+
     def tolist(self) -> list[list[int]]:
         return [row.tolist() for row in self]
 
@@ -96,3 +105,19 @@ class TokenBatch:
 
     def __iter__(self) -> Iterator[NDArray[Any]]:
         return (self[row] for row in range(len(self)))
+
+
+def run_hashes(rows: TokenBatch, length: int) -> tuple[NDArray[np.uint64], NDArray[np.intp]]:
+    """Return a polynomial hash, modulo 2⁶⁴, of each run within a row, and where it starts.
+
+    >>> hashes, starts = run_hashes(TokenBatch.from_rows([[1, 2], [7, 1, 2]]), 2)
+    >>> starts.tolist(), bool(hashes[0] == hashes[2] != hashes[1])
+    ([0, 2, 3], True)
+    """
+    size = len(rows.ids)
+    starts = np.flatnonzero(np.arange(size) + length <= rows.boundaries[1:][rows.row_numbers])
+    powers, inverses = (
+        np.cumprod(np.full(size, pow(_BASE, sign, 2**64), np.uint64)) for sign in (1, -1)
+    )
+    sums = np.cumsum(np.append(np.uint64(0), mix(rows.ids.astype(np.uint64)) * powers))
+    return (sums[starts + length] - sums[starts]) * inverses[starts], starts

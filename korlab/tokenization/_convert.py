@@ -72,7 +72,7 @@ def byte_level_definition(
     return dump(data)
 
 
-def dump(data: Mapping[str, Any]) -> str:
+def dump(data: Any) -> str:
     """Return a tokenizer's data as compact JSON."""
     return json.dumps(data, ensure_ascii=False, separators=(",", ":"))
 

@@ -9,6 +9,7 @@ from typing import Any
 from korlab.errors import InputError
 from korlab.tokenization import _older, _sentencepiece
 from korlab.tokenization._aliases import from_rank_file, from_tekken
+from korlab.tokenization._gguf import read_gguf
 from korlab.tokenization._provenance import RECORD
 from korlab.tokenization._settings import model_settings, read_text, with_settings
 from korlab.tokenization._tokenizer import Tokenizer
@@ -47,6 +48,8 @@ def is_model_file(path: Path) -> bool:
 
 def from_file(path: Path, name: str, source: str) -> Tokenizer:
     """Read a vocabulary by what the file holds."""
+    if path.suffix.lower() == ".gguf":
+        return read_gguf(path, name, source)
     if is_model_file(path):
         if proto := _sentencepiece.read_model(path):
             data, read_as = _sentencepiece.convert(proto), "a SentencePiece model"

@@ -85,6 +85,11 @@ class Lexicon:
         """Return the bytes that a token stands for; WordPiece's `##` is left out."""
         return bytes(self.join_bytes(np.array([index]))[0])
 
+    def bytes_by_id(self) -> dict[int, bytes]:
+        """Return the bytes of every token that is not special."""
+        table, specials = self._bytes.to_pylist(), self.special_tokens
+        return {i: data for i, data in enumerate(table) if data is not None and i not in specials}
+
     def check_known(self, ids: NDArray[Any]) -> None:
         """Refuse ids that are not in the vocabulary."""
         unknown = (ids < 0) | (ids >= self.vocab_size)

@@ -25,10 +25,10 @@ _HUB_ID = re.compile(r"(\w[\w.-]*(?:/\w[\w.-]*)?)(?:@(.+))?", re.ASCII)
 def load_tokenizer(spec: Any) -> Tokenizer:
     """Load a tokenizer.
 
-    `spec` is an alias (`korlab-128k`, `llama3`, `llama4`, `qwen`, `tekken`, `kanana-2`), a hub
-    id with an optional `@revision`, a model folder, a `tokenizer.json`, a `tekken.json`, a
-    SentencePiece or Llama `.model`, `tiktoken:NAME`, or a loaded `tokenizers` or `transformers`
-    object. `NAME=spec` renames it.
+    `spec` is an alias (`korlab-128k`, `korlab-128k-v2`, `llama3`, `llama4`, `qwen`, `tekken`,
+    `kanana-2`), a hub id with an optional `@revision`, a model folder, a `tokenizer.json`, a
+    `tekken.json`, a SentencePiece or Llama `.model`, a `.gguf`, `tiktoken:NAME`, or a loaded
+    `tokenizers` or `transformers` object. `NAME=spec` renames it.
     """
     if isinstance(spec, Tokenizer):
         return spec
@@ -70,7 +70,7 @@ def _from_string(spec: str) -> Tokenizer:
     if named := re.fullmatch(r"([^=]+)=(.+)", spec):
         return replace(_from_string(named[2].strip()), name=named[1].strip())
     hub = _HUB_ID.fullmatch(spec)
-    if not hub or path.suffix.lower() == ".json" or is_model_file(path):
+    if not hub or path.suffix.lower() in (".json", ".gguf") or is_model_file(path):
         raise InputError(
             f"No tokenizer at {spec!r}: there is no such file or folder. Pass a path, a hub id "
             f"or one of {', '.join([*ALIASES, *HUB_ALIASES])}; write several as [a, b]."

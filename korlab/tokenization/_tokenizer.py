@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -111,6 +112,16 @@ class Tokenizer(Lexicon):
 
         save(self, folder)
 
+    def export(self, path: str | os.PathLike[str]) -> list[Path]:
+        """Write `NAME.gguf` for llama.cpp, or `NAME.tiktoken` and `NAME.tiktoken.json`.
+
+        It is read back and compared first. A tokenizer that the format cannot express is
+        refused, with the reason. Returns the files.
+        """
+        from korlab.tokenization._export import export  # which needs this class
+
+        return export(self, path)
+
     def warnings(self) -> list[str]:
         """Return what a report should say about how this tokenizer was read and run."""
         rival = stock_reading(self) if self.rebuilt else None
@@ -130,6 +141,29 @@ class Tokenizer(Lexicon):
         starts = np.diff(words, prepend=-1) != 0
         starts[batch.boundaries[:-1][batch.lengths > 0]] = True
         return batch, starts
+
+    def unreachable_ids(self) -> list[int]:
+        """Return the tokens that are whole text, and that their own text does not give.
+
+        Unless the vocabulary spells bytes, a piece may belong in the middle of a word, so it
+        goes to the model as it is spelled, without the steps before.
+        """
+        whole = {
+            index: text
+            for index, data in self.bytes_by_id().items()
+            if (text := data.decode(errors="ignore")).encode() == data
+        }
+        if self.byte_level:
+            found = self._reference(list(whole.values())).tolist()
+            return [index for index, ids in zip(whole, found, strict=True) if ids != [index]]
+        model, prefix = self.backend.engine.model, self._prefix
+        return [
+            index
+            for index in whole
+            if (token := model.id_to_token(index)) and index not in self.added_tokens
+            if not (prefix and token.startswith(prefix)) and not token.startswith("<0x")
+            if [piece.id for piece in model.tokenize(token)] != [index]
+        ]
 
     def pieces(self, text: str) -> list[str]:
         """Return the tokens of `text` for reading. `가¹²` is the first two bytes of 가."""

@@ -1,6 +1,6 @@
 """What does training a tokenizer on your text, or extending one, save?"""
 
-from korlab.training._run import TrainedTokenizer, extend, run, train
+from korlab.training._run import TrainedTokenizer, extend, prune, run, train
 from korlab.training.parameters import Parameters
 
-__all__ = ["Parameters", "TrainedTokenizer", "extend", "run", "train"]
+__all__ = ["Parameters", "TrainedTokenizer", "extend", "prune", "run", "train"]

@@ -20,6 +20,16 @@ ALPHABETS = {
     ).decode("euc_kr")
     + "".join(map(_span, (0x3131, 0x1100, 0x1161, 0x11A8), (0x3163, 0x1112, 0x1175, 0x11C2))),
     "cyrillic": _span(0x410, 0x44F) + "Ёё",
+    # Faces, hands, hearts and everyday signs, then the two characters that join emoji.
+    "emoji": "".join(
+        map(
+            _span,
+            (0x1F600, 0x1F910, 0x1F970, 0x1F446, 0x1F493),
+            (0x1F64F, 0x1F92F, 0x1F97A, 0x1F450, 0x1F49F),
+        )
+    )
+    + _span(0x1F3FB, 0x1F3FF)
+    + "❤✨✅❌⭐⚠🎉🎁🎂🔥🚀💯💪💡💀👀🌸🌹📌🖤\ufe0f\u200d",
 }
 _COVERAGE = 0.9995  # the share of the characters beyond ASCII that get a token
 

@@ -1,19 +1,25 @@
 """Training and extending, as functions and as a study."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
-from korlab.corpora import load_corpus
+import numpy as np
+from numpy.typing import NDArray
+
+from korlab.corpora import Batch, load_corpus
 from korlab.errors import InputError, suggest
 from korlab.report import Inputs
-from korlab.study import MIN_TEXTS, Findings, Reading, study
+from korlab.study import MIN_TEXTS, CorpusParameters, Findings, Reading, study
 from korlab.tokenization import (
+    ChatTemplate,
     TokenBatch,
     Tokenizer,
+    known_split,
     load_tokenizer,
     load_tokenizers,
     portable_files,
@@ -22,6 +28,7 @@ from korlab.tokenization import (
 )
 from korlab.training import _gains, _stages
 from korlab.training._overlap import EvaluationText
+from korlab.training._pruning import pruned
 from korlab.training._stages import Grown
 from korlab.training._texts import Split, Splitter
 from korlab.training._vocabulary import Vocabulary
@@ -55,6 +62,36 @@ def extend(base: Any, corpus: Any, new_tokens: int = 2000, **options: Any) -> Tr
     return _for_caller(base=base, corpus=corpus, new_tokens=new_tokens, **options)
 
 
+def prune(base: Any, corpus: Any, vocab_size: int, **options: Any) -> TrainedTokenizer:
+    """Remove the tokens of a BPE that `corpus` needs least, until `vocab_size` are left.
+
+    Ids are renumbered in order. `save` also writes `old_to_new.json`: for each old id its new
+    one, or null. `options` say how to read the corpus, as in `Parameters`.
+    """
+    tokenizer = load_tokenizer(base)
+    start = Vocabulary.of(tokenizer)
+    if not isinstance(vocab_size, int) or vocab_size >= len(start.ids):
+        raise InputError(f"vocab_size must be a whole number under {len(start.ids):,}.")
+
+    def count(batch: Batch) -> NDArray[np.int64]:
+        return np.bincount(tokenizer.encode(batch.texts).ids, minlength=tokenizer.vocab_size)
+
+    reading = Reading(CorpusParameters.check({"corpus": corpus, **options}))
+    uses = np.sum(list(reading.scan(count, "counting").values()), axis=0)
+    made = pruned(start, uses, vocab_size)
+    after = reading.scan(lambda batch: int(made.count(batch.texts).sum()), "measuring")
+    results = {
+        "base": tokenizer.name,
+        "vocab_size": made.vocab_size,
+        "sha256": made.sha256,
+        "tokens_before": int(uses.sum()),
+        "tokens_after": sum(after.values()),
+        "unreachable": len(made.unreachable_ids()),
+    }
+    name = f"{tokenizer.name}-{tokenizer.vocab_size - vocab_size}"
+    return TrainedTokenizer(name, made.definition, "<pruned>", files=made.files, results=results)
+
+
 def _for_caller(**values: Any) -> TrainedTokenizer:
     if "output_dir" in values:
         raise InputError("output_dir belongs to run; here, call save on the result.")
@@ -77,6 +114,8 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
 def _make(parameters: Parameters) -> tuple[TrainedTokenizer, Inputs]:
     base = load_tokenizer(parameters.base) if parameters.base else None
     start = Vocabulary.of(base) if base else None  # a base that cannot grow is refused at once
+    if parameters.chat_template:
+        _check_template(Vocabulary.of_bytes("", parameters).base)
     baselines = [spec for spec in parameters.baselines if spec != parameters.base]
     reading = Reading(parameters)
     others = reading.prepare(load_tokenizers([*filter(None, [base]), *baselines]).values())
@@ -96,6 +135,7 @@ def _make(parameters: Parameters) -> tuple[TrainedTokenizer, Inputs]:
     if base:
         results.base = base.name
         results.warnings += _about_the_base(others[0], texts.training)
+        results.warnings += _about_the_converter(grown.vocabulary)
     trained = TrainedTokenizer(
         f"{base.name}+{len(grown.vocabulary.entries)}" if base else "trained",
         made.definition,
@@ -210,3 +250,26 @@ def _about_the_base(base: Tokenizer, texts: Sequence[str]) -> Iterator[str]:
                 f"The extension builds on a conversion of {base.name}, which cuts {differing:,} of "
                 f"{len(sample):,} sampled texts otherwise than {base.engine} does."
             )
+
+
+def _check_template(empty: Tokenizer) -> None:
+    """Refuse a template that does not render, or whose markers would be cut up as text."""
+    template = ChatTemplate.of(empty)
+    template.count([json.dumps({"messages": [{"role": "user", "content": "a"}], "tools": None})])
+    markers = re.findall(r"<\|\w+\|>", template.templates["default"])
+    if missing := [marker for marker in markers if marker not in empty.special_tokens.values()]:
+        raise InputError(f"chat_template uses {missing[0]}. Add it to special_tokens.")
+
+
+def _about_the_converter(vocabulary: Vocabulary) -> Iterator[str]:
+    """llama.cpp's converter knows a tokenizer by its ids for a text without Hangul."""
+    base = vocabulary.base
+    hangul = re.compile(rb"\xea[\xb0-\xbf]|[\xeb-\xed]|\xe3[\x84-\x86]")
+    if base.byte_level and not all(hangul.search(base.bytes_of(t)) for t, _ in vocabulary.entries):
+        split = known_split(dict(vocabulary.data))
+        name = f'"{split.llama_cpp}"' if split else "the name that it has for the base"
+        yield (
+            "Some new tokens are not Hangul, so llama.cpp's converter may not recognize this "
+            "tokenizer. If it stops, add the chkhsh that it prints to its get_vocab_base_pre, "
+            f"with res = {name}."
+        )

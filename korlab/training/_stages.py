@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from korlab.errors import InputError
+from korlab.tokenization import SPLITS
 from korlab.training import _characters
-from korlab.training._merges import learn
+from korlab.training._merges import Rules, learn
 from korlab.training._texts import Split
 from korlab.training._vocabulary import PHRASES, WORDS, Vocabulary
 from korlab.training.parameters import Parameters
@@ -31,17 +32,30 @@ class Grown:
 
 def from_bytes(texts: Split, parameters: Parameters) -> Grown:
     """Learn whole characters, then parts of words, then merges that may cross spaces."""
-    size = parameters.vocab_size
-    empty = Vocabulary.of_bytes(WORDS, parameters.reserved_tokens)
-    multiword = int((size - empty.size) * parameters.multiword_percent / 100)
+    size, split = parameters.vocab_size, SPLITS.get(parameters.split)
+    final = split.pattern if split else parameters.split or PHRASES
+    finer = split.words if split else "" if parameters.split else WORDS
+    empty = Vocabulary.of_bytes(finer or final, parameters)
+    multiword = int((size - empty.size) * parameters.multiword_percent / 100) if finer else 0
     characters = _with_characters(empty, texts, size - multiword - empty.size, parameters)
-    words = learn(characters, texts, size - characters.size, 1, "words")
+    for_phrases = Rules(
+        "phrases",
+        parameters.blocklist,
+        parameters.min_documents,
+        parameters.template_length,
+        by_sentence=bool(parameters.split),
+    )
+    for_words = Rules("words", parameters.blocklist)
+    if not finer and not empty.base.encode_words(["a b"])[1][1:].any():  # the user's joins words
+        for_words = replace(for_phrases, stage="words")
+    words = learn(characters, texts, size - characters.size, for_words)
     starts = {"characters": empty.size, "words": characters.size}
-    if not multiword:
+    if not multiword and not (finer and parameters.split):
         return Grown(words, size, starts)
-    loose = Vocabulary.of_bytes(PHRASES, parameters.reserved_tokens)
-    first = replace(loose, entries=words.cut(size - multiword).entries)
-    phrases = learn(first, texts, size - first.size, parameters.min_documents, "phrases")
+    first = replace(
+        Vocabulary.of_bytes(final, parameters), entries=words.cut(size - multiword).entries
+    )
+    phrases = learn(first, texts, size - first.size if multiword else 0, for_phrases)
     return Grown(phrases, size, starts | {"multiword": first.size}, words)
 
 
@@ -64,5 +78,12 @@ def from_base(base: Vocabulary, texts: Split, parameters: Parameters) -> Grown:
         missing = _characters.missing_from(base, distinct, parameters.min_documents)
         start = base.grown(missing[: parameters.new_tokens // 2])
     count = parameters.new_tokens - len(start.entries)
-    grown = learn(start, texts, count, parameters.min_documents, "extending")
+    rules = Rules(
+        "extending",
+        parameters.blocklist,
+        parameters.min_documents,
+        parameters.template_length,
+        whole_characters=base.base.byte_level,
+    )
+    grown = learn(start, texts, count, rules)
     return Grown(grown, base.size + parameters.new_tokens, {"added": base.size})

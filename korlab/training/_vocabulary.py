@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 
 from korlab.errors import InputError
 from korlab.tokenization import Tokenizer, byte_level_definition, dump, merges_of, spell
+from korlab.training.parameters import ROLES, Parameters
 
 _BREAKS = r"\n\r\x{0b}\x{0c}\x{85}\x{2028}\x{2029}"
 _ALONE = rf"\r\n|[{_BREAKS}]| ?\p{{N}}{{1,3}}"  # a line break or three digits join nothing
@@ -14,8 +15,6 @@ _SPACE = rf"[^\S{_BREAKS}]"
 # Merges stay inside a match: a word with its space, or a sentence up to a digit.
 WORDS = rf"{_ALONE}| ?[\p{{L}}\p{{M}}]+| ?[^\s\p{{L}}\p{{M}}\p{{N}}]+|{_SPACE}+(?!\S)|{_SPACE}"
 PHRASES = rf"{_ALONE}|[^\p{{N}}{_BREAKS}.!?]+(?!(?<= )\p{{N}})[.!?]*|[.!?]+"
-
-_ROLES = {"bos": "<|begin_of_text|>", "eos": "<|end_of_text|>", "pad": "<|pad|>"}
 
 
 class Entry(NamedTuple):
@@ -51,15 +50,17 @@ class Vocabulary:
         return cls(base, data)
 
     @classmethod
-    def of_bytes(cls, pattern: str, reserved: int) -> Self:
+    def of_bytes(cls, pattern: str, parameters: Parameters) -> Self:
         """Return the special tokens and the 256 bytes."""
-        names = [*_ROLES.values(), *(f"<|reserved_{number}|>" for number in range(reserved))]
+        names = parameters.all_special_tokens
         vocab = {spell(bytes([byte])): len(names) + byte for byte in range(256)}
         specials = {name: index for index, name in enumerate(names)}
         definition = byte_level_definition(
-            vocab, [], pattern=pattern, specials=specials, bos=_ROLES["bos"]
+            vocab, [], pattern=pattern, specials=specials, bos=ROLES["bos"]
         )
-        config = {f"{role}_token": name for role, name in _ROLES.items()}
+        config = {f"{role}_token": name for role, name in ROLES.items()}
+        if parameters.chat_template:
+            config["chat_template"] = parameters.template_text()
         files = {"tokenizer_config.json": json.dumps(config)}
         return cls.of(Tokenizer("trained", definition, "<trained>", files=files))
 
@@ -72,6 +73,11 @@ class Vocabulary:
         new = enumerate(self.entries, self.base.vocab_size)
         return self.data["model"]["vocab"] | {entry.token: index for index, entry in new}
 
+    @property
+    def merges(self) -> list[list[str]]:
+        new = [list(entry.merge) for entry in self.entries if entry.merge]
+        return self.data["model"]["merges"] + new
+
     def grown(self, entries: Iterable[Entry]) -> Self:
         return replace(self, entries=(*self.entries, *entries))
 
@@ -80,10 +86,9 @@ class Vocabulary:
         return replace(self, entries=self.entries[: max(0, size - self.base.vocab_size)])
 
     def tokenizer(self) -> Tokenizer:
-        merges = [list(entry.merge) for entry in self.entries if entry.merge]
         model = self.data["model"] | {
             "vocab": dict(sorted(self.ids.items(), key=lambda item: item[1])),
-            "merges": self.data["model"]["merges"] + merges,
+            "merges": self.merges,
         }
         definition = dump({**self.data, "model": model})
         return replace(self.base.as_converted(), definition=definition, revision=None)

@@ -1,12 +1,57 @@
 """What the training study takes."""
 
-from typing import Annotated, ClassVar, Literal, Self
+import re
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+import regex
+import tokenizers
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from korlab.study import CorpusParameters, Count, Positive, Spec, Specs, like, listed, structured
+from korlab.errors import InputError, first_line
+from korlab.study import (
+    CorpusParameters,
+    Count,
+    Positive,
+    Spec,
+    Specs,
+    Texts,
+    like,
+    listed,
+    structured,
+)
+from korlab.tokenization import SPLITS
 
 MAX_VOCAB_SIZE = 1_000_000  # a token needs a code point of its own while it trains
+ROLES = {"bos": "<|begin_of_text|>", "eos": "<|end_of_text|>", "pad": "<|pad|>"}
+
+
+def _split(value: str) -> str:
+    if not value or value.lower() in SPLITS:
+        return value.lower()
+    if re.fullmatch(r"[\w-]+", value):
+        raise ValueError(f"write a pattern, or one of {', '.join(SPLITS)}")
+    try:
+        tokenizers.Regex(value)
+    except Exception as error:  # tokenizers raises plain Exception
+        raise ValueError(f"the pattern does not compile: {first_line(error)}") from None
+    return value
+
+
+def _patterns(value: Any) -> list[Any]:
+    """A lone pattern such as `[0-9]` looks like a list, and only a space after a comma tells."""
+    if isinstance(value, str) and not re.fullmatch(r"""\[(.*, .*|\s*["'].*["']\s*|)\]""", value):
+        return [value] if value else []
+    return listed(value)
+
+
+def _pattern(value: str) -> str:
+    try:
+        if regex.compile(value).search(""):
+            raise ValueError(f"{value!r} matches every token")
+    except regex.error as error:
+        raise ValueError(f"{value!r} is no pattern: {error}") from None
+    return value
 
 
 class Parameters(CorpusParameters):
@@ -24,10 +69,24 @@ class Parameters(CorpusParameters):
     """Entries of a new tokenizer, special tokens included"""
     multiword_percent: float = Field(25, ge=0, lt=100)
     """The share of those entries that may cross spaces; 0 keeps words apart"""
-    alphabets: Annotated[list[Literal["hangul", "cyrillic"]], BeforeValidator(listed)] = Field([])
-    """Letters that get a token even if the corpus lacks them: hangul, cyrillic"""
+    alphabets: Annotated[list[Literal["hangul", "cyrillic", "emoji"]], BeforeValidator(listed)] = (
+        Field([])
+    )
+    """Letters that get a token even if the corpus lacks them: hangul, cyrillic, emoji"""
     reserved_tokens: Count = 0
     """Spare special tokens, beside those for begin, end and padding"""
+    split: Annotated[str, AfterValidator(_split)] = ""
+    """How text is cut first: llama3, o200k, qwen2, superbpe or a pattern; by default our own"""
+    special_tokens: Texts = Field([])
+    """Further special tokens, such as those of a chat template"""
+    chat_template: str = ""
+    """A chat template: its Jinja text, or the path of a .jinja file"""
+    blocklist: Annotated[
+        list[Annotated[str, AfterValidator(_pattern)]], BeforeValidator(_patterns)
+    ] = Field([])
+    """Patterns that no learned token may contain"""
+    template_tokens: Annotated[int, Field(ge=0, le=1000)] | None = None
+    """For phrases, count a run of so many tokens only once; 8 with a split, else 0, which is off"""
     base: Spec = ""
     """A BPE tokenizer to extend, instead of training a new one"""
     new_tokens: int = Field(2000, ge=1, le=MAX_VOCAB_SIZE // 2)
@@ -47,12 +106,47 @@ class Parameters(CorpusParameters):
     hidden_size: Positive = 2048
     """The model's width, to price the vocabulary in embedding parameters"""
 
+    @property
+    def all_special_tokens(self) -> list[str]:
+        reserved = (f"<|reserved_{number}|>" for number in range(self.reserved_tokens))
+        return list(dict.fromkeys([*ROLES.values(), *self.special_tokens, *reserved]))
+
+    @property
+    def template_length(self) -> int:
+        return 8 * bool(self.split) if self.template_tokens is None else self.template_tokens
+
+    def template_text(self) -> str:
+        if "{" in self.chat_template:
+            return self.chat_template
+        try:
+            return Path(self.chat_template).expanduser().read_text(encoding="utf-8-sig")
+        except (OSError, UnicodeError) as error:
+            raise InputError(
+                f"chat_template is no Jinja text, nor a file: {first_line(error)}."
+            ) from None
+
     @model_validator(mode="after")
     def _fits(self) -> Self:
-        if not self.base and self.vocab_size < 259 + self.reserved_tokens:
+        specials = len(ROLES) + len(self.special_tokens) + self.reserved_tokens
+        if not self.base and self.vocab_size < 256 + specials:
             raise ValueError("vocab_size must hold 256 bytes and all the special tokens")
+        if odd := [
+            token for token in self.special_tokens if not re.fullmatch(r"[<\[]\S+[>\]]", token)
+        ]:
+            raise ValueError(f"write the special token {odd[0]!r} in <> or [], without spaces")
+        by_words = self.split and not (self.split in SPLITS and SPLITS[self.split].words)
+        if by_words and self.multiword_percent and self.first_changed("multiword_percent"):
+            raise ValueError("multiword_percent needs the split superbpe, or the default one")
         # A parameter of the other mode would be ignored without a word.
-        for_new = ("vocab_size", "multiword_percent", "alphabets", "reserved_tokens")
+        for_new = (
+            "vocab_size",
+            "multiword_percent",
+            "alphabets",
+            "reserved_tokens",
+            "split",
+            "special_tokens",
+            "chat_template",
+        )
         if self.base and (name := self.first_changed(*for_new)):
             raise ValueError(f"{name} is for a new tokenizer; with a base, set new_tokens")
         if not self.base and self.first_changed("new_tokens"):

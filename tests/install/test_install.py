@@ -75,7 +75,9 @@ def test_the_others_name_their_extra(run, line, extra):
 
 
 @pytest.mark.parametrize("command", ["wheel"], indirect=True)
-@pytest.mark.parametrize("study", ["compression", "training", "audit", "structure", "alignment"])
+@pytest.mark.parametrize(
+    "study", ["compression", "training", "vocabulary", "audit", "structure", "alignment"]
+)
 def test_a_downloaded_chapter_runs_with_its_lesson(command, study, root, tmp_path):
     shutil.copy(root / f"notebooks/{study}.ipynb", tmp_path / "my.ipynb")
     no_extras = ["-p", "source", "tekken", "-p", "model", ""] if study == "alignment" else []

@@ -1,0 +1,104 @@
+"""Writing a tokenizer for tiktoken or llama.cpp. What is written is read back and compared."""
+
+import json
+import os
+import warnings
+from base64 import b64encode
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from korlab.errors import InputError, first_line
+from korlab.files import staged, write_atomically
+from korlab.tokenization._chat import ChatTemplate
+from korlab.tokenization._gguf import read_gguf, write_gguf
+from korlab.tokenization._lexicon import step_types
+from korlab.tokenization._probes import EVERYDAY, EXOTIC
+from korlab.tokenization._splits import SPLITS, known_split, pattern_of
+from korlab.tokenization._tokenizer import Tokenizer
+
+Encode = Callable[[list[str]], list[list[int]]]
+
+
+class _InexpressibleError(Exception):
+    """Why a format cannot hold a tokenizer."""
+
+
+def export(tokenizer: Tokenizer, destination: str | os.PathLike[str]) -> list[Path]:
+    """Write the format that the name ends in. Return the files."""
+    path = Path(destination).expanduser()
+    write = {".gguf": _to_gguf, ".tiktoken": _to_tiktoken}.get(path.suffix.lower())
+    if not write:
+        raise InputError(f"The name {path.name!r} must end in .gguf or .tiktoken.")
+    for taken in filter(Path.exists, [path, Path(f"{path}.json")]):  # it may be a whole model
+        raise InputError(f"{taken} exists. Remove it, or choose another name.")
+    data, steps = json.loads(tokenizer.definition), step_types(tokenizer.backend.engine.normalizer)
+    try:
+        if not tokenizer.byte_level or "merges" not in data["model"]:
+            raise _InexpressibleError("it is no byte-level BPE")
+        if others := set(steps) - {"NFC", "Sequence"}:
+            raise _InexpressibleError(f"it has the normalizer {min(others)}")
+        with staged(path.parent) as draft:
+            _compare(tokenizer, write(tokenizer, data, draft / path.name))
+            names = sorted(entry.name for entry in draft.iterdir())
+    except _InexpressibleError as reason:
+        raise InputError(
+            f"{tokenizer.name} cannot be written as {path.suffix}: {reason}."
+        ) from None
+    if "NFC" in steps:
+        message = (
+            f"{tokenizer.name} applies NFC, and {path.suffix} cannot. Apply it before encoding."
+        )
+        warnings.warn(message, stacklevel=3)
+    return [path.parent / name for name in names]
+
+
+def _to_gguf(tokenizer: Tokenizer, data: dict[str, Any], path: Path) -> Encode:
+    if not (split := known_split(data)):
+        raise _InexpressibleError(
+            f"llama.cpp takes splits by name, and its split is none of {', '.join(SPLITS)}"
+        )
+    template = None
+    with suppress(InputError):
+        template = ChatTemplate.of(tokenizer).templates["default"]
+    write_gguf(tokenizer, split, template, path)
+    again = read_gguf(path, path.name, path.name)
+    return lambda texts: again.encode(texts).tolist()
+
+
+def _to_tiktoken(tokenizer: Tokenizer, data: dict[str, Any], path: Path) -> Encode:
+    """The ranks go in `path`, and the rest of `Encoding`'s arguments in a `.json` beside it."""
+    import tiktoken
+
+    if not (pattern := pattern_of(data)):
+        raise _InexpressibleError("it does not split text by one pattern alone")
+    if tokenizer.added_tokens:
+        raise _InexpressibleError("it has added tokens that are not special")
+    ranks = {token: index for index, token in tokenizer.bytes_by_id().items()}
+    if any(bytes([byte]) not in ranks for byte in range(256)):
+        raise _InexpressibleError("it lacks a token for some byte")
+    specials = {token: index for index, token in sorted(tokenizer.special_tokens.items())}
+    settings: dict[str, Any] = {"name": path.stem, "pat_str": pattern, "special_tokens": specials}
+    try:
+        encoding = tiktoken.Encoding(mergeable_ranks=ranks, **settings)
+    except ValueError as error:
+        raise _InexpressibleError(f"tiktoken refuses its pattern ({first_line(error)})") from None
+    write_atomically(path, "".join(f"{b64encode(t).decode()} {i}\n" for t, i in ranks.items()))
+    write_atomically(
+        Path(f"{path}.json"), json.dumps(settings, ensure_ascii=False, indent=1) + "\n"
+    )
+    return lambda texts: list(map(encoding.encode_ordinary, texts))
+
+
+def _compare(tokenizer: Tokenizer, encode: Encode) -> None:
+    """Compare on the probes, on every token's own text, and on those texts shuffled and joined."""
+    own = [data.decode(errors="ignore") for data in tokenizer.bytes_by_id().values()]
+    shuffled = [own[index] for index in np.random.default_rng(0).permutation(len(own))]
+    joined = ["".join(shuffled[at : at + 8]) for at in range(0, len(own), 8)]
+    texts = list(map(tokenizer.normalize, [*EVERYDAY, *EXOTIC, *own, *joined]))
+    rows = zip(texts, tokenizer.encode(texts).tolist(), encode(texts), strict=True)
+    if differing := [text for text, right, found in rows if right != found]:
+        raise _InexpressibleError(f"it would cut {min(differing, key=len)!r} otherwise")

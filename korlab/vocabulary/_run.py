@@ -1,0 +1,99 @@
+"""The vocabulary study, step by step."""
+
+from collections.abc import Mapping
+from functools import partial, reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from korlab.report import Verdict
+from korlab.statistics import ratio
+from korlab.study import Findings, Reading, merge, study
+from korlab.tokenization import Tokenizer, load_tokenizers
+from korlab.vocabulary._entries import KINDS, entries
+from korlab.vocabulary._usage import Usage, measure
+from korlab.vocabulary._verdict import judge
+from korlab.vocabulary.parameters import Parameters
+from korlab.vocabulary.results import InDomain, Inspection, Results
+
+_EMOJI = "😂❤🤣👍😭🙏😘🥰😍😊🎉😁💕🥺😅🔥🙄😆🤗😉🎂🤔👏🙂😳😎👌💜😔💪"
+_PROBES = {
+    "numbers": "In 2024: 1234567, or 3.14159",
+    "indentation": "if name:\n    for x in y:\n        pass\n\tend",
+    "line breaks": "a\n\nb\r\nc\n\n\n\nd",
+    "emoji": "😂 👍🙏 ❤️",
+}
+_EXAMPLES = 6
+
+
+@study("vocabulary", Parameters)
+def run(parameters: Parameters, folder: Path | None) -> Findings:
+    """Inspect the entries of `tokenizer` and of `alternatives`, and how a corpus uses them.
+
+    Takes the fields of `Parameters` by keyword, and returns a `korlab.Report`. With
+    `output_dir`, it also writes every entry to `vocabulary.parquet`.
+    """
+    reading = Reading(parameters)
+    others = [spec for spec in parameters.alternatives if spec != parameters.tokenizer]
+    tokenizers = reading.prepare(load_tokenizers([parameters.tokenizer, *others]).values())
+    usages = reading.scan(partial(measure, tokenizers), "encoding")
+    distinct = sum(census.distinct for census in reading.used.values())
+    found, frames = {}, {}
+    for tokenizer in tokenizers:
+        name = tokenizer.name
+        found[name], frames[name] = _inspect(tokenizer, {d: u[name] for d, u in usages.items()})
+        found[name].verdict = judge(found[name], distinct, parameters)
+    if folder:
+        table = pd.concat(frames, names=["tokenizer"]).reset_index("tokenizer")
+        table.to_parquet(folder / "vocabulary.parquet", index=False)
+    name = tokenizers[0].name
+    verdict = found[name].verdict.model_copy(deep=True)
+    verdict.warnings += reading.warnings()
+    return Findings(reading.inputs(tokenizers), Results(tokenizer=name, tokenizers=found), verdict)
+
+
+def _inspect(tokenizer: Tokenizer, usages: Mapping[str, Usage]) -> tuple[Inspection, pd.DataFrame]:
+    frame, total = entries(tokenizer), reduce(merge, usages.values())
+    frame["uses"], frame["texts"] = total.uses[frame["id"]], total.texts[frame["id"]]
+    kinds = {kind: frame[kind] for kind in KINDS}
+    kinds |= {"unused": frame["texts"] == 0, "rare": frame["texts"].between(1, 2)}
+    counts: dict[str, Any] = {kind: chosen.sum() for kind, chosen in kinds.items()}
+    overall = _in_domain(total)
+    inspection = Inspection(
+        vocab_size=tokenizer.vocab_size,
+        entries=len(frame),
+        by_script={str(name): int(n) for name, n in frame["script"].value_counts().items()},
+        **counts,
+        tokens_per_emoji=_tokens_per_emoji(tokenizer),
+        prefix_break_percent=overall.prefix_break_percent,
+        morpheme_boundary_percent=overall.morpheme_boundary_percent,
+        domains={domain: _in_domain(usage) for domain, usage in usages.items()},
+        cuts={name: tokenizer.pieces(text) for name, text in _PROBES.items()},
+        examples={kind: _spread(frame["text"][chosen].tolist()) for kind, chosen in kinds.items()},
+        verdict=Verdict(status="undecided"),
+    )
+    return inspection, frame
+
+
+def _in_domain(usage: Usage) -> InDomain:
+    return InDomain(
+        word_ends=usage.word_ends,
+        prefix_break_percent=100 * ratio(usage.breaks, usage.word_ends),
+        hangul_cuts=usage.hangul_cuts,
+        morpheme_boundary_percent=100 * ratio(usage.on_morphemes, usage.hangul_cuts),
+    )
+
+
+def _tokens_per_emoji(tokenizer: Tokenizer) -> float:
+    """SentencePiece's lone mark for a word's start is not the emoji's cost."""
+    emoji = list(_EMOJI)
+    encoded = tokenizer.encode(emoji)
+    lengths = [sum(tokenizer.token_bytes(i) != b" " for i in ids) for ids in encoded.tolist()]
+    kept = [e in text for e, text in zip(emoji, tokenizer.decode_batch(encoded), strict=True)]
+    return float(np.where(kept, lengths, [len(e.encode()) for e in emoji]).mean())
+
+
+def _spread(texts: list[str]) -> list[str]:
+    return texts[:: max(1, len(texts) // _EXAMPLES)][:_EXAMPLES]

@@ -1,0 +1,71 @@
+"""How the corpus uses a vocabulary: which entries, and where their edges fall."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from korlab.corpora import Batch
+from korlab.tokenization import Tokenizer, boundaries_of
+from korlab.unicode import code_points, covered, table
+
+
+@dataclass
+class Usage:
+    """Totals of one tokenizer. `uses` and `texts` have an entry per id."""
+
+    uses: NDArray[np.int64]
+    texts: NDArray[np.int64]
+    word_ends: int
+    breaks: int
+    hangul_cuts: int
+    on_morphemes: int
+
+
+def measure(tokenizers: Sequence[Tokenizer], batch: Batch) -> dict[str, Usage]:
+    """The masks have an entry for the place before each character of the joined texts."""
+    codes = code_points("".join(batch.texts))
+    starts = boundaries_of([len(text) for text in batch.texts])
+    space, hangul = table("isspace")[codes], (codes >= 0xAC00) & (codes <= 0xD7A3)
+    word_end, within_word = space & ~np.roll(space, 1), hangul & np.roll(hangul, 1)
+    word_end[starts[:-1]] = within_word[starts[:-1]] = False
+    morpheme_end = np.zeros(len(codes) + 1, bool)
+    for row in np.unique(np.searchsorted(starts, np.flatnonzero(within_word), "right") - 1):
+        morpheme_end[starts[row] + _morpheme_ends(batch.texts[row])] = True
+
+    found = {}
+    for tokenizer in tokenizers:
+        encoded, size = tokenizer.encode(batch.texts, offsets=True), tokenizer.vocab_size
+        assert encoded.offsets is not None
+        spans = encoded.offsets + starts[encoded.row_numbers, None]
+        inside = covered(spans[spans[:, 1] > spans[:, 0]] + [1, 0], len(codes))
+        shared = spans[1:, 0] < spans[:-1, 1]  # two tokens hold bytes of one character
+        cut_up = np.unique(spans[1:, 0][shared])
+        cuts = within_word & ~inside
+        in_texts = np.unique(encoded.row_numbers * size + encoded.ids) % size
+        found[tokenizer.name] = Usage(
+            uses=np.bincount(encoded.ids, minlength=size),
+            texts=np.bincount(in_texts, minlength=size),
+            word_ends=int(word_end.sum()),
+            breaks=int((word_end & inside).sum()),
+            hangul_cuts=int(cuts.sum() + hangul[cut_up].sum()),
+            on_morphemes=int((cuts & morpheme_end[:-1]).sum()),
+        )
+    return found
+
+
+def _morpheme_ends(text: str) -> NDArray[np.int64]:
+    ends = [0]
+    for morpheme in _tagger().parse(text.replace("\0", " ")).split():
+        ends.append(text.index(morpheme, ends[-1]) + len(morpheme))
+    return np.array(ends)
+
+
+@cache
+def _tagger() -> Any:
+    from mecab_ko import Tagger
+
+    return Tagger("-Owakati")

@@ -1,0 +1,95 @@
+"""Views of a vocabulary report."""
+
+from korlab.display import Shown, paragraphs, percent, short, strips, table
+from korlab.report import Report
+from korlab.vocabulary.results import Inspection, Results
+
+_KINDS = {
+    "partial_character": "part of a character",
+    "multiword": "several words",
+    "letters_and_punctuation": "letters and punctuation",
+    "unreachable": "unreachable",
+    "markup": "markup",
+    "boilerplate": "likely boilerplate",
+    "unused": "unused here",
+    "rare": "in one or two texts",
+}
+
+
+def _each(report: Report) -> list[tuple[str, Inspection]]:
+    return [(short(name), found) for name, found in Results.of(report).tokenizers.items()]
+
+
+def headline(report: Report) -> list[str]:
+    """Return the answer as sentences."""
+    others = [f"{name}: {found.verdict.status}" for name, found in _each(report)[1:]]
+    return [f"By the same limits, {'; '.join(others)}."] if others else []
+
+
+def overview(report: Report) -> Shown:
+    """Return each kind of entry and the main measures, with a column per tokenizer."""
+    each = _each(report)
+    columns = {
+        name: {
+            "verdict": found.verdict.status,
+            "entries": f"{found.entries:,}",
+            **{label: f"{getattr(found, kind):,}" for kind, label in _KINDS.items()},
+            "tokens per emoji": f"{found.tokens_per_emoji:.1f}",
+        }
+        for name, found in each
+    }
+    rows = [
+        {"": label, **{name: column[label] for name, column in columns.items()}}
+        for label in columns[each[0][0]]
+    ]
+    return table(rows, "Entries of each kind. One entry may be of several kinds.")
+
+
+def scripts(report: Report) -> Shown:
+    """Return the entries of each script."""
+    each = _each(report)
+    names = dict.fromkeys(script for _, found in each for script in found.by_script)
+    rows = [{"script": s, **{n: found.by_script.get(s, 0) for n, found in each}} for s in names]
+    return table(rows, "Entries by the script of their letters.")
+
+
+def examples(report: Report) -> Shown:
+    """Return some entries of each kind, for the tokenizer on trial."""
+    name, found = _each(report)[0]
+    rows = {label: found.examples[kind] for kind, label in _KINDS.items() if found.examples[kind]}
+    return strips(rows, f"Some entries of {name}. A dot is a space, and \\xea a lone byte.")
+
+
+def cuts(report: Report) -> Shown:
+    """Return how each tokenizer cuts numbers, indentation, line breaks and emoji."""
+    each, shown = _each(report), paragraphs()
+    for probe in each[0][1].cuts:
+        shown += strips([(name, found.cuts[probe]) for name, found in each], f"{probe.title()}.")
+    return shown
+
+
+def boundaries(report: Report) -> Shown:
+    """Return the share of word ends that lie inside a token."""
+    rows = [
+        {
+            "tokenizer": name,
+            **{d: percent(x.prefix_break_percent) for d, x in found.domains.items()},
+        }
+        for name, found in _each(report)
+    ]
+    return table(rows, "Prompt-boundary breaks: word ends that lie inside a token.")
+
+
+def morphemes(report: Report) -> Shown:
+    """Return the share of cuts in Korean words that fall between morphemes."""
+    rows = [
+        {
+            "tokenizer": name,
+            "on a morpheme boundary": percent(found.morpheme_boundary_percent),
+            "cuts": sum(domain.hangul_cuts for domain in found.domains.values()),
+        }
+        for name, found in _each(report)
+        if found.morpheme_boundary_percent is not None
+    ]
+    label = "Cuts inside Korean words, against the morphemes of MeCab-ko."
+    return table(rows, label, empty="No Korean word of this corpus is cut.")

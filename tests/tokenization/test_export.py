@@ -1,0 +1,110 @@
+import json
+import shutil
+import subprocess
+from functools import cache
+
+import gguf
+import pytest
+import tiktoken
+from tiktoken.load import load_tiktoken_bpe
+
+import korlab
+from korlab import InputError
+from korlab.cli import main
+from korlab.tokenization import EVERYDAY
+
+CORPORA = ["ko-constitution", "en-interface", "ru-interface", "python-code"]
+EXPORTED = ["llama3", "o200k", "qwen2", "superbpe", "shipped:gpt2", "shipped:korlab-128k-v2"]
+
+
+@pytest.fixture(scope="module")
+def made(loaded):
+    @cache
+    def made(name):
+        if name.startswith("shipped:"):
+            return loaded(name.removeprefix("shipped:"))
+        return korlab.training.train(CORPORA, 3000, split=name, min_documents=2)
+
+    return made
+
+
+@pytest.fixture(scope="module")
+def text():
+    texts = [list(domain)[:150] for domain in korlab.load_corpus(CORPORA).values()]
+    return "\n".join(
+        [*EVERYDAY, "<|pad|> <|endoftext|>", *(t[:2000] for some in texts for t in some)]
+    )
+
+
+@pytest.mark.parametrize("name", [*EXPORTED, "shipped:korlab-128k"])
+def test_tiktoken_gives_the_same_ids(name, made, text, tmp_path, monkeypatch):
+    monkeypatch.setenv("TIKTOKEN_CACHE_DIR", "")
+    ranks, settings = made(name).export(tmp_path / "a.tiktoken")
+    arguments = json.loads(settings.read_text())
+    encoding = tiktoken.Encoding(mergeable_ranks=load_tiktoken_bpe(str(ranks)), **arguments)
+    assert encoding.encode_ordinary(text) == made(name).encode([text])[0].tolist()
+    assert encoding.n_vocab == made(name).vocab_size
+
+
+@pytest.mark.skipif(not shutil.which("llama-tokenize"), reason="llama.cpp is not on PATH")
+@pytest.mark.parametrize("name", EXPORTED)
+def test_llama_cpp_gives_the_same_ids(name, made, text, tmp_path):
+    (path,) = made(name).export(tmp_path / "a.gguf")
+    flags = ["--ids", "--stdin", "--no-escape", "--no-parse-special", "--log-disable"]
+    printed = subprocess.check_output(["llama-tokenize", "-m", path, *flags], input=text.encode())
+    assert json.loads(printed) == made(name).encode([text], add_special_tokens=True)[0].tolist()
+
+
+def test_a_gguf_loads_with_its_roles_and_template(text, tmp_path):
+    given = {"special_tokens": ["<|turn|>"], "chat_template": "<|turn|>{{ messages }}"}
+    original = korlab.training.train("ko-constitution", 1000, split="qwen2", **given)
+    original.save(tmp_path / "saved")
+    assert main(["export", str(tmp_path / "saved"), str(tmp_path / "a.gguf")]) == 0
+    again = korlab.load_tokenizer(tmp_path / "a.gguf")
+    assert again.encode([text]).tolist() == original.encode([text]).tolist()
+    assert (again.special_ids, again.special_tokens) == (
+        original.special_ids,
+        original.special_tokens,
+    )
+    assert again.json_file("tokenizer_config.json")["chat_template"] == given["chat_template"]
+    with pytest.raises(InputError, match="exists"):
+        original.export(tmp_path / "a.gguf")
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "message"),
+    [
+        ("mbert", "a.gguf", "no byte-level BPE"),
+        ("xlmr", "a.tiktoken", "no byte-level BPE"),
+        ("korlab-128k", "a.gguf", "korlab-128k cannot be written as .gguf: llama.cpp takes splits"),
+        ("smol", "a.tiktoken", "one pattern alone"),
+        ("gpt2", "a.bin", "must end in"),
+    ],
+)
+def test_what_a_format_cannot_express_is_refused(name, file, message, loaded, tmp_path):
+    with pytest.raises(InputError, match=message):
+        loaded(name).export(tmp_path / file)
+    assert not list(tmp_path.iterdir())
+
+
+def test_ids_that_are_not_in_the_order_of_the_merges_are_no_ranks(small, tmp_path):
+    data = json.loads(korlab.load_tokenizer(small["merged"]).definition)
+    data["model"]["vocab"] = {token: 1499 - i for token, i in data["model"]["vocab"].items()}
+    (tmp_path / "reversed.json").write_text(json.dumps(data))
+    with pytest.raises(InputError, match="would cut"):
+        korlab.load_tokenizer(tmp_path / "reversed.json").export(tmp_path / "a.tiktoken")
+
+
+def test_a_gguf_that_cannot_be_read_exactly_is_refused(tmp_path):
+    for kind, split, message in (("llama", "default", "kind 'llama'"), ("gpt2", "new", "'new'")):
+        writer = gguf.GGUFWriter(path := tmp_path / f"{kind}.gguf", "llama")
+        writer.add_tokenizer_model(kind)
+        writer.add_tokenizer_pre(split)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.close()
+        with pytest.raises(InputError, match=message):
+            korlab.load_tokenizer(path)
+    path.write_bytes(b"not a model at all, by any means")
+    with pytest.raises(InputError, match="no GGUF file"):
+        korlab.load_tokenizer(path)

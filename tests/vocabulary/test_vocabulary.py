@@ -1,0 +1,78 @@
+import re
+
+import pandas as pd
+import pytest
+import tokenizers
+
+import korlab
+from korlab import Corpus
+from korlab.tokenization import byte_level_definition, spell
+
+
+def made_of(words, loose=()):
+    """A byte-level BPE that builds each of `words` from the left, and also lists `loose`."""
+    vocab, merges = {spell(bytes([byte])): byte for byte in range(256)}, []
+    for token in (spell(word.encode()) for word in words):
+        for end in range(2, len(token) + 1):
+            if token[:end] not in vocab:
+                vocab[token[:end]] = len(vocab)
+                merges.append([token[: end - 1], token[end - 1]])
+    vocab |= {spell(word.encode()): len(vocab) + n for n, word in enumerate(loose)}
+    definition = byte_level_definition(vocab, merges, pattern=".+", specials={})
+    return tokenizers.Tokenizer.from_str(definition)
+
+
+def inspect(tokenizer, texts, **given):
+    corpus = Corpus.from_texts(texts)
+    report = korlab.vocabulary.run(tokenizer=tokenizer, alternatives=[], corpus=corpus, **given)
+    return report, next(iter(report.results["tokenizers"].values()))
+
+
+def test_each_kind_is_counted_in_a_vocabulary_small_enough_to_list(tmp_path):
+    tokenizer = made_of(["x y", "q.", "가", "я", "formula_"], loose=["zz"])
+    report, found = inspect(tokenizer, ["x y 가", "q. x y", "x y"], output_dir=tmp_path)
+    kinds = ("partial_character", "multiword", "unreachable", "letters_and_punctuation", "markup")
+    assert [found[kind] for kind in kinds] == [128 + 1, 1, 1, 2, 1]
+    assert (found["by_script"]["Hangul"], found["by_script"]["Cyrillic"]) == (1, 1)
+    assert found["examples"]["unreachable"] == ["zz"]
+    assert (found["entries"] - found["unused"], found["rare"]) == (4, 3)
+    assert found["prefix_break_percent"] == pytest.approx(100 * 3 / 5)
+    assert found["tokens_per_emoji"] == pytest.approx((29 * 4 + 3) / 30)
+    assert report.verdict.status == "fail" and "emoji" in report.verdict.reasons[0]
+    table = pd.read_parquet(tmp_path / "vocabulary.parquet").set_index("text")
+    assert (len(table), table.uses["x y"], table.texts[" "]) == (found["entries"], 3, 2)
+
+
+@pytest.mark.parametrize("name", ["korlab-128k", "korlab-128k-v2", "gpt2", "xlmr", "mbert"])
+def test_prefix_breaks_equal_their_definition(name, loaded, law):
+    tokenizer = loaded(name)
+    texts = [
+        *law[:60],
+        "It is one of the best in the world.\nAnd  so on, for 12 345 years ",
+        "가 😀 b",
+    ]
+    broken = [
+        (so_far := tokenizer.encode([text[: end.start()]])[0].tolist())
+        != tokenizer.encode([text])[0].tolist()[: len(so_far)]
+        for text in texts
+        for end in re.finditer(r"(?<=\S)\s", text)
+    ]
+    _, found = inspect(tokenizer, texts)
+    assert found["prefix_break_percent"] == pytest.approx(100 * sum(broken) / len(broken))
+
+
+def test_cuts_are_held_to_morphemes():
+    """MeCab-ko reads 학교에 as 학교 + 에."""
+    for words, share in ((["학교", "에"], 100), (["학", "교", "에"], 50), (["학교"], 50)):
+        assert inspect(made_of(words), ["학교에"])[1]["morpheme_boundary_percent"] == share
+    assert inspect(made_of([]), ["no Korean"])[1]["morpheme_boundary_percent"] is None
+
+
+def test_the_first_vocabulary_fails_for_its_junk_and_the_second_passes(loaded, law):
+    reasons = " ".join(inspect(loaded("korlab-128k"), law)[0].verdict.reasons)
+    assert "hold markup" in reasons and "boilerplate" in reasons and "emoji" in reasons
+    second = loaded("korlab-128k-v2")
+    verdict = inspect(second, law)[0].verdict
+    assert verdict.status == "pass" and "token healing" in verdict.warnings[0]
+    assert inspect(second, law, max_prefix_break_percent=1)[0].verdict.status == "fail"
+    assert inspect(second, law[:3], max_unused_percent=100)[0].verdict.status == "undecided"
