@@ -33,9 +33,7 @@ roles = []  # In chat logs, whose turns count; by default everyone's
 encoding = "utf-8-sig"  # The encoding of text files, such as cp949, cp1251 or utf-16
 normalize = ""  # A Unicode form to apply first: NFC, NFD, NFKC or NFKD; by default none
 limit_per_domain = 0  # Texts to sample from each domain; 0 is all
-stop_after = (
-    0  # Read only the first so many records of each source, which is no random sample; 0 is all
-)
+stop_after = 0  # Read only the first records of each source, not a random sample; 0 is all
 seed = 0  # The seed of every random choice
 engine = "auto"  # What encodes the text: auto, tokenizers, gigatoken or word-cache
 scheduler = ""  # local, or the address of a Dask scheduler; by default this process does the work

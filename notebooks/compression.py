@@ -31,27 +31,19 @@ gate_percent = 5  # The reduction in tokens, in percent, that the whole interval
 require_lossless = True  # Fail a candidate whose tokens do not decode back to the text
 weights = {}  # Each domain's share of your traffic, as in {chat: 55, news: 45}; the gate then uses it
 unit = "characters"  # What weights, rates and volume count: characters, bytes or texts
-max_domain_regression_percent = (
-    None  # Fail a candidate that makes any domain longer by more than this
-)
+max_domain_regression_percent = None  # Fail if any domain gets longer by more than this
 prices = {}  # The price of a million tokens: one for all, or by tokenizer as in {tekken: 0.4}
 volume = None  # The units of traffic to price; by default the whole corpus
 context_length = None  # The model's window in tokens, to show what fits in it
-chat_template = (
-    False  # Count whole conversations through each tokenizer's chat template, tools included
-)
-group_field = (
-    ""  # A field that related texts share, such as a document id; they are resampled together
-)
+chat_template = False  # Count whole conversations through each chat template, with tools
+group_field = ""  # A field, such as a document id, whose texts are resampled together
 text_field = ""  # The field that holds the text; by default that of a known layout
 header = None  # Whether tables have a header: true, false, or the names of the columns if not
 domain_field = ""  # A field whose values split a file into domains
 roles = []  # In chat logs, whose turns count; by default everyone's
 encoding = "utf-8-sig"  # The encoding of text files, such as cp949, cp1251 or utf-16
 normalize = ""  # A Unicode form to apply first: NFC, NFD, NFKC or NFKD; by default none
-stop_after = (
-    0  # Read only the first so many records of each source, which is no random sample; 0 is all
-)
+stop_after = 0  # Read only the first records of each source, not a random sample; 0 is all
 seed = 0  # The seed of every random choice
 engine = "auto"  # What encodes the text: auto, tokenizers, gigatoken or word-cache
 scheduler = ""  # local, or the address of a Dask scheduler; by default this process does the work
@@ -193,9 +185,9 @@ plt.show()
 # %% tags=["lesson"]
 import tokenizers
 
-engine = tokenizers.Tokenizer(tokenizers.models.WordLevel({"[UNK]": 0, "국민": 1}, "[UNK]"))
-engine.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
-cheat = korlab.load_tokenizer(engine)
+one_word = tokenizers.Tokenizer(tokenizers.models.WordLevel({"[UNK]": 0, "국민": 1}, "[UNK]"))
+one_word.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+cheat = korlab.load_tokenizer(one_word)
 
 print(f"reduction: {reduction(cheat.count(law), counts.tekken):.1f}%")
 print("decoded:", cheat.decode(cheat.encode([sentence])[0]))

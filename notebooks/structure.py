@@ -25,9 +25,7 @@ corpus = [
     "ko-bills",
     "ko-interface",
 ]  # A corpus spec: a file, folder, glob, klue, hf:ID, a built-in name, or a list or mapping
-token_ids = (
-    ""  # Ids instead of text: a file, list, folder or glob of .bin, .npy, .pt, .jsonl or .parquet
-)
+token_ids = ""  # Ids instead of text: files of .bin, .npy, .pt, .jsonl or .parquet
 tokenizer = ""  # The tokenizer that token_ids should come from; with it, the run gives a verdict
 eos_id = None  # The id that ends a document, by default the tokenizer's; with it, the run gives a verdict
 dtype = ""  # The type of a raw .bin file, such as uint16
@@ -44,9 +42,7 @@ roles = []  # In chat logs, whose turns count; by default everyone's
 encoding = "utf-8-sig"  # The encoding of text files, such as cp949, cp1251 or utf-16
 normalize = ""  # A Unicode form to apply first: NFC, NFD, NFKC or NFKD; by default none
 limit_per_domain = 0  # Texts to sample from each domain; 0 is all
-stop_after = (
-    0  # Read only the first so many records of each source, which is no random sample; 0 is all
-)
+stop_after = 0  # Read only the first records of each source, not a random sample; 0 is all
 seed = 0  # The seed of every random choice
 engine = "auto"  # What encodes the text: auto, tokenizers, gigatoken or word-cache
 scheduler = ""  # local, or the address of a Dask scheduler; by default this process does the work
@@ -194,11 +190,11 @@ parts = [
 test_bytes = sum(len(line.encode()) for line in parts[2])
 
 costs = {}
-for tokenizer in map(korlab.load_tokenizer, ["korlab-128k", "tekken"]):
-    fit, tune, test = (tokenizer.encode(lines).tolist() for lines in parts)
-    bits = held_out_bits(fit, tune, test, tokenizer.vocab_size)
-    assert np.allclose(bits, structure.held_out_bits(fit, tune, test, tokenizer.vocab_size).bigram)
-    costs[tokenizer.name] = {
+for each in map(korlab.load_tokenizer, ["korlab-128k", "tekken"]):
+    fit, tune, test = (each.encode(lines).tolist() for lines in parts)
+    bits = held_out_bits(fit, tune, test, each.vocab_size)
+    assert np.allclose(bits, structure.held_out_bits(fit, tune, test, each.vocab_size).bigram)
+    costs[each.name] = {
         "tokens": len(bits),
         "bits per token": fmean(bits),
         "bits per byte": sum(bits) / test_bytes,

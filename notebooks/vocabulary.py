@@ -26,16 +26,10 @@ corpus = [
 ]  # A corpus spec: a file, folder, glob, klue, hf:ID, a built-in name, or a list or mapping
 max_unreachable_percent = 1  # Fail if more of the entries are not given by their own text
 max_markup_tokens = 20  # Fail if more entries hold what extracting text from pages leaves behind
-max_boilerplate_percent = (
-    0.1  # Fail if more of the entries are phrases so long that they probably come from a template
-)
+max_boilerplate_percent = 0.1  # Fail if more of the entries are very long phrases
 max_tokens_per_emoji = 3  # Fail if common emoji take more tokens on average
-max_prefix_break_percent = (
-    None  # Fail if more of the word ends lie inside a token; by default that only warns
-)
-max_unused_percent = (
-    None  # Fail if the corpus never uses more of the entries; this takes a large corpus
-)
+max_prefix_break_percent = None  # Fail if more of the word ends lie inside a token
+max_unused_percent = None  # Fail if the corpus leaves more of the entries unused
 text_field = ""  # The field that holds the text; by default that of a known layout
 header = None  # Whether tables have a header: true, false, or the names of the columns if not
 domain_field = ""  # A field whose values split a file into domains
@@ -43,9 +37,7 @@ roles = []  # In chat logs, whose turns count; by default everyone's
 encoding = "utf-8-sig"  # The encoding of text files, such as cp949, cp1251 or utf-16
 normalize = ""  # A Unicode form to apply first: NFC, NFD, NFKC or NFKD; by default none
 limit_per_domain = 0  # Texts to sample from each domain; 0 is all
-stop_after = (
-    0  # Read only the first so many records of each source, which is no random sample; 0 is all
-)
+stop_after = 0  # Read only the first records of each source, not a random sample; 0 is all
 seed = 0  # The seed of every random choice
 engine = "auto"  # What encodes the text: auto, tokenizers, gigatoken or word-cache
 scheduler = ""  # local, or the address of a Dask scheduler; by default this process does the work

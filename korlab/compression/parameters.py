@@ -42,7 +42,7 @@ class Parameters(ScaledParameters):
     unit: Annotated[Unit, BeforeValidator(lambda name: str(name).lower())] = "characters"
     """What weights, rates and volume count: characters, bytes or texts"""
     max_domain_regression_percent: Annotated[float, Field(ge=0)] | None = None
-    """Fail a candidate that makes any domain longer by more than this"""
+    """Fail if any domain gets longer by more than this"""
     prices: Annotated[dict[str, Amount] | Amount, BeforeValidator(structured)] = Field({})
     """The price of a million tokens: one for all, or by tokenizer as in {tekken: 0.4}"""
     volume: Annotated[float, Field(gt=0)] | None = None
@@ -50,9 +50,9 @@ class Parameters(ScaledParameters):
     context_length: Positive | None = None
     """The model's window in tokens, to show what fits in it"""
     chat_template: bool = False
-    """Count whole conversations through each tokenizer's chat template, tools included"""
+    """Count whole conversations through each chat template, with tools"""
     group_field: str = ""
-    """A field that related texts share, such as a document id; they are resampled together"""
+    """A field, such as a document id, whose texts are resampled together"""
 
     @model_validator(mode="after")
     def _fits(self) -> Self:

@@ -38,7 +38,7 @@ class Parameters(ScaledParameters):
     """The tokenizers whose streams to compare on the corpus"""
     corpus: Spec = like("corpus", ["ko-constitution", "ko-bills", "ko-interface"])
     token_ids: Annotated[Spec, AfterValidator(_files_or_ids)] = ""
-    """Ids instead of text: a file, list, folder or glob of .bin, .npy, .pt, .jsonl or .parquet"""
+    """Ids instead of text: files of .bin, .npy, .pt, .jsonl or .parquet"""
     tokenizer: Spec = ""
     """The tokenizer that token_ids should come from; with it, the run gives a verdict"""
     eos_id: Count | None = None

@@ -190,7 +190,7 @@ class CorpusParameters(StudyParameters):
     limit_per_domain: Count = 0
     """Texts to sample from each domain; 0 is all"""
     stop_after: Count = 0
-    """Read only the first so many records of each source, which is no random sample; 0 is all"""
+    """Read only the first records of each source, not a random sample; 0 is all"""
     seed: Count = 0
     """The seed of every random choice"""
 

@@ -23,10 +23,10 @@ class Parameters(ScaledParameters):
     max_markup_tokens: Count = 20
     """Fail if more entries hold what extracting text from pages leaves behind"""
     max_boilerplate_percent: Percent = 0.1
-    """Fail if more of the entries are phrases so long that they probably come from a template"""
+    """Fail if more of the entries are very long phrases"""
     max_tokens_per_emoji: float = Field(3, ge=1)
     """Fail if common emoji take more tokens on average"""
     max_prefix_break_percent: Percent | None = None
-    """Fail if more of the word ends lie inside a token; by default that only warns"""
+    """Fail if more of the word ends lie inside a token"""
     max_unused_percent: Percent | None = None
-    """Fail if the corpus never uses more of the entries; this takes a large corpus"""
+    """Fail if the corpus leaves more of the entries unused"""

@@ -96,19 +96,20 @@ def test_saved_tokenizers_open_in_transformers_4(loaded, tmp_path):
         "bert": loaded("mbert"),
         "llm": loaded(str(tmp_path / "by-5")),
         "ours": loaded("korlab-128k"),
+        "second": loaded("korlab-128k-v2"),
     }
     venv.create(tmp_path / "env", with_pip=True)
     pip = [tmp_path / "env/bin/pip", "install", "-q", "--no-compile", "transformers==4.57.*"]
     subprocess.run(pip, check=True)
     code = (
         "import json, sys, transformers; tokenizer = transformers.AutoTokenizer.from_pretrained"
-        "(sys.argv[1]); print(json.dumps(dict(tokenizer('불 켜 줘, мой x =  1'))))"
+        "(sys.argv[1]); print(json.dumps(dict(tokenizer('불 켜 줘, мой x =  12345'))))"
     )
     for name, tokenizer in saved.items():
         tokenizer.save(tmp_path / name)
         found = json.loads(
             subprocess.check_output([tmp_path / "env/bin/python", "-c", code, tmp_path / name])
         )
-        right = tokenizer.encode(["불 켜 줘, мой x =  1"], add_special_tokens=True)
+        right = tokenizer.encode(["불 켜 줘, мой x =  12345"], add_special_tokens=True)
         assert [found["input_ids"]] == right.tolist()
         assert ("token_type_ids" in found) == (name == "bert")

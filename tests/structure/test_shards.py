@@ -221,7 +221,7 @@ def test_a_cluster_gives_the_same_check(loaded, texts, tmp_path, untimed):
 
 
 def test_check_exits_by_the_verdict(tmp_path, capsys):
-    path = jsonl(tmp_path / "a", [[n % 25 + 1, 0] + [7, 0] * (n % 2) for n in range(50)], "int32")
+    path = jsonl(tmp_path / "a", [[n % 25 + 1, 7, 0] for n in range(50)], "int32")
     command = ["run", "structure", "-p", "token_ids", str(path), "-o", str(tmp_path / "out")]
     assert main([*command, "--check"]) == 2
     assert "tokenizer or eos_id" in capsys.readouterr().err

@@ -30,9 +30,9 @@ def test_any_split_is_kept_and_loses_nothing(split):
 
 
 def test_a_template_does_not_become_tokens_however_many_texts_share_it(law):
-    words, generator = sorted({word for line in law for word in line.split()}), random.Random(0)
+    words, pick = sorted({word for line in law for word in line.split()}), random.Random(0).choice
     stubs = [
-        f"{generator.choice(words)} 프랑스 북부에 위치한 코뮌으로 면적은 {n} 제곱킬로미터이며 인구는 "
+        f"{pick(words)} 프랑스 북부에 위치한 코뮌으로 면적은 {n} 제곱킬로미터이며 인구는 "
         f"{3 * n} "
         "명이다."
         for n in range(400)
