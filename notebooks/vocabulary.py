@@ -26,7 +26,7 @@ corpus = [
 ]  # A corpus spec: a file, folder, glob, klue, hf:ID, a built-in name, or a list or mapping
 max_unreachable_percent = 1  # Fail if more of the entries are not given by their own text
 max_markup_tokens = 20  # Fail if more entries hold what extracting text from pages leaves behind
-max_boilerplate_percent = 0.1  # Fail if more of the entries are very long phrases
+max_boilerplate_tokens = 20  # Fail if more entries are phrases so long that they suggest a template
 max_tokens_per_emoji = 3  # Fail if common emoji take more tokens on average
 max_prefix_break_percent = None  # Fail if more of the word ends lie inside a token
 max_unused_percent = None  # Fail if the corpus leaves more of the entries unused
@@ -85,7 +85,7 @@ pd.Series(by_hand).to_frame("entries")
 # Here they are not.
 
 # %% tags=["lesson"]
-whole, prompt = "It is one of the oldest cities.", "It is one of"
+whole, prompt = "They met in the morning.", "They met in"
 display.strips(
     {"whole": ours.pieces(whole), "prompt": ours.pieces(prompt)}, "A text and its start."
 )

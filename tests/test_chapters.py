@@ -66,6 +66,7 @@ def test_the_readmes_figures_are_the_recorded_ones(root):
         f"{costs['ntrex-en']:.0f}%",
         f"{1 - costs['ntrex-ru'] / 100:.1f}",
         f"{1 - costs['en-interface'] / 100:.2f}",
+        f"{saved('compression-v2-klue', 'llama4')['macro_reduction_percent']:.1f}%",
         f"{audited['google-t5/t5-small']['loss']['lost_percent']:.0f}%",
         f"{moved['tolerance']:g}",
         f"{moved['layouts']['plain sequence']['max_change']:.0f}",
@@ -75,6 +76,8 @@ def test_the_readmes_figures_are_the_recorded_ones(root):
     headlines = (root / "README.md").read_text().split("## Headlines")[1].split("##")[0]
     assert re.findall(r"(?<=\s)(?<!Llama )\d[\d.]*\d?%?(?<!\.)", headlines) == figures
     assert moved["max_change"] < moved["tolerance"]
+    second = saved("compression-v2-others", "llama4")["reduction_percent"]
+    assert all(second[text] > 0 for text in ("ntrex-ru", "pud-ru", "ntrex-en", "python-stdlib"))
 
 
 @pytest.mark.parametrize("path", sorted((CHAPTERS / "recipes").iterdir()), ids=lambda p: p.name)

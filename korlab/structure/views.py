@@ -15,15 +15,16 @@ def _each(report: Report) -> list[tuple[str, Stream]]:
 
 def headline(report: Report) -> list[str]:
     """Return the answer as sentences."""
-    sentences = []
-    for name, stream in Results.of(report).streams.items():
+    results, sentences = Results.of(report), []
+    for name, stream in results.streams.items():
         collapse = {True: "yes", False: "no", None: "too little to tell"}[stream.collapsed]
         distinct = percent(100 * stream.sequence_structure.sequence_uniqueness_ratio)
         sentence = (
             f"{name}: {stream.token_structure.token_count:,} tokens. Collapsed: {collapse}; the 8 "
-            f"commonest ids are {percent(100 * stream.token_structure.top_8_mass)} of them. "
-            f"Distinct sequences: {distinct}."
+            f"commonest ids are {percent(100 * stream.token_structure.top_8_mass)} of them."
         )
+        if not results.shard and stream.sequence_structure.num_sequences > 1:
+            sentence += f" Distinct sequences: {distinct}."
         if held := stream.held_out:
             per_byte = f" ({held.bits_per_byte:.3f} bits per byte)" if held.bits_per_byte else ""
             sentence += (

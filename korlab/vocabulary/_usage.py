@@ -1,5 +1,6 @@
 """How the corpus uses a vocabulary: which entries, and where their edges fall."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -11,6 +12,8 @@ from numpy.typing import NDArray
 from korlab.corpora import Batch
 from korlab.tokenization import Tokenizer, boundaries_of
 from korlab.unicode import code_points, covered, table
+
+_PASSAGE = re.compile(r".{1,5000}(?!\S)|.{1,5000}", re.DOTALL)  # MeCab gives up on a long text
 
 
 @dataclass
@@ -59,8 +62,9 @@ def measure(tokenizers: Sequence[Tokenizer], batch: Batch) -> dict[str, Usage]:
 
 def _morpheme_ends(text: str) -> NDArray[np.int64]:
     ends = [0]
-    for morpheme in _tagger().parse(text.replace("\0", " ")).split():
-        ends.append(text.index(morpheme, ends[-1]) + len(morpheme))
+    for passage in _PASSAGE.findall(text.replace("\0", " ")):
+        for morpheme in _tagger().parse(passage).split():
+            ends.append(text.index(morpheme, ends[-1]) + len(morpheme))
     return np.array(ends)
 
 

@@ -49,7 +49,7 @@ def _of_entries(found: Inspection, limits: Parameters) -> Iterator[str]:
             f"{found.markup:,} entries hold markup, such as {such_as('markup')}. Clean the "
             "training text, or train with a blocklist."
         )
-    if 100 * found.boilerplate / found.entries > limits.max_boilerplate_percent:
+    if found.boilerplate > limits.max_boilerplate_tokens:
         yield (
             f"{found.boilerplate:,} entries look like boilerplate, such as "
             f"{such_as('boilerplate')}. Train with template_tokens."

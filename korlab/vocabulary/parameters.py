@@ -22,8 +22,8 @@ class Parameters(ScaledParameters):
     """Fail if more of the entries are not given by their own text"""
     max_markup_tokens: Count = 20
     """Fail if more entries hold what extracting text from pages leaves behind"""
-    max_boilerplate_percent: Percent = 0.1
-    """Fail if more of the entries are very long phrases"""
+    max_boilerplate_tokens: Count = 20
+    """Fail if more entries are phrases so long that they suggest a template"""
     max_tokens_per_emoji: float = Field(3, ge=1)
     """Fail if common emoji take more tokens on average"""
     max_prefix_break_percent: Percent | None = None

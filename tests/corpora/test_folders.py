@@ -146,3 +146,15 @@ def test_the_commit_is_pinned_and_recorded(monkeypatch):
     monkeypatch.setattr(datasets, "load_dataset", load)
     assert load_corpus("hf:owner/name:train")["owner/name"].revision == "c0ffee"
     assert asked == [("c0ffee", "train", True)]
+
+
+def test_files_takes_each_file_whole_whatever_its_format(tmp_path):
+    (tmp_path / "api").mkdir()
+    (tmp_path / "api/a.json").write_text('{"text":\n "가"}')
+    (tmp_path / "api/b.csv").write_text("text\n나")
+    corpus = load_corpus(f"files:{tmp_path}/api/*")
+    assert {name: list(texts) for name, texts in corpus.items()} == {
+        "api": ['{"text":\n "가"}', "text\n나"]
+    }
+    with pytest.raises(InputError, match="No file matches"):
+        load_corpus(f"files:{tmp_path}/*.md")

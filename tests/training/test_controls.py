@@ -129,3 +129,19 @@ def test_pruning_hands_a_leafs_uses_to_its_parts(small, law):
     for size, message in ((255, "at least 256"), (1500, "under 1,500")):
         with pytest.raises(InputError, match=message):
             prune(base, corpus, vocab_size=size)
+
+
+def test_the_second_tokenizer_sends_tools_and_their_calls(loaded, tmp_path):
+    loaded("korlab-128k-v2").save(tmp_path)
+    stock = AutoTokenizer.from_pretrained(tmp_path)
+    call = {"function": {"name": "불", "arguments": {"on": True}}}
+    turns = [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "content": "ok"}]
+    given = {"tools": [{"name": "불"}], "add_generation_prompt": True, "tokenize": False}
+    assert stock.apply_chat_template(turns, **given) == (
+        '<|begin_of_text|><|im_start|>tools\n{"name": "불"}<|im_end|><|im_start|>assistant\n'
+        '<|tool_call|>{"name": "불", "arguments": {"on": true}}<|tool_call_end|><|im_end|>'
+        "<|im_start|>tool\nok<|im_end|><|im_start|>assistant\n"
+    )
+    probes = [*EVERYDAY, *EXOTIC]
+    found = stock(probes, add_special_tokens=False)["input_ids"]
+    assert found == loaded("korlab-128k-v2").encode(probes).tolist()

@@ -171,11 +171,11 @@ def test_compression_warns_about_the_training_corpus(small, tmp_path):
     assert [w for w in report.verdict.warnings if "trained on texts of ko-constitution, which" in w]
 
 
-def test_the_shipped_tokenizer_is_the_recorded_one(loaded, root, tmp_path):
-    shipped = loaded("korlab-128k")
+@pytest.mark.parametrize("name", ["korlab-128k", "korlab-128k-v2"])
+def test_the_shipped_tokenizer_is_the_recorded_one(name, loaded, root, tmp_path):
+    shipped = loaded(name)
     assert (
-        shipped.sha256
-        == korlab.read_report(root / "book/results/korlab-128k.json").results["sha256"]
+        shipped.sha256 == korlab.read_report(root / f"book/results/{name}.json").results["sha256"]
     )
     assert_acceptable(token_texts(shipped))
     shipped.save(tmp_path)

@@ -65,6 +65,8 @@ def test_cuts_are_held_to_morphemes():
     """MeCab-ko reads 학교에 as 학교 + 에."""
     for words, share in ((["학교", "에"], 100), (["학", "교", "에"], 50), (["학교"], 50)):
         assert inspect(made_of(words), ["학교에"])[1]["morpheme_boundary_percent"] == share
+    long = inspect(made_of(["학교", "에"]), ["학교에 " * 100_000])[1]
+    assert long["morpheme_boundary_percent"] == 100
     assert inspect(made_of([]), ["no Korean"])[1]["morpheme_boundary_percent"] is None
 
 
