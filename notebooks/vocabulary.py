@@ -139,12 +139,10 @@ def heal(tokenizer, prompt):
 kept, allowed = heal(ours, prompt)
 in_training = ours.encode([whole])[0].tolist()
 assert in_training[: len(kept)] == kept and in_training[len(kept)] in allowed
-display.strips(
-    {"allowed": [ours.decode([i]) for i in allowed[:6]]}, "Some first tokens after healing."
-)
+print(f"{len(allowed):,} tokens are allowed, among them {ours.decode([in_training[len(kept)]])!r}")
 
 # %% [markdown] tags=["lesson"]
-# In `transformers` that is `generate(..., token_healing=True)`. It looks one token back, which mends most breaks but not all.
+# In `transformers` that is `generate(..., token_healing=True, tokenizer=...)`. It looks one token back, which mends most breaks but not all.
 #
 # ### The recorded result
 #
