@@ -53,7 +53,10 @@ def connect(scheduler: str) -> Iterator[Any]:
         if scheduler == "local":
             stack.enter_context(_without_main())
             address = LocalCluster(
-                threads_per_worker=1, dashboard_address=None, silence_logs=logging.CRITICAL
+                threads_per_worker=1,
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # else it wants port 8787
+                silence_logs=logging.CRITICAL,
             )
             stack.enter_context(address)
         try:

@@ -85,6 +85,7 @@ def test_streaming_in_any_blocks_changes_nothing(tmp_path_factory, rows, block):
     assert ragged["sequence_structure"] == asdict(sequence_structure(rows))
 
 
+@pytest.mark.slow  # its first input comes from the pinned NumPy's Zipf sampler
 def test_equals_the_expected_values(expected, shared):
     inputs = [
         np.random.default_rng(0).zipf(1.2, 200000) % 4096,
