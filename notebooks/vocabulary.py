@@ -119,7 +119,7 @@ for kind in ("partial_character", "multiword"):
 pd.Series(breaks).round(1).to_frame("word ends that break, %")
 
 # %% [markdown] tags=["lesson"]
-# Tekken has no multi-word tokens, so it never breaks at a word's end. korlab gets the same figures faster, by asking whether a token lies across the word end.
+# Tekken has no multi-word tokens, so on these lines it never breaks. korlab gets the same figures faster, by asking whether a token lies across the word end.
 #
 # ### The remedy: token healing
 #
