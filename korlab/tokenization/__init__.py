@@ -2,7 +2,7 @@
 
 from korlab.tokenization._backend import merges_of
 from korlab.tokenization._batch import TokenBatch, boundaries_of, ranges, run_hashes
-from korlab.tokenization._bytes import spell
+from korlab.tokenization._bytes import is_whole, spell
 from korlab.tokenization._chat import ChatTemplate
 from korlab.tokenization._convert import byte_level_definition, dump
 from korlab.tokenization._folders import tokenizer_files
@@ -29,6 +29,7 @@ __all__ = [
     "byte_level_definition",
     "chunks",
     "dump",
+    "is_whole",
     "known_split",
     "load_tokenizer",
     "load_tokenizers",

@@ -55,6 +55,15 @@ def unspell_all(tokens: pa.Array, as_text: Sequence[int] = ()) -> pa.Array:
     return pa.concat_arrays([table, others]).take(pa.array(rows, mask=unused))
 
 
+def is_whole(data: bytes) -> bool:
+    """Whether bytes are UTF-8 with no character cut off.
+
+    >>> is_whole("가".encode()), is_whole("가".encode()[:2])
+    (True, False)
+    """
+    return data.decode(errors="ignore").encode() == data
+
+
 def piece_bytes(piece: str, *, byte_fallback: bool) -> bytes:
     """Return the bytes of a SentencePiece piece.
 

@@ -17,6 +17,7 @@ from korlab.errors import InputError, first_line
 from korlab.report import TokenizerInput
 from korlab.tokenization import _engines, _offsets
 from korlab.tokenization._batch import TokenBatch
+from korlab.tokenization._bytes import is_whole
 from korlab.tokenization._lexicon import Lexicon, step_types
 from korlab.tokenization._makers import Packaged, SentencePiece
 from korlab.tokenization._probes import EVERYDAY, EXOTIC
@@ -148,11 +149,7 @@ class Tokenizer(Lexicon):
         Unless the vocabulary spells bytes, a piece may belong in the middle of a word, so it
         goes to the model as it is spelled, without the steps before.
         """
-        whole = {
-            index: text
-            for index, data in self.bytes_by_id().items()
-            if (text := data.decode(errors="ignore")).encode() == data
-        }
+        whole = {i: data.decode() for i, data in self.bytes_by_id().items() if is_whole(data)}
         if self.byte_level:
             found = self._reference(list(whole.values())).tolist()
             return [index for index, ids in zip(whole, found, strict=True) if ids != [index]]

@@ -7,7 +7,7 @@ built anew: first every character from its lead byte on, then the characters fro
 
 from collections.abc import Iterable, Iterator
 
-from korlab.tokenization import Tokenizer, merged, ranks_of
+from korlab.tokenization import Tokenizer, is_whole, merged, ranks_of
 from korlab.training._vocabulary import Entry, Vocabulary
 
 
@@ -15,7 +15,7 @@ def rebuilt(learned: Iterable[Entry], vocabulary: Vocabulary, base: Tokenizer) -
     """Yield the merges that make each learned token that is whole text."""
     known, ranks = set(vocabulary.ids), ranks_of(vocabulary.merges)
     for token, _ in learned:
-        if token in known or not _is_text(base.bytes_of(token)):
+        if token in known or not is_whole(base.bytes_of(token)):
             continue
         steps: dict[str, tuple[str, str]] = {}
         pieces = merged(token, ranks)
@@ -34,7 +34,3 @@ def rebuilt(learned: Iterable[Entry], vocabulary: Vocabulary, base: Tokenizer) -
             continue
         for pair in steps.values():
             del ranks[pair]
-
-
-def _is_text(data: bytes) -> bool:
-    return data.decode(errors="ignore").encode() == data

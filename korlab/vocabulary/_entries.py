@@ -2,14 +2,11 @@
 
 import unicodedata
 from functools import cache
-from typing import TYPE_CHECKING
 
+import pandas as pd
 import regex
 
-from korlab.tokenization import Tokenizer
-
-if TYPE_CHECKING:
-    import pandas as pd
+from korlab.tokenization import Tokenizer, is_whole
 
 _SCRIPTS = "Hangul Latin Cyrillic Han Hiragana Katakana Arabic Devanagari Thai Greek Hebrew"
 _SCRIPT = regex.compile("|".join(rf"(?P<{name}>\p{{{name}}})" for name in _SCRIPTS.split()))
@@ -26,13 +23,11 @@ _BOILERPLATE_WORDS, _BOILERPLATE_COLUMNS = 3, 28
 KINDS = ("partial_character", "unreachable", *_PATTERNS, "boilerplate")
 
 
-def entries(tokenizer: Tokenizer) -> "pd.DataFrame":
+def entries(tokenizer: Tokenizer) -> pd.DataFrame:
     """Return a row per token that is not special, with a column for each of `KINDS`."""
-    import pandas as pd
-
     tokens = tokenizer.bytes_by_id()
     texts = [data.decode(errors="ignore") for data in tokens.values()]
-    partial = [text.encode() != data for text, data in zip(texts, tokens.values(), strict=True)]
+    partial = [not is_whole(data) for data in tokens.values()]
     frame = pd.DataFrame(
         {
             "id": list(tokens),
