@@ -25,6 +25,7 @@ STUDIES = (
     "compression",
     "training",
     "vocabulary",
+    "adaptation",
     "audit",
     "structure",
     "serialization",

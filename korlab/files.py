@@ -10,7 +10,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from platformdirs import user_cache_path
+
 from korlab.errors import InputError
+
+
+def cache_folder() -> Path:
+    """Return where korlab keeps what it can make again."""
+    return Path(os.environ.get("KORLAB_CACHE") or user_cache_path("korlab"))
 
 
 def file_sha256(path: Path) -> str:

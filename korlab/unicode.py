@@ -1,5 +1,7 @@
 """Text as an array of code points, for work on whole batches."""
 
+import re
+from collections.abc import Iterator
 from functools import cache
 from typing import Literal
 
@@ -7,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 CODE_POINTS = 0x110000
+_LAST_GAP = re.compile(r".*\S(?= \S)", re.DOTALL)
 
 
 def code_points(text: str) -> NDArray[np.uint32]:
@@ -34,3 +37,18 @@ def covered(spans: NDArray[np.int64], size: int) -> NDArray[np.bool_]:
         spans[:, 1], minlength=size + 1
     )
     return np.cumsum(edges[:size]) > 0
+
+
+def parts_of(text: str, limit: int) -> Iterator[str]:
+    """Cut a text into parts of at most `limit` characters, before a lone space where there is one.
+
+    >>> list(parts_of("ab cd efghijk", 6))
+    ['ab cd', ' efghi', 'jk']
+    """
+    start = 0
+    while len(text) - start > limit:
+        gap = _LAST_GAP.match(text, start, start + limit + 2)
+        end = gap.end() if gap else start + limit
+        yield text[start:end]
+        start = end
+    yield text[start:]

@@ -11,7 +11,13 @@ PACKAGE = Path(korlab.__file__).parent
 
 
 FOUNDATIONS = ["errors", "files", "progress", "unicode", "statistics", "report"]
-LAYERS = [*FOUNDATIONS, "tokenization", "corpora", "study"]  # each may use those before it
+LAYERS = [
+    *FOUNDATIONS,
+    "tokenization",
+    "corpora",
+    "study",
+    "learning",
+]  # each may use those before it
 FILES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))
 
 

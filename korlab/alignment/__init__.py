@@ -4,7 +4,9 @@ from korlab.alignment._aligner import Aligner, Alignment, AlignmentBatch
 from korlab.alignment._labels import Span
 from korlab.alignment._predict import Prediction, predict
 from korlab.alignment._run import run
-from korlab.alignment._windows import training_windows, weighted_loss, windows
+from korlab.alignment._score import score
+from korlab.alignment._training import id2label, weighted_loss, weighted_trainer
+from korlab.alignment._windows import training_windows, windows
 from korlab.alignment.parameters import Parameters
 
 __all__ = [
@@ -14,9 +16,12 @@ __all__ = [
     "Parameters",
     "Prediction",
     "Span",
+    "id2label",
     "predict",
     "run",
+    "score",
     "training_windows",
     "weighted_loss",
+    "weighted_trainer",
     "windows",
 ]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from korlab.alignment import _labels, _offsets
+from korlab.alignment import _labels, _offsets, _tags
 from korlab.alignment._events import Events, Flags
 from korlab.alignment._labels import Span
 from korlab.errors import InputError
@@ -22,6 +22,7 @@ class AlignmentBatch:
     `ids` and `source_ids` are each a `TokenBatch`. `labels` and `offsets` follow `ids`;
     `source_labels`, `source_offsets` and the rows of `links` follow `source_ids`. Offsets count
     characters of the row's text, and `links` holds indices into the flat encoder ids.
+    `entity_types` names the labels: type k has 2k + 1 and 2k + 2.
     """
 
     texts: list[str]
@@ -33,6 +34,7 @@ class AlignmentBatch:
     source_labels: NDArray[np.int64] | None
     links: TokenBatch
     _events: Flags
+    entity_types: Sequence[str] = ()
 
     @property
     def counts(self) -> dict[str, int]:
@@ -91,7 +93,8 @@ class Alignment:
         """The entities that the source labels mark."""
         if (labels := self._batch.source_labels) is None:
             return []
-        return _labels.spans_of(self.text, self._source_offsets, labels[self._source])
+        spans = _labels.spans_of(self.text, self._source_offsets, labels[self._source])
+        return [span.named(self._batch.entity_types) for span in spans]
 
     @property
     def counts(self) -> dict[str, int]:
@@ -112,31 +115,50 @@ class Alignment:
 
 
 class Aligner:
-    """Aligns the ids that `source` generated with the tokens of `encoder`; both take specs."""
+    """Aligns the ids that `source` generated with the tokens of `encoder`; both take specs.
+
+    With an empty `source` there is no LLM: each character is a source token, and its id is its
+    code point.
+    """
 
     def __init__(self, source: Any, encoder: Any) -> None:
-        self.source, self.encoder = load_tokenizer(source), load_tokenizer(encoder)
-        if not (self.source.byte_level or self.source.byte_fallback):
+        self.source = None if source is None or source == "" else load_tokenizer(source)
+        self.encoder = load_tokenizer(encoder)
+        if self.source and not (self.source.byte_level or self.source.byte_fallback):
             raise InputError(
                 f"{self.source.name} cannot be the source: its tokens do not spell the text. "
                 "A source is a byte-level BPE, or SentencePiece with byte fallback."
             )
 
-    def align(self, ids: Any, labels: Any = None) -> Alignment:
+    def align(self, ids: Any, labels: Any = None, *, entity_types: Sequence[str] = ()) -> Alignment:
         """Align one answer, and return its `Alignment`: the encoder's ids, links and labels.
 
-        The source is never encoded again, so ids need not be canonical.
+        The source is never encoded again, so ids need not be canonical. Labels are numbers, or
+        tags such as `B-PER`, which are numbered in the order of `entity_types` or the alphabet.
         """
         batch = as_batch(ids)
         if len(batch) != 1:
             raise InputError("align takes one row of ids; for several, use align_batch.")
-        return self._align(batch, None if labels is None else as_batch(labels, "labels"))[0]
+        if _labels.are_tags(labels):
+            return self.align_batch(batch, [labels], entity_types=entity_types)[0]
+        given = None if labels is None else as_batch(labels, "labels")
+        return self._align(batch, given, entity_types)[0]
 
-    def align_batch(self, ids: Any, labels: Any = None) -> AlignmentBatch:
+    def align_batch(
+        self, ids: Any, labels: Any = None, *, entity_types: Sequence[str] = ()
+    ) -> AlignmentBatch:
         """Align rows of ids, and of labels if given. Return them as an `AlignmentBatch`."""
-        return self._align(_rows(ids, "ids"), None if labels is None else _rows(labels, "labels"))
+        if isinstance(labels, list | tuple) and any(map(_labels.are_tags, labels)):
+            rows = list(map(_tags.as_tags, labels))
+            used = {tag.kind for tags in rows for tag in tags if tag and tag.kind}
+            entity_types = _tags.types_in_order(used, entity_types)
+            labels = [_tags.numbered(tags, entity_types) for tags in rows]
+        given = None if labels is None else _rows(labels, "labels")
+        return self._align(_rows(ids, "ids"), given, entity_types)
 
-    def _align(self, source: TokenBatch, given: TokenBatch | None) -> AlignmentBatch:
+    def _align(
+        self, source: TokenBatch, given: TokenBatch | None, types: Sequence[str]
+    ) -> AlignmentBatch:
         source_labels = None if given is None else _labels.check(given, source)
         texts, source_spans = _offsets.decode(self.source, source)
         encoded, spans = self._encode(texts, source_spans)
@@ -164,6 +186,7 @@ class Aligner:
             source_labels=source_labels,
             links=links,
             _events=events.of_coverage(self.encoder, encoded.ids, links) | of_entities,
+            entity_types=tuple(types),
         )
 
     def _encode(

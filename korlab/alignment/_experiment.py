@@ -1,6 +1,9 @@
 """Is reading the LLM's segmentation the bottleneck? One small tagger, trained on each reading."""
 
+import json
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -15,11 +18,12 @@ from korlab.alignment._predict import to_source
 from korlab.alignment._rows import Row
 from korlab.alignment._scheme import Scheme
 from korlab.alignment._windows import Framed, frame
-from korlab.alignment.results import Experiment, Reading
+from korlab.alignment.results import Experiment, Marked, Reading
 from korlab.errors import InputError
 from korlab.progress import progress
 from korlab.statistics import hashes_of, mix, paired_bootstrap
-from korlab.tokenization import TokenBatch, boundaries_of
+from korlab.tokenization import TokenBatch, Tokenizer, boundaries_of
+from korlab.unicode import covered
 
 HEADS, EPOCHS, WIDTH = 3, 8, 256
 _MIN_ROWS = 10
@@ -31,16 +35,63 @@ class CutAligner(Aligner):
     def _encode(
         self, texts: Sequence[str], source_spans: NDArray[np.int64]
     ) -> tuple[TokenBatch, NDArray[np.int64]]:
-        joined, rows = "".join(texts), boundaries_of([len(text) for text in texts])
-        between = source_spans[:-1, 1][source_spans[:-1, 1] == source_spans[1:, 0]]
-        cuts = np.union1d(rows, between)
-        pieces = [joined[start:end] for start, end in pairwise(cuts.tolist())]
+        pieces, _, rows = _cut(texts, source_spans)
         batch, spans = _offsets.encode(self.encoder, pieces)
-        return TokenBatch(batch.ids, batch.boundaries[np.searchsorted(cuts, rows)]), spans
+        return TokenBatch(batch.ids, batch.boundaries[rows]), spans
+
+
+class MarkedCutAligner(Aligner):
+    """Cuts at the same places, but a part that goes on with a word keeps WordPiece's `##`."""
+
+    @cached_property
+    def _inner(self) -> Tokenizer:
+        """The encoder, were every text to start inside a word."""
+        data = json.loads(self.encoder.definition)
+        prefix, vocab = data["model"]["continuing_subword_prefix"], data["model"]["vocab"]
+        inside = {token: index for token, index in vocab.items() if token.startswith(prefix)}
+        unknown = data["model"]["unk_token"]
+        starts = {token.removeprefix(prefix): index for token, index in inside.items()}
+        data["model"]["vocab"] = starts | inside | {unknown: vocab[unknown]}
+        return Tokenizer("inner", json.dumps(data | {"added_tokens": []}), "", engine="tokenizers")
+
+    def _encode(
+        self, texts: Sequence[str], source_spans: NDArray[np.int64]
+    ) -> tuple[TokenBatch, NDArray[np.int64]]:
+        native, places = _offsets.encode(self.encoder, texts)
+        prefix = self.encoder.backend.engine.model.continuing_subword_prefix
+        goes_on = np.array(
+            [p.startswith(prefix) for p in self.encoder.spell(native.ids.tolist())], bool
+        )
+        words = np.column_stack([places[~goes_on, 0], places[np.roll(~goes_on, -1), 1]])
+        pieces, cuts, rows = _cut(texts, source_spans, words[:, 0])
+        inside = covered(words + np.array([1, 0]), cuts[-1])[cuts[:-1]]
+        (plain, at), (inner, inner_at) = (
+            _offsets.encode(t, pieces) for t in (self.encoder, self._inner)
+        )
+        both = TokenBatch.join([replace(plain, offsets=at), replace(inner, offsets=inner_at)])
+        batch = both.take(np.arange(len(pieces)) + len(pieces) * inside)
+        return TokenBatch(batch.ids, batch.boundaries[rows]), np.asarray(batch.offsets)
+
+
+def _cut(
+    texts: Sequence[str], source_spans: NDArray[np.int64], more: Any = ()
+) -> tuple[list[str], NDArray[np.int64], NDArray[np.intp]]:
+    """Return the texts cut between source tokens, the cuts, and which of them start a text."""
+    joined, rows = "".join(texts), boundaries_of([len(text) for text in texts])
+    between = source_spans[:-1, 1][source_spans[:-1, 1] == source_spans[1:, 0]]
+    cuts = np.unique(np.concatenate([rows, between, more])).astype(np.int64)
+    pieces = [joined[start:end] for start, end in pairwise(cuts.tolist())]
+    return pieces, cuts, np.searchsorted(cuts, rows)
 
 
 def compare(
-    aligner: Aligner, model: Any, rows: Sequence[Row], max_len: int, stride: int, seed: int
+    aligner: Aligner,
+    model: Any,
+    rows: Sequence[Row],
+    types: Sequence[str],
+    max_len: int,
+    stride: int,
+    seed: int,
 ) -> Experiment:
     """Train on four fifths of the rows, chosen by their ids, and score the rest."""
     hashes = hashes_of(row.ids.astype("<i8").tobytes() for row in rows)
@@ -52,7 +103,9 @@ def compare(
         model.encoder.layer = model.encoder.layer[:layer]
     model.config.output_hidden_states = True
     readings = {"native": aligner, "source_cut": CutAligner(aligner.source, aligner.encoder)}
-    results, counts = {}, []
+    if type(aligner.encoder.backend.engine.model).__name__ == "WordPiece":
+        readings["marked"] = MarkedCutAligner(aligner.source, aligner.encoder)
+    results, counts = {}, {}
     for name, reader in readings.items():
         framed = list(frame(reader, rows, max_len, stride))
         pad, features = aligner.encoder.special_ids.get("pad", 0), []
@@ -61,27 +114,37 @@ def compare(
                 features.append(values.reshape(len(values), model.config.hidden_size).astype("f2"))
                 bar.update()
         by_head = _train_and_score(framed, features, tested, seed)
-        counts.append(by_head.sum(axis=0))
-        test = [item for item, held in zip(framed, tested, strict=True) if held]
+        counts[name], ceilings = by_head.sum(axis=0), _scores.Ceilings(types)
+        for row in np.flatnonzero(tested):
+            ceilings.add(framed[row])
         results[name] = Reading(
-            **dict(_scores.scores(counts[-1], seed)),
+            **dict(_scores.scores(counts[name], seed)),
             f1_percent_by_head=_scores.f1(by_head.sum(axis=1)).tolist(),
-            ceiling_f1_percent=_scores.ceiling(test, seed).f1_percent,
+            ceiling_f1_percent=ceilings.on_tokens(seed).f1_percent,
             encoder_tokens=sum(len(item.alignment.ids) for item in framed),
         )
-    paired = _scores.by_row(np.hstack(counts))
-
-    def gain(totals: NDArray[Any]) -> NDArray[np.float64]:
-        return _scores.f1(totals[..., :3]) - _scores.f1(totals[..., 3:])
-
+    marked = results.pop("marked", None)
     return Experiment(
         train_rows=(~tested).sum(),
         test_rows=tested.sum(),
         layer=layer,
         readings=results,
-        native_gain_f1=float(gain(paired.sum(axis=0))),
-        interval=paired_bootstrap([paired], gain, seed=seed),
+        **_gain(counts["native"], counts["source_cut"], seed),
+        with_marks=marked
+        and Marked(reading=marked, **_gain(counts["native"], counts["marked"], seed)),
     )
+
+
+def _gain(native: NDArray[np.int64], other: NDArray[np.int64], seed: int) -> dict[str, Any]:
+    paired = _scores.by_row(np.hstack([native, other]))
+
+    def gain(totals: NDArray[Any]) -> NDArray[np.float64]:
+        return _scores.f1(totals[..., :3]) - _scores.f1(totals[..., 3:])
+
+    return {
+        "native_gain_f1": float(gain(paired.sum(axis=0))),
+        "interval": paired_bootstrap([paired], gain, seed=seed),
+    }
 
 
 def _train_and_score(

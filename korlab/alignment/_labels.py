@@ -1,6 +1,7 @@
 """BIO labels: 0 is outside, an odd number is B, the next even one its I, and −100 ignored."""
 
-from typing import Any, NamedTuple
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,12 +12,43 @@ from korlab.tokenization import TokenBatch
 IGNORE = -100
 
 
-class Span(NamedTuple):
-    """An entity at `text[start:end]`; `label` is its B label."""
-
+class _Place(NamedTuple):
     start: int
     end: int
     label: int
+
+
+class Span(_Place):
+    """An entity at `text[start:end]`; `label` is its B label, and `name` its type, if known.
+
+    It unpacks and compares as `(start, end, label)`.
+    """
+
+    name: str | None = None
+
+    def __new__(cls, start: int, end: int, label: int, name: str | None = None) -> Self:
+        span = super().__new__(cls, start, end, label)
+        span.name = name
+        return span
+
+    def named(self, types: Sequence[str]) -> "Span":
+        """Return it with the name that its label has among `types`."""
+        known = self.label // 2 < len(types)
+        return Span(*self[:3], types[self.label // 2] if known else None)
+
+    def __repr__(self) -> str:
+        return super().__repr__()[:-1] + (f", name={self.name!r})" if self.name else ")")
+
+
+def are_tags(labels: Any) -> bool:
+    """Whether a row of labels is written as tags such as `B-PER`."""
+    if hasattr(labels, "dtype") and str(labels.dtype)[:2] not in ("<U", "ob"):
+        return False
+    return (
+        isinstance(labels, Collection)
+        and not isinstance(labels, str)
+        and any(isinstance(x, str) for x in labels)
+    )
 
 
 def check(labels: TokenBatch, ids: TokenBatch) -> NDArray[np.int64]:

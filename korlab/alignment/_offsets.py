@@ -9,6 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from korlab.tokenization import TokenBatch, Tokenizer, boundaries_of, ranges
+from korlab.unicode import code_points, parts_of
+
+_LONGEST = 200_000  # characters at once: with offsets, tokenizers takes some 600 bytes for each
 
 # A character of UTF-8, or as much of one as a decoder replaces with a single U+FFFD.
 _CHARACTER = re.compile(
@@ -19,11 +22,15 @@ _CHARACTER = re.compile(
 )
 
 
-def decode(source: Tokenizer, batch: TokenBatch) -> tuple[list[str], NDArray[np.int64]]:
+def decode(source: Tokenizer | None, batch: TokenBatch) -> tuple[list[str], NDArray[np.int64]]:
     """Return each row's text, and each token's span in all the texts joined.
 
-    A token holds every character of which it has a byte. A special token holds none.
+    A token holds every character of which it has a byte. A special token holds none. With no
+    source, the ids are the characters themselves.
     """
+    if source is None:
+        joined, cuts = batch.ids.astype("<u4").tobytes().decode("utf-32-le"), batch.boundaries
+        return [joined[start:end] for start, end in pairwise(cuts)], _each(len(joined))
     ordinary = ~np.isin(batch.ids, list(source.special_tokens))
     buffer, cuts = source.join_bytes(batch.ids[ordinary])
     data = bytes(buffer)
@@ -40,6 +47,10 @@ def decode(source: Tokenizer, batch: TokenBatch) -> tuple[list[str], NDArray[np.
     ends = begun[cuts[1:]]
     starts = np.where(np.diff(cuts) > 0, begun[(cuts[:-1] + 1).clip(max=len(data))] - 1, ends)
     return texts, np.stack([starts, ends], axis=1)
+
+
+def _each(size: int) -> NDArray[np.int64]:
+    return np.arange(size)[:, None] + np.arange(2)
 
 
 def _origins(text: str) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -69,8 +80,29 @@ def _origins(text: str) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     return starts, ends
 
 
-def encode(tokenizer: Tokenizer, texts: Sequence[str]) -> tuple[TokenBatch, NDArray[np.int64]]:
+def encode(
+    tokenizer: Tokenizer | None, texts: Sequence[str]
+) -> tuple[TokenBatch, NDArray[np.int64]]:
     """Encode the NFC form of each text. Return the ids, and their spans in the texts joined."""
+    if tokenizer is None:
+        ids = code_points("".join(texts)).astype(np.int32)
+        return TokenBatch(ids, boundaries_of(list(map(len, texts)))), _each(len(ids))
+    if max(map(len, texts), default=0) <= _LONGEST:
+        return _encode_whole(tokenizer, texts)
+    found, spans, lengths, at = [], [], [0] * len(texts), 0
+    for row, text in enumerate(texts):
+        for part in parts_of(text, _LONGEST):
+            batch, own = _encode_whole(tokenizer, [part])
+            found.append(batch.ids)
+            spans.append(own + at)
+            lengths[row] += len(batch.ids)
+            at += len(part)
+    return TokenBatch(np.concatenate(found), boundaries_of(lengths)), np.concatenate(spans)
+
+
+def _encode_whole(
+    tokenizer: Tokenizer, texts: Sequence[str]
+) -> tuple[TokenBatch, NDArray[np.int64]]:
     composed = [unicodedata.normalize("NFC", text) for text in texts]
     batch = tokenizer.encode(composed, offsets=True)
     spans = np.asarray(batch.offsets)

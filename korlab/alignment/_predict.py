@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 from korlab.alignment._aligner import Aligner, Alignment
 from korlab.alignment._inference import infer
 from korlab.alignment._labels import IGNORE, Span, changes, spans_of
-from korlab.alignment._rows import locate, read_rows
+from korlab.alignment._rows import Rows
 from korlab.alignment._scheme import Scheme
 from korlab.alignment._windows import frame
 from korlab.errors import InputError, require
 from korlab.progress import progress
+from korlab.tokenization import Tokenizer
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,7 @@ class Prediction:
     text: str
     probabilities: NDArray[np.float32]
     spans: list[Span]
+    _source: Tokenizer | None = field(default=None, repr=False)
 
 
 def to_source(alignment: Alignment, values: NDArray[np.float32], scheme: Scheme) -> Prediction:
@@ -49,7 +51,10 @@ def to_source(alignment: Alignment, values: NDArray[np.float32], scheme: Scheme)
     labels = np.full(len(links), IGNORE)
     labels[voters] = np.where(types < 0, 0, 2 * types + np.where(opens | changes(types), 1, 2))
     spans = spans_of(text, offsets, labels)
-    named = [span._replace(label=scheme.types[span.label // 2].label) for span in spans]
+    kinds = [scheme.types[span.label // 2] for span in spans]
+    named = [
+        Span(*span[:2], kind.label, kind.name) for span, kind in zip(spans, kinds, strict=True)
+    ]
     return Prediction(text, probabilities, named)
 
 
@@ -78,22 +83,24 @@ def predict(
     max_len: int = 512,
     stride: int = 128,
     batch_size: int = 16,
+    encoding: str = "utf-8-sig",
 ) -> list[Prediction]:
     """Run a token classifier on the rows' answers, and return a `Prediction` for each row.
 
     Rows are those of `training_windows`, with no need of labels. The model runs on its own
     device, without gradients or dropout, and is left in the mode that it was in. Its outputs
-    are read by their names in `id2label`: BIO, BIOES, or bare types beside `O`.
+    are read by their names in `id2label`: BIO, BIOES, or bare types beside `O`. Each span
+    carries its type's `name`.
     """
     require("torch", extra="torch", purpose="predict")
     if batch_size < 1:
         raise InputError("batch_size must be 1 or more.")
-    parsed, _ = read_rows(aligner.source, locate(rows), labelled=False)
+    parsed = Rows(aligner.source, rows, labelled=False, encoding=encoding)
     config, pad = getattr(model, "config", None), aligner.encoder.special_ids.get("pad", 0)
     if getattr(config, "vocab_size", aligner.encoder.vocab_size) < aligner.encoder.vocab_size:
         raise InputError(f"The model has fewer tokens than {aligner.encoder.name}; use its own.")
     found = []
-    with _evaluating(model), progress("predicting", len(parsed), " rows") as bar:
+    with _evaluating(model), progress("predicting", parsed.count, " rows") as bar:
         framed = frame(aligner, parsed, max_len, stride)
         for item, values in infer(framed, model, _probabilities, pad, batch_size):
             found.append((item.alignment, values))
@@ -101,7 +108,8 @@ def predict(
     widths = [values.shape[1] for _, values in found]  # an empty answer has none
     size = max(widths, default=0) or getattr(config, "num_labels", 1)
     scheme = Scheme.of(size, getattr(config, "id2label", None))
-    return [to_source(own, values.reshape(len(values), size), scheme) for own, values in found]
+    made = (to_source(own, values.reshape(len(values), size), scheme) for own, values in found)
+    return [replace(prediction, _source=aligner.source) for prediction in made]
 
 
 @contextmanager

@@ -1,205 +1,256 @@
-"""Rows of answers, as ids with labels or as text with spans, become checked `Row`s."""
+"""Records in any of their layouts become checked `Row`s, a batch at a time."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from korlab.alignment import _labels, _offsets
+from korlab.alignment import _labels, _offsets, _records, _spans, _tags
 from korlab.alignment._labels import Span
-from korlab.corpora import (
-    MAX_TEXT_CHARACTERS,
-    RecordFile,
-    dev_rows,
-    find_dev_file,
-    json_field,
-    lookup,
-    text_encoding,
-)
-from korlab.errors import InputError, some
-from korlab.tokenization import TokenBatch, Tokenizer, as_array
+from korlab.corpora import MAX_TEXT_CHARACTERS, json_field, lookup
+from korlab.errors import InputError
+from korlab.tokenization import TokenBatch, Tokenizer, as_array, boundaries_of
 
 LabelsFn = Callable[[Mapping[str, Any]], Any]
-_LABEL_KEYS = ("label", "labels", "type", "entity", "entity_group", "tag")
-Located = Iterable[tuple[str, Any]]
+_BATCH_ROWS, _BATCH_SIZE = 1024, 200_000
 
 
 @dataclass
 class Row:
-    """An answer's source ids and labels, its query and its variant."""
+    """An answer's source ids and labels, its query and its variant.
 
-    ids: NDArray[Any]
-    labels: NDArray[np.int64] | None
-    query: str
-    variant: str
+    A row that came with spans or words has its `text` and `spans`. Until its batch is finished,
+    its `ids` may be None, and its labels still be `tags`.
+    """
+
+    layout: str
+    ids: Any = None
+    labels: NDArray[np.int64] | None = None
+    tags: Sequence[_tags.Tag | None] | None = None
     text: str | None = None
-    spans: list[tuple[int, int, Any]] = field(default_factory=list)
+    spans: list[_spans.Given] = field(default_factory=list)
+    query: str = ""
+    variant: str = ""
 
     def given_spans(self, types: Sequence[str]) -> list[Span]:
-        """Return the spans of a row of text, each with the number of its B label."""
+        """Return the spans of a row that has them, each with the number of its B label."""
         return [
-            Span(start, end, 2 * types.index(kind) + 1 if isinstance(kind, str) else kind)
+            Span(start, end, 2 * types.index(kind) + 1 if isinstance(kind, str) else kind).named(
+                types
+            )
             for start, end, kind in self.spans
         ]
 
 
-def rows_file(spec: str) -> Path:
-    """Return the file behind a path or `klue:FOLDER`."""
-    if not spec.startswith("klue:"):
-        return Path(spec).expanduser()
-    if not (path := find_dev_file(spec.removeprefix("klue:"), "ner")):
-        raise InputError(f"{spec} holds no klue-ner-v1.1_dev.tsv.")
-    return path
+class Rows:
+    """The rows of a file or an iterable. A file is read twice, and never held.
 
+    The first reading checks every row, and finds the `types`: type k has the labels 2k + 1 and
+    2k + 2. `names` has each label's tag, if all have one.
+    """
 
-def locate(rows: Any, encoding: str = "utf-8-sig") -> Located:
-    """Pair each record of a file, of KLUE-NER or of an iterable with where it stands."""
-    if isinstance(rows, Mapping):
-        raise InputError("Pass a list of rows, not one row.")
-    if isinstance(rows, str | os.PathLike):
-        spec = os.fspath(rows)
-        if not spec.startswith("klue:"):
-            wanted = ("input_ids", "text")
-            file = RecordFile(
-                rows_file(spec), spec, text_encoding(encoding), wanted, unique_keys=True
+    def __init__(
+        self,
+        source: Tokenizer | None,
+        given: Any,
+        *,
+        labelled: bool,
+        encoding: str = "utf-8-sig",
+        labels_fn: LabelsFn | None = None,
+        entity_types: Sequence[str] = (),
+        label_names: Sequence[str] = (),
+    ) -> None:
+        word_names = label_names or _records.declared_names(given)
+        self._parse = _Parser(source, labelled, labels_fn, label_names, word_names)
+        self._source, self._given, self._encoding = source, given, encoding
+        self._held = None if _records.is_file(given) and not labels_fn else list(self._parsed())
+        self.count, self.layouts, largest, unnamed = 0, set[str](), 0, False
+        kinds = {_tags.parse_tag(name).kind for name in word_names} - {""}
+        used = set[str]()
+        for row in self._parsed() if self._held is None else self._held:
+            self.count += 1
+            self.layouts.add(row.layout)
+            used.update(kind for *_, kind in row.spans if isinstance(kind, str))
+            used.update(tag.kind for tag in row.tags or () if tag)
+            numbers = [kind + 1 for *_, kind in row.spans if isinstance(kind, int)]
+            unnamed |= bool(numbers)
+            largest = max(
+                [largest, *numbers, 0 if row.labels is None else row.labels.max(initial=0)]
             )
-            return ((file.locate(number), record) for number, record in file.records())
-        rows = map(_from_tags, dev_rows("ner", rows_file(spec)))
-    return ((f"Row {number}", record) for number, record in enumerate(rows, 1))
+        used.discard("")
+        self.types = _tags.types_in_order(used if entity_types else used | kinds, entity_types)
+        if used and unnamed:
+            raise InputError("Some spans have a named label and some do not. Name them all.")
+        named = self.types and largest <= 2 * len(self.types)
+        self.names = _tags.names_of(self.types) if named else []
+
+    def __iter__(self) -> Iterator[Row]:
+        for batch in batched(self._parsed() if self._held is None else self._held):
+            _finish(self._source, batch, self.types)
+            yield from batch
+
+    def _parsed(self) -> Iterator[Row]:
+        for where, record in _records.locate(self._given, self._encoding):
+            try:
+                yield self._parse(record)
+            except InputError as error:
+                raise InputError(f"{where}: {error.without_quotes}") from None
 
 
-def _from_tags(row: Mapping[str, Any]) -> dict[str, Any]:
-    spans: list[list[Any]] = []
-    at = 0
-    for token, tag in zip(row["tokens"], row["tags"], strict=True):
-        if tag.startswith("I-") and spans and spans[-1][1:] == [at, tag[2:]]:
-            spans[-1][1] += len(token)
-        elif tag != "O":
-            spans.append([at, at + len(token), tag[2:]])
-        at += len(token)
-    return {"text": "".join(row["tokens"]), "spans": spans}
+def batched(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    """Yield the rows in lists of a bounded number and size."""
+    batch, size = [], 0
+    for row in rows:
+        batch.append(row)
+        size += len(row.query) + len(row.text or "" if row.ids is None else row.ids)
+        if len(batch) == _BATCH_ROWS or size >= _BATCH_SIZE:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
-def read_rows(
-    source: Tokenizer,
-    records: Located,
-    *,
-    labelled: bool,
-    labels_fn: LabelsFn | None = None,
-    entity_types: Sequence[str] = (),
-) -> tuple[list[Row], list[str]]:
-    """Return the rows, and the names of the entity types: type k has the labels 2k + 1, 2k + 2."""
-    rows = []
-    for where, record in records:
-        try:
-            rows.append(_parse(source, record, labelled, labels_fn))
-        except InputError as error:
-            raise InputError(f"{where}: {error.without_quotes}") from None
-    names = {kind for row in rows for *_, kind in row.spans if isinstance(kind, str)}
-    types = [name.strip() for name in entity_types] or sorted(names)
-    if not entity_types and len({name.casefold() for name in names}) < len(names):
-        raise InputError(
-            f"Some span labels differ only in letter case: {some(types, 20)}. Spell each in one "
-            "way, or list them all in entity_types."
-        )
-    if missing := sorted(names - set(types)):
-        raise InputError(f"A span has the label {missing[0]!r}, which entity_types lacks.")
-    if names and any(isinstance(kind, int) for row in rows for *_, kind in row.spans):
-        raise InputError("Some spans have a named label and some do not. Name them all.")
-    _encode_texts(source, [row for row in rows if row.text is not None], types)
-    return rows, types
+@dataclass(frozen=True)
+class _Parser:
+    """`id_names` and `word_names` name the numbers that label ids, and those that tag words."""
 
+    source: Tokenizer | None
+    labelled: bool
+    labels_fn: LabelsFn | None
+    id_names: Sequence[str]
+    word_names: Sequence[str]
 
-def _parse(source: Tokenizer, record: Any, labelled: bool, labels_fn: LabelsFn | None) -> Row:
-    if not isinstance(record, Mapping):
-        raise InputError("a row must be an object with input_ids or text.")
-    query, variant = (lookup(record, name) or "" for name in ("query", "variant"))
-    if not isinstance(query, str) or not isinstance(variant, str):
-        raise InputError("query and variant must be text.")
-    variant, given = variant.strip().lower(), json_field(record, "input_ids")
-    if given is None:
-        text, spans = lookup(record, "text"), json_field(record, "spans")
-        if not isinstance(text, str) or len(text) > MAX_TEXT_CHARACTERS:
+    def __call__(self, record: Any) -> Row:
+        if not isinstance(record, Mapping):
+            raise InputError("a row must be an object with input_ids, text or tokens.")
+        query, variant = (lookup(record, name) or "" for name in ("query", "variant"))
+        if not isinstance(query, str) or not isinstance(variant, str):
+            raise InputError("query and variant must be text.")
+        text = lookup(record, "text")
+        if (ids := json_field(record, "input_ids")) is not None:
+            row = self._from_ids(record, ids)
+        elif self._is_of_words(record, text):
+            row = self._from_words(record, text)
+        elif isinstance(text, str) and len(text) <= MAX_TEXT_CHARACTERS:
+            spans = _spans.checked_spans(json_field(record, "spans"), text) if self.labelled else []
+            row = Row("text with spans", text=text, spans=spans)
+        else:
             raise InputError(
-                f"a row needs input_ids, or a text of at most {MAX_TEXT_CHARACTERS:,} characters."
+                "a row needs input_ids, tokens, or a text of at most "
+                f"{MAX_TEXT_CHARACTERS:,} characters."
             )
-        if labelled and not isinstance(spans, list | tuple):
-            raise InputError("text needs spans, a list that is empty if it has no entity.")
-        found = sorted((_span(s, text) for s in spans), key=lambda s: s[:2]) if labelled else []
-        if any(first[1] > second[0] for first, second in pairwise(found)):
-            raise InputError("two spans overlap, which BIO labels cannot express.")
-        return Row(np.empty(0, np.int32), None, query, variant, text, found)
+        row.query, row.variant = query, variant.strip().lower()
+        return row
 
-    ids, start = as_array(given, "input_ids"), json_field(record, "answer_start")
-    if ids.ndim != 1 or not (hasattr(start, "__index__") and 0 <= start <= len(ids)):
-        raise InputError(
-            "input_ids must be a list, and answer_start an index into it (0 if there is no prompt)."
-        )
-    source.check_known(ids[start:])
-    if not labelled:
-        return Row(ids[start:], None, query, variant)
-    if (labels := labels_fn(record) if labels_fn else json_field(record, "labels")) is None:
-        raise InputError("it has no labels. Give one for each of input_ids.")
-    array = as_array(labels, "labels").ravel()
-    checked = _labels.check(*(TokenBatch(a, np.array([0, len(a)])) for a in (array, ids)))
-    return Row(ids[start:], checked[start:], query, variant)
+    @staticmethod
+    def _is_of_words(record: Mapping[str, Any], text: Any) -> bool:
+        """Text with spans may list its tokens too, as Prodigy's rows do."""
+
+        def has(*names: str) -> bool:
+            return any(lookup(record, name) is not None for name in names)
+
+        tagged = has(*_records.TAG_FIELDS) and not has("spans")
+        return has(*_records.TOKEN_FIELDS) and (tagged or text is None)
+
+    def _from_words(self, record: Mapping[str, Any], text: Any) -> Row:
+        tokens = _first_list(record, _records.TOKEN_FIELDS)
+        if tokens is None or not all(isinstance(token, str) for token in tokens):
+            raise InputError("tokens must be a list of strings.")
+        text, starts = _spans.placed(tokens, text)
+        if len(text) > MAX_TEXT_CHARACTERS:
+            raise InputError(f"its tokens have over {MAX_TEXT_CHARACTERS:,} characters, the limit.")
+        row = Row("tokens with tags", text=text)
+        if self.labelled:
+            if (tags := _first_list(record, _records.TAG_FIELDS)) is None:
+                raise InputError("tokens need ner_tags, a list with a tag for each.")
+            row.spans = _spans.tagged_spans(tokens, starts, _tags.as_tags(tags, self.word_names))
+        return row
+
+    def _from_ids(self, record: Mapping[str, Any], given: Any) -> Row:
+        if not self.source:
+            raise InputError("input_ids need a source: the tokenizer of the LLM that wrote them.")
+        ids, start = as_array(given, "input_ids"), json_field(record, "answer_start")
+        if ids.ndim != 1 or not (hasattr(start, "__index__") and 0 <= start <= len(ids)):
+            raise InputError(
+                "input_ids must be a list, and answer_start an index into it (0 if there is no "
+                "prompt)."
+            )
+        self.source.check_known(ids[start:])
+        row = Row("ids with labels", ids[start:])
+        if not self.labelled:
+            return row
+        labels = self.labels_fn(record) if self.labels_fn else json_field(record, "labels")
+        if labels is None:
+            if (spans := json_field(record, "spans")) is None:
+                raise InputError("it has no labels. Give one for each of input_ids, or spans.")
+            row.layout = "ids with spans"
+            row.text, row.spans = self._on_the_answer(row.ids, spans, lookup(record, "text"))
+        elif self.id_names or _labels.are_tags(labels):
+            tags = _tags.as_tags(_listed(labels), self.id_names)
+            _check_labels(np.zeros(len(tags), np.int64), ids)
+            row.tags = tags[start:]
+        else:
+            row.labels = _check_labels(as_array(labels, "labels").ravel(), ids)[start:]
+        return row
+
+    def _on_the_answer(self, ids: Any, spans: Any, claimed: Any) -> tuple[str, list[_spans.Given]]:
+        """Spans count from the answer's start, as its tokenizer decodes it."""
+        assert self.source
+        (text,), _ = _offsets.decode(self.source, TokenBatch(ids, boundaries_of([len(ids)])))
+        shown = text
+        if isinstance(claimed, str):
+            if (shown := claimed) not in (text, text.removeprefix(" ")):
+                raise InputError("its text is not what input_ids spell from answer_start on.")
+        elif text.startswith(" ") and not self.source.byte_level:  # SentencePiece drops that space
+            ordinary = ids[~np.isin(ids, list(self.source.special_tokens))]
+            decoded = self.source.decode(ordinary)
+            shown = text[
+                len(text) - len(text.lstrip(" ")) > len(decoded) - len(decoded.lstrip(" ")) :
+            ]
+        shift, found = len(text) - len(shown), _spans.checked_spans(spans, shown)
+        return text, [(start + shift, end + shift, kind) for start, end, kind in found]
 
 
-def _span(span: Any, text: str) -> tuple[int, int, Any]:
-    quoted = None
-    if isinstance(span, Mapping):
-        span = lookup(span, "value") if isinstance(lookup(span, "value"), Mapping) else span
-        span, quoted = (
-            [lookup(span, "start"), lookup(span, "end"), _label(span)],
-            lookup(span, "text"),
-        )
-    if not isinstance(span, list | tuple) or len(span) not in (2, 3):
-        raise InputError("a span is [start, end], [start, end, label], or an object with those.")
-    start, end, kind = (*span, 1)[:3]
-    if not all(hasattr(at, "__index__") for at in (start, end)) or not 0 <= start < end <= len(
-        text
-    ):
-        raise InputError(
-            f"a span must lie inside the text's {len(text)} characters, start before end. "
-            "Offsets count code points, not UTF-16 units."
-        )
-    if isinstance(quoted, str) and quoted.strip() != text[start:end].strip():
-        raise InputError(
-            f"a span's text is not what stands from {start} to {end}. Count its offsets in code "
-            "points; JavaScript tools count an emoji as two."
-        )
-    kind = kind.strip() if isinstance(kind, str) else kind
-    if not kind or not (isinstance(kind, str) or (isinstance(kind, int) and kind > 0 and kind % 2)):
-        raise InputError("a span's label is a name, or the odd number of its B label.")
-    return start, end, kind
+def _listed(values: Any) -> Any:
+    return values.tolist() if hasattr(values, "tolist") else values
 
 
-def _label(span: Mapping[str, Any]) -> Any:
-    """Return a span object's label, under any of the names that labelling tools give it."""
-    label = next((found for key in _LABEL_KEYS if (found := lookup(span, key)) is not None), 1)
-    if isinstance(label, list) and len(label) != 1:
-        raise InputError(f"a span has {len(label)} labels, and BIO can express one.")
-    return label[0] if isinstance(label, list) else label
+def _first_list(record: Mapping[str, Any], names: Sequence[str]) -> Sequence[Any] | None:
+    found = next((v for name in names if (v := json_field(record, name)) is not None), None)
+    return _listed(found) if isinstance(_listed(found), list | tuple) else None
 
 
-def _encode_texts(source: Tokenizer, rows: Sequence[Row], types: Sequence[str]) -> None:
-    """Give each text its source ids. A token belongs to the first entity that it touches."""
-    batch, spans = _offsets.encode(source, [row.text or "" for row in rows])
-    entities = np.array(list(_joined_spans(rows, types)), np.int64).reshape(-1, 3)
-    links = _offsets.overlaps(entities[:, :2], spans)
+def _check_labels(labels: NDArray[Any], ids: NDArray[Any]) -> NDArray[np.int64]:
+    return _labels.check(*(TokenBatch(a, np.array([0, len(a)])) for a in (labels, ids)))
+
+
+def _finish(source: Tokenizer | None, rows: Sequence[Row], types: Sequence[str]) -> None:
+    """Give every row its ids and its numbered labels."""
+    for row in rows:
+        if row.tags is not None:
+            row.labels = _tags.numbered(row.tags, types)
+    spanned = [row for row in rows if row.text is not None and row.labels is None]
+    if texts := [row for row in spanned if row.ids is None]:
+        _label(texts, *_offsets.encode(source, [row.text or "" for row in texts]), types)
+    if generated := [row for row in spanned if row.labels is None]:
+        batch = TokenBatch.from_rows([row.ids for row in generated])
+        _label(generated, batch, _offsets.decode(source, batch)[1], types)
+
+
+def _label(
+    rows: Sequence[Row], batch: TokenBatch, places: NDArray[np.int64], types: Sequence[str]
+) -> None:
+    """`places` are the tokens' spans in the texts joined. A token takes the first entity there."""
+    firsts = boundaries_of([len(row.text or "") for row in rows])
+    joined = [
+        (at + start, at + end, label)
+        for at, row in zip(firsts, rows, strict=False)
+        for start, end, label in row.given_spans(types)
+    ]
+    entities = np.array(joined, np.int64).reshape(-1, 3)
+    links = _offsets.overlaps(entities[:, :2], places)
     labels, _ = _labels.project(entities[:, 2], np.arange(len(entities)), links)
     for number, row in enumerate(rows):
         row.ids, row.labels = batch[number], labels[batch.span(number)].clip(min=0)
-
-
-def _joined_spans(rows: Sequence[Row], types: Sequence[str]) -> Iterator[tuple[int, int, int]]:
-    at = 0
-    for row in rows:
-        for start, end, label in row.given_spans(types):
-            yield at + start, at + end, label
-        at += len(row.text or "")

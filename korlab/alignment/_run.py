@@ -1,24 +1,30 @@
 """The alignment study, step by step."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from korlab.alignment._aligner import Aligner, Alignment
 from korlab.alignment._example import example_rows
 from korlab.alignment._experiment import compare
 from korlab.alignment._predict import predict
-from korlab.alignment._rows import Row, locate, read_rows, rows_file
-from korlab.alignment._scheme import split_tag
-from korlab.alignment._scores import ceiling, ceiling_on_spans
-from korlab.alignment._windows import frame, select, tabulate
+from korlab.alignment._records import rows_file
+from korlab.alignment._rows import Rows
+from korlab.alignment._scores import Ceilings
+from korlab.alignment._windows import Framed, frame, schema_for, select, tabulate
 from korlab.alignment.parameters import Parameters
 from korlab.alignment.results import Counts, Entity, Examples, Links, Results, Tagged
 from korlab.errors import InputError
+from korlab.progress import progress
 from korlab.report import Inputs, describe_records
 from korlab.study import Findings, load_model, model_name, study
 
 _DRAWN_TOKENS = 28
-_TAGGED_ROWS = 4
+_TAGGED_ROWS, _TAGGED_SIZE = 4, 2000
 _EXCERPT = 200
 
 
@@ -29,51 +35,67 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
     Takes the fields of `Parameters` by keyword, and returns a `korlab.Report`. With
     `output_dir`, it also writes `windows.parquet`.
     """
-    given, cut = parameters.rows or example_rows(), (parameters.max_len, parameters.stride)
-    records = locate(given, parameters.encoding)
-    aligner = Aligner(parameters.source, parameters.encoder)
-    every, types = read_rows(
-        aligner.source, records, labelled=True, entity_types=parameters.entity_types
+    own = bool(parameters.rows)
+    given = parameters.rows if own else example_rows()
+    aligner, cut = (
+        Aligner(parameters.source, parameters.encoder),
+        (parameters.max_len, parameters.stride),
     )
-    rows = select(every, parameters.include_synth, parameters.include_corrected)
-    framed = list(frame(aligner, rows, *cut))
-    table, counts = tabulate(framed, parameters.synth_weight)
+    every = Rows(
+        aligner.source,
+        given,
+        labelled=True,
+        encoding=parameters.encoding,
+        entity_types=parameters.entity_types,
+        label_names=parameters.label_names,
+    )
+    kept = partial(select, every, parameters.include_synth, parameters.include_corrected)
+    ceilings, first, counts = Ceilings(every.types), list[Framed](), Counter[str]()
+
+    def watched() -> Iterator[Framed]:
+        with progress("aligning", every.count, " rows") as bar:
+            for item in frame(aligner, kept(), *cut):
+                ceilings.add(item)
+                if item.windows and len(first) < _TAGGED_ROWS * parameters.include_examples:
+                    first.append(item)
+                bar.update()
+                yield item
+
+    sink = folder / "windows.parquet" if folder else pa.MockOutputStream()
+    with pq.ParquetWriter(sink, schema_for(every)) as writer:
+        for batch in tabulate(watched(), parameters.synth_weight, counts):
+            writer.write_batch(batch)
     if not counts["windows"]:
-        raise InputError(f"The rows are empty: none of {len(every):,} has an answer to keep.")
-    if folder:
-        import pyarrow.parquet as pq
+        raise InputError(f"The rows are empty: none of {every.count:,} has an answer to keep.")
 
-        pq.write_table(table, folder / "windows.parquet")
-
-    totals = Counts(filtered_rows=len(every) - len(rows), **counts)
+    totals = Counts(filtered_rows=every.count - counts["rows"], **counts)
+    tokenizers = list(filter(None, [aligner.source, aligner.encoder]))
     results = Results(
-        source=aligner.source.name,
+        source=aligner.source.name if aligner.source else "characters",
         encoder=aligner.encoder.name,
-        entity_types=types,
+        entity_types=every.types,
+        id2label=dict(enumerate(every.names)) or None,
         counts=totals,
-        ceiling=ceiling(framed, parameters.seed),
-        ceiling_on_spans=ceiling_on_spans(framed, types, parameters.seed),
+        ceiling=ceilings.on_tokens(parameters.seed),
+        ceiling_on_spans=ceilings.on_spans(parameters.seed),
         experiment=None,
-        warnings=[*_warnings(totals), *aligner.source.warnings(), *aligner.encoder.warnings()],
+        warnings=[*_warnings(totals), *(note for t in tokenizers for note in t.warnings())],
         examples=None,
     )
-    if parameters.include_examples:
-        answered = [item for item in framed if item.windows]
-        results.examples = Examples(
-            links=_links(aligner, answered[0].alignment),
-            tagged=_tag(aligner, [item.row for item in answered[:_TAGGED_ROWS]], parameters),
-        )
+    if first:
+        tagged = _tag(aligner, first, parameters)
+        results.examples = Examples(links=_links(aligner, first[0].alignment), tagged=tagged)
     if parameters.experiment:
         encoder = aligner.encoder  # the weights must be of the same commit as the tokenizer
         pinned = f"{encoder.source}@{encoder.revision}" if encoder.revision else encoder.source
         model = load_model(pinned, "AutoModel", "The experiment")
-        results.experiment = compare(aligner, model, rows, *cut, parameters.seed)
+        results.experiment = compare(
+            aligner, model, list(kept()), every.types, *cut, parameters.seed
+        )
     path = rows_file(given) if isinstance(given, str) else None
-    layouts = {"ids with labels" if row.text is None else "text with spans" for row in every}
-    sizes = (len(every), len(rows), " and ".join(sorted(layouts)))
-    read = describe_records(parameters.rows, path or given, *sizes)
-    tokenizers = [aligner.source.describe(), aligner.encoder.describe()]
-    return Findings(Inputs(tokenizers=tokenizers, corpora=[read]), results)
+    sizes = (every.count, counts["rows"], " and ".join(sorted(every.layouts)))
+    read = describe_records(parameters.rows if path else own, path or list(given), *sizes)
+    return Findings(Inputs(tokenizers=[t.describe() for t in tokenizers], corpora=[read]), results)
 
 
 def _links(aligner: Aligner, alignment: Alignment) -> Links:
@@ -83,8 +105,9 @@ def _links(aligner: Aligner, alignment: Alignment) -> Links:
     reached = 1 + max((index for link in links for index in link), default=-1)
     assert batch.source_labels is not None and alignment.labels is not None
     ids = batch.source_ids.ids[source][: len(links) + 3].tolist()  # to finish a split character
+    spelled = aligner.source.spell(ids) if aligner.source else list(map(chr, ids))
     return Links(
-        source=aligner.source.spell(ids)[: len(links)],
+        source=spelled[: len(links)],
         source_labels=batch.source_labels[source][: len(links)].tolist(),
         encoder=aligner.encoder.spell(alignment.ids[:reached]),
         labels=alignment.labels[:reached],
@@ -92,21 +115,28 @@ def _links(aligner: Aligner, alignment: Alignment) -> Links:
     )
 
 
-def _tag(aligner: Aligner, rows: Sequence[Row], parameters: Parameters) -> list[Tagged]:
+def _tag(aligner: Aligner, items: Sequence[Framed], parameters: Parameters) -> list[Tagged]:
     """Tag rows through the whole path, with the model's own tokenizer as the encoder."""
     if parameters.model in ("", None):
         return []
     model = load_model(parameters.model, "AutoModelForTokenClassification", "The parameter model")
     own = Aligner(aligner.source, model_name(parameters.model))
-    records = [{"input_ids": row.ids, "answer_start": 0, "query": row.query} for row in rows]
+    records = [
+        {"query": item.row.query, "text": item.alignment.text[:_TAGGED_SIZE]}
+        | ({"input_ids": item.row.ids[:_TAGGED_SIZE], "answer_start": 0} if aligner.source else {})
+        for item in items
+    ]
     max_len = min(parameters.max_len, own.encoder.max_length or parameters.max_len)
     return [
         Tagged(
             text=found.text[:_EXCERPT],
             entities=[
-                Entity(text=found.text[start:end], type=split_tag(model.config.id2label[label])[1])
-                for start, end, label in found.spans
-                if end <= _EXCERPT
+                Entity(
+                    text=found.text[span.start : span.end],
+                    type=span.name or model.config.id2label[span.label],
+                )
+                for span in found.spans
+                if span.end <= _EXCERPT
             ],
         )
         for found in predict(own, model, records, max_len=max_len, stride=parameters.stride)

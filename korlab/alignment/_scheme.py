@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+from korlab.alignment._tags import parse_tag
 from korlab.errors import InputError, some
 
 _PREFIXED = re.compile(r"([BSUIELM])[-_](.+)")
@@ -16,6 +17,7 @@ class EntityType(NamedTuple):
 
     begins: list[int]
     insides: list[int]
+    name: str | None = None
 
     @property
     def label(self) -> int:
@@ -51,8 +53,8 @@ class Scheme:
             )
         types: dict[str, EntityType] = {}
         for index in sorted(by_id.keys() - set(outside), key=lambda i: (by_id[i][0] != "B", i)):
-            prefix, name = split_tag(by_id[index])
-            kind = types.setdefault(name, EntityType([], []))
+            prefix, name = parse_tag(by_id[index])
+            kind = types.setdefault(name, EntityType([], [], name))
             (kind.begins if prefix in _OPENING else kind.insides).append(index)
         return cls(outside[0], list(types.values()))
 
@@ -62,13 +64,3 @@ class Scheme:
             return cls(0, [EntityType([], [1])])
         pairs = [range(begin, min(begin + 2, size)) for begin in range(1, size, 2)]
         return cls(0, [EntityType([pair[0]], list(pair[1:])) for pair in pairs])
-
-
-def split_tag(tag: str) -> tuple[str, str]:
-    """Return a tag's prefix and its type. A bare type continues, as an I does.
-
-    >>> split_tag("S-PER"), split_tag("LOC")
-    (('S', 'PER'), ('I', 'LOC'))
-    """
-    match = _PREFIXED.fullmatch(tag)
-    return (match[1], match[2]) if match else ("I", tag)

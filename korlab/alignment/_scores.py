@@ -2,7 +2,8 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from korlab.alignment._predict import to_source
 from korlab.alignment._scheme import Scheme
 from korlab.alignment._windows import Framed
 from korlab.alignment.results import Score
-from korlab.statistics import bucket_sums, paired_bootstrap, ratio
+from korlab.statistics import BUCKETS, bucket_sums, paired_bootstrap, ratio
 
 
 def matches(gold: Sequence[Span], found: Sequence[Span]) -> tuple[int, int, int]:
@@ -53,33 +54,40 @@ def round_trip(item: Framed) -> list[Span]:
     return to_source(item.alignment, certain, Scheme.of(size)).spans
 
 
-def ceiling(framed: Iterable[Framed], seed: int) -> Score:
-    """Score the round trip against the entities on the source's tokens."""
-    counts = [matches(item.alignment.spans, round_trip(item)) for item in framed]
-    return scores(np.array(counts).reshape(-1, 3), seed)
+class Ceilings:
+    """Scores the round trip as rows pass: against the source's tokens, and the given spans."""
+
+    def __init__(self, types: Sequence[str] = ()) -> None:
+        self._types = types
+        self._counts = np.zeros((2, BUCKETS, 3), np.int64)
+        self._rows = [0, 0]
+
+    def add(self, item: Framed) -> None:
+        back = round_trip(item)
+        self._count(0, item.alignment.spans, back)
+        if item.row.text is not None:
+            given = by_content(item.row.text, item.row.given_spans(self._types))
+            self._count(1, given, by_content(item.alignment.text, back))
+
+    def _count(self, which: int, gold: Sequence[Span], found: Sequence[Span]) -> None:
+        self._counts[which, self._rows[which] % BUCKETS] += matches(gold, found)
+        self._rows[which] += 1
+
+    def on_tokens(self, seed: int) -> Score:
+        return scores(self._counts[0], seed)
+
+    def on_spans(self, seed: int) -> Score | None:
+        return scores(self._counts[1], seed) if self._rows[1] else None
 
 
-def ceiling_on_spans(framed: Iterable[Framed], types: Sequence[str], seed: int) -> Score | None:
-    """Score the round trip against the spans as they were given, in the rows that give some."""
-    counts = [
-        matches(
-            _by_content(item.row.text, item.row.given_spans(types)),
-            _by_content(item.alignment.text, round_trip(item)),
-        )
-        for item in framed
-        if item.row.text is not None
-    ]
-    return scores(np.array(counts), seed) if counts else None
+def by_content(text: str, spans: Sequence[Span], form: Any = "NFKD") -> list[Span]:
+    """Count offsets in the non-space characters of one form, which normalizing the text keeps.
 
-
-def _by_content(text: str, spans: Sequence[Span]) -> list[Span]:
-    """Count offsets in decomposed non-space characters, which normalizing the text leaves alone.
-
-    >>> _by_content(" 한 b", [Span(3, 4, 1)])
+    >>> by_content(" 한 b", [Span(3, 4, 1)])
     [Span(start=3, end=4, label=1)]
     """
-
-    def before(at: int) -> int:
-        return len("".join(unicodedata.normalize("NFKD", text[:at]).split()))
-
-    return [Span(before(start), before(end), label) for start, end, label in spans]
+    places = sorted({0, *(at for span in spans for at in span[:2])})
+    parts = (unicodedata.normalize(form, text[start:end]) for start, end in pairwise(places))
+    sizes = accumulate((len("".join(part.split())) for part in parts), initial=0)
+    before = dict(zip(places, sizes, strict=True))
+    return [Span(before[start], before[end], label) for start, end, label in spans]

@@ -11,14 +11,14 @@ import pyarrow as pa
 
 from korlab.alignment._aligner import Aligner, Alignment
 from korlab.alignment._labels import IGNORE
-from korlab.alignment._rows import LabelsFn, Row, locate, read_rows
+from korlab.alignment._rows import LabelsFn, Row, Rows, batched
 from korlab.errors import InputError
 
 if TYPE_CHECKING:
     import datasets
 
 MAX_QUERY_TOKENS = 128
-_BATCH_ROWS = 1024
+_BATCH_WINDOWS = 1024
 _SCHEMA = pa.schema(
     {"input_ids": pa.list_(pa.int32()), "labels": pa.list_(pa.int64()), "weight": pa.float32()}
 )
@@ -58,15 +58,14 @@ class Framed:
         return [*self.prompt, *self.alignment.ids[start:end], self.closing]
 
 
-def frame(aligner: Aligner, rows: Sequence[Row], max_len: int, stride: int) -> Iterator[Framed]:
+def frame(aligner: Aligner, rows: Iterable[Row], max_len: int, stride: int) -> Iterator[Framed]:
     """Align the rows in batches, and cut each into windows."""
     encoder, special = aligner.encoder, aligner.encoder.special_ids
     if "cls" not in special or "sep" not in special:
         raise InputError(f"{encoder.name} has no CLS or SEP token. Use an encoder's tokenizer.")
     if encoder.max_length and max_len > encoder.max_length:
         raise InputError(f"max_len is {max_len}, but {encoder.name} takes {encoder.max_length}.")
-    for at in range(0, len(rows), _BATCH_ROWS):
-        part = rows[at : at + _BATCH_ROWS]
+    for part in batched(rows):
         labels = [row.labels for row in part if row.labels is not None]
         aligned = aligner.align_batch(
             [row.ids for row in part], labels if len(labels) == len(part) else None
@@ -78,37 +77,42 @@ def frame(aligner: Aligner, rows: Sequence[Row], max_len: int, stride: int) -> I
             yield Framed(row, alignment, prompt, special["sep"], cuts)
 
 
-def select(rows: Sequence[Row], include_synth: bool, include_corrected: bool) -> list[Row]:
-    return [
-        row
-        for row in rows
-        if (include_synth or not row.variant.startswith("synthetic"))
-        and (include_corrected or row.variant != "corrected")
-    ]
+def select(rows: Iterable[Row], include_synth: bool, include_corrected: bool) -> Iterator[Row]:
+    for row in rows:
+        synthetic, corrected = row.variant.startswith("synthetic"), row.variant == "corrected"
+        if (include_synth or not synthetic) and (include_corrected or not corrected):
+            yield row
 
 
-def tabulate(framed: Iterable[Framed], synth_weight: float) -> tuple[pa.Table, Counter[str]]:
-    """Return the training windows, and the counts of all that went into them."""
-    parts: list[pa.RecordBatch] = []
+def schema_for(rows: Rows) -> pa.Schema:
+    """Return the windows' columns. Where labels have names, their type holds them."""
+    if not rows.names:
+        return _SCHEMA
+    import datasets
+
+    features = datasets.Features.from_arrow_schema(_SCHEMA)
+    features["labels"] = datasets.List(datasets.ClassLabel(names=rows.names))
+    return _SCHEMA.with_metadata(features.arrow_schema.metadata)
+
+
+def tabulate(
+    framed: Iterable[Framed], synth_weight: float, counts: Counter[str]
+) -> Iterator[pa.RecordBatch]:
+    """Yield the training windows, and add to `counts` all that goes into them."""
     found: list[dict[str, Any]] = []
-    counts = Counter(rows=0, empty_answers=0, windows=0)
+    counts.update(rows=0, empty_answers=0, windows=0)
     for item in framed:
         counts.update(item.alignment.counts, rows=1, windows=len(item.windows))
         counts["empty_answers"] += not item.windows
         labels, before = item.alignment.labels or [], [IGNORE] * len(item.prompt)
         weight = synth_weight if item.row.variant.startswith("synthetic") else 1.0
-        found += [
-            {
-                "input_ids": item.input_ids(start, end),
-                "labels": [*before, *labels[start:end], IGNORE],
-                "weight": weight,
-            }
-            for start, end in item.windows
-        ]
-        if len(found) >= _BATCH_ROWS:
-            parts.append(pa.RecordBatch.from_pylist(found, _SCHEMA))
-            found = []
-    return pa.Table.from_batches([*parts, pa.RecordBatch.from_pylist(found, _SCHEMA)]), counts
+        for start, end in item.windows:
+            own = [*before, *labels[start:end], IGNORE]
+            found.append({"input_ids": item.input_ids(start, end), "labels": own, "weight": weight})
+            if len(found) == _BATCH_WINDOWS:
+                yield pa.RecordBatch.from_pylist(found, _SCHEMA)
+                found = []
+    yield pa.RecordBatch.from_pylist(found, _SCHEMA)
 
 
 def training_windows(
@@ -122,39 +126,35 @@ def training_windows(
     include_synth: bool = True,
     include_corrected: bool = True,
     entity_types: Sequence[str] = (),
+    label_names: Sequence[str] = (),
+    encoding: str = "utf-8-sig",
 ) -> "datasets.Dataset":
     """Return a dataset of `input_ids`, `labels` (−100 outside the window) and `weight`.
 
-    `rows` is a file or an iterable of `{input_ids, answer_start, query, variant, labels}` or of
-    `{text, spans}`. `labels_fn(row)` can give the labels of all of `input_ids` instead. Named
-    span labels are numbered in the order of `entity_types`, by default alphabetically; pass it
-    whenever two datasets must agree. The dataset's `counts` says how many rows were filtered
-    or empty and what could not carry over, and its `entity_types` gives that order.
+    `rows` is a file, a dataset or an iterable, in any layout of labelled answers.
+    `labels_fn(row)` can give the labels of all of `input_ids` instead, and `label_names` the
+    names of tags that are numbers. Named types are numbered in the order of `entity_types`, by
+    default alphabetically; pass it whenever two datasets must agree. `id2label` gives the result.
+    The dataset's `counts` says how many rows were filtered or empty and what could not carry
+    over, and its `entity_types` gives that order.
     """
     import datasets
 
     if not (math.isfinite(synth_weight) and synth_weight >= 0):
         raise InputError("synth_weight must be 0 or more.")
-    every, types = read_rows(
-        aligner.source, locate(rows), labelled=True, labels_fn=labels_fn, entity_types=entity_types
+    every = Rows(
+        aligner.source,
+        rows,
+        labelled=True,
+        encoding=encoding,
+        labels_fn=labels_fn,
+        entity_types=entity_types,
+        label_names=label_names,
     )
-    chosen = select(every, include_synth, include_corrected)
-    table, counts = tabulate(frame(aligner, chosen, max_len, stride), synth_weight)
-    dataset = datasets.Dataset(table)
-    dataset.counts = {"filtered_rows": len(every) - len(chosen), **counts}
-    dataset.entity_types = types
+    framed = frame(aligner, select(every, include_synth, include_corrected), max_len, stride)
+    counts = Counter[str]()
+    batches = tabulate(framed, synth_weight, counts)
+    dataset = datasets.Dataset(pa.Table.from_batches(batches, schema_for(every)))
+    dataset.counts = {"filtered_rows": every.count - counts["rows"], **counts}
+    dataset.entity_types = every.types
     return dataset
-
-
-def weighted_loss(logits: Any, labels: Any, weight: Any, num_items_in_batch: Any = None) -> Any:
-    """Return the cross-entropy per labelled token, each window's tokens scaled by its `weight`.
-
-    With gradient accumulation, pass on the `num_items_in_batch` that `Trainer` gives: the
-    labelled tokens of all the steps. Their losses then add up to that of one large batch.
-    """
-    from torch.nn.functional import cross_entropy
-
-    losses = cross_entropy(logits.float().transpose(1, 2), labels, reduction="none")
-    if num_items_in_batch is None:
-        num_items_in_batch = (labels != IGNORE).sum()
-    return (losses * weight[:, None]).sum() / max(num_items_in_batch, 1)

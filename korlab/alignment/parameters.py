@@ -1,8 +1,8 @@
 """What the alignment study takes."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from korlab.study import Count, Positive, Spec, StudyParameters, Texts, like
 
@@ -17,11 +17,11 @@ class Parameters(StudyParameters):
     writes: ClassVar = ("windows.parquet",)
 
     source: Spec = "qwen"
-    """The tokenizer of the LLM that wrote the answers"""
+    """The tokenizer of the LLM that wrote the answers; empty for plain NER"""
     encoder: Spec = "FacebookAI/xlm-roberta-base"
     """The tokenizer of the encoder that will tag them"""
     rows: Any = ""
-    """A JSONL file of ids and labels or of text and spans, or klue:FOLDER; by default a few"""
+    """A JSONL, Parquet or CoNLL file of labelled rows, or klue:FOLDER; by default a few"""
     model: Spec = "dslim/bert-base-NER"
     """A token classifier to try on the first rows; empty for none, which needs no torch"""
     max_len: Positive = 512
@@ -36,7 +36,15 @@ class Parameters(StudyParameters):
     """Keep rows whose variant is corrected"""
     entity_types: Texts = Field([])
     """The order in which named span labels are numbered; by default alphabetical"""
+    label_names: Texts = Field([])
+    """The names of tags that the rows give as numbers, in order"""
     experiment: bool = False
-    """Train a small tagger on the frozen encoder twice: on its own tokens, and on the source's"""
+    """Train a small tagger on the frozen encoder's own tokens, and on the source's"""
     encoding: str = like("encoding", "utf-8-sig")
     seed: Count = like("seed", 0)
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if self.experiment and self.source in ("", None):
+            raise ValueError("the experiment compares with an LLM's tokens, so it needs a source")
+        return self

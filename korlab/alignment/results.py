@@ -65,6 +65,17 @@ class Reading(Score):
     """The tokens that the encoder read."""
 
 
+class Marked(Part):
+    """Text cut at the source's boundaries, where a part inside a word keeps its `##`."""
+
+    reading: Reading
+    """Its score."""
+    native_gain_f1: Number
+    """Native F1 less its F1: what the cuts alone cost."""
+    interval: Interval
+    """The paired 95% interval of that."""
+
+
 class Experiment(Part):
     """A two-layer head on the frozen encoder, trained once on each reading."""
 
@@ -80,6 +91,8 @@ class Experiment(Part):
     """The first F1 less the second, in points."""
     interval: Interval
     """The paired 95% interval of that."""
+    with_marks: Marked | None = None
+    """A third reading. Null unless the encoder is WordPiece."""
 
 
 class Links(Part):
@@ -109,11 +122,13 @@ class Results(Part):
     """The alignment study."""
 
     source: str
-    """The name of the LLM's tokenizer."""
+    """The name of the LLM's tokenizer, or `characters` if there is none."""
     encoder: str
     """The name of the encoder's."""
     entity_types: list[str]
     """Type k has the B label 2k + 1 and the I label 2k + 2."""
+    id2label: dict[int, str] | None = None
+    """The tag of each label, if all have a name."""
     counts: Counts
     """Over all rows."""
     ceiling: Score

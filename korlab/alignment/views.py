@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Sequence
+from typing import Any
 
 from korlab.alignment.results import Results
 from korlab.display import (
@@ -37,15 +38,22 @@ def headline(report: Report) -> list[str]:
 
 
 def _outcome(results: Results) -> list[str]:
-    low, high = results.experiment.interval if results.experiment else (None, None)
-    if not results.experiment or low is None or high is None:
+    if not (found := results.experiment):
         return []
-    side = "better" if low > 0 else "worse" if high < 0 else "not measurably different"
-    return [
-        f"Reading native tokens is {side}: {results.experiment.native_gain_f1:+.1f} points of F1 "
-        f"against text cut at the source's boundaries (paired 95% interval {low:+.1f} to "
-        f"{high:+.1f})."
-    ]
+    cuts: dict[str, Any] = {
+        "text cut at the source's boundaries": found,
+        "the same cuts with ## kept": found.with_marks,
+    }
+    sentences = []
+    for other, gain in cuts.items():
+        low, high = gain.interval if gain else (None, None)
+        if gain and low is not None and high is not None:
+            side = "better" if low > 0 else "worse" if high < 0 else "not measurably different"
+            sentences.append(
+                f"Reading native tokens is {side}: {gain.native_gain_f1:+.1f} points of F1 against "
+                f"{other} (paired 95% interval {low:+.1f} to {high:+.1f})."
+            )
+    return sentences
 
 
 def _tag(label: int, types: Sequence[str]) -> str:
@@ -181,6 +189,11 @@ def experiment(report: Report) -> Shown:
     """Return the tagger's score on each reading."""
     if not (found := Results.of(report).experiment):
         return paragraphs("The experiment was not run; set experiment to true.")
+    readings = dict(
+        zip(("its own tokens", "the source's cuts"), found.readings.values(), strict=True)
+    )
+    if found.with_marks:
+        readings["the source's cuts, ## kept"] = found.with_marks.reading
     rows = [
         {
             "the encoder reads": name,
@@ -189,9 +202,7 @@ def experiment(report: Report) -> Shown:
             "ceiling": percent(reading.ceiling_f1_percent),
             "encoder tokens": reading.encoder_tokens,
         }
-        for name, reading in zip(
-            ("its own tokens", "the source's cuts"), found.readings.values(), strict=True
-        )
+        for name, reading in readings.items()
     ]
     sizes = f"trained on {found.train_rows:,} rows and scored on {found.test_rows:,}"
     return table(rows, f"Entity F1 on the source's tokens, {sizes}.") + paragraphs(

@@ -1,4 +1,4 @@
-"""Will this tokenizer destroy my Russian or Korean text, and what max_length do I need?"""
+"""Will this tokenizer destroy my language's text, and what max_length do I need?"""
 
 from korlab.audit._run import run
 from korlab.audit.parameters import Parameters

@@ -35,8 +35,15 @@ class Loss:
     def percent(self) -> float:
         return ratio(100 * (self.hidden + self.dropped), self.letters)
 
-    def finish(self) -> LostLetters:
+    def culprits(self) -> list[Culprit]:
+        """Return every character to blame, the commonest first."""
         ranked = sorted(self.characters.items(), key=lambda item: (-item[1], item[0]))
+        return [
+            Culprit(character=character, name=_name(character), cause=cause, count=count)
+            for (character, cause), count in ranked
+        ]
+
+    def finish(self) -> LostLetters:
         return LostLetters(
             letters=self.letters,
             lost_letters=self.hidden + self.dropped,
@@ -44,11 +51,8 @@ class Loss:
             hidden_in_unknown=self.hidden,
             dropped=self.dropped,
             hidden_without_unknown_character=self.in_known_words,
-            distinct_characters=len(ranked),
-            characters=[
-                Culprit(character=character, name=_name(character), cause=cause, count=count)
-                for (character, cause), count in ranked[:_LISTED]
-            ],
+            distinct_characters=len(self.characters),
+            characters=self.culprits()[:_LISTED],
         )
 
 

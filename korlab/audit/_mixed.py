@@ -52,6 +52,8 @@ class Mixed:
 
     @classmethod
     def of(cls, texts: Iterable[str], profile: Profile) -> Self:
+        if profile.script == "Latin":
+            return cls(Counter(), 0)
         touch = _touch(profile.letter).search
         rows = [text for text in texts if touch(text)]
         words = Counter(_WORD.findall(" ".join(rows)))
@@ -60,7 +62,8 @@ class Mixed:
     def finish(
         self, profile: Profile, tokenizers: Sequence[Tokenizer], examples: bool
     ) -> MixedScript:
-        fixes = {word: corrected(word, profile.look_alikes) for word in self.words}
+        look_alikes = dict(zip(profile.look_alikes.latin, profile.look_alikes.own, strict=True))
+        fixes = {word: corrected(word, look_alikes) for word in self.words}
         typos = {word: fix for word, fix in fixes.items() if fix}
         counts = np.array([self.words[word] for word in typos], np.int64)
 

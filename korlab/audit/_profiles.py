@@ -1,45 +1,158 @@
-"""All that the audit knows about a language."""
+"""All that the audit knows about a language: a YAML profile, shipped or the user's own."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import re
 from functools import cached_property
-from typing import Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 from unicodedata import normalize
 
+import regex
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
-@dataclass(frozen=True)
-class Hazard:
+from korlab.corpora import field_key
+from korlab.errors import InputError, explain, suggest
+from korlab.study import read_yaml
+
+SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("languages").glob("*.yaml"))}
+_MAX_LETTERS = 100_000
+Text = Annotated[str, Field(min_length=1)]
+
+
+class _Fields(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known(cls, given: Any) -> Any:
+        """Take keys in any letter case, and an empty one for absent."""
+        if not isinstance(given, dict):
+            return given
+        found = {field_key(key): value for key, value in given.items() if value is not None}
+        for key in found.keys() - cls.model_fields.keys():
+            hint = suggest(key, cls.model_fields) or f" Known: {', '.join(cls.model_fields)}."
+            raise ValueError(f"{key!r} is unknown.{hint}")
+        return found
+
+
+class Hazard(_Fields):
     """A known way to damage the language, and two texts that reveal it.
 
     `merges`: both get the same ids. `becomes`: the normalizer turns `text` into `other`.
     `unknown`: `text` has unknown tokens, though `other` has none.
     """
 
-    test: Literal["merges", "becomes", "unknown"]
-    text: str
-    other: str
-    fails: bool
-    problem: str
-    remedy: str
+    test: Literal["merges", "becomes", "unknown"] = "merges"
+    text: Text
+    other: Text
+    fails: bool = True
+    problem: str = ""
+    remedy: str = "Use a cased model, or one that was trained with strip_accents off."
+
+    @property
+    def _differing(self) -> list[tuple[str, str]]:
+        if self.test != "merges" or len(self.text) != len(self.other):
+            return []
+        return [pair for pair in zip(self.text, self.other, strict=True) if pair[0] != pair[1]]
 
     @property
     def merged_letters(self) -> set[str]:
         """The letters in which the two texts differ, if the hazard is that they merge."""
-        pairs = zip(self.text, self.other, strict=False) if self.test == "merges" else ()
-        return {letter for pair in pairs if pair[0] != pair[1] for letter in pair}
+        return {letter for pair in self._differing for letter in pair}
+
+    @property
+    def described(self) -> str:
+        """The problem in words.
+
+        >>> Hazard(text="мой", other="мои").described
+        'й merges with и (мой, мои)'
+        """
+        if len(self._differing) == 1 and len(self.text) > 1 and not self.problem:
+            return "{} merges with {} ({}, {})".format(*self._differing[0], self.text, self.other)
+        return self.problem or f"{self.text} merges with {self.other}"
+
+    @model_validator(mode="after")
+    def _can_show_something(self) -> Self:
+        if self.text == self.other:
+            raise ValueError("its two texts are the same")
+        if self.test != "merges" and not self.problem:
+            raise ValueError("say what goes wrong, under problem")
+        return self
 
 
-@dataclass(frozen=True)
-class Profile:
-    """`letters` and `syllables` must stay apart; `look_alikes` maps Latin letters to its own."""
+def _pair(given: Any) -> Any:
+    if isinstance(given, str):
+        given = given.replace(",", " ").split()
+    if isinstance(given, list | tuple):
+        if len(given) != 2:
+            raise ValueError("a pair is two texts, as in [мой, мои]")
+        return {"text": given[0], "other": given[1]}
+    return given
 
-    script: str
-    letters: str
-    max_tokens_per_letter: float
-    hazards: tuple[Hazard, ...]
-    samples: tuple[str, ...]
-    look_alikes: Mapping[str, str] = field(default_factory=dict)
-    syllables: str = ""
+
+def _letters(given: Any) -> Any:
+    """Read letters in a row or a list, with ranges, in small letters.
+
+    >>> _letters("А-В, ё"), _letters(["x", "y"])
+    ('абвё', 'xy')
+    """
+    text = " ".join(map(str, given)) if isinstance(given, list) else str(given)
+    letters = ""
+    for first, last in re.findall(r"([^\s,])(?:-([^\s,]))?", normalize("NFC", text)):
+        if last and last < first:
+            raise ValueError(f"the range {first}-{last} runs backwards")
+        letters += "".join(map(chr, range(ord(first), ord(last or first) + 1)))
+        if len(letters) > _MAX_LETTERS:
+            raise ValueError(f"there are over {_MAX_LETTERS:,} letters, the limit")
+    small = (c.lower() if len(c.lower()) == 1 else c for c in letters)
+    return "".join(dict.fromkeys(small))
+
+
+def _script(name: str) -> str:
+    name = "_".join(name.title().replace("_", " ").split())
+    try:
+        regex.compile(rf"\p{{Script={regex.escape(name)}}}")
+    except regex.error:
+        raise ValueError(f"{name!r} is no Unicode script, such as Cyrillic or Greek") from None
+    return name
+
+
+class LookAlikes(_Fields):
+    """Latin letters, and in the same order the language's own that look like them."""
+
+    latin: str = ""
+    own: str = ""
+
+    @model_validator(mode="after")
+    def _as_many(self) -> Self:
+        if len(self.latin) != len(self.own):
+            raise ValueError("latin and own must have as many letters")
+        return self
+
+
+class Profile(_Fields):
+    """`letters` and `syllables` must stay apart. `joiners` may stand inside a word."""
+
+    script: Annotated[str, AfterValidator(_script)]
+    letters: Annotated[Text, BeforeValidator(_letters)]
+    max_tokens_per_letter: float = Field(gt=0)
+    probes: tuple[Text, ...] = ()
+    pairs: tuple[Annotated[Hazard, BeforeValidator(_pair)], ...] = ()
+    hazards: tuple[Hazard, ...] = ()
+    syllables: Annotated[str, BeforeValidator(_letters)] = ""
+    joiners: str = ""
+    look_alikes: LookAlikes = LookAlikes()
+
+    @property
+    def dangers(self) -> tuple[Hazard, ...]:
+        return self.pairs + self.hazards
 
     @cached_property
     def alphabet(self) -> frozenset[str]:
@@ -48,89 +161,30 @@ class Profile:
     @property
     def letter(self) -> str:
         """A pattern for one letter of the script, for `regex` in its version 1."""
-        return rf"[\p{{{self.script}}}&&\p{{L}}]"
+        return rf"[\p{{Script={self.script}}}&&\p{{L}}]"
+
+    @model_validator(mode="after")
+    def _of_its_script(self) -> Self:
+        """A Latin i typed for the Ukrainian і would leave that letter untested."""
+        foreign = rf"(?V1)[^{self.letter}\p{{M}}\p{{Lm}}]"
+        if found := regex.search(foreign, self.letters + self.syllables):
+            raise ValueError(f"{found[0]} (U+{ord(found[0]):04X}) is no {self.script} letter")
+        return self
 
 
-_KEEP_ACCENTS = "Use a cased model, or one that was trained with strip_accents off."
-_COMPOSE = "Apply NFC to text before it reaches the tokenizer."
-
-PROFILES = {
-    "ru": Profile(
-        script="Cyrillic",
-        letters="абвгдеёжзийклмнопрстуфхцчшщъыьэюя",
-        max_tokens_per_letter=0.75,
-        hazards=(
-            Hazard("merges", "мой", "мои", True, "й merges with и (мой, мои)", _KEEP_ACCENTS),
-            Hazard("merges", "всё", "все", False, "ё merges with е (всё, все)", _KEEP_ACCENTS),
-            Hazard(
-                "unknown",
-                normalize("NFD", "мой ёж"),
-                "мой ёж",
-                False,
-                "й and ё in NFD input become unknown tokens",
-                _COMPOSE,
-            ),
-        ),
-        samples=(
-            "зажги лампу у дивана",
-            "сделай потеплее в детской",
-            "Который сейчас час?",
-            "выключи всё, кроме моего ночника",
-            "turn off the porch light",
-            "найди мой iPhone",
-            "поставь джаз в Spotify на Яндекс Станции",
-            "перезагрузи Wi-Fi-роутер",
-            "отключи lamp_hall_2",
-            "проверь связь с 192.168.0.7",
-            "разбуди меня в 18:30",
-            "открой nas.local",
-        ),
-        look_alikes=dict(zip("aceopxykëABCEHKMOPTXYË", "асеорхукёАВСЕНКМОРТХУЁ", strict=True)),
-    ),
-    "ko": Profile(
-        script="Hangul",
-        letters="".join(map(chr, range(0x3131, 0x3164))),
-        syllables="".join(map(chr, range(0xAC00, 0xD7A4))),
-        max_tokens_per_letter=1.25,  # measured in book/reference/metrics.md
-        hazards=(
-            Hazard(
-                "becomes",
-                "A한글",
-                normalize("NFD", "a한글"),
-                True,
-                "lowercasing breaks Hangul syllables into jamo",
-                _KEEP_ACCENTS,
-            ),
-            Hazard(
-                "becomes",
-                "ㅎㅎ",
-                normalize("NFKC", "ㅎㅎ"),
-                False,
-                "NFKC swaps chat jamo such as ㅎㅎ for conjoining jamo, so they do not decode back",
-                "If you show decoded text, map them back, or choose a tokenizer that applies NFC.",
-            ),
-            Hazard(
-                "unknown",
-                normalize("NFD", "한국어 글자를 읽는다"),
-                "한국어 글자를 읽는다",
-                False,
-                "Hangul in NFD input becomes unknown tokens",
-                _COMPOSE,
-            ),
-        ),
-        samples=(
-            "소파 옆 전등 켜 줘",
-            "아이 방을 좀 더 따뜻하게 해 줘",
-            "지금 몇 시야?",
-            "ㅎㅎ 고마워 ㅋㅋㅋ",
-            "turn off the porch light",
-            "내 iPhone을 찾아 줘",
-            "Spotify에서 재즈 틀어 줘",
-            "떡볶이랑 똠얌꿍 주문해 줘",
-            "lamp_hall_2 꺼 줘",
-            "192.168.0.7 연결 확인해",
-            "18:30에 깨워 줘",
-            "nas.local 열어 줘",
-        ),
-    ),
-}
+def load_profile(language: Any) -> Profile:
+    """Return a shipped profile by its name, one from a file, or one given as a mapping."""
+    values = language
+    if not isinstance(language, dict):
+        path = SHIPPED.get(language) or Path(language).expanduser()
+        if not path.is_file():
+            raise InputError(
+                f"language is {', '.join(SHIPPED)} or the path of a YAML profile, and there is no "
+                f"file {language}.{suggest(language, SHIPPED)}"
+            )
+        values = read_yaml(path, "the profile")
+    try:
+        return Profile.model_validate(values)
+    except ValidationError as error:
+        where = "" if isinstance(language, dict) else f" {language}"
+        raise InputError(f"Bad language profile{where}, {explain(error)}.") from None

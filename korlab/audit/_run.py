@@ -7,7 +7,7 @@ from functools import reduce
 from pathlib import Path
 
 from korlab.audit._identifiers import Identifiers, describe
-from korlab.audit._profiles import PROFILES
+from korlab.audit._profiles import load_profile
 from korlab.audit._summary import Auditor, Summary
 from korlab.audit._terms import read_terms
 from korlab.audit._verdict import Evidence, Judge
@@ -23,13 +23,16 @@ from korlab.tokenization import load_tokenizers
 def run(parameters: Parameters, folder: Path | None) -> Findings:
     """Audit a tokenizer on a corpus and on each of its domains, and say go or no-go.
 
-    Takes the fields of `Parameters` by keyword, and returns a `korlab.Report`.
+    Takes the fields of `Parameters` by keyword, and returns a `korlab.Report`. With
+    `output_dir`, it also writes `lost_characters.jsonl`.
     """
-    profile, reading = PROFILES[parameters.language], Reading(parameters, views=True)
-    if parameters.max_tokens_per_letter:
-        profile = replace(profile, max_tokens_per_letter=parameters.max_tokens_per_letter)
+    profile, reading = load_profile(parameters.language), Reading(parameters, views=True)
+    if limit := parameters.max_tokens_per_letter:
+        profile = profile.model_copy(update={"max_tokens_per_letter": limit})
     terms = read_terms(parameters.terms, parameters.encoding)
-    samples = read_terms(parameters.samples, parameters.encoding) or profile.samples
+    samples = (
+        read_terms(parameters.samples, parameters.encoding) or profile.probes or [profile.letters]
+    )
     # The default alternative may be the very tokenizer on trial.
     others = [spec for spec in parameters.alternatives if spec != parameters.tokenizer]
     tokenizers = reading.prepare(load_tokenizers([parameters.tokenizer, *others]).values())
@@ -52,6 +55,7 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
         tokenizer=tokenizers[0].name,
         texts=lengths.total(),
         script=profile.script,
+        tested_pairs=[(hazard.text, hazard.other) for hazard in profile.dangers],
         script_letters=summary.script_letters,
         script_percent=evidence.script_percent,
         max_tokens_per_letter=profile.max_tokens_per_letter,
@@ -64,6 +68,10 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
         mixed_script=summary.mixed.finish(profile, tokenizers, parameters.include_examples),
         tokenizers=audited,
     )
+    if folder:
+        culprits = summary.seen[tokenizers[0].name].loss.culprits()
+        lines = "".join(f"{culprit.model_dump_json()}\n" for culprit in culprits)
+        (folder / "lost_characters.jsonl").write_text(lines, encoding="utf-8")
     verdict = own.verdict.model_copy(update={"warnings": own.verdict.warnings + reading.warnings()})
     return Findings(reading.inputs(tokenizers), results, verdict)
 

@@ -57,12 +57,15 @@ class Auditor:
         self.profile = profile
         self.sights = {tokenizer.name: Sight(tokenizer) for tokenizer in tokenizers}
         self.foldings = {tokenizer.name: Folding(tokenizer, profile) for tokenizer in tokenizers}
-        self._word = regex.compile(rf"(?V1){profile.letter}[{profile.letter}\p{{M}}]*")
+        word = rf"{profile.letter}[{profile.letter}\p{{M}}]*"
+        joined = rf"(?:[{regex.escape(profile.joiners)}]{word})*" if profile.joiners else ""
+        self._word = regex.compile(f"(?V1){word}{joined}")
+        self._no_joiners = str.maketrans("", "", profile.joiners)
 
     def __call__(self, batch: Batch) -> Summary:
         joined = " ".join(batch.texts)
         words = Counter(self._word.findall(joined))
-        composed = unicodedata.normalize("NFC", " ".join(words)).split()
+        composed = unicodedata.normalize("NFC", " ".join(words)).translate(self._no_joiners).split()
         letters = np.fromiter(map(len, composed), np.int64) * np.fromiter(words.values(), np.int64)
         views, names = other_views(batch), find_identifiers(joined)
         counts = np.bincount(code_points(joined))

@@ -7,6 +7,7 @@ import regex
 
 from korlab.audit._collisions import suffers
 from korlab.audit._profiles import Profile
+from korlab.audit._repair import repair_command
 from korlab.audit.parameters import Parameters
 from korlab.audit.results import Audited
 from korlab.errors import counted, some
@@ -44,15 +45,15 @@ class Judge:
     def verdict(self, tokenizer: Tokenizer, found: Audited) -> Verdict:
         """Damage that was seen fails on any amount of text. A pass needs enough of it."""
         failures = [
-            *self._lost(found),
+            *self._lost(tokenizer, found),
             *self._merged(found),
             *self._spelled_out(found),
             *self._too_long(tokenizer, found),
         ]
         warnings = list(self._warnings(tokenizer, found))
-        for hazard in self.profile.hazards:
+        for hazard in self.profile.dangers:
             if suffers(tokenizer, hazard):
-                note = f"With {tokenizer.name}, {hazard.problem}. {hazard.remedy}"
+                note = f"With {tokenizer.name}, {hazard.described}. {hazard.remedy}"
                 (failures if hazard.fails else warnings).append(note)
         evidence, script = self.evidence, self.profile.script
         if not evidence.in_script:
@@ -78,7 +79,7 @@ class Judge:
         )
         return Verdict(status="pass", reasons=[reason], warnings=warnings)
 
-    def _lost(self, found: Audited) -> Iterator[str]:
+    def _lost(self, tokenizer: Tokenizer, found: Audited) -> Iterator[str]:
         names, limit = found.identifiers, self.parameters.max_lost_percent
         if names.damaged_term_count:
             listed = some([term.text for term in names.damaged_terms or []], 5)
@@ -94,12 +95,14 @@ class Judge:
             yield (
                 f"{share:.3g}% of the letters and digits in {where} are lost, over the limit of "
                 f"{limit:g}%. Replace the characters responsible before tokenizing, or choose a "
-                "tokenizer that covers them."
+                "tokenizer that covers them. lost_characters.jsonl lists them."
             )
+        if places and any(culprit.cause == "unknown" for culprit in found.loss.characters):
+            yield f"To add those that it lacks, run: {repair_command(tokenizer, self.parameters)}"
 
     def _merged(self, found: Audited) -> Iterator[str]:
         """The pairs that a hazard describes are judged by that hazard."""
-        known = [hazard.merged_letters for hazard in self.profile.hazards]
+        known = [hazard.merged_letters for hazard in self.profile.dangers]
         own = (self.profile.alphabet.intersection(group) for group in found.collisions.letters)
         if merged := ["=".join(sorted(g)) for g in own if len(g) > 1 and g not in known]:
             yield (

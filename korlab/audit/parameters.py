@@ -1,25 +1,42 @@
 """What the audit takes."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field
 
-from korlab.study import Count, Percent, Positive, ScaledParameters, Spec, Specs, Texts, like
+from korlab.audit._profiles import SHIPPED
+from korlab.study import (
+    Count,
+    Percent,
+    Positive,
+    ScaledParameters,
+    Spec,
+    Specs,
+    Texts,
+    like,
+    structured,
+)
+
+
+def _language(value: Any) -> Any:
+    value = structured(value)
+    return value.lower() if isinstance(value, str) and value.lower() in SHIPPED else value
 
 
 class Parameters(ScaledParameters):
     """The parameters of the audit."""
 
     tokenizer_specs: ClassVar = ("tokenizer", "alternatives")
-    file_specs: ClassVar = ("corpus", "terms", "samples")
+    file_specs: ClassVar = ("corpus", "terms", "samples", "language")
+    writes: ClassVar = ("lost_characters.jsonl",)
 
     tokenizer: Spec = "google-bert/bert-base-multilingual-cased"
     """The tokenizer to judge: an alias, hub id, folder or file"""
     alternatives: Specs = Field(["google-bert/bert-base-uncased"])
     """Others to show beside it"""
     corpus: Spec = like("corpus", "ru-commands")
-    language: Annotated[Literal["ru", "ko"], BeforeValidator(lambda v: str(v).lower())] = "ru"
-    """Whose script and hazards to audit: ru or ko"""
+    language: Annotated[str | dict[str, Any], BeforeValidator(_language)] = "ru"
+    """Whose script and hazards to audit: ru, ko, uk, or a YAML profile"""
     terms: Texts = Field([])
     """Device and service names that must survive: a list, or files of them"""
     samples: Texts = Field([])
@@ -33,4 +50,4 @@ class Parameters(ScaledParameters):
     max_lost_percent: Percent = 0.5
     """The share of letters and digits that the model may fail to see"""
     max_tokens_per_letter: Annotated[float, Field(gt=0)] | None = None
-    """More is spelling out; by default 0.75 for ru and 1.25 for ko"""
+    """More is spelling out; by default the language's limit"""

@@ -62,7 +62,7 @@ class LostLetters(Part):
     distinct_characters: int
     """Different characters responsible."""
     characters: list[Culprit]
-    """The 50 most often responsible, each with its `name`, `cause` and `count`."""
+    """The 50 most often responsible, each with its `name`, `cause` and `count`. A file has all."""
 
 
 class LostWord(Part):
@@ -203,6 +203,8 @@ class Results(Part):
     """Texts audited."""
     script: str
     """The language's script."""
+    tested_pairs: Annotated[list[tuple[str, str]], Kind.WORDING] = Field(default_factory=list)
+    """The two texts of each pair and hazard in the language's profile."""
     script_letters: int
     """Letters of that script in the corpus."""
     script_percent: Number = None

@@ -131,7 +131,12 @@ def lost_words(report: Report) -> Shown:
     if own.lost_words is None:
         return paragraphs(f"{name} destroys {counted(own.damaged_words, 'word')}.") + WITHHELD
     rows = [
-        {"word": word.word, "occurrences": word.count, "letters lost": word.lost_letters}
+        {
+            "word": word.word,
+            "occurrences": word.count,
+            "letters lost": word.lost_letters,
+            "of all letters": percent(100 * word.lost_letters / own.loss.letters, 2),
+        }
         for word in own.lost_words[:10]
     ]
     return table(rows, f"The costliest of {counted(own.damaged_words, 'word')} that it destroys.")
@@ -176,6 +181,8 @@ def identifiers(report: Report) -> Shown:
 def mixed_script(report: Report) -> Shown:
     """Return the words that mix scripts, and what typos cost."""
     mixed, (name, _) = Results.of(report).mixed_script, _own(report)
+    if Results.of(report).script == "Latin":
+        return paragraphs("The language is written in Latin letters, so this is not tested.")
     if not mixed.word_count:
         return paragraphs("No word of this corpus mixes scripts.")
     typos = "None is a look-alike typo."

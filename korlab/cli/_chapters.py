@@ -10,13 +10,12 @@ from typing import Any
 
 import korlab
 from korlab.errors import InputError, first_line, suggest
-from korlab.study import StudyParameters, parse_yaml
+from korlab.study import StudyParameters, read_yaml
 
 _PACKAGE = Path(korlab.__file__).parent
 CHAPTERS = (
     _PACKAGE / "chapters" if (_PACKAGE / "chapters").is_dir() else _PACKAGE.parent / "notebooks"
 )
-_MAX_RECIPE_BYTES = 2**20
 
 
 def study_module(name: str) -> ModuleType:
@@ -79,17 +78,7 @@ def recipes(study: str) -> dict[str, Path]:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    try:
-        if path.stat().st_size > _MAX_RECIPE_BYTES:
-            raise InputError("it is over 1 MiB, the limit; put long lists in files of their own.")
-        values = parse_yaml(path.read_text(encoding="utf-8-sig").expandtabs(2))
-    except UnicodeError:
-        raise InputError(f"{path} is not UTF-8. Save it as UTF-8.") from None
-    except (OSError, InputError) as error:
-        raise InputError(f"Cannot read parameters from {path}: {first_line(error)}.") from None
-    if not isinstance(values, dict):
-        raise InputError(f"{path} must hold lines of `name: value`.")
-    return _by_name(list(values.items()), str(path))
+    return _by_name(list(read_yaml(path, "parameters").items()), str(path))
 
 
 def _by_name(pairs: Sequence[Sequence[Any]], where: str) -> dict[str, Any]:

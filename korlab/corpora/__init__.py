@@ -10,7 +10,7 @@ from korlab.corpora._names import field_key
 from korlab.corpora._records import FORMATS, RecordFile, split_name, text_encoding
 from korlab.corpora._sources import FIELDLESS, Rows
 from korlab.corpora._specs import Options, load_corpus, resolve
-from korlab.corpora._streams import MAX_TEXT_CHARACTERS, OnRead
+from korlab.corpora._streams import MAX_TEXT_CHARACTERS, OnRead, read_lines
 
 __all__ = [
     "BUILTIN",
@@ -39,6 +39,7 @@ __all__ = [
     "load_corpus",
     "lookup",
     "matching_files",
+    "read_lines",
     "resolve",
     "split_name",
     "text_encoding",

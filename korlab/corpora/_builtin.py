@@ -24,6 +24,20 @@ _SLOTS = {
         "floor": ["1층", "2층", "지하"],
         "other": ["우유", "라면", "빨래", "저녁 준비", "재즈"],
     },
+    "uk": {
+        "name": [
+            "торшер",
+            "чайник",
+            "пилосос",
+            "мій нічник",
+            "комп'ютер",
+            "Apple TV",
+            "lamp_hall_2",
+        ],
+        "area": ["кухні", "спальні", "вітальні", "їдальні", "ґанку", "гаражі"],
+        "floor": ["першому поверсі", "другому поверсі", "горищі"],
+        "other": ["молоко", "чай", "прання", "вечеря на столі", "джаз"],
+    },
     "ru": {
         "name": ["торшер", "чайник", "пылесос", "мой ночник", "бойлер", "Apple TV", "lamp_hall_2"],
         "area": ["кухне", "спальне", "гостиной", "прихожей", "детской", "гараже"],
@@ -114,6 +128,7 @@ BUILTIN: dict[str, tuple[str, Callable[[], list[str]]]] = {
     "ru-interface": ("jupyterlab-language-pack-ru-RU", partial(_interface, "ru", 1)),
     "ko-commands": ("home-assistant-intents", partial(_commands, "ko")),
     "ru-commands": ("home-assistant-intents", partial(_commands, "ru")),
+    "uk-commands": ("home-assistant-intents", partial(_commands, "uk")),
 }
 
 

@@ -112,7 +112,7 @@ def collate(
         padded("markers", 0),
     )
     local = None if geometry.window is None else near(positions, geometry.window)
-    return {
+    batch = {
         "input_ids": torch.from_numpy(padded("ids", pad_id)),
         "position_ids": torch.from_numpy(positions + geometry.position_offset),
         "attention_mask": masks(sees(blocks), local, dtype or torch.float32),
@@ -120,3 +120,9 @@ def collate(
         "marker_mask": torch.from_numpy(markers > 0),
         "qtype": torch.tensor([question.qtype for question in questions]),
     }
+    if any(question.target for question in questions):
+        batch["targets"] = torch.zeros(markers.shape)
+        for row, question in zip(batch["targets"], questions, strict=True):
+            if question.target:
+                row[: len(question.markers)] = torch.tensor(question.target)
+    return batch

@@ -1,11 +1,13 @@
 """The settings of a layout."""
 
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from korlab.errors import InputError, explain
 from korlab.study import Count, Positive
+
+_ANY_CASE = BeforeValidator(lambda name: str(name).lower())
 
 
 class Layout(BaseModel):
@@ -27,6 +29,10 @@ class Layout(BaseModel):
     """Tokens of the state that each question carries as its head"""
     state_retrieval: bool = False
     """Choose the head of a longer state by BM25 against the question"""
+    retrieval_query: Annotated[Literal["all", "question"], _ANY_CASE] = "all"
+    """What retrieval matches: all, with the options, or the question alone"""
+    retrieval_pieces: Annotated[Literal["sentences", "fixed"], _ANY_CASE] = "sentences"
+    """How the state is cut: at sentences, or fixed for models trained that way"""
     retrieval_piece_tokens: Positive = 64
     """The most tokens in a piece that retrieval can choose"""
     retrieval_lead_tokens: Count = 64

@@ -18,6 +18,7 @@ from pydantic import (
 
 from korlab.corpora import MAX_TEXT_CHARACTERS, check_depth, field_key, lookup
 from korlab.errors import InputError, suggest
+from korlab.serialization._targets import target_weights
 
 TYPES = ("choice", "score", "noul")
 OPTION_COUNTS = {"choice": range(1, 256), "score": range(1, 11), "noul": range(2, 3)}
@@ -34,6 +35,7 @@ class Question:
     type: str
     instructions: str
     options: tuple[str, ...]
+    target: list[float] | None = None
 
     @property
     def texts(self) -> list[str]:
@@ -149,22 +151,11 @@ class _Row(_Record):
             if hint := suggest(key, unset):  # other columns may stay, but not a misspelt one
                 raise InputError(f"has the unknown field {key!r}.{hint}")
         _enough(self.type, self.options)
-        if not _is_answer(self.target, self.options):
-            raise InputError(
-                f"target: must be an option, its index from 0 to {len(self.options) - 1}, or a "
-                "weight for each"
-            )
+        self.weights()
         return self
 
-
-def _is_answer(target: Any, options: list[str]) -> bool:
-    target = target.tolist() if hasattr(target, "tolist") else target
-    if isinstance(target, list | tuple):
-        return len(target) == len(options) and all(isinstance(w, int | float) for w in target)
-    if isinstance(target, int | float):
-        return 0 <= target <= len(options) - 1
-    names = [*options, *(option.partition(": ")[0] for option in options)]
-    return target in (None, "", *names, *map(str, range(len(options))))
+    def weights(self) -> list[float] | None:
+        return target_weights(self.target, self.type, self.options)
 
 
 def _checked(model: type[M], record: Any, where: str) -> M:
@@ -216,7 +207,9 @@ def parse_row(row: Any) -> tuple[Any, Question]:
     given = lookup(row, "id") if isinstance(row, Mapping) else None
     name = "row" if given in (None, "") else str(given)
     found = _checked(_Row, row, f"Question {name!r}")
-    return found.state, Question(name, found.type, found.question, tuple(found.options))
+    return found.state, Question(
+        name, found.type, found.question, tuple(found.options), found.weights()
+    )
 
 
 def flatten_question(name: str, question: Any, state: Any) -> dict[str, Any]:

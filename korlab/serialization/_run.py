@@ -5,7 +5,7 @@ import os
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import IO
 
@@ -42,7 +42,9 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
         with (folder / "encoded.jsonl" if folder else Path(os.devnull)).open(
             "w", encoding="utf-8"
         ) as out:
-            for request in read_requests(parameters.request, parameters.encoding):
+            for request in read_requests(
+                parameters.request, parameters.encoding, parameters.squad_options
+            ):
                 survey.add(request, out)
         if not survey.first:
             raise InputError(f"{parameters.request} is empty: it holds no request.")
@@ -69,6 +71,15 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
     content = Path(spec).expanduser() if spec and isinstance(spec, str) else spec or EXAMPLE
     read = describe_records(spec, content, count, count, "requests")
     notes = [*_losses(results.totals), *same[:_SHOWN_WARNINGS], *serializer.tokenizer.warnings()]
+    if (
+        config.state_retrieval
+        and config.retrieval_query == "all"
+        and results.totals.outside_head_tokens
+    ):
+        notes.append(
+            "The options help to choose the head, so adding one can move its rivals' scores. "
+            "retrieval_query question prevents that."
+        )
     verdict = _judge(proof, parameters.prove, notes)
     return Findings(
         Inputs(tokenizers=[serializer.tokenizer.describe()], corpora=[read]), results, verdict
@@ -83,7 +94,7 @@ class _Survey:
         self.totals: Counter[str] = Counter()
         self.cases: list[Case] = []
         self.first: EncodedQuestion | None = None
-        self.hits: list[tuple[int, bool, bool]] = []
+        self.hits: list[tuple[int, bool, bool, bool]] = []
 
     def add(self, request: Request, out: IO[str]) -> None:
         try:
@@ -120,25 +131,36 @@ class _Survey:
         def spelled(ids: Sequence[int]) -> bytes:
             return b"".join(bytes(tokenizer.join_bytes(np.array(ids, np.int64))[0]).split())
 
-        for question in questions:
+        def head_of(question: EncodedQuestion) -> list[int]:
+            end = question.markers[0] - 1
+            return question.ids[end - question.head_tokens : end]
+
+        for asked, question in zip(request.questions, questions, strict=True):
             if question.name in request.answers:
                 answer = spelled(tokenizer.encode([request.answers[question.name]])[0].tolist())
-                end, size = question.markers[0] - 1, question.head_tokens
-                heads = (question.ids[end - size : end], state._ids[:size])
+                # A plain head takes all the room that there is; whole pieces may leave some.
+                size = self.serializer.config.early_state_tokens
+                heads = (
+                    head_of(question),
+                    state._ids[: question.head_tokens if question.head_shrunk else size],
+                )
                 found, plain = (answer in spelled(head) for head in heads)
-                self.hits.append((self.totals["requests"], found, plain))
+                fewer = replace(asked, options=asked.options[:-1] or asked.options)
+                moved = head_of(self.serializer._lay_out([fewer], state)[0]) != heads[0]
+                self.hits.append((self.totals["requests"], found, plain, moved))
 
     def recall(self, seed: int) -> Recall | None:
         """Return how often the head holds the answer. The interval resamples whole articles."""
         if not self.hits:
             return None
-        articles, found, plain = np.array(self.hits).T
+        articles, found, plain, moved = np.array(self.hits).T
         sums = bucket_sums(articles.astype(np.uint64), [found, np.ones_like(found)])
         return Recall(
             questions=len(found),
             percent=100 * found.mean(),
             interval=paired_bootstrap([sums], lambda t: 100 * t[..., 0] / t[..., 1], seed=seed),
             plain_head_percent=100 * plain.mean(),
+            moved_by_an_option_percent=100 * moved.mean(),
         )
 
 

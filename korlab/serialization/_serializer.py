@@ -36,7 +36,8 @@ class EncodedQuestion:
 
     `markers` index the masks. `blocks` is 0 on the prefix and k + 1 on option k. `tokens` counts
     question and option text, and `truncated` says that some of that text was cut.
-    `head_shrunk` says that the head gave way to the model's positions.
+    `head_shrunk` says that the head gave way to the model's positions. `target` is a row's
+    weight for each option.
     """
 
     name: str
@@ -50,6 +51,7 @@ class EncodedQuestion:
     n_options: int
     head_tokens: int
     head_shrunk: bool
+    target: list[float] | None = None
 
 
 @dataclass(frozen=True)
@@ -120,7 +122,10 @@ class Serializer:
         """Pad questions into torch tensors, such that `model(**batch)` runs.
 
         The batch has `input_ids`, `position_ids`, `attention_mask`, `markers`, `marker_mask` and
-        `qtype`. The position offset and the window of local layers come from `model` (or its
+        `qtype`. If any row has a target, `targets` is shaped like `markers` and holds each
+        option's weight: they add up to 1, or to 0 in a row without one.
+
+        The position offset and the window of local layers come from `model` (or its
         config), else from the `config.json` beside the tokenizer; with neither it is an error.
         With local layers the mask is a dict by layer type, and the window is counted by
         position id.
@@ -217,7 +222,8 @@ class Serializer:
                     "max_question_tokens or max_option_tokens."
                 )
             room = max(0, min(wanted, self.max_positions - needed - 1))
-        head = _state.head(state, config, list(chain(text, *options)), room)
+        query = list(chain(text, *options)) if config.retrieval_query == "all" else text
+        head = _state.head(state, config, query, room)
 
         ids = [special["cls"], *text, special["sep"], *head, *[special["sep"]] * bool(head)]
         prefix = len(ids)
@@ -241,4 +247,5 @@ class Serializer:
             n_options=len(options),
             head_tokens=len(head),
             head_shrunk=room < wanted,
+            target=question.target,
         )

@@ -46,7 +46,7 @@ class Request(NamedTuple):
     answers: Mapping[str, str]
 
 
-def read_requests(spec: Any, encoding: str) -> Iterator[Request]:
+def read_requests(spec: Any, encoding: str, squad_options: int = 0) -> Iterator[Request]:
     """Yield the requests of a file or of a Python value; with neither, the example."""
     if spec and isinstance(spec, str):
         path = Path(spec).expanduser()
@@ -57,19 +57,19 @@ def read_requests(spec: Any, encoding: str) -> Iterator[Request]:
         records = ((f"Request {number}", record) for number, record in enumerate(given, 1))
     for where, record in records:
         try:
-            state, questions, answers = _parse(record)
+            state, questions, answers = _parse(record, squad_options)
             yield Request(where, render(state, "state"), questions, answers)
         except InputError as error:
             raise InputError(f"{where}: {error}") from None
 
 
-def _parse(record: Any) -> tuple[Any, list[Question], dict[str, str]]:
+def _parse(record: Any, squad_options: int) -> tuple[Any, list[Question], dict[str, str]]:
     if not isinstance(record, Mapping):
         raise InputError("must be an object with state and questions.")
     if lookup(record, "assets"):
         raise InputError("assets holds an image or a file, and only text is taken.")
     if paragraphs := lookup(record, "paragraphs"):
-        return _from_squad(paragraphs)
+        return _from_squad(paragraphs, squad_options)
     options = lookup(record, "options")
     if options is None or lookup(record, "questions") is not None:
         return lookup(record, "state"), parse_questions(lookup(record, "questions")), {}
@@ -77,14 +77,20 @@ def _parse(record: Any) -> tuple[Any, list[Question], dict[str, str]]:
     return state, [question], {}
 
 
-def _from_squad(paragraphs: Any) -> tuple[str, list[Question], dict[str, str]]:
+def _from_squad(paragraphs: Any, options: int) -> tuple[str, list[Question], dict[str, str]]:
     try:
         state = "\n".join(paragraph["context"] for paragraph in paragraphs)
         asked = {str(qa["id"]): qa for paragraph in paragraphs for qa in paragraph["qas"]}
-        questions = {
+        questions: dict[str, dict[str, Any]] = {
             name: {"type": "noul", "instructions": qa["question"]} for name, qa in asked.items()
         }
         answers = {name: qa["answers"][0]["text"] for name, qa in asked.items() if qa["answers"]}
     except (KeyError, TypeError):
         raise InputError("paragraphs is not in SQuAD's layout of context and qas.") from None
+    pool = list(dict.fromkeys(answers.values()))
+    for name, answer in answers.items() if options else ():
+        # Rivals are spread over the article: the next answers would be from the same paragraph.
+        at, count = pool.index(answer), min(options, len(pool))
+        offered = [pool[(at + step * len(pool) // count) % len(pool)] for step in range(count)]
+        questions[name] |= {"type": "choice", "criteria": dict.fromkeys(offered)}
     return state, parse_questions(questions), answers

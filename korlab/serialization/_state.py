@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from korlab.serialization._config import SerializerConfig
-from korlab.tokenization import Tokenizer, ranges
+from korlab.tokenization import Tokenizer, boundaries_of, ranges
 
 K1, B = 1.2, 0.75
 _CUT = re.compile(r"(?<=[.!?;:])\s+|(?<=\S)[^\S\n\r]*[\n\r]\s*")
@@ -61,7 +61,13 @@ class EncodedState:
 
     @cached_property
     def _index(self) -> "_Index":
-        return _Index(self._ids, self._sentence_ends, self._piece_tokens)
+        return _Index(self._ids, piece_cuts(self._sentence_ends, self._piece_tokens))
+
+    @cached_property
+    def _fixed_index(self) -> "_Index":
+        ends = boundaries_of([len(chunk) - 2 for chunk in self.chunks]).tolist()
+        cuts = [at for start, end in pairwise(ends) for at in range(start, end, self._piece_tokens)]
+        return _Index(self._ids, [*cuts, self.tokens])
 
 
 def encode_state(tokenizer: Tokenizer, config: SerializerConfig, text: str) -> EncodedState:
@@ -87,7 +93,10 @@ def head(
     """Return at most `size` tokens of the state, in its order."""
     if not config.state_retrieval or state.tokens <= size or not size:
         return state._ids[:size]
-    spans = state._index.choose(query, size, config.retrieval_lead_tokens)
+    if config.retrieval_pieces == "fixed":
+        spans = state._fixed_index.choose_whole(query, size, config.retrieval_lead_tokens)
+    else:
+        spans = state._index.choose(query, size, config.retrieval_lead_tokens)
     return list(chain.from_iterable(state._ids[start:end] for start, end in spans))
 
 
@@ -114,8 +123,8 @@ def piece_cuts(sentence_ends: Sequence[int], limit: int) -> list[int]:
 class _Index:
     """BM25 weights of every (token, piece), sorted by token."""
 
-    def __init__(self, ids: Sequence[int], sentence_ends: Sequence[int], limit: int) -> None:
-        self.cuts = piece_cuts(sentence_ends, limit)
+    def __init__(self, ids: Sequence[int], cuts: Sequence[int]) -> None:
+        self.cuts = cuts
         self.sizes = np.diff(self.cuts)
         count = len(self.sizes)
         keys = np.array(ids, np.int64) * count + np.repeat(np.arange(count), self.sizes)
@@ -144,4 +153,17 @@ class _Index:
             spans.append((cuts[piece], cuts[piece] + taken))
             if not (left := left - taken):
                 break
+        return sorted(spans)
+
+    def choose_whole(self, query: Sequence[int], size: int, lead: int) -> list[tuple[int, int]]:
+        """Return the leading pieces, then the best that match and fit. None is cut."""
+        cuts, scores = self.cuts, self.scores(query)
+        leading = bisect_right(cuts, min(lead, size)) - 1
+        spans, left = [(0, cuts[leading])], size - cuts[leading]
+        for piece in (np.argsort(-scores[leading:], kind="stable") + leading).tolist():
+            if scores[piece] <= 0 or not left:
+                break
+            if self.sizes[piece] <= left:
+                spans.append((cuts[piece], cuts[piece + 1]))
+                left -= self.sizes[piece]
         return sorted(spans)

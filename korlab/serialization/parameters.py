@@ -2,6 +2,8 @@
 
 from typing import Any, ClassVar
 
+from pydantic import Field
+
 from korlab.serialization._config import Layout
 from korlab.study import Count, Positive, Spec, StudyParameters, like
 
@@ -26,5 +28,7 @@ class Parameters(StudyParameters, Layout):
     """Other orders of the options to try"""
     proof_questions: Positive = 4
     """How many of the first questions to run the model on"""
+    squad_options: int = Field(0, ge=0, le=255)
+    """For SQuAD input, offer the answer among so many of the article's; 0 asks yes or no"""
     encoding: str = like("encoding", "utf-8-sig")
     seed: Count = like("seed", 0)

@@ -42,6 +42,8 @@ class Recall(Part):
     """Its 95% interval, from resampling whole articles."""
     plain_head_percent: float
     """The same for a head of the state's first tokens."""
+    moved_by_an_option_percent: float | None = None
+    """Questions whose head changes when their last option is removed."""
 
 
 class Movement(Part):

@@ -139,6 +139,7 @@ def recall(reports: Mapping[str, Report]) -> Shown:
             "plain head": percent(found.plain_head_percent),
             "with retrieval": percent(found.percent),
             "95% interval": interval(found.interval),
+            "head moved by an option": percent(found.moved_by_an_option_percent),
         }
         for name, report in reports.items()
         for found in [Results.of(report).answer_in_head]

@@ -1,6 +1,6 @@
 """What running any study takes: parameters, sampling, shards, the cluster, output folders."""
 
-from korlab.study._models import load_model, model_name
+from korlab.study._models import load_config, load_model, model_name
 from korlab.study._output import output_folder
 from korlab.study._parameters import (
     CorpusParameters,
@@ -14,7 +14,7 @@ from korlab.study._parameters import (
     Texts,
     like,
     listed,
-    parse_yaml,
+    read_yaml,
     structured,
 )
 from korlab.study._reading import Reading
@@ -46,11 +46,12 @@ __all__ = [
     "Warnings",
     "like",
     "listed",
+    "load_config",
     "load_model",
     "merge",
     "model_name",
     "output_folder",
-    "parse_yaml",
+    "read_yaml",
     "structured",
     "study",
 ]

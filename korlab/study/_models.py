@@ -6,25 +6,30 @@ from typing import Any
 from korlab.errors import InputError, first_line, require
 
 
-def load_model(spec: Any, auto_class: str, purpose: str) -> Any:
-    """Return a float32 model from a folder or `ID[@REVISION]`; a loaded one passes through."""
-    require("torch", extra="torch", purpose=purpose)
-    if not isinstance(spec, str):
-        return spec
+def _from_pretrained(auto_class: str, spec: str, **options: Any) -> Any:
     import transformers
 
     folder = Path(spec).expanduser()
     name, _, revision = (str(folder), "", "") if folder.is_dir() else spec.partition("@")
     try:
-        model, info = getattr(transformers, auto_class).from_pretrained(
-            name,
-            revision=revision or None,
-            dtype="float32",
-            trust_remote_code=False,
-            output_loading_info=True,
+        return getattr(transformers, auto_class).from_pretrained(
+            name, revision=revision or None, trust_remote_code=False, **options
         )
     except Exception as error:
         raise InputError(f"Cannot load the model {spec}: {first_line(error)}.") from None
+
+
+def load_config(spec: str) -> Any:
+    """Return the configuration of a model in a folder, or of `ID[@REVISION]`."""
+    return _from_pretrained("AutoConfig", spec)
+
+
+def load_model(spec: Any, auto_class: str, purpose: str, dtype: str = "float32") -> Any:
+    """Return a model from a folder or `ID[@REVISION]`; a loaded one passes through."""
+    require("torch", extra="torch", purpose=purpose)
+    if not isinstance(spec, str):
+        return spec
+    model, info = _from_pretrained(auto_class, spec, dtype=dtype, output_loading_info=True)
     if missing := sorted(key for key in info["missing_keys"] if "pooler" not in key):
         raise InputError(
             f"{spec} has no trained weights for {missing[0]}, so its output would be noise. "

@@ -1,7 +1,7 @@
 """A run's output folder: what a run may replace there, and what it may remove."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -55,7 +55,7 @@ def _identities(paths: Iterable[Path]) -> set[tuple[int, int]]:
     return {_identity(path) for path in paths if path.exists()}
 
 
-def _check(target: Path, names: Iterable[str], protected: set[tuple[int, int]]) -> None:
+def _check(target: Path, names: Collection[str], protected: set[tuple[int, int]]) -> None:
     for name in names:
         check_room(target, [name])
         if (target / name).exists() and _identity(target / name) in protected:
@@ -63,6 +63,21 @@ def _check(target: Path, names: Iterable[str], protected: set[tuple[int, int]]) 
                 f"The run would replace {target / name}, which is one of its own inputs. "
                 "Choose another output folder."
             )
+    for folder in {Path(name).parent for name in names if name.endswith(".safetensors")}:
+        _spare_other_weights(target, folder)
+
+
+def _spare_other_weights(target: Path, folder: Path) -> None:
+    """Weights cannot be made again, so only those that a run left, untouched, may be replaced."""
+    recorded = outputs_in(target)
+    for path in sorted((target / folder).glob("*")):
+        if path.suffix in (".safetensors", ".bin") and path.is_file():
+            own = recorded.get(path.relative_to(target).as_posix())
+            if not own or own != file_sha256(path):
+                raise InputError(
+                    f"{path.parent} holds a model that korlab did not write, or that was changed "
+                    "since. Move it, or choose another output folder."
+                )
 
 
 def _still_there(target: Path) -> dict[str, str]:

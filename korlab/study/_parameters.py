@@ -51,6 +51,21 @@ def parse_yaml(text: str) -> Any:
         raise InputError(f"not valid YAML or JSON: {first_line(error)}.") from None
 
 
+def read_yaml(path: Path, what: str) -> dict[Any, Any]:
+    """Return a small file of `name: value` lines, such as a recipe."""
+    try:
+        if path.stat().st_size > 2**20:
+            raise InputError("it is over 1 MiB, the limit; put long lists in files of their own.")
+        values = parse_yaml(path.read_text(encoding="utf-8-sig").expandtabs(2))
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8. Save it as UTF-8.") from None
+    except (OSError, InputError) as error:
+        raise InputError(f"Cannot read {what} from {path}: {first_line(error)}.") from None
+    if not isinstance(values, dict):
+        raise InputError(f"{path} must hold lines of `name: value`.")
+    return values
+
+
 def structured(value: Any) -> Any:
     """Read a list or mapping that was typed as text; pass other specs and objects through."""
     if isinstance(value, str):

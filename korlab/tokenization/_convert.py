@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -11,9 +10,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from platformdirs import user_cache_path
-
-from korlab.files import write_atomically
+from korlab.files import cache_folder, write_atomically
 from korlab.tokenization._bytes import spell
 
 
@@ -114,8 +111,7 @@ def cached(sources: Iterable[Path | bytes], convert: Callable[[], str]) -> str:
     key = hashlib.sha256()
     for source in (*sources, Path(__file__)):
         key.update(source if isinstance(source, bytes) else source.read_bytes())
-    folder = Path(os.environ.get("KORLAB_CACHE") or user_cache_path("korlab"))
-    entry = folder / f"{key.hexdigest()[:32]}.txt"
+    entry = cache_folder() / f"{key.hexdigest()[:32]}.txt"
     with suppress(OSError):
         digest, _, content = entry.read_bytes().partition(b"\n")
         if hashlib.sha256(content).hexdigest().encode() == digest:

@@ -9,9 +9,10 @@ from itertools import product
 from pathlib import Path
 
 from korlab.errors import InputError
-from korlab.files import files_under, staged, write_atomically
+from korlab.files import staged, write_atomically
 from korlab.tokenization._folders import from_folder, settings_files
 from korlab.tokenization._probes import EVERYDAY, EXOTIC
+from korlab.tokenization._settings import read_text
 from korlab.tokenization._stock import AS_IT_IS, stock_reading
 from korlab.tokenization._tokenizer import Tokenizer
 
@@ -68,7 +69,7 @@ def save(tokenizer: Tokenizer, folder: str | os.PathLike[str]) -> None:
 
 def misread_beside(saved: Path, destination: Path, leaving: Collection[Path]) -> str:
     """Return why a saved folder would read otherwise among the files that stay in `destination`."""
-    files = {name: (saved / name).read_text(encoding="utf-8") for name in files_under(saved)}
+    files = settings_files(saved) | {"tokenizer.json": read_text(saved / "tokenizer.json")}
     there = settings_files(destination)
     staying = {name: there[name] for name in there if destination / name not in leaving}
     if staying.keys() <= files.keys():

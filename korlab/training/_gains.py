@@ -5,15 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from korlab.learning import Vocabulary, longest
 from korlab.progress import progress
 from korlab.statistics import bucket_sums, hashes_of, paired_bootstrap, reduction
 from korlab.tokenization import TokenBatch, Tokenizer
 from korlab.training._stages import Grown
-from korlab.training._vocabulary import Vocabulary
 from korlab.training.results import Examples, Gain, HeldOut, Merge, Size, Step
 
 _CURVE_POINTS = 5
-_LONGEST = 30
 
 
 def gains(
@@ -66,12 +65,6 @@ def curve(vocabulary: Vocabulary, held: Mapping[str, Sequence[str]], width: int)
             )
             bar.update()
     return points
-
-
-def longest(vocabulary: Vocabulary, tokenizer: Tokenizer) -> list[str]:
-    """Return the new tokens with the most characters, which are the likeliest to be private."""
-    texts = (tokenizer.bytes_of(token).decode(errors="replace") for token, _ in vocabulary.entries)
-    return sorted(texts, key=lambda text: (-len(text), text))[:_LONGEST]
 
 
 def examples(grown: Grown, tokenizer: Tokenizer, text: str) -> Examples:

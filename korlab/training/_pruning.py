@@ -14,13 +14,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from korlab.errors import InputError
+from korlab.learning import Vocabulary
 from korlab.tokenization import Tokenizer, dump, merged, portable_files, ranks_of
-from korlab.training._vocabulary import Vocabulary
 
 
 def pruned(vocabulary: Vocabulary, uses: NDArray[np.int64], size: int) -> Tokenizer:
     """Return the tokenizer with `size` entries. `uses` counts each id in the corpus."""
     base, model = vocabulary.base, vocabulary.data["model"]
+    if vocabulary.kind != "BPE":
+        raise InputError(f"{base.name} is a {vocabulary.kind} tokenizer; only BPE can be pruned.")
     if model.get("continuing_subword_prefix") or model.get("end_of_word_suffix"):
         raise InputError(f"{base.name} marks parts of words, and such a BPE cannot be pruned.")
     kept = _survivors(vocabulary, uses, size)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from korlab.corpora import Batch, load_corpus
 from korlab.errors import InputError, suggest
+from korlab.learning import EvaluationText, Split, Splitter, Vocabulary, files_beside, vocabulary_of
 from korlab.report import Inputs
 from korlab.study import MIN_TEXTS, CorpusParameters, Findings, Reading, study
 from korlab.tokenization import (
@@ -22,16 +23,11 @@ from korlab.tokenization import (
     known_split,
     load_tokenizer,
     load_tokenizers,
-    portable_files,
     spread,
-    training_record,
 )
 from korlab.training import _gains, _stages
-from korlab.training._overlap import EvaluationText
 from korlab.training._pruning import pruned
 from korlab.training._stages import Grown
-from korlab.training._texts import Split, Splitter
-from korlab.training._vocabulary import Vocabulary
 from korlab.training.parameters import Parameters
 from korlab.training.results import Fates, Results
 
@@ -52,10 +48,11 @@ def train(corpus: Any, vocab_size: int = 32_000, **options: Any) -> TrainedToken
 
 
 def extend(base: Any, corpus: Any, new_tokens: int = 2000, **options: Any) -> TrainedTokenizer:
-    """Continue the merges of a BPE tokenizer. `options` are further fields of `Parameters`.
+    """Add tokens to a BPE, WordPiece or Unigram. `options` are further fields of `Parameters`.
 
-    Old ids keep their meaning. `save` also writes `new_tokens.jsonl`, which gives each new
-    token's `base_ids`.
+    The characters that it loses come first. With `characters_only`, a text that had no unknown
+    token keeps its ids. Old ids always keep their meaning. `save` also writes
+    `new_tokens.jsonl`, which gives each new token's `base_ids`.
     """
     if not base:
         raise InputError("extend needs a base tokenizer.")
@@ -69,7 +66,7 @@ def prune(base: Any, corpus: Any, vocab_size: int, **options: Any) -> TrainedTok
     one, or null. `options` say how to read the corpus, as in `Parameters`.
     """
     tokenizer = load_tokenizer(base)
-    start = Vocabulary.of(tokenizer)
+    start = vocabulary_of(tokenizer)
     if not isinstance(vocab_size, int) or vocab_size >= len(start.ids):
         raise InputError(f"vocab_size must be a whole number under {len(start.ids):,}.")
 
@@ -113,9 +110,9 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
 
 def _make(parameters: Parameters) -> tuple[TrainedTokenizer, Inputs]:
     base = load_tokenizer(parameters.base) if parameters.base else None
-    start = Vocabulary.of(base) if base else None  # a base that cannot grow is refused at once
+    start = vocabulary_of(base) if base else None  # a base that cannot grow is refused at once
     if parameters.chat_template:
-        _check_template(Vocabulary.of_bytes("", parameters).base)
+        _check_template(_stages.of_bytes("", parameters).base)
     baselines = [spec for spec in parameters.baselines if spec != parameters.base]
     reading = Reading(parameters)
     others = reading.prepare(load_tokenizers([*filter(None, [base]), *baselines]).values())
@@ -131,7 +128,7 @@ def _make(parameters: Parameters) -> tuple[TrainedTokenizer, Inputs]:
 
     made = grown.vocabulary.tokenizer()
     results = _measure(grown, made, splits, others, parameters)
-    results.warnings = [*reading.warnings(), *_warnings(grown, splits)]
+    results.warnings = [*reading.warnings(), *grown.warnings, *_warnings(grown, splits)]
     if base:
         results.base = base.name
         results.warnings += _about_the_base(others[0], texts.training)
@@ -140,7 +137,7 @@ def _make(parameters: Parameters) -> tuple[TrainedTokenizer, Inputs]:
         f"{base.name}+{len(grown.vocabulary.entries)}" if base else "trained",
         made.definition,
         "<trained>",
-        files=_files(grown.vocabulary, made, texts, base),
+        files=files_beside(grown.vocabulary, made, texts, base),
         results=results.stored(),
     )
     return trained, reading.inputs(others)
@@ -200,26 +197,6 @@ def _measure(
         warnings=[],
         examples=_gains.examples(grown, made, sentence) if parameters.include_examples else None,
     )
-
-
-def _files(
-    vocabulary: Vocabulary, made: Tokenizer, texts: Split, base: Tokenizer | None
-) -> dict[str, str]:
-    """Return the files that go beside `tokenizer.json`."""
-    longest = json.dumps(_gains.longest(vocabulary, made), ensure_ascii=False, indent=0)
-    files = portable_files(base) if base else dict(made.files)
-    files |= training_record(made, texts.hashes, base) | {"longest_tokens.json": f"{longest}\n"}
-    if base:
-        first, pairs = (
-            base.vocab_size,
-            zip(vocabulary.entries, vocabulary.base_pieces(), strict=True),
-        )
-        rows = (
-            {"id": index, "token": entry.token, "text": made.spell([index])[0], "base_ids": pieces}
-            for index, (entry, pieces) in enumerate(pairs, first)
-        )
-        files["new_tokens.jsonl"] = "".join(json.dumps(r, ensure_ascii=False) + "\n" for r in rows)
-    return files
 
 
 def _warnings(grown: Grown, splits: Mapping[str, Split]) -> Iterator[str]:

@@ -1,15 +1,30 @@
 """The stages in which a vocabulary grows: from bytes, or from a base."""
 
+import json
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from korlab.errors import InputError
-from korlab.tokenization import SPLITS
-from korlab.training import _characters
-from korlab.training._merges import Rules, learn
-from korlab.training._texts import Split
-from korlab.training._vocabulary import PHRASES, WORDS, Vocabulary
-from korlab.training.parameters import Parameters
+from korlab.learning import (
+    ALPHABETS,
+    Rules,
+    Split,
+    Vocabulary,
+    built_from_bytes,
+    common_characters,
+    extend_vocabulary,
+    learn,
+    vocabulary_of,
+)
+from korlab.tokenization import SPLITS, Tokenizer, byte_level_definition, spell
+from korlab.training.parameters import ROLES, Parameters
+
+_BREAKS = r"\n\r\x{0b}\x{0c}\x{85}\x{2028}\x{2029}"
+_ALONE = rf"\r\n|[{_BREAKS}]| ?\p{{N}}{{1,3}}"  # a line break or three digits join nothing
+_SPACE = rf"[^\S{_BREAKS}]"
+# Merges stay inside a match: a word with its space, or a sentence up to a digit.
+WORDS = rf"{_ALONE}| ?[\p{{L}}\p{{M}}]+| ?[^\s\p{{L}}\p{{M}}\p{{N}}]+|{_SPACE}+(?!\S)|{_SPACE}"
+PHRASES = rf"{_ALONE}|[^\p{{N}}{_BREAKS}.!?]+(?!(?<= )\p{{N}})[.!?]*|[.!?]+"
 
 
 @dataclass(frozen=True)
@@ -23,6 +38,7 @@ class Grown:
     asked: int
     starts: dict[str, int]
     by_words: Vocabulary | None = None
+    warnings: tuple[str, ...] = ()
 
     @property
     def stage_sizes(self) -> dict[str, int]:
@@ -30,12 +46,27 @@ class Grown:
         return {name: end - start for name, (start, end) in zip(self.starts, spans, strict=True)}
 
 
+def of_bytes(pattern: str, parameters: Parameters) -> Vocabulary:
+    """Return the special tokens and the 256 bytes."""
+    names = parameters.all_special_tokens
+    vocab = {spell(bytes([byte])): len(names) + byte for byte in range(256)}
+    specials = {name: index for index, name in enumerate(names)}
+    definition = byte_level_definition(
+        vocab, [], pattern=pattern, specials=specials, bos=ROLES["bos"]
+    )
+    config = {f"{role}_token": name for role, name in ROLES.items()}
+    if parameters.chat_template:
+        config["chat_template"] = parameters.template_text()
+    files = {"tokenizer_config.json": json.dumps(config)}
+    return vocabulary_of(Tokenizer("trained", definition, "<trained>", files=files))
+
+
 def from_bytes(texts: Split, parameters: Parameters) -> Grown:
     """Learn whole characters, then parts of words, then merges that may cross spaces."""
     size, split = parameters.vocab_size, SPLITS.get(parameters.split)
     final = split.pattern if split else parameters.split or PHRASES
     finer = split.words if split else "" if parameters.split else WORDS
-    empty = Vocabulary.of_bytes(finer or final, parameters)
+    empty = of_bytes(finer or final, parameters)
     multiword = int((size - empty.size) * parameters.multiword_percent / 100) if finer else 0
     characters = _with_characters(empty, texts, size - multiword - empty.size, parameters)
     for_phrases = Rules(
@@ -52,9 +83,7 @@ def from_bytes(texts: Split, parameters: Parameters) -> Grown:
     starts = {"characters": empty.size, "words": characters.size}
     if not multiword and not (finer and parameters.split):
         return Grown(words, size, starts)
-    first = replace(
-        Vocabulary.of_bytes(final, parameters), entries=words.cut(size - multiword).entries
-    )
+    first = replace(of_bytes(final, parameters), entries=words.cut(size - multiword).entries)
     phrases = learn(first, texts, size - first.size if multiword else 0, for_phrases)
     return Grown(phrases, size, starts | {"multiword": first.size}, words)
 
@@ -62,28 +91,20 @@ def from_bytes(texts: Split, parameters: Parameters) -> Grown:
 def _with_characters(
     empty: Vocabulary, texts: Split, room: int, parameters: Parameters
 ) -> Vocabulary:
-    common = _characters.common_characters(texts.training, parameters.alphabets)
-    grown = empty.grown(_characters.from_bytes(common, room * 2 // 3))
+    common = common_characters(texts.training, parameters.alphabets)
+    grown = empty.grown(built_from_bytes(common, room * 2 // 3))
     for name in parameters.alphabets:
-        if grown.tokenizer().count(list(_characters.ALPHABETS[name])).max() > 1:
+        if grown.tokenizer().count(list(ALPHABETS[name])).max() > 1:
             raise InputError(f"vocab_size is too small for the alphabet {name}; raise it.")
     return grown
 
 
 def from_base(base: Vocabulary, texts: Split, parameters: Parameters) -> Grown:
-    """Continue the base's merges, after adding the characters that it spells in `<0xEA>` bytes."""
-    start = base
-    if base.base.byte_fallback:
-        distinct = list(dict(zip(texts.contents, texts.training, strict=True)).values())
-        missing = _characters.missing_from(base, distinct, parameters.min_documents)
-        start = base.grown(missing[: parameters.new_tokens // 2])
-    count = parameters.new_tokens - len(start.entries)
+    """Add the characters that the base lacks, then continue its merges."""
     rules = Rules(
-        "extending",
-        parameters.blocklist,
-        parameters.min_documents,
-        parameters.template_length,
-        whole_characters=base.base.byte_level,
+        "extending", parameters.blocklist, parameters.min_documents, parameters.template_length
     )
-    grown = learn(start, texts, count, rules)
-    return Grown(grown, base.size + parameters.new_tokens, {"added": base.size})
+    only = parameters.characters_only
+    made = extend_vocabulary(base, texts, parameters.new_tokens, rules, characters_only=only)
+    asked = made.vocabulary.size if only else base.size + parameters.new_tokens
+    return Grown(made.vocabulary, asked, {"added": base.size}, warnings=tuple(made.warnings))

@@ -88,9 +88,11 @@ class Parameters(CorpusParameters):
     template_tokens: Annotated[int, Field(ge=0, le=1000)] | None = None
     """For phrases, count a run of so many tokens only once; 8 with a split, else 0, which is off"""
     base: Spec = ""
-    """A BPE tokenizer to extend, instead of training a new one"""
+    """A tokenizer to extend, instead of training a new one"""
     new_tokens: int = Field(2000, ge=1, le=MAX_VOCAB_SIZE // 2)
     """Tokens to add to the base"""
+    characters_only: bool = False
+    """Add only the characters that the base lacks"""
     exclude: Specs = Field([])
     """Evaluation corpora; training text that copies or overlaps them is dropped"""
     weights: Annotated[
@@ -149,6 +151,6 @@ class Parameters(CorpusParameters):
         )
         if self.base and (name := self.first_changed(*for_new)):
             raise ValueError(f"{name} is for a new tokenizer; with a base, set new_tokens")
-        if not self.base and self.first_changed("new_tokens"):
-            raise ValueError("new_tokens needs a base to extend; for a new one, set vocab_size")
+        if not self.base and (name := self.first_changed("new_tokens", "characters_only")):
+            raise ValueError(f"{name} needs a base to extend; for a new one, set vocab_size")
         return self

@@ -8,7 +8,7 @@ from tokenizers import normalizers
 from korlab import Corpus, InputError, load_corpus
 from korlab.audit import run
 from korlab.audit._mixed import corrected
-from korlab.audit._profiles import PROFILES
+from korlab.audit._profiles import load_profile
 
 
 @pytest.fixture
@@ -91,7 +91,8 @@ def test_collisions_are_found_without_unknown_tokens(audit):
     + [(word, None) for word in ("iPhoneа", "Macе", "HPшный", "вZoom", "USBпорт")],
 )
 def test_typos_are_told_from_compounds(word, meant):
-    assert corrected(word, PROFILES["ru"].look_alikes) == meant
+    alike = load_profile("ru").look_alikes
+    assert corrected(word, dict(zip(alike.latin, alike.own, strict=True))) == meant
 
 
 def test_mixed_words_are_counted_and_priced(audit, loaded):

@@ -151,8 +151,7 @@ def test_extending_sentencepiece_with_byte_fallback(fallback_model, law):
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        ({"base": "google-bert/bert-base-uncased"}, "WordPiece"),
-        ({"base": "google-t5/t5-small"}, "Unigram"),
+        ({"characters_only": True}, "needs a base"),
         ({"base": "tekken", "vocab_size": 5000}, "vocab_size is for a new"),
         ({"new_tokens": 5}, "needs a base"),
         ({"weights": "{ko-bill: 2}"}, "Did you mean 'ko-bills'"),

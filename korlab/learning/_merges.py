@@ -16,12 +16,12 @@ import regex
 from tokenizers import Tokenizer as Engine
 from tokenizers import models, pre_tokenizers, trainers
 
+from korlab.learning._coding import FIRST_CODE, as_code_points
+from korlab.learning._texts import Split
+from korlab.learning._vocabulary import Entry, Vocabulary
+from korlab.learning._whole import rebuilt
 from korlab.progress import progress, ticking
 from korlab.tokenization import TokenBatch, Tokenizer, chunks
-from korlab.training._coding import FIRST_CODE, as_code_points
-from korlab.training._texts import Split
-from korlab.training._vocabulary import Entry, Vocabulary
-from korlab.training._whole import rebuilt
 
 MAX_WORDS = 4
 MAX_TOKEN_BYTES = 64
@@ -140,10 +140,9 @@ def _entries(
     """
     known, blocked = vocabulary.ids, list(map(regex.compile, blocklist))
     spelled = {chr(FIRST_CODE + index): token for token, index in known.items()}
-    prefix = vocabulary.data["model"].get("continuing_subword_prefix") or ""
     for left, right in merges:
         if left in spelled and right in spelled and left + right not in rare:
-            token = spelled[left] + spelled[right].removeprefix(prefix)
+            token = spelled[left] + spelled[right].removeprefix(vocabulary.prefix)
             if token not in known and acceptable(tokenizer.bytes_of(token), blocked):
                 known[token] = len(known)
                 spelled[left + right] = token

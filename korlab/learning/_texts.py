@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from korlab.corpora import Batch
+from korlab.learning._overlap import EvaluationText, content
 from korlab.statistics import hashes_of, mix
-from korlab.training._overlap import EvaluationText, content
 
 
 @dataclass

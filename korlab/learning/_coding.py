@@ -7,9 +7,9 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from korlab.learning._vocabulary import Vocabulary
 from korlab.progress import progress
 from korlab.tokenization import TokenBatch, Tokenizer, chunks, run_hashes
-from korlab.training._vocabulary import Vocabulary
 from korlab.unicode import covered
 
 FIRST_CODE = 0x10000  # from here on, no code point is a space or a surrogate

@@ -7,8 +7,8 @@ built anew: first every character from its lead byte on, then the characters fro
 
 from collections.abc import Iterable, Iterator
 
+from korlab.learning._vocabulary import Entry, Vocabulary
 from korlab.tokenization import Tokenizer, is_whole, merged, ranks_of
-from korlab.training._vocabulary import Entry, Vocabulary
 
 
 def rebuilt(learned: Iterable[Entry], vocabulary: Vocabulary, base: Tokenizer) -> Iterator[Entry]:

@@ -1,11 +1,12 @@
 """Whole characters come first, so that later merges do not cut through them."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from korlab.learning._vocabulary import Entry, Vocabulary
 from korlab.tokenization import chunks, spell
-from korlab.training._vocabulary import Entry, Vocabulary
 from korlab.unicode import CODE_POINTS, code_points
 
 
@@ -47,10 +48,10 @@ def common_characters(texts: Iterable[str], alphabets: Sequence[str]) -> list[st
     return [chr(code) for code in sorted(codes, key=lambda code: (-counts[code], code))]
 
 
-def from_bytes(characters: Iterable[str], budget: int) -> list[Entry]:
+def built_from_bytes(characters: Iterable[str], budget: int) -> list[Entry]:
     """Return merges that build each character from its bytes, as far as `budget` goes.
 
-    >>> [entry.merge for entry in from_bytes("가", 2)]
+    >>> [entry.merge for entry in built_from_bytes("가", 2)]
     [('ê', '°'), ('ê°', 'Ģ')]
     """
     entries: dict[str, Entry] = {}
@@ -63,7 +64,9 @@ def from_bytes(characters: Iterable[str], budget: int) -> list[Entry]:
     return list(entries.values())
 
 
-def missing_from(vocabulary: Vocabulary, texts: Sequence[str], min_documents: int) -> list[Entry]:
+def spelled_in_bytes(
+    vocabulary: Vocabulary, texts: Sequence[str], min_documents: int
+) -> list[Entry]:
     """Return the common characters that a base spells with `<0xEA>` tokens, which cannot merge."""
     known = vocabulary.ids
     wanted = [c for c in common_characters(texts, []) if c not in known]
@@ -77,3 +80,31 @@ def missing_from(vocabulary: Vocabulary, texts: Sequence[str], min_documents: in
         for character in documents.keys() & set(text):
             documents[character] += 1
     return [Entry(c, None) for c, count in documents.items() if count >= min_documents]
+
+
+def lost_to_unknown(vocabulary: Vocabulary, texts: Iterable[str]) -> list[list[Entry]]:
+    """Return the entries for each character that causes an unknown token, commonest first.
+
+    WordPiece needs a character twice: as the start of a word, and inside one.
+    """
+    base, known, prefix = vocabulary.base, vocabulary.ids, vocabulary.prefix
+    cut, lost = base.backend.engine.pre_tokenizer, Counter[str]()
+    for chunk in chunks(texts):
+        batch = base.encode(chunk)
+        for row in np.unique(batch.row_numbers[batch.ids == base.special_ids["unk"]]):
+            text = base.normalize(chunk[row])
+            words = [word for word, _ in cut.pre_tokenize_str(text)] if cut else [text]
+            for word in words:
+                lacking = [c for at, c in enumerate(word) if prefix * bool(at) + c not in known]
+                if lacking and _has_unknown(vocabulary, word):
+                    lost.update(lacking)
+    return [
+        [Entry(form, None) for form in dict.fromkeys([c, prefix + c]) if form not in known]
+        for c in sorted(lost, key=lambda c: (-lost[c], c))
+    ]
+
+
+def _has_unknown(vocabulary: Vocabulary, word: str) -> bool:
+    """A longer token may cover a character that has none of its own."""
+    pieces = vocabulary.base.backend.engine.model.tokenize(word)
+    return any(piece.id == vocabulary.base.special_ids["unk"] for piece in pieces)

@@ -1,0 +1,66 @@
+"""Train the scorer of the guide on KLUE-NLI in both layouts: `python book/record_scorer.py`."""
+
+import json
+import re
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+
+from korlab.corpora import dev_rows, find_dev_file
+from korlab.files import file_sha256
+from korlab.statistics import bucket_sums, hashes_of, paired_bootstrap
+
+BOOK = Path(__file__).parent
+MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+OPTIONS = {"entailment": "true", "neutral": "unknown", "contradiction": "false"}
+
+
+def percent(premises: np.ndarray, flags: np.ndarray) -> dict:
+    """Return a share with its interval. The pairs of one premise are resampled together."""
+    sums = bucket_sums(premises, [flags, np.ones_like(flags)])
+    interval = paired_bootstrap(
+        [sums], lambda totals: 100 * totals[..., 0] / totals[..., 1], seed=0
+    )
+    return {"percent": 100 * flags.mean(), "interval": interval}
+
+
+def record() -> None:
+    guide: dict = {}
+    exec(re.search(r"```python\n(.*?)```", (BOOK / "guides/scorer.md").read_text(), re.S)[1], guide)
+    path = find_dev_file(str(BOOK.parent.parent / "shared/data/klue"), "nli")
+    rows = [
+        {
+            "state": pair["premise"],
+            "question": pair["hypothesis"],
+            "options": list(OPTIONS.values()),
+            "target": OPTIONS[pair["gold_label"]],
+        }
+        for pair in dev_rows("nli", path)
+    ]
+    premises = hashes_of(row["state"].encode() for row in rows)
+    tested = premises % np.uint64(5) == 0
+    train, test = ([rows[i] for i in np.flatnonzero(part)] for part in (~tested, tested))
+    layouts, right = {}, {}
+    for name in ("korlab", "plain"):
+        start = perf_counter()
+        scorer = guide["train"](MODEL, train, plain=name == "plain")
+        right[name], flipped = np.array(guide["evaluate"](scorer, test), np.int64).T
+        layouts[name] = {
+            "accuracy": percent(premises[tested], right[name]),
+            "flips": percent(premises[tested], flipped),
+            "seconds": round(perf_counter() - start),
+        }
+    found = {
+        "model": MODEL,
+        "data_sha256": file_sha256(path),
+        "train_rows": len(train),
+        "test_rows": len(test),
+        "layouts": layouts,
+        "accuracy_gain": percent(premises[tested], right["korlab"] - right["plain"]),
+    }
+    (BOOK / "results/scorer-nli.json").write_text(json.dumps(found, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    record()

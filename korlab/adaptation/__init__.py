@@ -1,0 +1,6 @@
+"""What does a changed tokenizer cost the model that must use it?"""
+
+from korlab.adaptation._run import run
+from korlab.adaptation.parameters import Parameters
+
+__all__ = ["Parameters", "run"]

@@ -1,0 +1,117 @@
+"""The model's old tokenizer and its new one."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from korlab.adaptation._model import Model
+from korlab.adaptation._texts import Material
+from korlab.adaptation._tokens import Matching, match
+from korlab.adaptation.parameters import Parameters
+from korlab.errors import InputError, some
+from korlab.learning import Rules, extend_vocabulary, files_beside, vocabulary_of
+from korlab.tokenization import Tokenizer, load_tokenizer
+
+
+@dataclass(frozen=True)
+class Swap:
+    """`separators` are, for each tokenizer, a generator's start token or an encoder's SEP."""
+
+    old: Tokenizer
+    new: Tokenizer
+    matching: Matching
+    separators: tuple[int, int]
+    warnings: list[str]
+
+
+def swap_for(model: Model, material: Material, parameters: Parameters) -> Swap:
+    if not model.source:
+        raise InputError(
+            "The model does not say where its tokenizer is. Save both in one folder, and pass that."
+        )
+    old = load_tokenizer(model.source)
+    if old.vocab_size > (rows := len(model.inputs.weight)):
+        raise InputError(
+            f"The tokenizer of {model.name} has {old.vocab_size:,} tokens, and the model rows for "
+            f"{rows:,}. Pass the model with its original tokenizer, and the other as tokenizer."
+        )
+    warnings = old.warnings()
+    if parameters.tokenizer:
+        new = load_tokenizer(parameters.tokenizer).as_converted()  # as the saved folder will read
+        new = replace(new, name=f"{new.name} (new)") if new.name == old.name else new
+    else:
+        new = _extended(old, material, parameters, warnings)
+    matching = match(old, new)
+    warnings += _left_behind(old, matching)
+    return Swap(old, new, matching, _separators(model, old, new, matching), warnings)
+
+
+def _extended(
+    old: Tokenizer, material: Material, parameters: Parameters, warnings: list[str]
+) -> Tokenizer:
+    asked, only = parameters.new_tokens, parameters.characters_only
+    rules = Rules("extending", [], parameters.min_documents)
+    grown, notes = extend_vocabulary(
+        vocabulary_of(old), material.corpus, asked, rules, characters_only=only
+    )
+    warnings += notes
+    if not grown.entries:
+        why = "lacks no character of the corpus" if only else "finds no token to learn there"
+        raise InputError(
+            f"Nothing to add: {old.name} {why}." + " Add text, or lower min_documents." * (not only)
+        )
+    if len(grown.entries) < asked and not only:
+        warnings.append(
+            f"Only {len(grown.entries):,} of {asked:,} tokens were added: no more pairs repeat in "
+            "enough texts."
+        )
+    made = grown.tokenizer()
+    files = files_beside(grown, made, material.corpus, old)
+    return Tokenizer(f"{old.name}+{len(grown.entries)}", made.definition, "<trained>", files=files)
+
+
+def _separators(
+    model: Model, old: Tokenizer, new: Tokenizer, matching: Matching
+) -> tuple[int, int]:
+    if not model.generates:
+        for tokenizer in (old, new):
+            if missing := [r for r in ("cls", "sep", "mask") if r not in tokenizer.special_ids]:
+                raise InputError(
+                    f"{tokenizer.name} has no {missing[0].upper()} token, which an encoder needs."
+                )
+        return old.special_ids["sep"], new.special_ids["sep"]
+    start = _start(old)
+    if start is None:
+        start = getattr(model.settings, "bos_token_id", None)
+    if start is None or start >= old.vocab_size:
+        raise InputError(f"{model.name} has no bos_token or eos_token to start a text with.")
+    same = matching.new_id(start)
+    if (own := _start(new) if same is None else same) is None:
+        raise InputError(f"{new.name} has no bos_token or eos_token to start a text with.")
+    return start, own
+
+
+def _start(tokenizer: Tokenizer) -> int | None:
+    return tokenizer.special_ids.get("bos", tokenizer.special_ids.get("eos"))
+
+
+def _left_behind(old: Tokenizer, matching: Matching) -> Iterator[str]:
+    kept = set(matching.sources.tolist())
+    if lost := [name for index, name in old.special_tokens.items() if index not in kept]:
+        yield (
+            f"The new tokenizer has nothing in place of {some(lost, 5)}. A prompt format that uses "
+            "them no longer works."
+        )
+
+
+def save_tokenizer(tokenizer: Tokenizer, model: Model, folder: Path) -> Iterator[str]:
+    """Save it beside the model's configuration or, if it would be misread there, apart."""
+    model.net.config.save_pretrained(folder / "model")
+    try:
+        tokenizer.save(folder / "model")
+    except InputError:
+        tokenizer.save(folder / "tokenizer")
+        yield (
+            f"Beside a {model.net.config.model_type} model, AutoTokenizer would rebuild this "
+            "tokenizer and give other ids. Load it from the folder tokenizer, not from model."
+        )

@@ -1,0 +1,89 @@
+"""Which tokens two tokenizers share, and how the old one spells the others."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from korlab.tokenization import Tokenizer, is_whole, spell
+
+
+@dataclass(frozen=True)
+class Matching:
+    """`sources` gives each new id's old id, or −1. `pieces` spells those others in old ids."""
+
+    sources: NDArray[np.int64]
+    pieces: dict[int, list[int]]
+
+    @property
+    def new_ids(self) -> NDArray[np.int64]:
+        return np.flatnonzero(self.sources < 0)
+
+    def new_id(self, old_id: int) -> int | None:
+        found = np.flatnonzero(self.sources == old_id)
+        return int(found[0]) if len(found) else None
+
+
+def match(old: Tokenizer, new: Tokenizer) -> Matching:
+    """Match tokens by what they stand for. A special one goes by its spelling, or else its role."""
+    sources = np.full(new.vocab_size, -1)
+    old_tokens, new_tokens = _meanings(old), _meanings(new)
+    # Several may stand for the same bytes, as `A` and `<0x41>` do. Then the spelling decides.
+    exact = {token: index for index, token in old_tokens.items()}
+    by_bytes = {data: index for (_, data), index in sorted(exact.items(), key=_bytes_first)}
+    for index, token in new_tokens.items():
+        same_place = old_tokens.get(index) == token
+        sources[index] = index if same_place else exact.get(token, by_bytes.get(token[1], -1))
+
+    old_specials = {name: index for index, name in old.special_tokens.items()}
+    for index, name in new.special_tokens.items():
+        sources[index] = old_specials.get(name, -1)
+    for role, index in new.special_ids.items():
+        if sources[index] < 0:
+            sources[index] = old.special_ids.get(role, -1)
+
+    unmatched = [index for index in new_tokens if sources[index] < 0]
+    return Matching(sources, {i: _pieces(old, new_tokens[i][1], by_bytes) for i in unmatched})
+
+
+def _bytes_first(item: tuple[tuple[str, bytes], int]) -> bool:
+    return not item[0][0].startswith("<0x")
+
+
+def _meanings(tokenizer: Tokenizer) -> dict[int, tuple[str, bytes]]:
+    """Return each ordinary token's spelling and bytes. A word's start has a space before it."""
+    spellings, prefix = tokenizer.backend.spellings.to_pylist(), _prefix(tokenizer)
+    return {
+        index: (spellings[index], b" " * (not spellings[index].startswith(prefix)) + data)
+        for index, data in tokenizer.bytes_by_id().items()
+    }
+
+
+def _prefix(tokenizer: Tokenizer) -> str:
+    return getattr(tokenizer.backend.engine.model, "continuing_subword_prefix", None) or ""
+
+
+def _pieces(old: Tokenizer, data: bytes, by_bytes: dict[bytes, int]) -> list[int]:
+    """Return the old ids of some bytes, less what the old tokenizer does not know."""
+    model = old.backend.engine.model
+    if old.byte_level:
+        ids = [piece.id for piece in model.tokenize(spell(data))]
+    elif is_whole(data) and not _prefix(old):
+        ids = [piece.id for piece in model.tokenize(data.decode().replace(" ", "▁"))]
+    else:
+        ids = _longest_first(data, by_bytes)
+    return [index for index in ids if index not in old.special_tokens]
+
+
+def _longest_first(data: bytes, by_bytes: dict[bytes, int]) -> list[int]:
+    """Cut as WordPiece does, and skip what no token covers.
+
+    >>> _longest_first(b" ab?b", {b" a": 1, b" ab": 2, b"b": 3})
+    [2, 3]
+    """
+    ids, start = [], 0
+    while start < len(data):
+        end = next((e for e in range(len(data), start, -1) if data[start:e] in by_bytes), None)
+        ids += [by_bytes[data[start:end]]] if end else []
+        start = end or start + 1
+    return ids

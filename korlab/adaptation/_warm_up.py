@@ -1,0 +1,148 @@
+"""Training the new rows, or the whole model, with transformers' `Trainer`."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from korlab.adaptation._model import Model
+from korlab.adaptation._sequences import Sequences
+from korlab.adaptation._windows import IGNORE, Ids
+from korlab.adaptation.parameters import Parameters
+from korlab.adaptation.results import Point
+from korlab.progress import progress
+
+_CURVE_POINTS = 4
+_CHECKPOINTS = 12
+_MOST_UNSAVED_STEPS = 200
+_OUTPUT_SLOWER = 50  # hidden states are long, so a step in an output row moves its logit far
+Measure = Callable[[], dict[str, float]]
+
+
+def warm_up(
+    model: Model,
+    sequences: Sequences,
+    new_ids: Ids,
+    parameters: Parameters,
+    folder: Path,
+    measure: Measure,
+) -> tuple[list[Point], int | None]:
+    """Train, going on from the last checkpoint in `folder`. Return the curve, and that step."""
+    steps, gpus = parameters.steps, torch.cuda.device_count()
+    arguments = transformers.TrainingArguments(
+        output_dir=str(folder),
+        max_steps=steps,
+        per_device_train_batch_size=parameters.batch_size,
+        warmup_steps=steps // 10,
+        bf16=bool(gpus) and torch.cuda.is_bf16_supported(),
+        use_cpu=not gpus,
+        use_cache=getattr(model.settings, "use_cache", False),  # Trainer writes it to the config
+        save_steps=min(_MOST_UNSAVED_STEPS, max(1, steps // _CHECKPOINTS)),
+        save_total_limit=1,
+        seed=parameters.seed % 2**32,
+        logging_strategy="no",
+        disable_tqdm=True,
+        report_to="none",
+        dataloader_pin_memory=bool(gpus),
+    )
+    examples = _Examples(sequences, steps * parameters.batch_size * max(1, gpus))
+    resumed = _last_checkpoint(folder)
+    with progress("warming up", steps, " steps") as bar, _training(model, new_ids, parameters):
+        trainer = transformers.Trainer(
+            model.net,
+            arguments,
+            train_dataset=examples,
+            callbacks=[_Watcher(bar, measure)],
+            optimizers=(_optimizer(model, parameters), None),
+        )
+        trainer.remove_callback(transformers.PrinterCallback)
+        trainer.train(resume_from_checkpoint=resumed and str(folder / f"checkpoint-{resumed}"))
+    points = [Point(**entry) for entry in trainer.state.log_history if "bits_per_byte" in entry]
+    return points, resumed
+
+
+def _optimizer(model: Model, parameters: Parameters) -> Any:
+    """No weight decays, since that would move the old rows too."""
+    if parameters.whole_model:
+        groups = [{"params": model.net.parameters(), "lr": parameters.learning_rate or 5e-5}]
+    else:
+        rate = parameters.learning_rate or 1e-2
+        only_read = None if model.tied else model.inputs.weight
+        groups = [
+            {"params": [table], "lr": rate if table is only_read else rate / _OUTPUT_SLOWER}
+            for table in model.tables()
+        ]
+    return torch.optim.Adam(groups, fused=True)
+
+
+class _Examples(torch.utils.data.Dataset):
+    """A generator of transformers shifts its labels itself, so they stand beside their tokens."""
+
+    def __init__(self, sequences: Sequences, size: int) -> None:
+        self.sequences, self.size = sequences, size
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getitem__(self, number: int) -> dict[str, list[int]]:
+        ids, labels = (part.tolist() for part in self.sequences[number])
+        if self.sequences.generates:
+            labels = [IGNORE, *labels[:-1]]
+        return {"input_ids": ids, "labels": labels}
+
+
+class _Watcher(transformers.TrainerCallback):
+    """Moves the bar, and keeps the curve in the trainer's state, which checkpoints save."""
+
+    def __init__(self, bar: Any, measure: Measure) -> None:
+        self.bar, self.measure = bar, measure
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, model: Any, **_: Any) -> None:
+        self.bar.update(state.global_step)
+        if not state.global_step:
+            self._record(state, model)
+
+    def on_step_end(self, args: Any, state: Any, control: Any, model: Any, **_: Any) -> None:
+        self.bar.update()
+        marks = {state.max_steps * part // _CURVE_POINTS for part in range(_CURVE_POINTS + 1)}
+        if state.global_step in marks:
+            self._record(state, model)
+
+    def _record(self, state: Any, net: Any) -> None:
+        net.eval()  # the next step sets it to train again
+        state.log_history.append({"step": state.global_step, "bits_per_byte": self.measure()})
+
+
+@contextmanager
+def _training(model: Model, new_ids: Ids, parameters: Parameters) -> Iterator[None]:
+    """Let gradients reach only what is to learn. Adam never moves a row whose gradient is 0."""
+    hooks = []
+    model.net.requires_grad_(parameters.whole_model)
+    for table in () if parameters.whole_model else model.tables():
+        is_old = torch.ones(len(table), *[1] * (table.ndim - 1), dtype=torch.bool)
+        is_old[torch.from_numpy(new_ids)] = False
+        is_old = is_old.to(table.device)
+        table.requires_grad_(True)
+        hooks.append(table.register_hook(lambda grad, old=is_old: grad.masked_fill(old, 0)))
+    try:
+        yield
+    finally:
+        for hook in hooks:
+            hook.remove()
+        model.net.zero_grad()
+        model.net.eval()
+
+
+def _last_checkpoint(folder: Path) -> int | None:
+    """Trainer writes its state last, so a checkpoint that was cut short has none that reads."""
+    steps = []
+    for state in folder.glob("checkpoint-*/trainer_state.json"):
+        try:
+            steps.append(json.loads(state.read_bytes())["global_step"])
+        except ValueError:
+            continue
+    return max(steps, default=None)

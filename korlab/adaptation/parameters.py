@@ -1,0 +1,71 @@
+"""What the adaptation study takes."""
+
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from korlab.study import CorpusParameters, Count, Positive, Spec, Texts, like
+
+
+class Parameters(CorpusParameters):
+    """The parameters of the adaptation study."""
+
+    tokenizer_specs: ClassVar = ("model", "tokenizer")
+    file_specs: ClassVar = ("corpus", "evaluate", "replay")
+    writes: ClassVar = ("model/config.json", "model/tokenizer.json", "model/model.safetensors")
+
+    model: Spec = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    """A hub id or a folder"""
+    tokenizer: Spec = ""
+    """The tokenizer to give it; by default its own, extended on the corpus"""
+    corpus: Spec = like("corpus", "ko-constitution")
+    evaluate: Spec = "en-interface"
+    """Other text to measure, such as the old languages"""
+    replay: Spec = "en-interface"
+    """Text of the old languages to mix into the learning"""
+    replay_percent: float = Field(25, gt=0, lt=100)
+    """The share of replay in what the model learns from"""
+    new_tokens: int = Field(500, ge=1, le=500_000)
+    """Tokens to add, if no tokenizer is given"""
+    characters_only: bool = False
+    """Add only the characters that the model's tokenizer lacks"""
+    min_documents: Positive = 5
+    """Different texts in which an added token must occur"""
+    init: Annotated[
+        Literal["auto", "fitted", "mean", "random"], BeforeValidator(lambda v: str(v).lower())
+    ] = "auto"
+    """How new rows start: fitted, mean or random; auto is fitted where it can be"""
+    fit_tokens: Positive = 8000
+    """Tokens that the model reads for init fitted"""
+    steps: Count = 0
+    """Steps of warm-up"""
+    whole_model: bool = False
+    """Warm up every weight, not only the new rows"""
+    learning_rate: Annotated[float, Field(gt=0, le=1)] | None = None
+    """By default 0.01 for new input rows, 0.00005 for the whole model"""
+    batch_size: Positive = 4
+    """Sequences in a step, on each device"""
+    sequence_length: int = Field(128, ge=8)
+    """Tokens in a sequence that the model learns from"""
+    checkpoint_dir: str = ""
+    """Where a stopped run keeps its state; by default korlab's cache"""
+    holdout_percent: float = Field(10, gt=0, lt=100)
+    """The share of the corpus that is kept for measuring"""
+    scored_kib: float = Field(8, ge=0)
+    """KiB of whole texts to score in each domain, and 20 texts at least; 0 is all"""
+    context_length: int = Field(512, ge=8)
+    """The most tokens that a model sees at once while it is scored"""
+    prompts: Texts = Field([])
+    """Texts for both models to continue; by default the start of one per domain"""
+    max_regression_percent: float = Field(2, ge=0)
+    """Fail if any domain's bits per byte rise by more"""
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        # A parameter that has no effect would be ignored without a word.
+        extending = self.first_changed("new_tokens", "characters_only", "min_documents")
+        if self.tokenizer and extending:
+            raise ValueError(f"{extending} is for extending the model's own tokenizer; drop one")
+        if not self.steps and (name := self.first_changed("whole_model", "learning_rate")):
+            raise ValueError(f"{name} is for the warm-up; set steps")
+        return self

@@ -1,0 +1,97 @@
+"""Views of an adaptation report."""
+
+from korlab.adaptation.results import Results
+from korlab.display import (
+    WITHHELD,
+    Plot,
+    Shown,
+    fewer,
+    interval,
+    paragraphs,
+    percent,
+    plot,
+    short,
+    table,
+)
+from korlab.report import Report
+
+
+def headline(report: Report) -> list[str]:
+    """Return the answer as sentences."""
+    return [
+        f"On {domain}: {fewer(cost.tokens_saved_percent or 0)} tokens, and {cost.before:.3f} bits "
+        f"per byte became {cost.after:.3f}."
+        for domain, cost in Results.of(report).bits_per_byte.items()
+        if cost.before is not None and cost.after is not None
+    ]
+
+
+def costs(report: Report) -> Shown:
+    """Return what each domain saves in tokens, and what it pays in bits."""
+    results = Results.of(report)
+    rows = [
+        {
+            "domain": domain,
+            "before": cost.before,
+            "after": cost.after,
+            "change": percent(cost.change_percent),
+            "95% interval": interval(cost.interval),
+            "tokens saved": percent(cost.tokens_saved_percent),
+            "texts": f"{cost.texts:,} of {cost.available_texts:,}",
+        }
+        for domain, cost in results.bits_per_byte.items()
+    ]
+    of = "text" if results.kind == "generator" else "the masked words"
+    return table(rows, f"Bits per byte of {of} under {short(results.model, 40)}. Lower is better.")
+
+
+def rows(report: Report) -> Shown:
+    """Return what changed in the model."""
+    results = Results.of(report)
+    found = results.rows
+    facts = {
+        "tokens that keep their rows": found.shared,
+        "new tokens": found.new,
+        "dropped tokens": found.dropped,
+        "new rows start as": results.init,
+        "input and output share a table": found.tied_after,
+        "parameters before": found.parameters_before,
+        "parameters after": found.parameters_after,
+        "saved as": found.dtype,
+    }
+    return table([{"": name, "value": value} for name, value in facts.items()], "The new model.")
+
+
+def curve(report: Report) -> Plot | Shown:
+    """Return each domain's distance from the base model, over the warm-up."""
+    found = Results.of(report).curve
+    if not found:
+        return paragraphs("This run had no warm-up. Set steps for one.")
+    label = "Bits per byte against the base model's, on the first 2 KiB of each domain."
+    with plot(label, height=2.9 + 0.25 * len(found.base)) as made:
+        for domain, base in found.base.items():
+            points = [(p.step, bits) for p in found.points if (bits := p.bits_per_byte[domain])]
+            changes = [100 * (bits / (base or bits) - 1) for _, bits in points]
+            made.axes.plot([step for step, _ in points], changes, "o-", label=short(domain))
+        made.axes.axhline(0, color="black", linewidth=0.8)
+        made.axes.set(xlabel="steps of warm-up", ylabel="worse than the base (%)")
+        made.axes.figure.legend(loc="outside upper center")
+    return made
+
+
+def continuations(report: Report) -> Shown:
+    """Return each prompt as both models continue it, and how fast."""
+    results = Results.of(report)
+    if results.kind == "encoder":
+        return paragraphs("An encoder generates no text.")
+    speeds = [
+        {"prompt": key, "before": round(speed.before or 0), "after": round(speed.after or 0)}
+        for key, speed in results.bytes_per_second.items()
+    ]
+    shown = table(speeds, "Bytes generated per second.")
+    if results.continuations is None:
+        return shown + WITHHELD
+    for found in results.continuations.values():
+        sides = [{"model": side, "goes on": getattr(found, side)} for side in ("before", "after")]
+        shown += table(sides, f"After “{found.prompt}”")
+    return shown

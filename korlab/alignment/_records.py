@@ -1,0 +1,57 @@
+"""Where rows come from: a file, KLUE-NER, a dataset or any iterable."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from korlab.alignment import _conll
+from korlab.corpora import RecordFile, dev_rows, find_dev_file, lookup, text_encoding
+from korlab.errors import InputError
+
+TAG_FIELDS = ("ner_tags", "tags", "labels", "ner")
+TOKEN_FIELDS = ("tokens", "words")
+
+
+def is_file(rows: Any) -> bool:
+    return isinstance(rows, str | os.PathLike)
+
+
+def rows_file(spec: str) -> Path:
+    """Return the file behind a path or `klue:FOLDER`."""
+    if not spec.startswith("klue:"):
+        return Path(spec).expanduser()
+    if not (path := find_dev_file(spec.removeprefix("klue:"), "ner")):
+        raise InputError(f"{spec} holds no klue-ner-v1.1_dev.tsv.")
+    return path
+
+
+def locate(rows: Any, encoding: str) -> Iterator[tuple[str, Any]]:
+    """Pair each record with where it stands."""
+    if isinstance(rows, Mapping):
+        raise InputError("Pass a list of rows, not one row.")
+    if is_file(rows):
+        spec, encoding = os.fspath(rows), text_encoding(encoding)
+        if spec.startswith("klue:"):
+            rows = ({**r, "text": "".join(r["tokens"])} for r in dev_rows("ner", rows_file(spec)))
+        elif _conll.is_conll(rows_file(spec), encoding):
+            return _conll.sentences(rows_file(spec), spec, encoding)
+        else:
+            wanted = ("input_ids", "text", *TOKEN_FIELDS)
+            file = RecordFile(rows_file(spec), spec, encoding, wanted, unique_keys=True)
+            return ((file.locate(number), record) for number, record in file.records())
+    return ((f"Row {number}", record) for number, record in enumerate(rows, 1))
+
+
+def declared_names(rows: Any) -> Sequence[str]:
+    """Return the names of the tags, if a dataset or its Parquet file declares them."""
+    features = getattr(rows, "features", None) or {}
+    if is_file(rows) and os.fspath(rows).lower().endswith(".parquet"):
+        import datasets
+
+        schema = RecordFile(rows_file(os.fspath(rows)), os.fspath(rows)).schema()
+        features = datasets.Features.from_arrow_schema(schema)
+    for name in TAG_FIELDS:
+        if names := getattr(getattr(lookup(features, name), "feature", None), "names", None):
+            return names
+    return ()

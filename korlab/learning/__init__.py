@@ -1,0 +1,25 @@
+"""Learning tokens from text: which texts to learn from, and a vocabulary that grows."""
+
+from korlab.learning._characters import ALPHABETS, built_from_bytes, common_characters
+from korlab.learning._extending import Extension, extend_vocabulary, files_beside, longest
+from korlab.learning._merges import Rules, learn
+from korlab.learning._overlap import EvaluationText
+from korlab.learning._texts import Split, Splitter
+from korlab.learning._vocabulary import Vocabulary, vocabulary_of
+
+__all__ = [
+    "ALPHABETS",
+    "EvaluationText",
+    "Extension",
+    "Rules",
+    "Split",
+    "Splitter",
+    "Vocabulary",
+    "built_from_bytes",
+    "common_characters",
+    "extend_vocabulary",
+    "files_beside",
+    "learn",
+    "longest",
+    "vocabulary_of",
+]

@@ -1,0 +1,81 @@
+"""Adding tokens to a base tokenizer: first the characters that it lacks, then joined tokens."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from korlab.errors import counted
+from korlab.learning._characters import lost_to_unknown, spelled_in_bytes
+from korlab.learning._merges import Rules, learn
+from korlab.learning._texts import Split
+from korlab.learning._vocabulary import Entry, Vocabulary
+from korlab.tokenization import Tokenizer, portable_files, training_record
+
+_LONGEST = 30
+
+
+class Extension(NamedTuple):
+    """A grown vocabulary, and what a report should say about it."""
+
+    vocabulary: Vocabulary
+    warnings: list[str]
+
+
+def extend_vocabulary(
+    base: Vocabulary, texts: Split, count: int, rules: Rules, *, characters_only: bool = False
+) -> Extension:
+    """Add up to `count` entries. Every lost character comes first, a held-out text's too."""
+    characters: list[Entry] = []
+    warnings = []
+    if base.base.byte_fallback:
+        distinct = list(dict(zip(texts.contents, texts.training, strict=True)).values())
+        common = spelled_in_bytes(base, distinct, rules.min_documents)
+        characters = common[: count if characters_only else count // 2]
+    elif "unk" in base.base.special_ids and not base.base.byte_level:
+        lost = lost_to_unknown(base, [*texts.training, *texts.held_out])
+        characters, left = _as_many_as_fit(lost, count)
+        if left:
+            warnings.append(
+                f"The new tokenizer still loses {counted(left, 'character')} of the corpus. "
+                f"Raise new_tokens to {sum(map(len, lost)):,} or more."
+            )
+    grown = base.grown(characters)
+    if not characters_only:
+        rules = replace(rules, whole_characters=base.base.byte_level)
+        grown = learn(grown, texts, count - len(characters), rules)
+    return Extension(grown, warnings)
+
+
+def _as_many_as_fit(groups: Sequence[list[Entry]], room: int) -> tuple[list[Entry], int]:
+    """Return the entries of the first whole groups, and how many groups are left out."""
+    taken: list[Entry] = []
+    for number, group in enumerate(groups):
+        if len(taken) + len(group) > room:
+            return taken, len(groups) - number
+        taken += group
+    return taken, 0
+
+
+def longest(vocabulary: Vocabulary, made: Tokenizer) -> list[str]:
+    """Return the new tokens with the most characters, which are the likeliest to be private."""
+    texts = (made.bytes_of(token).decode(errors="replace") for token, _ in vocabulary.entries)
+    return sorted(texts, key=lambda text: (-len(text), text))[:_LONGEST]
+
+
+def files_beside(
+    vocabulary: Vocabulary, made: Tokenizer, texts: Split, base: Tokenizer | None
+) -> dict[str, str]:
+    """Return the files that go beside the `tokenizer.json` of `made`."""
+    files = portable_files(base) if base else dict(made.files)
+    files |= training_record(made, texts.hashes, base)
+    listing = json.dumps(longest(vocabulary, made), ensure_ascii=False, indent=0)
+    files["longest_tokens.json"] = f"{listing}\n"
+    if base:
+        pairs = zip(vocabulary.entries, vocabulary.base_pieces(), strict=True)
+        rows = (
+            {"id": index, "token": entry.token, "text": made.spell([index])[0], "base_ids": pieces}
+            for index, (entry, pieces) in enumerate(pairs, base.vocab_size)
+        )
+        files["new_tokens.jsonl"] = "".join(json.dumps(r, ensure_ascii=False) + "\n" for r in rows)
+    return files

@@ -1,0 +1,346 @@
+"""Tiny models of three kinds, checked against direct computations."""
+
+import json
+import math
+import re
+
+import pytest
+import torch
+import transformers
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors.torch import load_file
+from tokenizers import (
+    Tokenizer,
+    decoders,
+    models,
+    normalizers,
+    pre_tokenizers,
+    processors,
+    trainers,
+)
+
+import korlab
+from korlab import Corpus, InputError, adaptation, display, training
+from korlab.adaptation import _scoring, _warm_up, views
+from korlab.adaptation._windows import IGNORE, MaskedWords, NextToken
+
+SIZES = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+QUICK = {"fit_tokens": 1000, "sequence_length": 32, "scored_kib": 1, "replay": "python-code"}
+GENERATORS = ["llama", "llama-untied-padded-bf16", "gpt2", "phi-with-bias"]
+
+
+@pytest.fixture(scope="module")
+def english():
+    return list(korlab.load_corpus("en-interface")["en-interface"])
+
+
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory, english, law):
+    """Model folders by kind. The generators' special tokens come last, so pruning moves them."""
+    root = tmp_path_factory.mktemp("models")
+    bpe = Tokenizer(models.BPE())
+    bpe.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    bpe.decoder, alphabet = decoders.ByteLevel(), pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(vocab_size=398, initial_alphabet=alphabet, show_progress=False)
+    bpe.train_from_iterator(english, trainer)
+    spelled = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=bpe, bos_token="<s>", eos_token="</s>"
+    )
+    letters = sorted(set("".join(english + law)) - set(" 법"))
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters, *(f"##{c}" for c in letters)]
+    pieces = Tokenizer(models.WordPiece({t: i for i, t in enumerate(tokens)}, unk_token="[UNK]"))
+    pieces.normalizer, pieces.pre_tokenizer = normalizers.NFC(), pre_tokenizers.BertPreTokenizer()
+    pieces.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+    roles = {f"{r}_token": f"[{r.upper()}]" for r in ("pad", "unk", "cls", "sep", "mask")}
+    by_pieces = transformers.PreTrainedTokenizerFast(tokenizer_object=pieces, **roles)
+
+    ids = {"vocab_size": 400, "bos_token_id": 398, "eos_token_id": 399}
+    wide = SIZES | {"intermediate_size": 48, "initializer_range": 0.2}
+    configs = {
+        "llama": transformers.LlamaConfig(**wide, **ids, tie_word_embeddings=True),
+        "llama-untied-padded-bf16": transformers.LlamaConfig(**wide, **ids | {"vocab_size": 448}),
+        "gpt2": transformers.GPT2Config(**SIZES, **ids, initializer_range=0.2),
+        "phi-with-bias": transformers.PhiConfig(**wide, **ids),
+        "bert": transformers.BertConfig(**wide, vocab_size=len(tokens)),
+    }
+    torch.manual_seed(0)
+    for kind, config in configs.items():
+        model = auto_class(kind).from_config(config)
+        if (bias := model.get_output_embeddings().bias) is not None:
+            bias.data.normal_()
+        model.to(torch.bfloat16 if "bf16" in kind else torch.float32).save_pretrained(root / kind)
+        (by_pieces if kind == "bert" else spelled).save_pretrained(root / kind)
+    return {kind: root / kind for kind in configs}
+
+
+@pytest.fixture
+def adapt(folders, tmp_path):
+    def adapt(kind, **values):
+        extending = {} if "tokenizer" in values else {"new_tokens": 70}
+        given = QUICK | extending | {"checkpoint_dir": tmp_path / "state"} | values
+        return adaptation.run(model=folders.get(kind, kind), output_dir=tmp_path / "out", **given)
+
+    return adapt
+
+
+def auto_class(kind):
+    return getattr(transformers, f"AutoModelFor{'Masked' if kind == 'bert' else 'Causal'}LM")
+
+
+def stock(kind, folder):
+    model = auto_class(kind).from_pretrained(folder, dtype="float32").eval()
+    return model.requires_grad_(False), transformers.AutoTokenizer.from_pretrained(folder)
+
+
+def direct_bits_per_byte(model, tokenizer, texts):
+    nats = 0
+    for text in texts:
+        own = tokenizer(text, add_special_tokens=False).input_ids
+        ids = torch.tensor([[tokenizer.bos_token_id, *own]])
+        nats += model(ids, labels=ids).loss.item() * len(own)
+    return nats / math.log(2) / sum(len(text.encode()) for text in texts)
+
+
+@pytest.mark.parametrize("kind", GENERATORS)
+def test_bits_per_byte_equal_a_direct_computation(kind, adapt, folders, english, tmp_path):
+    texts = [*english[:20], "제1조 대한민국은 민주공화국이다 😀"]
+    report = adapt(kind, evaluate=Corpus.from_texts(texts), scored_kib=0)
+    cost = report.results["bits_per_byte"]["texts"]
+    for side, folder in (("before", folders[kind]), ("after", tmp_path / "out/model")):
+        assert cost[side] == pytest.approx(direct_bits_per_byte(*stock(kind, folder), texts), 1e-4)
+    assert cost["interval"][0] < cost["change_percent"] < cost["interval"][1]
+    assert report.results["bits_per_byte"]["ko-constitution"]["tokens_saved_percent"] > 25
+    model, tokenizer = stock(kind, tmp_path / "out/model")
+    prompt = tokenizer("대한민국", return_tensors="pt")
+    assert model.generate(**prompt, max_new_tokens=3, min_new_tokens=3).shape[1] > 3
+    assert not list((tmp_path / "state").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("kind", "init"),
+    [*((kind, init) for kind in GENERATORS for init in ("mean", "fitted")), ("bert", "random")],
+)
+def test_kept_tokens_keep_their_rows_and_logits(kind, init, adapt, folders, tmp_path):
+    rows = adapt(kind, init=init).results["rows"]
+    (old, tokenizer), (new, _) = stock(kind, folders[kind]), stock(kind, tmp_path / "out/model")
+    size, ids = len(tokenizer), tokenizer("Open the file", return_tensors="pt").input_ids
+    assert torch.allclose(old(ids).logits[..., :size], new(ids).logits[..., :size], atol=1e-5)
+    before, after = (
+        load_file(f / "model.safetensors") for f in (folders[kind], tmp_path / "out/model")
+    )
+    for name, weights in before.items():
+        kept = slice(size if len(weights) == old.config.vocab_size else None)
+        assert after[name].dtype == weights.dtype and torch.equal(after[name][kept], weights[kept])
+    tied = new.get_input_embeddings().weight is new.get_output_embeddings().weight
+    assert tied == rows["tied_after"] == (rows["tied_before"] and init != "fitted")
+    assert rows["table"] == (512 if "padded" in kind else size + 70)
+
+
+def test_the_mean_is_that_of_a_tokens_pieces(adapt, folders, tmp_path):
+    adapt("phi-with-bias", init="mean")
+    model, _ = stock("phi", tmp_path / "out/model")
+    tables = [model.get_input_embeddings().weight, model.lm_head.weight, model.lm_head.bias]
+    for line in (tmp_path / "out/model/new_tokens.jsonl").read_text().splitlines():
+        row = json.loads(line)
+        assert all(torch.allclose(t[row["id"]], t[row["base_ids"]].mean(dim=0)) for t in tables)
+
+
+def test_fitting_beats_the_mean_and_replay_protects_the_old_language(adapt):
+    runs = [
+        adapt("llama", **values)
+        for values in ({"init": "mean"}, {"replay": ""}, {"replay": "en-interface"})
+    ]
+    mean, alone, mixed = (report.results["bits_per_byte"] for report in runs)
+    assert mixed["ko-constitution"]["after"] < 0.95 * mean["ko-constitution"]["after"]
+    assert mixed["en-interface"]["after"] < alone["en-interface"]["after"]
+
+
+@pytest.mark.parametrize("other", ["pruned", "different", "sentencepiece"])
+def test_another_tokenizer_gets_the_rows_of_what_it_shares(
+    other, adapt, folders, fallback_model, tmp_path
+):
+    base = korlab.load_tokenizer(folders["llama"])
+    tokenizer = {
+        "pruned": lambda: training.prune(base, "en-interface", 330),
+        "different": lambda: training.train(["en-interface", "ko-constitution"], 700),
+        "sentencepiece": lambda: korlab.load_tokenizer(fallback_model),
+    }[other]()
+    report = adapt("llama", tokenizer=tokenizer, init="mean")
+    (old, _), (new, loaded) = (
+        stock("llama", folders["llama"]),
+        stock("llama", tmp_path / "out/model"),
+    )
+    old_ids = {data: index for index, data in base.bytes_by_id().items()}
+    pairs = [(i, old_ids[data]) for i, data in tokenizer.bytes_by_id().items() if data in old_ids]
+    pairs += [(tokenizer.special_ids[role], base.special_ids[role]) for role in ("bos", "eos")]
+    assert len(pairs) == report.results["rows"]["shared"] > 300
+    assert all(torch.equal(new.lm_head.weight[i], old.lm_head.weight[j]) for i, j in pairs)
+    for settings in (new.config, new.generation_config):
+        assert settings.eos_token_id == loaded.eos_token_id != 399
+        assert settings.bos_token_id == loaded.bos_token_id
+
+
+def test_a_tokenizer_that_loses_text_fails(adapt, loaded):
+    report = adapt("llama", tokenizer=loaded("t5"), init="random", max_regression_percent=1000)
+    assert (
+        report.verdict.status == "fail" and "that the base could read" in report.verdict.reasons[0]
+    )
+    assert report.results["bits_per_byte"]["ko-constitution"]["after"] is None
+    assert display.answer(report).text and views.costs(report).text
+
+
+def test_the_verdict_goes_by_the_worst_domain_whatever_is_saved(adapt, english):
+    failed = adapt("llama", init="mean", max_regression_percent=0.1)
+    costs = failed.results["bits_per_byte"]
+    assert costs["ko-constitution"]["change_percent"] < 0 < costs["en-interface"]["change_percent"]
+    assert failed.verdict.status == "fail" and "'en-interface'" in failed.verdict.reasons[0]
+    assert adapt("llama", init="mean", max_regression_percent=50).verdict.status == "pass"
+    few = Corpus.from_texts(english[:5])
+    unsure = adapt("llama", init="mean", max_regression_percent=50, evaluate=few)
+    assert unsure.verdict.status == "undecided"
+
+
+@pytest.fixture(scope="module")
+def pair(folders):
+    base = korlab.load_tokenizer(folders["llama"])
+    return base, training.train(["ko-constitution"], 600)
+
+
+@given(text=st.text("대한민국은 법률 the😀\n", min_size=1, max_size=150), length=st.integers(8, 40))
+def test_both_models_score_the_same_bytes_after_the_same_context(pair, text, length):
+    starts = tuple(tokenizer.special_ids["bos"] for tokenizer in pair)
+    exam, scored = NextToken(pair, starts, length).exam([text]), b""
+    for stretch in exam.stretches:
+        sides = set()
+        for tokenizer, (ids, targets) in zip(pair, stretch.windows, strict=True):
+            assert len(ids) <= length
+            parts = ids[1 : 1 + (targets == IGNORE).sum()], targets[targets != IGNORE]
+            sides.add(tuple(bytes(tokenizer.join_bytes(part)[0]) for part in parts))
+        ((context, own),) = sides
+        assert scored.endswith(context) and len(own) == stretch.size
+        scored += own
+    assert scored == text.encode()
+
+
+def test_an_encoder_is_scored_on_the_same_masked_words(adapt, folders, law, tmp_path):
+    texts = [text for text in law[:60] if len(text) < 200]
+    cost = adapt("bert", evaluate=Corpus.from_texts(texts), scored_kib=0).results["bits_per_byte"][
+        "texts"
+    ]
+    both = folders["bert"], tmp_path / "out/model"
+    exam = MaskedWords(tuple(map(korlab.load_tokenizer, both)), 512, 0).exam(texts)
+    hidden = []
+    for side, folder in enumerate(both):
+        (model, tokenizer), nats, words = stock("bert", folder), 0, ""
+        for ids, targets in (stretch.windows[side] for stretch in exam.stretches):
+            loss = model(torch.tensor(ids[None]), labels=torch.tensor(targets[None])).loss
+            nats += loss.item() * (ids == tokenizer.mask_token_id).sum()
+            words += "".join(tokenizer.convert_ids_to_tokens(targets[targets != IGNORE].tolist()))
+        hidden.append(words.replace("##", ""))
+        right = nats / math.log(2) / len(hidden[-1].encode())
+        assert cost[("before", "after")[side]] == pytest.approx(right, 1e-4)
+    assert hidden[0] == hidden[1] and "법" not in hidden[0]
+    lost = sum("법" in word for text in set(texts) for word in text.split())
+    assert (cost["unreadable_before"], cost["unreadable_after"]) == (lost, 0) != (0, 0)
+
+
+@pytest.mark.parametrize(("kind", "whole"), [("gpt2", False), ("bert", False), ("llama", True)])
+def test_a_warm_up_learns_and_moves_only_what_it_may(kind, whole, adapt, folders, tmp_path):
+    report = adapt(
+        kind, init="mean", steps=12, whole_model=whole, learning_rate=0.02 if whole else 1
+    )
+    points = report.results["curve"]["points"]
+    assert [point["step"] for point in points] == [0, 3, 6, 9, 12]
+    assert (
+        points[-1]["bits_per_byte"]["ko-constitution"]
+        < points[0]["bits_per_byte"]["ko-constitution"]
+    )
+    before, after = (
+        load_file(f / "model.safetensors") for f in (folders[kind], tmp_path / "out/model")
+    )
+    same = [torch.equal(after[name][: len(weights)], weights) for name, weights in before.items()]
+    assert not any(same) if whole else all(same)
+    config = json.loads((tmp_path / "out/model/config.json").read_bytes())
+    assert config["use_cache"] and views.curve(report).png
+
+
+def test_a_stopped_run_resumes_to_the_same_model(adapt, tmp_path, monkeypatch):
+    whole = adapt("gpt2", steps=8)
+    weights, on_step_end = (
+        load_file(tmp_path / "out/model/model.safetensors"),
+        _warm_up._Watcher.on_step_end,
+    )
+
+    def stopping(self, args, state, *rest, **named):
+        if state.global_step == 6:
+            raise KeyboardInterrupt
+        on_step_end(self, args, state, *rest, **named)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(_warm_up._Watcher, "on_step_end", stopping)
+        adapt("gpt2", steps=8)
+    assert korlab.read_report(tmp_path / "out") == whole
+    assert adapt("gpt2", steps=8, seed=1).results["curve"]["resumed_from"] is None
+    monkeypatch.setattr("korlab.adaptation._fitting.fit", pytest.fail)  # its rows were kept too
+    resumed = adapt("gpt2", steps=8)
+    assert resumed.results["curve"] == whole.results["curve"] | {"resumed_from": 5}
+    again = load_file(tmp_path / "out/model/model.safetensors")
+    assert all(torch.equal(again[name], weights[name]) for name in weights)
+
+
+def test_generation_is_that_of_transformers(folders):
+    model, tokenizer = stock("gpt2", folders["gpt2"])
+    own = _scoring.continued(model, korlab.load_tokenizer(folders["gpt2"]), 398, "Open the", 512)
+    ids = torch.tensor([[398, *tokenizer("Open the").input_ids]])
+    right = model.generate(ids, max_new_tokens=24, do_sample=False, suppress_tokens=[398, 399])
+    assert own.text == tokenizer.decode(right[0, ids.shape[1] :])
+
+
+def test_a_private_run_quotes_nothing_and_a_loaded_model_stays_as_it_is(adapt, folders):
+    model, _ = stock("llama", folders["llama"])
+    report = adapt(model, include_examples=False)
+    assert not re.search("[가-힣]", report.model_dump_json())
+    assert len(model.lm_head.weight) == 400 and model.config.tie_word_embeddings
+
+
+def test_scored_texts_are_never_learned_from(law):
+    from korlab.adaptation._texts import read_material
+
+    values = {"evaluate": Corpus.from_texts(law[:30]), "replay": "ko-constitution"}
+    material = read_material(adaptation.Parameters(**values))
+    scored = {text for texts in material.scored.values() for text in texts}
+    assert scored >= set(law[:30]) and len(material.corpus.training) > 200
+    assert scored.isdisjoint(material.corpus.training + material.replay.training)
+
+
+@pytest.mark.parametrize(
+    ("kind", "values", "message"),
+    [
+        ("bert", {"init": "fitted"}, "an encoder predicts no next token"),
+        ("bert", {"prompts": ["a"]}, "continues no prompts"),
+        ("llama", {"characters_only": True}, "Nothing to add"),
+        ("llama", {"whole_model": True}, "set steps"),
+        ("llama", {"tokenizer": "tekken", "new_tokens": 5}, "drop one"),
+        ("google-t5/t5-small", {}, "an encoder and a decoder"),
+        ("dslim/bert-base-NER", {}, "no trained weights"),
+    ],
+)
+def test_refusals_write_nothing(kind, values, message, adapt, tmp_path):
+    with pytest.raises(InputError, match=message):
+        adapt(kind, **values)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_run_never_replaces_its_own_model(adapt, tmp_path):
+    adapt("llama", init="mean")
+    with pytest.raises(InputError, match="its own inputs"):
+        adapt(tmp_path / "out/model", init="mean")
+
+
+def test_a_run_never_replaces_another_model(adapt, tmp_path):
+    (tmp_path / "out/model").mkdir(parents=True)
+    (mine := tmp_path / "out/model/model.safetensors").write_bytes(b"a month of training")
+    with pytest.raises(InputError, match="did not write"):
+        adapt("llama", init="mean")
+    assert mine.read_bytes() == b"a month of training"

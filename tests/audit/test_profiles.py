@@ -1,0 +1,93 @@
+import json
+import shlex
+
+import pytest
+
+import korlab
+from korlab import InputError, audit
+from korlab.audit._profiles import SHIPPED, load_profile
+
+GREEK = """\
+Script: greek
+letters: [Α-Ρ, σ-ω, ά]
+max-tokens-per-letter: 0.9
+pairs:
+  - πότε, ποτέ
+probes:
+"""
+WORDS = ["φως", "πόρτα", "κουζίνα", "σαλόνι", "νερό"]
+
+
+def test_an_uncased_model_fails_ukrainian_for_its_letters():
+    report = audit.run(corpus="uk-commands", language="UK")
+    cased, uncased = (found["verdict"] for found in report.results["tokenizers"].values())
+    assert uncased["status"] == "fail"
+    assert any("ї merges with і (їду, іду)" in reason for reason in uncased["reasons"])
+    assert not any("merges" in reason for reason in cased["reasons"])
+    assert any("’ (U+2019)" in warning for warning in cased["warnings"])
+
+
+def test_an_apostrophe_stays_inside_its_word_and_is_no_letter(loaded):
+    texts = korlab.Corpus.from_texts(["п'ять м'ячів"])
+    results = audit.run(corpus=texts, language="uk", alternatives=[]).results
+    tokens = loaded("mbert").count([" п'ять", " м'ячів"]).sum()
+    assert results["script_letters"] == 9
+    assert results["tokenizers"][results["tokenizer"]]["tokens_per_letter"] == tokens / 9
+
+
+def test_a_profile_as_a_user_types_it(tmp_path):
+    (tmp_path / "Greek.yaml").write_text(GREEK, encoding="utf-8-sig")
+    corpus = korlab.Corpus.from_texts([f"{a} {b}" for a in WORDS for b in WORDS])
+    report = audit.run(corpus=corpus, language=tmp_path / "Greek.yaml")
+    assert report.verdict.status == "pass" and report.results["script"] == "Greek"
+    assert report.results["tested_pairs"] == [["πότε", "ποτέ"]]
+    uncased = report.results["tokenizers"]["google-bert/bert-base-uncased"]["verdict"]
+    assert any("πότε merges with ποτέ" in reason for reason in uncased["reasons"])
+
+
+def test_a_latin_language_has_no_mixed_words():
+    profile = {"script": "Latin", "letters": "a-zäöüß", "max_tokens_per_letter": 0.6}
+    report = audit.run(corpus="en-interface", language=profile | {"pairs": [["schön", "schon"]]})
+    assert report.results["mixed_script"]["word_count"] == 0
+    statuses = [found["verdict"]["status"] for found in report.results["tokenizers"].values()]
+    assert statuses == ["pass", "fail"]
+
+
+def test_a_shipped_profile_is_an_ordinary_file():
+    assert load_profile(str(SHIPPED["ko"])) == load_profile("ko")
+    assert len(load_profile("ko").alphabet) == 51 + 11172
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"script": "Cyrilic"}, "no Unicode script"),
+        ({"letters": "абi"}, r"U\+0069"),
+        ({"letters": "я-а"}, "backwards"),
+        ({"pair": []}, "Did you mean 'pairs'"),
+        ({"pairs": [["а"]]}, "two texts"),
+        ({"pairs": [["а", "а"]]}, "the same"),
+        ({"max_tokens_per_letter": None}, "max_tokens_per_letter"),
+    ],
+)
+def test_a_bad_profile_names_its_fault(change, message):
+    with pytest.raises(InputError, match=message):
+        load_profile({"script": "Cyrillic", "letters": "аб", "max_tokens_per_letter": 1} | change)
+
+
+def test_an_unknown_language_is_refused():
+    with pytest.raises(InputError, match="ko, ru, uk or the path"):
+        audit.run(language="ua")
+
+
+def test_every_lost_character_is_in_the_file_and_the_remedy_is_a_command(loaded, tmp_path):
+    syllables = [chr(code) for code in range(0xAC00, 0xAD00)]
+    (path := tmp_path / "my $(texts).txt").write_text("\n".join(syllables), encoding="cp949")
+    report = audit.run(
+        corpus=path, language="ko", encoding="cp949", alternatives=[], output_dir=tmp_path / "out"
+    )
+    lines = (tmp_path / "out/lost_characters.jsonl").read_text().splitlines()
+    lost = {s for s in syllables if loaded("mbert").pieces(s) == ["[UNK]"]}
+    assert {json.loads(line)["character"] for line in lines} >= lost and len(lost) > 50
+    words = shlex.split(next(r for r in report.verdict.reasons if "run: " in r).split("run: ")[1])
+    assert words[:3] == ["korlab", "run", "adaptation"] and {str(path), "cp949"} < set(words)
