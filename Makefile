@@ -45,7 +45,7 @@ $(LOWEST)/.installed: pyproject.toml
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(PYTHON) tests/lowest.py > $(LOWEST)/lowest.txt
 	$(LOWEST)/bin/python -m pip install --quiet --no-compile -c $(LOWEST)/lowest.txt \
-		-e ".[llama,qwen,torch,gguf,fast,cluster]" hypothesis jsonschema playwright pytest typesafe-sdk
+		-e ".[llama,qwen,torch,gguf,fast,cluster]" hypothesis jsonschema nervaluate playwright pytest typesafe-sdk
 	touch $@
 
 # Needs the public data. BENCH="--record count" saves one group's figures for the book.

@@ -15,6 +15,8 @@ parts:
         title: Training a tokenizer
       - file: notebooks/vocabulary
         title: Inspecting a vocabulary
+      - file: notebooks/adaptation
+        title: Adapting a model
       - file: notebooks/audit
         title: Russian audit
       - file: notebooks/structure
@@ -27,9 +29,12 @@ parts:
     chapters:
       - file: book/guides/korean
       - file: book/guides/russian
+      - file: book/guides/language
+      - file: book/guides/repair
       - file: book/guides/vocabulary
       - file: book/guides/traffic
       - file: book/guides/shards
+      - file: book/guides/scorer
       - file: book/guides/tagger
       - file: book/guides/ci
   - caption: Reference

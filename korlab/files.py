@@ -7,7 +7,7 @@ import shutil
 import signal
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -18,6 +18,32 @@ from korlab.errors import InputError
 def cache_folder() -> Path:
     """Return where korlab keeps what it can make again."""
     return Path(os.environ.get("KORLAB_CACHE") or user_cache_path("korlab"))
+
+
+class CacheEntry:
+    """Text that is kept on disk under the hash of the files and bytes that it was made from.
+
+    It starts with its own hash, so a damaged one is made again. The cache is an optimization:
+    a folder that cannot be written only costs time.
+    """
+
+    def __init__(self, sources: Iterable[Path | bytes]) -> None:
+        key = hashlib.sha256()
+        for source in sources:
+            key.update(source if isinstance(source, bytes) else source.read_bytes())
+        self._path = cache_folder() / f"{key.hexdigest()[:32]}.txt"
+
+    def read(self) -> str | None:
+        with suppress(OSError):
+            digest, _, content = self._path.read_bytes().partition(b"\n")
+            if hashlib.sha256(content).hexdigest().encode() == digest:
+                return content.decode()
+        return None
+
+    def write(self, content: str) -> None:
+        digest = hashlib.sha256(content.encode()).hexdigest()
+        with suppress(OSError):
+            write_atomically(self._path, f"{digest}\n{content}")
 
 
 def file_sha256(path: Path) -> str:

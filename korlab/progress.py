@@ -2,9 +2,6 @@
 
 import os
 import sys
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from tqdm import tqdm
@@ -30,23 +27,3 @@ def progress(description: str, total: float | None, unit: str = "B") -> "tqdm[An
         delay=1,
         mininterval=10 if into_log else 0.25,
     )
-
-
-@contextmanager
-def ticking(description: str) -> Iterator[None]:
-    """Show the time that passes during a step that cannot say how far it is."""
-    done = threading.Event()
-    with progress(description, None) as bar:
-        bar.bar_format = "{desc}: {elapsed}"
-
-        def tick() -> None:
-            while not done.wait(1):
-                bar.update()
-
-        clock = threading.Thread(target=tick, daemon=True)
-        clock.start()
-        try:
-            yield
-        finally:
-            done.set()
-            clock.join()

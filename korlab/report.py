@@ -22,7 +22,16 @@ from korlab.files import file_sha256, write_atomically
 SCHEMA_VERSION = 1
 Status = Literal["pass", "fail", "undecided"]
 
-_PACKAGES = ("korlab", "tokenizers", "transformers", "datasets", "numpy", "torch", "gigatoken")
+_PACKAGES = (
+    "korlab",
+    "tokenizers",
+    "transformers",
+    "datasets",
+    "numpy",
+    "torch",
+    "fastokens",
+    "splintr-rs",
+)
 
 
 class Kind(Enum):

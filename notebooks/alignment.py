@@ -212,14 +212,39 @@ assert small.results["ceiling"]["f1_percent"] == by_hand
 print(f"ceiling: {by_hand:.0f}% F1")
 
 # %% [markdown] tags=["lesson"]
+# ### Score by type
+#
+# Plain named entities need no LLM: leave the source empty, and each character is a source token. Labels can come as tags on words.
+# *Precision* is the share of a tagger's entities that are exactly right, and *recall* the share of the true ones that it finds. Here a tagger cuts one name short.
+
+# %% tags=["lesson"]
+words = {"tokens": ["Anna", "Berg", "met", "Tom", "in", "Oslo"]}
+words["ner_tags"] = ["B-PER", "I-PER", "O", "B-PER", "O", "B-LOC"]
+true = {(0, 9, "PER"), (14, 17, "PER"), (21, 25, "LOC")}
+said = {(0, 4, "PER"), (14, 17, "PER"), (21, 25, "LOC")}
+
+
+def f1(kind):
+    gold, found = ({span for span in spans if span[2] == kind} for spans in (true, said))
+    return 200 * len(gold & found) / (len(gold) + len(found))
+
+
+spans = [alignment.Span(start, end, 1, kind) for start, end, kind in sorted(said)]
+scores = alignment.score([alignment.Prediction(" ".join(words["tokens"]), None, spans)], [words])
+by_type = pd.DataFrame(scores["characters"]["by_type"]).T
+
+assert by_type.f1_percent.to_dict() == {kind: f1(kind) for kind in ("LOC", "PER")}
+by_type[["precision_percent", "recall_percent", "f1_percent"]]
+
+# %% [markdown] tags=["lesson"]
 # ### The recorded result
 #
 # The same trip for the entities of KLUE-NER, from Qwen's tokens to two encoders.
-# The last sentence is from an experiment that the [findings](../book/findings.md#native-tokens) describe.
+# The last two sentences are from an experiment that the [findings](../book/findings.md#native-tokens) describe.
 
 # %% tags=["lesson"]
 runs = [display.recorded(f"alignment-{name}") for name in ("xlmr", "mbert")]
-show.side_by_side(runs) + display.paragraphs(show.headline(runs[1])[-1])
+show.side_by_side(runs) + display.paragraphs(*show.headline(runs[1])[-2:])
 
 # %% [markdown]
 # ## The run
@@ -282,6 +307,7 @@ show.tagged(report)
 # ### Is the LLM's segmentation the bottleneck?
 #
 # The alternative to all this is to give the encoder the text cut at the source's boundaries.
+# A WordPiece encoder gets a third reading, with the same cuts, in which a part inside a word keeps its `##`.
 # The experiment trains the same light head on a frozen encoder for each reading, and scores both on the source's tokens. It needs thousands of rows.
 
 # %%
@@ -306,7 +332,7 @@ display.answer(report) + display.signature(report)
 # korlab run alignment -p source qwen -p encoder my-encoder -p rows answers.jsonl
 # ```
 #
-# [Rows](../book/reference/formats.md#labelled-answers) are ids with labels, or text with spans. A [guide](../book/guides/tagger.md) goes on to train the tagger.
+# [Rows](../book/reference/formats.md#labelled-answers) are ids with labels, text with spans, words with tags, or a CoNLL file. A [guide](../book/guides/tagger.md) goes on to train the tagger and score it.
 
 # %% [markdown] tags=["lesson"]
 # ## Exercises

@@ -7,7 +7,7 @@
 # ---
 
 # %% [markdown]
-# # Will this tokenizer destroy my Russian, or my Korean?
+# # Will this tokenizer destroy my language?
 #
 # An *encoder*, a model such as BERT that reads text to classify or tag it, cannot learn what its tokenizer threw away.
 # Nothing in a training log says that it did.
@@ -150,9 +150,29 @@ assert found["uncased"]["collisions"]["letters"] == collisions(uncased, alphabet
 pd.Series({name: own["verdict"]["status"] for name, own in found.items()}).to_frame("verdict")
 
 # %% [markdown] tags=["lesson"]
+# ### Another language
+#
+# Nothing in the method is Russian. A language's *profile* gives its letters, and pairs of words that must stay apart.
+# Ukrainian has ї, whose dots look like an accent to a normalizer: їду is "I ride", and іду is "I walk".
+
+# %% tags=["lesson"]
+ukrainian = {
+    "script": "Cyrillic",
+    "letters": "абвгґдеєжзиіїйклмнопрстуфхцчшщьюя",
+    "max_tokens_per_letter": 0.75,
+    "pairs": [["їду", "іду"]],
+}
+verdict = audit.run(
+    tokenizer=uncased, alternatives=[], corpus="uk-commands", language=ukrainian
+).verdict
+
+assert collisions(uncased, ["їду", "іду"]) and not collisions(mbert, ["їду", "іду"])
+display.paragraphs(f"Verdict: {verdict.status}.", verdict.reasons[-1])
+
+# %% [markdown] tags=["lesson"]
 # ### The recorded result
 #
-# Five tokenizers on commands that Home Assistant's contributors wrote. The [findings](../book/findings.md#russian-audit) give the reasons, and a Korean audit.
+# Five tokenizers on commands that Home Assistant's contributors wrote. The [findings](../book/findings.md#russian-audit) give the reasons, and audits of Korean and Ukrainian.
 
 # %% tags=["lesson"]
 show.overview(display.recorded("audit-assistant"), reasons=False)
@@ -272,7 +292,8 @@ display.answer(report) + display.signature(report)
 # korlab run audit -p tokenizer my-model -p corpus commands.jsonl -p terms devices.txt --check
 # ```
 #
-# Add `-p language ko` for Korean. A [guide](../book/guides/russian.md) takes the job from an export to CI.
+# Add `-p language ko` for Korean, `uk` for Ukrainian, or [your own profile](../book/guides/language.md).
+# Guides take the job [from an export to CI](../book/guides/russian.md), and [repair a model that fails](../book/guides/repair.md).
 
 # %% [markdown] tags=["lesson"]
 # ## Exercises

@@ -147,7 +147,7 @@ print(f"95% interval of the reduction: {low:.1f}% to {high:.1f}%")
 # Its interval differs a little, since it makes its own random draws and widens them slightly for small samples.
 
 # %% tags=["lesson"]
-quick = {"corpus": "ko-constitution", "include_morphological": False, "repeats": 1}
+quick = {"corpus": "ko-constitution", "include_morphological": False}
 small = compression.run(candidate=ours, baselines=[tekken], **quick).results
 against = small["comparisons"]["tekken"]
 
@@ -323,7 +323,7 @@ show.parallel(report)
 show.morphemes(report)
 
 # %% [markdown]
-# Speed depends on the machine. Each figure is a median over passes that start with an empty cache.
+# Speed depends on the machine. Each figure times the counting pass itself; `repeats` gives a median of further passes.
 
 # %% tags=["nbval-ignore-output"]
 show.timings(report)

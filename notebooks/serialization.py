@@ -196,7 +196,56 @@ pd.DataFrame(moved).T.round(1)
 # Each ingredient guards something else. Shared positions remove the order, and a window counted by index brings it back.
 # Without the block mask, order still does not matter, but an option's state depends on which rivals it has.
 #
-# ### A long state: BM25
+# ### Train a scorer
+#
+# Hidden states are only the proof. What a user sees is the answer, so we train a small encoder to choose: one linear layer turns each marker's state into a score.
+# We train it twice, on the layout and on a plain sequence, and ask where a Korean line comes from. A *flip* is an answer that changes when the options are reordered.
+
+# %% tags=["lesson", "remove-stderr", "nbval-ignore-output"]
+small = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+laying = serialization.Serializer(small)
+homes = {"ko-commands": "voice command", "ko-constitution": "law", "ko-interface": "software"}
+texts = {kind: list(korlab.load_corpus(home)[home])[::7] for home, kind in homes.items()}
+rows = [{"state": texts[kind][n][:30], "target": kind} for n in range(48) for kind in texts]
+
+
+def scores_of(scorer, rows, turn, plain):
+    """Return each option's score and target, with the options rotated by `turn`."""
+    kinds = np.roll(list(texts), turn).tolist()
+    batch = laying.collate([laying.encode_row(row | {"options": kinds})[1] for row in rows])
+    inputs = {key: batch[key] for key in ("input_ids", "position_ids", "attention_mask")}
+    if plain:
+        real = batch["input_ids"] != laying.tokenizer.special_ids["pad"]
+        inputs = {"input_ids": batch["input_ids"], "attention_mask": real}
+    return scorer(**inputs).logits[..., 0].gather(1, batch["markers"]), batch["targets"]
+
+
+def train_and_test(plain):
+    torch.manual_seed(0)
+    scorer = transformers.AutoModelForTokenClassification.from_pretrained(small, num_labels=1)
+    scorer.get_input_embeddings().requires_grad_(False)
+    optimizer = torch.optim.AdamW(scorer.parameters(), lr=1e-4)
+    for step in range(18):
+        optimizer.zero_grad()
+        part = rows[6 * step : 6 * step + 6]
+        torch.nn.functional.cross_entropy(*scores_of(scorer, part, step, plain)).backward()
+        optimizer.step()
+    with torch.no_grad():
+        (first, targets), (turned, _) = (scores_of(scorer, rows[108:], n, plain) for n in (0, 1))
+    chosen, again = first.argmax(1), turned.roll(-1, 1).argmax(1)
+    return {
+        "right": (chosen == targets.argmax(1)).sum().item(),
+        "flips": (chosen != again).sum().item(),
+    }
+
+
+trained = {"whole layout": train_and_test(False), "plain sequence": train_and_test(True)}
+assert trained["whole layout"]["flips"] == 0
+pd.DataFrame(trained).T.rename(columns=lambda column: f"{column}, of 36")
+
+# %% [markdown] tags=["lesson"]
+# The layout cannot flip, however little it has learned. A plain sequence has to learn that too, and shuffled training only helps it along.
+# The [findings](../book/findings.md#a-trained-scorer) do this on a real task, and a [guide](../book/guides/scorer.md) goes on to save the scorer and answer a request.
 #
 # A question can carry only so many tokens of its state, the *head*. With retrieval, the head holds the pieces that best match the question.
 # *BM25* scores a piece by adding, for each token of the query that it holds,
@@ -300,7 +349,8 @@ display.answer(report) + display.signature(report)
 # %% [markdown]
 # ## Limits
 #
-# - The test is about hidden states. It does not show that a model trained on this layout answers well.
+# - The run's test is about hidden states. It does not show that a model trained on this layout answers well.
+# - With retrieval, the options help to choose the head, so adding one can move its rivals. `retrieval_query` set to `question` prevents that.
 # - Options cannot see each other, so "none of the above" cannot be read as such.
 # - The masks need an attention implementation that takes them: eager or SDPA, not FlashAttention. The test runs in float32.
 # - The model must go by position ids alone. DeBERTa, MPNet and RoFormer do not, and are refused.

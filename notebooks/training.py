@@ -306,7 +306,7 @@ display.answer(report) + display.signature(report)
 # ```
 #
 # The model folder is `tokenizer` in the output folder, and `AutoTokenizer.from_pretrained` opens it.
-# After an extension, `new_tokens.jsonl` there gives each new token's old ids, from which you can initialize its embedding.
+# After an extension, `new_tokens.jsonl` there gives each new token's old ids, and the [adaptation chapter](adaptation.ipynb) gives a model its rows.
 # A [guide](../book/guides/vocabulary.md) goes on to splits that other runtimes have, blocklists, pruning and export.
 
 # %% [markdown] tags=["lesson"]

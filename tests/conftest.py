@@ -88,7 +88,7 @@ def untimed():
 
     def drop(value):
         if isinstance(value, dict):
-            skip = ("elapsed_s", "throughput_", "morphemes", "unavailable")
+            skip = ("elapsed_s", "throughput_", "timed_texts", "morphemes", "unavailable")
             return {key: drop(item) for key, item in value.items() if not key.startswith(skip)}
         if isinstance(value, list):
             return [drop(item) for item in value]

@@ -1,5 +1,6 @@
 """The guides' code and commands, run in order in an empty folder."""
 
+import json
 import os
 import re
 import subprocess
@@ -7,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from typesafe_sdk import SystemOneResponse
 
 from korlab import load_corpus, load_tokenizer, read_report
 
@@ -15,7 +17,41 @@ SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GUIDES = sorted((Path(__file__).parent.parent / "book/guides").glob("*.md"))
 
 
-def check_traffic(report):
+def check_korean(folder):
+    costs = read_report(folder / "adapted").results["bits_per_byte"]
+    assert costs["chat-eval"]["tokens_saved_percent"] > 50
+    assert re.search("[가-힣]", (folder / "reply.txt").read_text())
+
+
+def check_repair(folder):
+    before, after = (read_report(folder / name) for name in ("before", "after"))
+    assert (before.verdict.status, after.verdict.status) == ("fail", "pass")
+    guide = (GUIDES[0].parent / "repair.md").read_text().replace("\\\n  ", "")
+    assert before.verdict.reasons[-1].split("run: ")[1] in guide
+    assert read_report(folder / "repaired").verdict.status == "pass"
+
+
+def check_language(folder):
+    for name, problem in (("ukrainian", "ї merges with і"), ("belarusian", "ў merges with у")):
+        verdict = read_report(folder / name).verdict
+        assert verdict.status == "fail" and any(problem in reason for reason in verdict.reasons)
+
+
+def check_scorer(folder):
+    found = json.loads((folder / "layouts.json").read_bytes())["korlab"]
+    assert found["flips"] == 0 and found["accuracy"] > 0.6
+    response = SystemOneResponse.model_validate_json((folder / "response.json").read_bytes())
+    assert response.answers["kind"].choice == "voice command"
+
+
+def check_tagger(folder):
+    by_type = json.loads((folder / "scores.json").read_bytes())["by_type"]
+    assert by_type.keys() == {"LOC", "PER"} and all(s["f1_percent"] > 60 for s in by_type.values())
+    assert read_report(folder / "from-qwen").results["counts"]["entities"] == 2
+
+
+def check_traffic(folder):
+    report = read_report(folder / "ranking")
     weights, corpus = report.results["weights"], load_corpus(report.parameters["corpus"])
     tekken = load_tokenizer("tekken")
     rate = sum(
@@ -37,16 +73,16 @@ def test_a_guide_runs(guide, tmp_path):
     blocks = re.findall(r"([^\n]*)\n\n```(\w+)\n(.*?)```", guide.read_text(), re.DOTALL)
     assert len(blocks) == guide.read_text().count("```") // 2
     for before, language, code in blocks:
-        if language == "yaml":
-            (tmp_path / re.search(r"`(\w+\.yaml)`", before)[1]).write_text(code)
+        if saved := re.search(r"`(\w+\.(yaml|py))`", before):
+            (tmp_path / saved[1]).write_text(code)
             continue
         command = {"bash": ["bash", "-ec"], "python": [sys.executable, "-c"]}[language]
         done = subprocess.run(
             [*command, code], cwd=tmp_path, env=environment, capture_output=True, text=True
         )
         assert done.returncode == 0, code + done.stdout + done.stderr
-    if guide.stem == "traffic":
-        check_traffic(read_report(tmp_path / "ranking"))
+    if check := globals().get(f"check_{guide.stem}"):
+        check(tmp_path)
     if guide.stem == "vocabulary":
         assert load_tokenizer(tmp_path / "mine.gguf").vocab_size == 4000
         law = load_corpus("ko-constitution")["ko-constitution"]

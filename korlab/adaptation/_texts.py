@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from korlab.adaptation.parameters import Parameters
 from korlab.corpora import Batch
 from korlab.errors import InputError
-from korlab.learning import EvaluationText, Split, Splitter
+from korlab.learning import EvaluationText, Split, over_budget, split_corpus
 from korlab.report import CorpusInput
 from korlab.statistics import Smallest, hashes_of, mix
 from korlab.study import MIN_TEXTS, CorpusParameters, Reading
@@ -52,8 +52,12 @@ def read_material(parameters: Parameters) -> Material:
             name = names["evaluate", domain]
             scored[name] = _first([text for _, text in sample.items], size)
             available[name] = evaluate.used[domain].texts
-    splitter = Splitter(EvaluationText(scored.values()), parameters.holdout_percent, {}, seed)
-    splits = readings["corpus"].scan(splitter, "reading")
+    split = partial(split_corpus, weights={}, seed=seed)
+    splits = split(
+        readings["corpus"],
+        EvaluationText(scored.values()),
+        holdout_percent=parameters.holdout_percent,
+    )
     available |= {domain: len(part.held_out) for domain, part in splits.items()}
     held = {d: _first(_shuffled(part.held_out, seed), size) for d, part in splits.items()}
     scored = held | scored
@@ -65,8 +69,8 @@ def read_material(parameters: Parameters) -> Material:
 
     replay = Split()
     if reading := readings.get("replay"):
-        splitter = Splitter(EvaluationText(scored.values()), 0, {}, seed)
-        replay = reduce(Split.merge, reading.scan(splitter, "reading").values(), replay)
+        parts = split(reading, EvaluationText(scored.values()), holdout_percent=0)
+        replay = reduce(Split.merge, parts.values(), replay)
         if not replay.training:
             raise InputError("Every text of replay is also scored. Give other text in replay.")
     read = [
@@ -75,6 +79,7 @@ def read_material(parameters: Parameters) -> Material:
         for item in reading.inputs([]).corpora
     ]
     warnings = [note for reading in readings.values() for note in reading.warnings()]
+    warnings += [*over_budget([corpus]), *over_budget([replay])]
     return Material(corpus, replay, scored, available, bool(evaluate), read, warnings)
 
 

@@ -70,7 +70,7 @@ def _optimizer(model: Model, parameters: Parameters) -> Any:
     if parameters.whole_model:
         groups = [{"params": model.net.parameters(), "lr": parameters.learning_rate or 5e-5}]
     else:
-        rate = parameters.learning_rate or 1e-2
+        rate = parameters.learning_rate or 4e-3
         only_read = None if model.tied else model.inputs.weight
         groups = [
             {"params": [table], "lr": rate if table is only_read else rate / _OUTPUT_SLOWER}

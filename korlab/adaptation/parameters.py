@@ -42,7 +42,7 @@ class Parameters(CorpusParameters):
     whole_model: bool = False
     """Warm up every weight, not only the new rows"""
     learning_rate: Annotated[float, Field(gt=0, le=1)] | None = None
-    """By default 0.01 for new input rows, 0.00005 for the whole model"""
+    """By default 0.004 for new input rows, 0.00005 for the whole model"""
     batch_size: Positive = 4
     """Sequences in a step, on each device"""
     sequence_length: int = Field(128, ge=8)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from korlab.audit._forms import unknowns
 from korlab.audit.results import Culprit, LostLetters, LostWord
 from korlab.statistics import ratio
-from korlab.tokenization import TokenBatch, Tokenizer, boundaries_of
+from korlab.tokenization import TokenBatch, Tokenizer, boundaries_of, ranges
 from korlab.unicode import CODE_POINTS, code_points, covered, table
 
 _UNTESTED, _KEPT, _DROPPED, _UNKNOWN = range(4)
@@ -90,7 +90,7 @@ class Look:
     ) -> None:
         self.text, self.starts, self.spans = text, starts, spans
         self.codes = code_points(text)
-        self.is_letter = table("isalnum")[self.codes]
+        self.is_letter = table("isalnum").take(self.codes)
         self.dropped = fates == _DROPPED
         self.hidden = covered(spans, len(text)) & ~self.dropped
         self.unknown = self.hidden & (fates == _UNKNOWN)  # the rest are only their neighbours
@@ -118,8 +118,8 @@ class Look:
 
     def lost_words(self) -> LostWords:
         """Return the runs of non-space characters that lose a letter, less outer punctuation."""
-        spaces = np.flatnonzero(table("isspace")[self.codes])
-        cuts = np.union1d(np.concatenate([spaces, spaces + 1]), self.starts)
+        spaces = np.flatnonzero(table("isspace").take(self.codes))
+        cuts = np.sort(np.concatenate([spaces, spaces + 1, self.starts]), kind="stable")
         runs, losses = np.unique(np.searchsorted(cuts, self.lost, "right"), return_counts=True)
         found = LostWords(Counter(), Counter())
         for start, end, lost in zip(cuts[runs - 1], cuts[runs], losses.tolist(), strict=True):
@@ -143,17 +143,47 @@ class Sight:
     def look(self, texts: Sequence[str], encoded: TokenBatch) -> Look:
         joined, starts = "".join(texts), boundaries_of([len(text) for text in texts])
         codes = code_points(joined)
-        self._test([chr(code) for code in np.unique(codes[self._fates[codes] == _UNTESTED])])
-        return Look(joined, starts, self._fates[codes], self._unknown_spans(texts, encoded, starts))
+        if not (fates := self._fates.take(codes)).all():
+            self._test([chr(code) for code in np.unique(codes[fates == _UNTESTED])])
+            fates = self._fates.take(codes)
+        return Look(joined, starts, fates, self._unknown_spans(codes, fates, encoded, starts))
 
     def _unknown_spans(
-        self, texts: Sequence[str], encoded: TokenBatch, starts: NDArray[np.int64]
+        self,
+        codes: NDArray[np.uint32],
+        fates: NDArray[np.uint8],
+        encoded: TokenBatch,
+        starts: NDArray[np.int64],
     ) -> NDArray[np.int64]:
-        """Offsets are costly, so only the texts with an unknown token are encoded with them."""
-        rows = np.flatnonzero(unknowns(self.tokenizer, encoded))
-        again = self.tokenizer.encode([texts[row] for row in rows], offsets=True)
-        spans = np.asarray(again.offsets) + np.repeat(starts[rows], again.lengths)[:, None]
-        return spans[again.ids == self.tokenizer.special_ids.get("unk", -1)]
+        """Offsets are costly, so only the words with an unknown character are encoded with them.
+
+        A text whose unknown tokens that does not account for is encoded whole.
+        """
+        expected = unknowns(self.tokenizer, encoded)
+        if not expected.any():
+            return np.empty((0, 2), np.int64)
+        cuts = np.sort(np.concatenate([np.flatnonzero(codes == ord(" ")), starts]), kind="stable")
+        words = np.unique(np.searchsorted(cuts, np.flatnonzero(fates == _UNKNOWN), "right"))
+        suspects = ranges(cuts[words - 1], cuts[words] - cuts[words - 1])
+        spans, rows = self._spans_among(codes, suspects, starts)
+        missed = np.flatnonzero(np.bincount(rows, minlength=len(expected)) != expected)
+        whole = ranges(starts[missed], np.diff(starts)[missed])
+        return np.concatenate(
+            [spans[~np.isin(rows, missed)], self._spans_among(codes, whole, starts)[0]]
+        )
+
+    def _spans_among(
+        self, codes: NDArray[np.uint32], places: NDArray[np.int64], starts: NDArray[np.int64]
+    ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Encode each text's characters at `places`. Return its unknowns, and their texts."""
+        text, cuts = codes[places].tobytes().decode("utf-32-le"), np.searchsorted(places, starts)
+        rows = np.flatnonzero(np.diff(cuts))
+        again = self.tokenizer.encode([text[cuts[r] : cuts[r + 1]] for r in rows], offsets=True)
+        unknown = again.ids == self.tokenizer.special_ids.get("unk", -1)
+        owners = rows[again.row_numbers[unknown]]
+        first, end = (np.asarray(again.offsets)[unknown] + cuts[owners, None]).T
+        begins = places[first.clip(max=len(places) - 1)]
+        return np.column_stack([begins, np.where(end > first, places[end - 1] + 1, begins)]), owners
 
     def _test(self, characters: list[str]) -> None:
         unknown = self._is_unknown(characters)

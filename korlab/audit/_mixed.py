@@ -13,7 +13,8 @@ from korlab.audit._profiles import Profile
 from korlab.audit.results import MixedScript, MixedWord
 from korlab.tokenization import Tokenizer
 
-_WORD = regex.compile(r"[\p{L}\p{M}]+")
+_WORD_SO_FAR = regex.compile(r"(?r)[\p{L}\p{M}]*")  # matched from the end
+_WORD_FROM_HERE = regex.compile(r"[\p{L}\p{M}]*")
 _LATIN = regex.compile(r"\p{Latin}")
 _NAME_WITH_ENDING = regex.compile(r"(?:\p{Latin}{3,}|[A-Z]{2}(?=\p{Ll}))\P{Latin}+")
 _LISTED = 30
@@ -21,7 +22,7 @@ _LISTED = 30
 
 @cache
 def _touch(own: str) -> Any:
-    return regex.compile(rf"(?V1)\p{{Latin}}(?:(?<={own}\p{{M}}*.)|\p{{M}}*{own})")
+    return regex.compile(rf"(?V1)[\p{{Latin}}&&\p{{L}}](?:(?<={own}\p{{M}}*.)|\p{{M}}*{own})")
 
 
 def corrected(word: str, look_alikes: Mapping[str, str]) -> str | None:
@@ -54,10 +55,16 @@ class Mixed:
     def of(cls, texts: Iterable[str], profile: Profile) -> Self:
         if profile.script == "Latin":
             return cls(Counter(), 0)
-        touch = _touch(profile.letter).search
-        rows = [text for text in texts if touch(text)]
-        words = Counter(_WORD.findall(" ".join(rows)))
-        return cls(Counter({word: n for word, n in words.items() if touch(word)}), len(rows))
+        touch, words, rows = _touch(profile.letter).search, Counter[str](), 0
+        for text in texts:
+            found = touch(text)
+            rows += bool(found)
+            while found:
+                start = _WORD_SO_FAR.match(text, 0, found.start()).start()
+                end = _WORD_FROM_HERE.match(text, found.end()).end()
+                words[text[start:end]] += 1
+                found = touch(text, end)
+        return cls(words, rows)
 
     def finish(
         self, profile: Profile, tokenizers: Sequence[Tokenizer], examples: bool

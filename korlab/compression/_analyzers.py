@@ -1,71 +1,77 @@
 """Morpheme counts from OKT and MeCab-ko, for reference.
 
 Each analyzer runs in a process of its own: a Java machine cannot be stopped once started,
-takes over Ctrl-C, and would take the notebook with it if it crashed.
+takes over Ctrl-C, and would take the notebook with it if it crashed. They work while the study
+does, and their counts are cached, since Java alone takes longer than a small study.
 """
 
 import json
 import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from importlib import metadata
+from pathlib import Path
 from typing import Any
 
-ANALYZERS = ("okt", "mecab-ko")
+from korlab.files import CacheEntry
+
+_PACKAGES = {"okt": "konlpy", "mecab-ko": "mecab-ko"}
+_PROGRAM = Path(__file__).with_name("_analyzer.py")
 
 
-def count_morphemes(
-    samples: Mapping[str, Sequence[str]],
-) -> tuple[dict[str, dict[str, Any]], dict[str, str]]:
-    """Return each analyzer's counts by domain, and the reason for each that could not run."""
-    counts: dict[str, dict[str, Any]] = {}
-    unavailable = {}
-    for name in ANALYZERS:
-        done = subprocess.run(
-            [sys.executable, "-P", __file__, name],
-            input=json.dumps(samples).encode(),
-            capture_output=True,
-        )
-        lines = done.stdout.splitlines()
-        answer = json.loads(lines[-1]) if done.returncode == 0 else f"exit status {done.returncode}"
-        if isinstance(answer, str):
-            unavailable[name] = answer
-            continue
-        counts[name] = {}
-        for domain, texts in samples.items():
-            units = sum(len(text.split()) for text in texts)
-            counts[name][domain] = {
-                "texts": len(texts),
-                "whitespace_units": units,
-                "morphemes": answer[domain],
-                "fertility": answer[domain] / units,
-            }
-    return counts, unavailable
+class Analyzers(ExitStack):
+    """On leaving, any analyzer that still runs is stopped."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.samples: Mapping[str, Sequence[str]] = {}
+        self._jobs: dict[str, tuple[CacheEntry, Any]] = {}
+
+    def start(self, samples: Mapping[str, Sequence[str]]) -> None:
+        self.samples, texts = samples, json.dumps(list(samples.values())).encode()
+        for name, package in _PACKAGES.items():
+            entry = CacheEntry([texts, f"{package} {metadata.version(package)}".encode(), _PROGRAM])
+            self._jobs[name] = entry, entry.read() or self._process(name, texts)
+
+    def _process(self, name: str, texts: bytes) -> Any:
+        with tempfile.TemporaryFile() as file:
+            file.write(texts)
+            file.seek(0)
+            command = [sys.executable, "-P", str(_PROGRAM), name]
+            process = subprocess.Popen(
+                command, stdin=file, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+            )
+        self.enter_context(process)
+        self.callback(process.kill)
+        return process
+
+    def results(self) -> tuple[dict[str, dict[str, Any]], dict[str, str]]:
+        """Return each analyzer's counts by domain, and the reason for each that could not run."""
+        counts, unavailable = {}, {}
+        for name, (entry, job) in self._jobs.items():
+            answer = json.loads(job) if isinstance(job, str) else _answer(job)
+            if isinstance(answer, str):
+                unavailable[name] = answer
+                continue
+            entry.write(json.dumps(answer))
+            counts[name] = dict(
+                zip(self.samples, map(_row, self.samples.values(), answer), strict=True)
+            )
+        return counts, unavailable
 
 
-def _start(name: str) -> Callable[[str], list[str]]:
-    if name == "okt":
-        from konlpy.tag import Okt
-
-        okt = Okt()
-        return lambda text: [piece for piece in okt.morphs(text) if piece.strip()]
-    from mecab_ko import Tagger
-
-    tagger = Tagger("-Owakati")
-    return lambda text: tagger.parse(text.replace("\0", " ")).split()
+def _answer(process: Any) -> list[int] | str:
+    lines = process.communicate()[0].splitlines()
+    return f"exit status {process.returncode}" if process.returncode else json.loads(lines[-1])
 
 
-def _serve(name: str) -> dict[str, int] | str:
-    try:
-        analyze = _start(name)
-    except Exception as error:
-        cause = next(iter(str(error).strip().splitlines()), type(error).__name__)
-        return f"cannot start{' (it needs Java)' if name == 'okt' else ''}: {cause}"
-    samples = json.load(sys.stdin)
-    try:
-        return {domain: sum(len(analyze(t)) for t in texts) for domain, texts in samples.items()}
-    except Exception as error:  # the message could quote a private text
-        return f"failed on a text with {type(error).__name__}"
-
-
-if __name__ == "__main__":
-    print("\n" + json.dumps(_serve(sys.argv[1])))
+def _row(texts: Sequence[str], morphemes: int) -> dict[str, Any]:
+    units = sum(len(text.split()) for text in texts)
+    return {
+        "texts": len(texts),
+        "whitespace_units": units,
+        "morphemes": morphemes,
+        "fertility": morphemes / units,
+    }

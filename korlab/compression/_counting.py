@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from time import perf_counter_ns
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from korlab.corpora import Batch, Unit
 from korlab.statistics import Smallest, bucket_sums, mix
 from korlab.tokenization import ChatTemplate, Tokenizer
+from korlab.unicode import code_points, table
 
 SIDE_SAMPLE = 1000  # texts per domain for timing and the analyzers
 EXAMPLES = 5
@@ -32,6 +34,7 @@ class Counts:
     with_tools: int
     unknown: NDArray[np.int64]
     lossless: NDArray[np.int64]
+    nanoseconds: NDArray[np.int64]
     sample: Smallest
     worst: tuple[Smallest, ...]
     lost: Smallest
@@ -51,12 +54,18 @@ class Settings:
     templates: Sequence[ChatTemplate]
 
 
+def side_sample(seed: int, batch: Batch) -> Smallest:
+    return Smallest.of(SIDE_SAMPLE, mix(batch.hashes, seed), lambda row: (batch.texts[row],))
+
+
 def count(tokenizers: Sequence[Tokenizer], settings: Settings, batch: Batch) -> Counts:
     """Encode the batch once with each tokenizer; the first is the candidate."""
     texts, lots = batch.texts, mix(batch.hashes, settings.seed)
-    lengths, unknown, intact = [], [], []
+    lengths, unknown, intact, times = [], [], [], []
     for tokenizer in tokenizers:
+        start = perf_counter_ns()
         encoded = tokenizer.encode(texts)
+        times.append(perf_counter_ns() - start)
         lengths.append(encoded.lengths)
         unknown.append(np.count_nonzero(encoded.ids == tokenizer.special_ids.get("unk", -1)))
         intact.append(tokenizer.round_trips(texts, encoded))
@@ -78,14 +87,25 @@ def count(tokenizers: Sequence[Tokenizer], settings: Settings, batch: Batch) -> 
         texts=len(texts),
         characters=sum(map(len, texts)),
         utf8_bytes=int(batch.sizes("bytes").sum()),
-        whitespace_units=sum(len(text.split()) for text in texts),
+        whitespace_units=_words(texts),
         buckets=bucket_sums(batch.groups, lengths),
         units=bucket_sums(batch.groups, [batch.sizes(settings.unit)]),
         too_long=np.sum(np.array(lengths) > (settings.context_length or np.inf), axis=1),
         with_tools=sum('"tools": [' in text or '"tool_calls": [' in text for text in conversations),
         unknown=np.array(unknown),
         lossless=np.sum(intact, axis=1),
-        sample=Smallest.of(SIDE_SAMPLE, lots, lambda row: (texts[row],)),
+        nanoseconds=np.array(times),
+        sample=side_sample(settings.seed, batch),
         worst=tuple(map(worst_against, lengths[1:])),
         lost=Smallest.of(EXAMPLES, lots[lost], lambda row: (texts[lost[row]],), distinct=True),
     )
+
+
+def _words(texts: Sequence[str]) -> int:
+    """Return how many parts `str.split` would give, without making them.
+
+    >>> _words([" a  b", "c\\u00a0d "])
+    4
+    """
+    space = table("isspace").take(code_points(" " + " ".join(texts)))
+    return int(np.count_nonzero(space[:-1] > space[1:]))

@@ -5,15 +5,15 @@ from functools import partial
 from pathlib import Path
 
 from korlab.compression import _costs
-from korlab.compression._analyzers import count_morphemes
-from korlab.compression._counting import Counts, Settings, count
+from korlab.compression._analyzers import Analyzers
+from korlab.compression._counting import Counts, Settings, count, side_sample
 from korlab.compression._examples import examples
 from korlab.compression._timing import time_counting
 from korlab.compression._traffic import Traffic, check_names
 from korlab.compression._verdict import judge
 from korlab.compression.parameters import Parameters
 from korlab.compression.results import Metric, Results
-from korlab.statistics import ratio
+from korlab.statistics import Smallest, ratio
 from korlab.study import MIN_TEXTS, Findings, Reading, study
 from korlab.tokenization import ChatTemplate, Tokenizer, load_tokenizers
 
@@ -25,6 +25,18 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
     Takes the fields of `Parameters` by keyword, and returns a `korlab.Report`.
     """
     reading = Reading(parameters, group=parameters.group_field, whole=parameters.chat_template)
+    with Analyzers() as analyzers:
+        if parameters.include_morphological and reading.is_quick:
+            found = reading.scan(partial(side_sample, parameters.seed), "sampling")
+            analyzers.start({domain: _texts(sample) for domain, sample in found.items()})
+        return _measure(parameters, reading, analyzers)
+
+
+def _texts(sample: Smallest) -> list[str]:
+    return [text for _, text in sample.items]
+
+
+def _measure(parameters: Parameters, reading: Reading, analyzers: Analyzers) -> Findings:
     tokenizers = reading.prepare(
         load_tokenizers([parameters.candidate, *parameters.baselines]).values()
     )
@@ -34,7 +46,9 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
     counts = reading.scan(partial(count, tokenizers, settings), "counting")
     sizes = {domain: census.sizes[parameters.unit] for domain, census in reading.whole.items()}
     traffic = Traffic(counts, sizes, parameters)
-    samples = {domain: [text for _, text in c.sample.items] for domain, c in counts.items()}
+    samples = {domain: _texts(c.sample) for domain, c in counts.items()}
+    if parameters.include_morphological and not analyzers.samples:
+        analyzers.start(samples)
     comparisons, lossless, verdict = judge(tokenizers, counts, traffic, reading, parameters)
     if any(c.with_tools for c in counts.values()):
         verdict.warnings += [
@@ -48,7 +62,8 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
         *(c.lossy for c in comparisons.values()),
     ]
     enough = all(c.distinct >= MIN_TEXTS for d, c in reading.used.items() if traffic.weights[d])
-    morphemes, missing = count_morphemes(samples) if parameters.include_morphological else ({}, {})
+    nfd, parallel = _costs.nfd_cost(tokenizers, samples), _costs.parallel_cost(tokenizers)
+    morphemes, missing = analyzers.results()
     results = Results(
         candidate=tokenizers[0].name,
         sample={d: f"{c.texts:,} of {reading.whole[d].texts:,} texts" for d, c in counts.items()},
@@ -62,8 +77,8 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
         volume=traffic.volume,
         lossless=lossless,
         morphemes=morphemes,
-        nfd=_costs.nfd_cost(tokenizers, samples),
-        parallel=_costs.parallel_cost(tokenizers),
+        nfd=nfd,
+        parallel=parallel,
         unavailable=reading.corpus.unavailable | missing,
         skipped_files=reading.corpus.skipped,
         examples=examples(tokenizers, counts) if parameters.include_examples else None,
@@ -78,11 +93,14 @@ def _metrics(
     samples: Mapping[str, Sequence[str]],
     repeats: int,
 ) -> dict[str, Metric]:
-    elapsed = time_counting(tokenizer, samples, repeats)
+    medians = time_counting(tokenizer, samples, repeats) if repeats > 1 else {}
     metrics = {}
     for domain, c in counts.items():
         tokens = int(c.tokens[column])
-        timed_mib = sum(len(text.encode()) for text in samples[domain]) / 2**20
+        timed, size, seconds = c.texts, c.utf8_bytes, c.nanoseconds[column] / 1e9
+        if medians:
+            timed, seconds = len(samples[domain]), medians[domain]
+            size = sum(len(text.encode()) for text in samples[domain])
         metrics[domain] = Metric(
             texts=c.texts,
             characters=c.characters,
@@ -94,8 +112,8 @@ def _metrics(
             bytes_per_token=ratio(c.utf8_bytes, tokens),
             unk_tokens=c.unknown[column],
             lossless_share=c.lossless[column] / c.texts,
-            timed_texts=len(samples[domain]),
-            elapsed_s_median=elapsed[domain],
-            throughput_mib_s=ratio(timed_mib, elapsed[domain]),
+            timed_texts=timed,
+            elapsed_s_median=seconds,
+            throughput_mib_s=ratio(size / 2**20, seconds),
         )
     return metrics

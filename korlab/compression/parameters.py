@@ -29,8 +29,8 @@ class Parameters(ScaledParameters):
     """The tokenizers that it must beat"""
     corpus: Spec = like("corpus", ["ko-constitution", "ko-bills", "ko-interface", "ko-commands"])
     limit_per_domain: Count = like("limit_per_domain", 1000)
-    repeats: Positive = 3
-    """Timed passes; their median is reported"""
+    repeats: Positive = 1
+    """With 1 the counting pass is timed; with more, the median of so many further passes"""
     include_morphological: bool = True
     """Count morphemes with OKT and MeCab-ko, for reference"""
     gate_percent: float = Field(5, le=100)

@@ -31,10 +31,10 @@ class Metric(Part):
     """The unknown tokens among them."""
     lossless_share: float
     """The share of texts that decode back, exactly or as their NFC form."""
-    timed_texts: int
-    """Texts in a timed pass, at most 1,000."""
+    timed_texts: Annotated[int, Kind.TIMING]
+    """Texts in a timed pass: all of them or, with `repeats` over 1, at most 1,000."""
     elapsed_s_median: Timing
-    """The median seconds of `repeats` passes. Each starts with the engine's cache empty."""
+    """The seconds of the counting pass, or the median of `repeats` passes from an empty cache."""
     throughput_mib_s: Timing
     """MiB of text per second in that pass."""
 

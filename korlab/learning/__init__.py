@@ -4,16 +4,16 @@ from korlab.learning._characters import ALPHABETS, built_from_bytes, common_char
 from korlab.learning._extending import Extension, extend_vocabulary, files_beside, longest
 from korlab.learning._merges import Rules, learn
 from korlab.learning._overlap import EvaluationText
-from korlab.learning._texts import Split, Splitter
+from korlab.learning._texts import MEMORY_GIB, Split, over_budget, split_corpus
 from korlab.learning._vocabulary import Vocabulary, vocabulary_of
 
 __all__ = [
     "ALPHABETS",
+    "MEMORY_GIB",
     "EvaluationText",
     "Extension",
     "Rules",
     "Split",
-    "Splitter",
     "Vocabulary",
     "built_from_bytes",
     "common_characters",
@@ -21,5 +21,7 @@ __all__ = [
     "files_beside",
     "learn",
     "longest",
+    "over_budget",
+    "split_corpus",
     "vocabulary_of",
 ]

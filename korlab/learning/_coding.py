@@ -1,22 +1,43 @@
-"""Texts as the trainer gets them: a private code point per token, and a space at each barrier."""
+"""Texts as the trainer gets them: one array of ids, with a barrier where no merge may cross."""
 
 import re
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from korlab.errors import InputError
+from korlab.learning._pairs import BARRIER
 from korlab.learning._vocabulary import Vocabulary
 from korlab.progress import progress
-from korlab.tokenization import TokenBatch, Tokenizer, chunks, run_hashes
+from korlab.tokenization import TokenBatch, Tokenizer, boundaries_of, chunks, run_hashes
 from korlab.unicode import covered
 
-FIRST_CODE = 0x10000  # from here on, no code point is a space or a surrogate
 Part = tuple[TokenBatch, NDArray[np.bool_]]  # ids, and the ones that no merge may join leftwards
+_LONGEST_RUN = 20_000
+_LONG_RUN = re.compile(rf"(?<!\S)\S{{{_LONGEST_RUN + 1},}}")
 
 
-def as_code_points(
+class Coded(NamedTuple):
+    """`cells` has the ids and barriers. Row `i` starts at `starts[i]`, in text `owners[i]`."""
+
+    cells: NDArray[np.int32]
+    starts: NDArray[np.int64]
+    owners: NDArray[np.int64]
+
+
+def in_parts(text: str) -> Iterator[str]:
+    """Yield a text, cut inside any run without a space that would stall a split pattern."""
+    start = 0
+    for run in _LONG_RUN.finditer(text) if len(text) > _LONGEST_RUN else ():
+        for cut in range(run.start() + _LONGEST_RUN, run.end(), _LONGEST_RUN):
+            yield text[start:cut]
+            start = cut
+    yield text[start:]
+
+
+def coded(
     tokenizer: Tokenizer,
     vocabulary: Vocabulary,
     texts: Sequence[str],
@@ -24,8 +45,11 @@ def as_code_points(
     *,
     by_sentence: bool,
     template_tokens: int,
-) -> tuple[list[str], int]:
-    """Return the coded texts, and how many codes occur."""
+) -> Coded:
+    rows = [list(in_parts(text)) for text in texts]
+    owners = np.repeat(np.arange(len(texts)), list(map(len, rows)))
+    texts = [part for parts in rows for part in parts]
+    del rows
     closed, opens_word = np.zeros((2, vocabulary.size), bool)
     closed[list(tokenizer.special_tokens)] = True
     if not tokenizer.byte_level:  # SentencePiece's BPE has no split pattern to keep words apart
@@ -42,34 +66,37 @@ def as_code_points(
     if by_sentence:
         _cut_sentences(parts, tokenizer)
     if template_tokens:
-        parts = _without_repeats(parts, _tokens_like(tokenizer, rb" ?\d+$"), template_tokens)
+        parts = _without_repeats(parts, _tokens_like(tokenizer, rb" ?\d+$")[0], template_tokens)
 
-    coded: list[str] = []
-    seen = np.zeros(vocabulary.size, bool)
-    for batch, starts in parts:
-        seen[batch.ids] = True
+    size = sum(len(batch.ids) + int(starts.sum()) for batch, starts in parts) + 1
+    if size >= 2**31:
+        raise InputError("The texts hold over two billion tokens, the limit. Lower memory_gib.")
+    cells, lengths, at = np.full(size, BARRIER, np.int32), [], 0
+    while parts:
+        batch, starts = parts.pop(0)
         gaps = np.flatnonzero(starts)
-        codes = np.insert(batch.ids.astype("<u4") + FIRST_CODE, gaps, ord(" "))
-        joined = codes.tobytes().decode("utf-32-le")
         cuts = batch.boundaries + np.searchsorted(gaps, batch.boundaries)
-        coded += [joined[start:end] for start, end in pairwise(cuts.tolist())]
-    return coded, int(seen.sum())
+        cells[at : at + cuts[-1]] = np.insert(batch.ids, gaps, BARRIER)
+        lengths.append(np.diff(cuts))
+        at += cuts[-1]
+    return Coded(cells, boundaries_of(np.concatenate(lengths))[:-1], owners)
 
 
-def _tokens_like(tokenizer: Tokenizer, pattern: bytes) -> NDArray[np.bool_]:
-    """Return, by id, whether a token's bytes start with a match."""
-    match, used = re.compile(pattern, re.DOTALL).match, np.zeros(tokenizer.vocab_size, bool)
-    for index, data in tokenizer.bytes_by_id().items():
-        used[index] = bool(match(data))
-    return used
+def _tokens_like(tokenizer: Tokenizer, *patterns: bytes) -> NDArray[np.bool_]:
+    """Return, for each pattern and by id, whether a token's bytes start with a match."""
+    tokens = tokenizer.bytes_by_id()
+    found = np.zeros((len(patterns), tokenizer.vocab_size), bool)
+    for row, pattern in zip(found, patterns, strict=True):
+        row[list(tokens)] = list(
+            map(bool, map(re.compile(pattern, re.DOTALL).match, tokens.values()))
+        )
+    return found
 
 
 def _cut_sentences(parts: list[Part], tokenizer: Tokenizer) -> None:
     """Add barriers after a sentence, and before the text of a new or indented line."""
-    ends_sentence, ends_gap, starts_word, blank = (
-        _tokens_like(tokenizer, pattern)
-        for pattern in (rb".*[.!?]\Z", rb".*(\n|\s\s)\Z", rb" \S", rb"\s+\Z")
-    )
+    patterns = rb".*[.!?]\Z", rb".*(\n|\s\s)\Z", rb" \S", rb"\s+\Z"
+    ends_sentence, ends_gap, starts_word, blank = _tokens_like(tokenizer, *patterns)
     for batch, starts in parts:
         before, own = batch.ids[:-1], batch.ids[1:]
         starts[1:] |= (ends_sentence[before] & starts_word[own]) | (ends_gap[before] & ~blank[own])
@@ -77,17 +104,27 @@ def _cut_sentences(parts: list[Part], tokenizer: Tokenizer) -> None:
 
 def _without_repeats(parts: list[Part], is_number: NDArray[np.bool_], length: int) -> list[Part]:
     """Keep each run of `length` tokens only where it first occurs. All numbers count as equal."""
-    runs = [
-        run_hashes(TokenBatch(np.where(is_number[b.ids], -1, b.ids), b.boundaries), length)
-        for b, _ in parts
-    ]
-    hashes = np.concatenate([found for found, _ in runs])
-    repeated = np.ones(len(hashes), bool)
-    repeated[np.unique(hashes, return_index=True)[1]] = False
-    kept, done = [], 0
-    for (batch, starts), (_, places) in zip(parts, runs, strict=True):
-        again = places[repeated[done : done + len(places)]]
-        done += len(places)
+
+    def runs_of(batch: TokenBatch) -> tuple[NDArray[np.uint64], NDArray[np.intp]]:
+        return run_hashes(
+            TokenBatch(np.where(is_number[batch.ids], -1, batch.ids), batch.boundaries), length
+        )
+
+    hashes = np.concatenate([runs_of(batch)[0] for batch, _ in parts])
+    hashes.sort()
+    repeating = np.unique(hashes[1:][hashes[1:] == hashes[:-1]])
+    del hashes
+    if not len(repeating):
+        return parts
+    met, kept = np.zeros(len(repeating), bool), []
+    for batch, starts in parts:
+        found, places = runs_of(batch)
+        order = np.argsort(found, kind="stable")
+        which = np.searchsorted(repeating, found[order]).clip(max=len(repeating) - 1)
+        repeats = repeating[which] == found[order]
+        which, places = which[repeats], places[order][repeats]
+        again = places[met[which] | (np.diff(which, prepend=-1) == 0)]
+        met[which] = True
         dropped = covered(np.column_stack([again, again + length]), len(batch.ids))
         kept.append((batch.dropping(dropped), (starts | np.roll(dropped, 1))[~dropped]))
     return kept

@@ -1,27 +1,25 @@
 """Learning further merges on top of a vocabulary.
 
-Each token becomes one private code point, and the `tokenizers` trainer runs on those strings.
-Its merges, appended to the vocabulary's, fire on text exactly as they did in training.
+The texts are encoded once, and pairs of their tokens are joined. The merges, appended to the
+vocabulary's, fire on text exactly as they did in training.
 """
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import regex
-from tokenizers import Tokenizer as Engine
-from tokenizers import models, pre_tokenizers, trainers
 
-from korlab.learning._coding import FIRST_CODE, as_code_points
+from korlab.learning._coding import coded
+from korlab.learning._pairs import Merge, Merger
 from korlab.learning._texts import Split
 from korlab.learning._vocabulary import Entry, Vocabulary
 from korlab.learning._whole import rebuilt
-from korlab.progress import progress, ticking
-from korlab.tokenization import TokenBatch, Tokenizer, chunks
+from korlab.progress import progress
+from korlab.tokenization import Tokenizer
 
 MAX_WORDS = 4
 MAX_TOKEN_BYTES = 64
@@ -59,91 +57,60 @@ def learn(vocabulary: Vocabulary, texts: Split, count: int, rules: Rules) -> Voc
     """Add up to `count` acceptable tokens."""
     if count <= 0:
         return vocabulary
-    tokenizer, stage, least = vocabulary.tokenizer(), rules.stage, rules.min_documents
-    coded, alphabet = as_code_points(
+    tokenizer = vocabulary.tokenizer()
+    entries = _entries(vocabulary, tokenizer, _merges(vocabulary, tokenizer, texts, rules), rules)
+    if rules.whole_characters:
+        entries = rebuilt(entries, vocabulary, tokenizer)
+    found = []
+    with progress(f"{rules.stage}: merging", count, " tokens") as bar:
+        for entry in islice(entries, count):
+            found.append(entry)
+            bar.update()
+    return vocabulary.grown(found)
+
+
+def _merges(
+    vocabulary: Vocabulary, tokenizer: Tokenizer, texts: Split, rules: Rules
+) -> Iterator[tuple[Merge, bool]]:
+    """Yield each merge, and whether it occurs in enough different texts."""
+    cells, starts, owners = coded(
         tokenizer,
         vocabulary,
         texts.training,
-        stage,
+        rules.stage,
         by_sentence=rules.by_sentence,
         template_tokens=rules.template_tokens,
     )
-    asked = count + 100 + (count if least > 1 else count // 50)  # some will be refused
-    while True:
-        engine = _train(coded, texts.copies, alphabet + asked, max(2, least), stage)
-        merges = json.loads(engine.to_str())["model"]["merges"]
-        rare = _rare(engine, merges, coded, texts.contents, least, stage)
-        entries = list(_entries(vocabulary, tokenizer, merges, rare, rules.blocklist))
-        if rules.whole_characters:
-            entries = list(rebuilt(entries, vocabulary, tokenizer))
-        if len(entries) >= count or engine.get_vocab_size() < alphabet + asked:
-            return vocabulary.grown(entries[:count])
-        asked *= 2
+    tokenizer.release()
+    copies = np.array(texts.copies, np.uint8)[owners]
+    weights = np.repeat(copies, np.diff(starts, append=len(cells)))
+    contents, least = np.array(texts.contents, np.uint64)[owners], rules.min_documents
+    starts = starts.astype(np.int32)
 
+    def spread(places: Any) -> bool:
+        return len(set(contents[starts.searchsorted(places, "right") - 1].tolist())) >= least
 
-def _train(coded: Sequence[str], copies: Sequence[int], size: int, least: int, stage: str) -> Any:
-    engine = Engine(models.BPE())
-    engine.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-    # No limit_alphabet: it breaks ties at random, and the file's hash would change.
-    trainer = trainers.BpeTrainer(vocab_size=size, min_frequency=least, show_progress=False)
-    repeated = chain.from_iterable([text] * n for text, n in zip(coded, copies, strict=True))
-    with ticking(f"{stage}: merging"):
-        engine.train_from_iterator(repeated, trainer)
-    return engine
-
-
-def _rare(
-    engine: Any,
-    merges: Sequence[Sequence[str]],
-    coded: Sequence[str],
-    contents: Sequence[int],
-    minimum: int,
-    stage: str,
-) -> set[str]:
-    """Return the tokens that form, alone or on the way to a longer one, in too few texts."""
-    if minimum <= 1:
-        return set()
-    ids = engine.get_vocab()
-    found: list[set[int]] = [set() for _ in ids]
-    enough = np.zeros(len(ids), bool)
-    done = 0
-    with progress(f"{stage}: counting texts", len(coded), " texts") as bar:
-        for chunk in chunks(coded):
-            batch = TokenBatch.from_rows([item.ids for item in engine.encode_batch_fast(chunk)])
-            rows = done + batch.row_numbers
-            open_ = ~enough[batch.ids]
-            for token, row in zip(batch.ids[open_].tolist(), rows[open_].tolist(), strict=True):
-                if len(found[token]) < minimum:
-                    found[token].add(contents[row])
-                else:
-                    enough[token] = True
-            done += len(chunk)
-            bar.update(len(chunk))
-    for left, right in reversed(merges):
-        for part in (found[ids[left]], found[ids[right]]):
-            if len(part) < minimum:
-                part |= found[ids[left + right]]
-    return {token for token, index in ids.items() if len(found[index]) < minimum}
+    for merge in Merger(cells, weights, vocabulary.size, max(2, least)):
+        few = merge.places[:: 1 + len(merge.places) // (4 * least)]  # most pass on a sample
+        yield merge, least <= 1 or spread(few) or spread(merge.places)
 
 
 def _entries(
     vocabulary: Vocabulary,
     tokenizer: Tokenizer,
-    merges: Sequence[Sequence[str]],
-    rare: set[str],
-    blocklist: Sequence[str],
+    merges: Iterator[tuple[Merge, bool]],
+    rules: Rules,
 ) -> Iterator[Entry]:
     """Yield the merges to keep, in the vocabulary's spelling.
 
     A merge goes with all that builds on it. No other token's own text ever used it, so every
     token that stays can still be reached.
     """
-    known, blocked = vocabulary.ids, list(map(regex.compile, blocklist))
-    spelled = {chr(FIRST_CODE + index): token for token, index in known.items()}
-    for left, right in merges:
-        if left in spelled and right in spelled and left + right not in rare:
+    known, blocked = vocabulary.ids, list(map(regex.compile, rules.blocklist))
+    spelled = {index: token for token, index in known.items()}
+    for index, ((left, right, _), common) in enumerate(merges, vocabulary.size):
+        if left in spelled and right in spelled and common:
             token = spelled[left] + spelled[right].removeprefix(vocabulary.prefix)
             if token not in known and acceptable(tokenizer.bytes_of(token), blocked):
-                known[token] = len(known)
-                spelled[left + right] = token
+                known[token], spelled[index] = index, token
                 yield Entry(token, (spelled[left], spelled[right]))

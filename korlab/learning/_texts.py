@@ -1,14 +1,21 @@
 """Which texts train, which are held out, and which are dropped as evaluation text."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
 from korlab.corpora import Batch
 from korlab.learning._overlap import EvaluationText, content
 from korlab.statistics import hashes_of, mix
+from korlab.study import Reading
+
+MEMORY_GIB = 8
+# What learning takes at its peak: in any case, for each byte of text, and for each text.
+_FIXED_GIB, _PER_BYTE, _PER_TEXT = 1.25, 16, 400
+_LOTS = 2**16
 
 
 @dataclass
@@ -33,17 +40,55 @@ class Split:
         return self
 
 
+def split_corpus(
+    reading: Reading,
+    evaluation: EvaluationText,
+    *,
+    holdout_percent: float,
+    weights: Mapping[str, float],
+    seed: int,
+    memory_gib: float = MEMORY_GIB,
+) -> dict[str, Split]:
+    """Return each domain's texts by their fate. Of too large a corpus, a seeded share is taken."""
+
+    def cost(batch: Batch) -> NDArray[np.float64]:
+        kept = min(1, weights.get(batch.domain, 1) + holdout_percent / 100)
+        needs = kept * (_PER_BYTE * batch.sizes("bytes") + _PER_TEXT)
+        return np.bincount(_lots(batch, seed), needs.round(), _LOTS)
+
+    needed = np.cumsum(sum(reading.scan(cost, "sizing").values()))
+    taken = int(np.searchsorted(needed, (memory_gib - _FIXED_GIB) * 2**30, "right"))
+    return reading.scan(_Splitter(evaluation, holdout_percent, weights, seed, taken), "reading")
+
+
+def over_budget(splits: Iterable[Split]) -> Iterator[str]:
+    """Yield a warning if the corpus was sampled."""
+    fates = sum((part.counts for part in splits), Counter())
+    if left := fates["left_out_by_budget"]:
+        yield (
+            f"The corpus does not fit in the memory budget, so a random {fates.total() - left:,} "
+            f"of its {fates.total():,} texts were used."
+        )
+
+
+def _lots(batch: Batch, seed: int) -> NDArray[np.intp]:
+    return (mix(mix(batch.hashes, seed)) % np.uint64(_LOTS)).astype(np.intp)
+
+
 @dataclass(frozen=True)
-class Splitter:
+class _Splitter:
     """Decides by a text's content alone, so that its copies, in any domain, share its fate."""
 
     evaluation: EvaluationText
     holdout_percent: float
     weights: Mapping[str, float]
     seed: int
+    lots_taken: int
 
     def __call__(self, batch: Batch) -> Split:
-        contents = [content(text) for text in batch.texts]
+        rows = np.flatnonzero(_lots(batch, self.seed) < self.lots_taken)
+        texts, hashes = [batch.texts[row] for row in rows], batch.hashes[rows]
+        contents = [content(text) for text in texts]
         keys = hashes_of(contents)
         equal = self.evaluation.holds(keys)
         overlapping = self.evaluation.overlaps(contents) & ~equal
@@ -55,16 +100,17 @@ class Splitter:
         copies = (self.weights.get(batch.domain, 1) + mix(lots) / 2**64).astype(np.int64)
         used = np.flatnonzero(clean & ~held & (copies > 0))
         return Split(
-            training=[batch.texts[row] for row in used],
+            training=[texts[row] for row in used],
             copies=copies[used].tolist(),
             contents=keys[used].tolist(),
-            held_out=[batch.texts[row] for row in np.flatnonzero(held)],
-            hashes=batch.hashes[used].tolist(),
+            held_out=[texts[row] for row in np.flatnonzero(held)],
+            hashes=hashes[used].tolist(),
             counts=Counter(
                 trained_on=len(used),
                 dropped_equal=int(equal.sum()),
                 dropped_overlapping=int(overlapping.sum()),
                 held_out=int(held.sum()),
                 left_out_by_weight=int((clean & ~held & (copies == 0)).sum()),
+                left_out_by_budget=len(batch.texts) - len(texts),
             ),
         )

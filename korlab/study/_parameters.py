@@ -214,10 +214,10 @@ class ScaledParameters(CorpusParameters):
     """The parameters of a study that streams a corpus of any size."""
 
     engine: Annotated[
-        Literal["auto", "tokenizers", "gigatoken", "word-cache"],
+        Literal["auto", "tokenizers", "fastokens", "splintr", "gigatoken", "word-cache"],
         BeforeValidator(lambda name: str(name).lower()),
     ] = "auto"
-    """What encodes the text: auto, tokenizers, gigatoken or word-cache"""
+    """What encodes the text: auto, tokenizers, fastokens or splintr"""
     scheduler: str = ""
     """local, or the address of a Dask scheduler; by default this process does the work"""
     shard_mib: float = Field(32, gt=0)

@@ -18,10 +18,11 @@ from korlab.report import CorpusInput, Inputs
 from korlab.study import _sampling
 from korlab.study._parameters import CorpusParameters
 from korlab.study._scan import Census, Runner
-from korlab.tokenization import Tokenizer, spread
+from korlab.tokenization import FORMER_ENGINES, Tokenizer, spread
 
 S = TypeVar("S")
 _CHECKED_SHARDS = 8
+_WORTH_AN_ENGINE = 1_800_000  # bytes; less is encoded before a fast engine has loaded
 _FIRST_TEXTS, _EXCERPT = 3, 120
 
 
@@ -58,13 +59,26 @@ class Reading:
         if parameters.limit_per_domain:
             self._sample(parameters.limit_per_domain, parameters.seed)
 
+    @property
+    def is_quick(self) -> bool:
+        """Whether another pass costs next to nothing: the texts are few, or a sample in memory."""
+        return sum(shard.size for shard in self.corpus.shards) < _WORTH_AN_ENGINE
+
     def prepare(self, tokenizers: Iterable[Tokenizer]) -> list[Tokenizer]:
         """Settle each tokenizer's engine, checking it on the first texts of each shard."""
         shards = self.corpus.shards[:: -(-len(self.corpus.shards) // _CHECKED_SHARDS)]
-        firsts = (next(shard.batches(), Batch("")) for shard in shards)
+        firsts = [next(shard.batches(), Batch("")) for shard in shards]
         texts = [text for batch in firsts for text in spread(batch.texts, len(shards))]
-        settled = [tokenizer.with_engine(self._engine, texts) for tokenizer in tokenizers]
+        seen = sum(int(batch.sizes("bytes").sum()) for batch in firsts)
+        small = self.is_quick and seen < _WORTH_AN_ENGINE
+        engine = (
+            "tokenizers" if small and self._engine in ("auto", *FORMER_ENGINES) else self._engine
+        )
+        settled = [tokenizer.with_engine(engine, texts) for tokenizer in tokenizers]
         self._notes += [note for tokenizer in settled for note in tokenizer.warnings()]
+        for tokenizer in settled if small else ():
+            if tokenizer.engine == "tokenizers":  # the check has met much of a small corpus
+                tokenizer.forget()
         return settled
 
     def scan(self, summarize: Callable[[Batch], S], description: str) -> dict[str, S]:

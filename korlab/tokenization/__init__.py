@@ -5,6 +5,7 @@ from korlab.tokenization._batch import TokenBatch, boundaries_of, ranges, run_ha
 from korlab.tokenization._bytes import is_whole, spell
 from korlab.tokenization._chat import ChatTemplate
 from korlab.tokenization._convert import byte_level_definition, dump
+from korlab.tokenization._engines import FORMER as FORMER_ENGINES
 from korlab.tokenization._folders import tokenizer_files
 from korlab.tokenization._ids import as_array, as_batch
 from korlab.tokenization._lexicon import position_offset, positions_of
@@ -19,6 +20,7 @@ from korlab.tokenization._tokenizer import Tokenizer, chunks, spread
 __all__ = [
     "EVERYDAY",
     "EXOTIC",
+    "FORMER_ENGINES",
     "SPLITS",
     "ChatTemplate",
     "TokenBatch",

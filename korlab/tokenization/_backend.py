@@ -40,6 +40,11 @@ class Backend:
     roles: dict[str, int]
     derived: dict[str, Any] = field(default_factory=dict)
 
+    def respelled(self) -> str | None:
+        """Return the engine's own definition, if its special tokens had to be hidden."""
+        hidden = any(self.engine.id_to_token(index).startswith(HIDDEN) for index in self.specials)
+        return self.engine.to_str() if hidden else None
+
     @cached_property
     def spellings(self) -> pa.Array:
         """Each token as the vocabulary spells it, by id; null where an id is unused."""

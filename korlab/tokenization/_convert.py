@@ -1,16 +1,14 @@
 """Other vocabulary formats become the text of a `tokenizer.json`."""
 
-import hashlib
 import json
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from korlab.files import cache_folder, write_atomically
+from korlab.files import CacheEntry
 from korlab.tokenization._bytes import spell
 
 
@@ -103,20 +101,8 @@ def from_ranks(ranks: Mapping[bytes, int], *, pattern: str, **options: Any) -> s
 
 
 def cached(sources: Iterable[Path | bytes], convert: Callable[[], str]) -> str:
-    """Return `convert()`, from disk if the same sources were converted by the same code.
-
-    An entry starts with its own hash, so a damaged one is made again. The cache is an
-    optimization: a folder that cannot be written only costs time.
-    """
-    key = hashlib.sha256()
-    for source in (*sources, Path(__file__)):
-        key.update(source if isinstance(source, bytes) else source.read_bytes())
-    entry = cache_folder() / f"{key.hexdigest()[:32]}.txt"
-    with suppress(OSError):
-        digest, _, content = entry.read_bytes().partition(b"\n")
-        if hashlib.sha256(content).hexdigest().encode() == digest:
-            return content.decode()
-    definition = convert()
-    with suppress(OSError):
-        write_atomically(entry, f"{hashlib.sha256(definition.encode()).hexdigest()}\n{definition}")
+    """Return `convert()`, from disk if the same sources were converted by the same code."""
+    entry = CacheEntry([*sources, Path(__file__)])
+    if (definition := entry.read()) is None:
+        entry.write(definition := convert())
     return definition

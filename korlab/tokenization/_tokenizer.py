@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from korlab.errors import InputError, first_line
 from korlab.report import TokenizerInput
-from korlab.tokenization import _engines, _offsets
+from korlab.tokenization import _engines, _offsets, _words
 from korlab.tokenization._batch import TokenBatch
 from korlab.tokenization._bytes import is_whole
 from korlab.tokenization._lexicon import Lexicon, step_types
@@ -23,9 +23,9 @@ from korlab.tokenization._makers import Packaged, SentencePiece
 from korlab.tokenization._probes import EVERYDAY, EXOTIC
 from korlab.tokenization._stock import stock_reading, two_readings
 
-# Enough for gigatoken to use several cores, and few enough at 100 bytes per token of `tokenizers`.
+# Enough for an engine to use several cores, and few enough at 100 bytes per token of `tokenizers`.
 _CHUNK_CHARACTERS = 2_000_000
-_WORTH_AN_ENGINE = 500_000
+_WORTH_AN_ENGINE = 1_500_000  # loading one takes about as long as encoding so many characters
 _CHECKED_CHARACTERS = 100_000
 _CHECKED_TOKENS = 50
 T = TypeVar("T")
@@ -79,7 +79,7 @@ class Tokenizer(Lexicon):
         differs gives way to the maker's library. With `auto`, a fast engine that differs is set
         aside, and a named one is then an error. `engine_note` says what happened.
         """
-        probes = [*self._probes, *texts]
+        engine, probes = "auto" if engine in _engines.FORMER else engine, [*self._probes, *texts]
         if self.maker and self.maker.always:
             note = f"{self.name} is always encoded by {self.maker.name}, so engine had no effect."
             return replace(self, engine_note="" if engine in ("auto", self.engine) else note)
@@ -87,7 +87,7 @@ class Tokenizer(Lexicon):
         if self.maker and self.maker.encode(probes).tolist() != right:
             note = f"The conversion of {self.name} gave other ids, so {self.maker.name} encoded it."
             return replace(self, engine=self.maker.name, engine_note=note)
-        for name in _engines.FAST if engine == "auto" else [engine] * (engine != "tokenizers"):
+        for name in self._candidates if engine == "auto" else [engine] * (engine != "tokenizers"):
             try:
                 found = self._fast(name)(probes)
             except (KeyboardInterrupt, MemoryError):
@@ -136,12 +136,29 @@ class Tokenizer(Lexicon):
 
     def encode_words(self, texts: list[str]) -> tuple[TokenBatch, NDArray[np.bool_]]:
         """Return each text's ids, and which tokens start a stretch that the model sees alone."""
-        encodings = self._encodings(texts, offsets=True)
-        batch = TokenBatch.from_rows([encoding.ids for encoding in encodings])
-        words = TokenBatch.from_rows([encoding.word_ids for encoding in encodings]).ids
-        starts = np.diff(words, prepend=-1) != 0
-        starts[batch.boundaries[:-1][batch.lengths > 0]] = True
-        return batch, starts
+        made = self.backend.derived
+        if "words" not in made and sum(map(len, texts)) >= _WORTH_AN_ENGINE:
+            made["words"] = self._word_encoder(texts)
+        found = made.get("words", self._reference_words)(texts)
+        return TokenBatch(found.ids >> 1, found.boundaries), (found.ids & 1).astype(bool)
+
+    def _reference_words(self, texts: list[str]) -> TokenBatch:
+        return _words.by_reference(self._encodings(texts, offsets=True))
+
+    def _word_encoder(self, texts: list[str]) -> _engines.Encode:
+        """Return a quicker way to `_reference_words`, if one passes the check of an engine."""
+        pattern, reference = _words.split_pattern(self.backend.engine), self._reference_words
+        if not pattern or self.added_tokens:
+            return reference
+        encode = self.as_converted()._encoder(texts)
+        quick = partial(
+            _words.by_pattern, pattern, encode, lambda ids: self.join_bytes(ids)[1], reference
+        )
+        checked, probes = (
+            _engines.ByKnownCharacters(quick, reference),
+            [*self._probes, *spread(texts)],
+        )
+        return checked if checked(probes).tolist() == reference(probes).tolist() else reference
 
     def unreachable_ids(self) -> list[int]:
         """Return the tokens that are whole text, and that their own text does not give.
@@ -179,9 +196,13 @@ class Tokenizer(Lexicon):
         )
 
     def forget(self) -> None:
-        """Empty the engine's cache of words, so that a timing starts cold."""
+        """Empty the cache of words, so that a timing starts cold. A fast engine loads again."""
         getattr(self.backend.engine.model, "_clear_cache", lambda: None)()
         self.backend.derived.pop(self.engine, None)
+
+    def release(self) -> None:
+        """Free the fast engines and tables of a tokenizer that has done its work."""
+        self.backend.derived.clear()
 
     def _encoder(self, chunk: list[str]) -> Callable[[list[str]], TokenBatch]:
         """Return the engine for a chunk. `auto` settles when there is enough text to gain by it."""
@@ -192,7 +213,7 @@ class Tokenizer(Lexicon):
                 warnings.warn(self.engine_note, stacklevel=3)
         if self.maker and self.engine == self.maker.name:
             return partial(self._by_maker, self.maker.encode, self._reference)
-        return self._fast(self.engine) if self.engine in _engines.FAST else self._reference
+        return self._fast(self.engine) if self.engine in _engines.ENGINES else self._reference
 
     def _by_maker(
         self, own: _engines.Encode, other: _engines.Encode, texts: list[str]
@@ -213,6 +234,12 @@ class Tokenizer(Lexicon):
         in_context = [f"a{token}b {token} 가  {token}  {token}." for token in added]
         return [*EVERYDAY, *EXOTIC, *specials[:_CHECKED_TOKENS], " ".join(specials), *in_context]
 
+    @property
+    def _candidates(self) -> list[str]:
+        """The engines to try, the one that is quicker with this kind of tokenizer first."""
+        own_pattern = self.byte_level and "Split" in step_types(self.backend.engine.pre_tokenizer)
+        return ["fastokens", "splintr"] if own_pattern else ["splintr", "fastokens"]
+
     @cached_property
     def _frame(self) -> tuple[list[int], list[int]]:
         """The special ids that go before a text, and those that go after it."""
@@ -224,20 +251,16 @@ class Tokenizer(Lexicon):
         return ids[:at], ids[at + 1 :]
 
     def _fast(self, name: str) -> Callable[[list[str]], TokenBatch]:
-        made, engine = self.backend.derived, self.backend.engine
+        made = self.backend.derived
         if name not in made:
-            if name == "gigatoken":
-                if any(t.single_word or t.lstrip or t.rstrip for t in self.added_tokens.values()):
-                    raise InputError("it ignores single_word, lstrip and rstrip on added tokens")
-                fast = _engines.Gigatoken(self.definition)
-                made[name] = _engines.ByKnownCharacters(fast, self._reference)
-            elif name == "word-cache":
-                steps = step_types(engine.normalizer), step_types(engine.pre_tokenizer)
-                added = [t.content for t in engine.get_added_tokens_decoder().values()]
-                _engines.check_splits_at_spaces(*steps, added)
-                made[name] = _engines.WordCache(self._reference)
-            else:
-                raise InputError(f"the engines are auto, tokenizers, {', '.join(_engines.FAST)}")
+            if name not in _engines.ENGINES:
+                raise InputError(f"the engines are auto, tokenizers, {', '.join(_engines.ENGINES)}")
+            if any(t.single_word or t.lstrip or t.rstrip for t in self.added_tokens.values()):
+                raise InputError("single_word, lstrip and rstrip on added tokens are not checked")
+            controls = self.special_tokens.keys() - {self.special_ids.get("unk")}
+            fast = _engines.ENGINES[name](self.backend.respelled() or self.definition)
+            guarded = partial(_engines.without_control_ids, fast, self._reference, controls)
+            made[name] = _engines.ByKnownCharacters(guarded, self._reference)
         return made[name]
 
     def _reference(self, texts: list[str]) -> TokenBatch:

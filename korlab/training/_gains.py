@@ -54,6 +54,7 @@ def curve(vocabulary: Vocabulary, held: Mapping[str, Sequence[str]], width: int)
             smaller = vocabulary.cut(vocabulary.base.vocab_size + count)
             tokenizer = smaller.tokenizer()
             tokens = {domain: int(tokenizer.count(texts).sum()) for domain, texts in held.items()}
+            tokenizer.release()
             points.append(
                 Size(
                     vocab_size=smaller.size,

@@ -13,7 +13,15 @@ from numpy.typing import NDArray
 
 from korlab.corpora import Batch, load_corpus
 from korlab.errors import InputError, suggest
-from korlab.learning import EvaluationText, Split, Splitter, Vocabulary, files_beside, vocabulary_of
+from korlab.learning import (
+    EvaluationText,
+    Split,
+    Vocabulary,
+    files_beside,
+    over_budget,
+    split_corpus,
+    vocabulary_of,
+)
 from korlab.report import Inputs
 from korlab.study import MIN_TEXTS, CorpusParameters, Findings, Reading, study
 from korlab.tokenization import (
@@ -120,7 +128,9 @@ def _make(parameters: Parameters) -> tuple[TrainedTokenizer, Inputs]:
     splits = _split(reading, parameters)
     texts = reduce(Split.merge, splits.values(), Split())
     if not texts.training:
-        raise InputError("No text is left to train on after exclude, holdout_percent and weights.")
+        raise InputError(
+            "No text is left to train on after exclude, holdout_percent, weights and memory_gib."
+        )
     if start:
         grown = _stages.from_base(start, texts, parameters)
     else:
@@ -128,7 +138,12 @@ def _make(parameters: Parameters) -> tuple[TrainedTokenizer, Inputs]:
 
     made = grown.vocabulary.tokenizer()
     results = _measure(grown, made, splits, others, parameters)
-    results.warnings = [*reading.warnings(), *grown.warnings, *_warnings(grown, splits)]
+    results.warnings = [
+        *reading.warnings(),
+        *over_budget(splits.values()),
+        *grown.warnings,
+        *_warnings(grown, splits),
+    ]
     if base:
         results.base = base.name
         results.warnings += _about_the_base(others[0], texts.training)
@@ -149,9 +164,14 @@ def _split(reading: Reading, parameters: Parameters) -> dict[str, Split]:
             f"weights names the domain {domain!r}, which the corpus lacks."
             + (suggest(domain, reading.corpus) or f" It has {', '.join(reading.corpus)}.")
         )
-    evaluation = EvaluationText(_evaluation_batches(parameters))
-    splitter = Splitter(evaluation, parameters.holdout_percent, parameters.weights, parameters.seed)
-    return reading.scan(splitter, "reading")
+    return split_corpus(
+        reading,
+        EvaluationText(_evaluation_batches(parameters)),
+        holdout_percent=parameters.holdout_percent,
+        weights=parameters.weights,
+        seed=parameters.seed,
+        memory_gib=parameters.memory_gib,
+    )
 
 
 def _evaluation_batches(parameters: Parameters) -> Iterator[list[str]]:

@@ -9,6 +9,7 @@ import tokenizers
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from korlab.errors import InputError, first_line
+from korlab.learning import MEMORY_GIB
 from korlab.study import (
     CorpusParameters,
     Count,
@@ -22,7 +23,7 @@ from korlab.study import (
 )
 from korlab.tokenization import SPLITS
 
-MAX_VOCAB_SIZE = 1_000_000  # a token needs a code point of its own while it trains
+MAX_VOCAB_SIZE = 1_000_000
 ROLES = {"bos": "<|begin_of_text|>", "eos": "<|end_of_text|>", "pad": "<|pad|>"}
 
 
@@ -103,6 +104,8 @@ class Parameters(CorpusParameters):
     """The share of texts kept out of training, on which gains are measured"""
     min_documents: Positive = 5
     """Different texts in which a multi-word or added token must occur"""
+    memory_gib: float = Field(MEMORY_GIB, ge=1.5, le=24)
+    """The memory to stay under; a corpus that needs more is sampled"""
     baselines: Specs = Field(["tekken"])
     """Other tokenizers to measure on the held-out texts"""
     hidden_size: Positive = 2048

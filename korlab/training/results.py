@@ -19,6 +19,8 @@ class Fates(Part):
     """Texts kept for measuring."""
     left_out_by_weight: int
     """Texts that a weight under 1 passed over."""
+    left_out_by_budget: int = 0
+    """Texts that were not drawn, because the corpus does not fit in `memory_gib`."""
 
 
 class Gain(Part):

@@ -49,6 +49,7 @@ def texts(report: Report) -> Shown:
             "copy of evaluation text": fates.dropped_equal,
             "overlaps it": fates.dropped_overlapping,
             "left out by weight": fates.left_out_by_weight,
+            "by the memory budget": fates.left_out_by_budget,
         }
         for domain, fates in Results.of(report).texts.items()
     ]

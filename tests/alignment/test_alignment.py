@@ -15,7 +15,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from korlab import InputError
-from korlab.alignment import Aligner, _run, predict, run, training_windows, weighted_loss, windows
+from korlab.alignment import (
+    Aligner,
+    _run,
+    predict,
+    run,
+    training_windows,
+    weighted_loss,
+    weighted_trainer,
+    windows,
+)
 from korlab.alignment._example import example_rows
 from korlab.tokenization._bytes import spell
 
@@ -295,7 +304,7 @@ def test_a_run_writes_windows_and_scores_the_ceiling(tmp_path):
     ]
 
 
-def test_the_experiment_learns_on_both_readings(aligner, tmp_path):
+def test_the_experiment_learns_on_every_reading(aligner, tmp_path):
     encoder = aligner("mbert").encoder
     config = tiny_tagger(encoder).config
     config.hidden_size = 32
@@ -306,7 +315,7 @@ def test_the_experiment_learns_on_both_readings(aligner, tmp_path):
         row["spans"] = [[at, at + 5] for at in range(0, len(row["text"]), 20)]
     found = run(rows=rows, encoder=tmp_path, model="", experiment=True).results["experiment"]
     native, cut = found["readings"].values()
-    assert min(native["f1_percent"], cut["f1_percent"]) > 90
+    assert min(r["f1_percent"] for r in (native, cut, found["with_marks"]["reading"])) > 90
     assert native["encoder_tokens"] < cut["encoder_tokens"]
 
 
@@ -386,28 +395,31 @@ def test_the_experiment_loads_the_tokenizers_own_commit(loaded, monkeypatch):
         run(encoder=f"{loaded('mbert').source}@main", model="", experiment=True)
 
 
-def test_the_guides_trainer_evaluates_and_accumulates(aligner, root, tmp_path):
-    guide, namespace = (root / "book/guides/tagger.md").read_text(), globals().copy()
-    exec(guide[guide.index("class WeightedTrainer") : guide.index("arguments = ")], namespace)
-    encoder, dataset = aligner("mbert").encoder, training_windows(aligner("mbert"), example_rows())
-    collator = transformers.DataCollatorForTokenClassification(
-        transformers.AutoTokenizer.from_pretrained(encoder.source)
-    )
+def test_the_weighted_trainer_evaluates_and_accumulates(aligner, tmp_path):
+    rows = [row | {"variant": "synthetic" * (n % 2)} for n, row in enumerate(example_rows())]
+    encoder = aligner("mbert").encoder
+    dataset = training_windows(aligner("mbert"), rows, synth_weight=0.25)
     losses = []
     for size, steps in ((12, 1), (3, 4)):
         arguments = transformers.TrainingArguments(
             tmp_path,
             max_steps=1,
             per_device_train_batch_size=size,
+            per_device_eval_batch_size=12,
             gradient_accumulation_steps=steps,
-            remove_unused_columns=False,
             use_cpu=True,
             save_strategy="no",
         )
         model = tiny_tagger(encoder)
         for module in model.modules():
             module.p = 0  # no dropout
-        trainer = namespace["WeightedTrainer"](model, arguments, collator, dataset)
+        trainer = weighted_trainer(model, arguments, train_dataset=dataset)
         losses.append(trainer.train().training_loss)
     assert losses[0] == pytest.approx(losses[1], rel=1e-5)
     assert trainer.evaluate(dataset)["eval_loss"] == pytest.approx(losses[0], rel=0.01)
+    model, total, count = tiny_tagger(encoder).eval(), 0, 0
+    for window in dataset:
+        ids, labels = (torch.tensor([window[name]]) for name in ("input_ids", "labels"))
+        count += (size := (labels != -100).sum().item())
+        total += window["weight"] * size * model(ids, labels=labels).loss.item()
+    assert losses[0] == pytest.approx(total / count, rel=1e-4)

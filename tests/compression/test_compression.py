@@ -118,18 +118,23 @@ def test_counts_that_differ_between_repeats_are_an_error(run, monkeypatch):
         run(repeats=2)
 
 
-def test_both_analyzers_run(run):
+def test_both_analyzers_run_and_their_counts_are_kept(run, monkeypatch, tmp_path):
+    monkeypatch.setenv("KORLAB_CACHE", str(tmp_path))
     report = run(["고양이가 물을 마신다"], include_morphological=True)
     counts = {name: c["texts"]["morphemes"] for name, c in report.results["morphemes"].items()}
     if "Java" in report.results["unavailable"].get("okt", ""):
         assert counts == {"mecab-ko": 5}
         pytest.skip("OKT needs Java")
     assert counts == {"okt": 5, "mecab-ko": 5}
+    monkeypatch.setattr("subprocess.Popen", pytest.fail)
+    again = run(["고양이가 물을 마신다"], include_morphological=True)
+    assert again.results["morphemes"] == report.results["morphemes"]
 
 
 def test_an_analyzer_that_cannot_start_is_listed(run, monkeypatch, tmp_path):
     (tmp_path / "jpype.py").write_text("raise OSError('no JVM found')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("KORLAB_CACHE", str(tmp_path))
     report = run(include_morphological=True)
     assert report.results["unavailable"] == {"okt": "cannot start (it needs Java): no JVM found"}
     assert (list(report.results["morphemes"]), report.verdict.status) == (["mecab-ko"], "pass")

@@ -61,11 +61,12 @@ def test_studies_that_need_no_extra(run, line, tmp_path):
     ("line", "extra"),
     [
         ("serialization", "torch"),
+        ("adaptation", "torch"),
         ("alignment", "qwen"),
         ("alignment -p source tekken", "torch"),
         ("compression -f klue-kanana -p corpus rows.jsonl -p baselines llama4", "llama"),
         ("audit -p scheduler local", "cluster"),
-        ("structure -p engine gigatoken", "fast"),
+        ("structure -p engine fastokens", "fast"),
     ],
 )
 def test_the_others_name_their_extra(run, line, extra):

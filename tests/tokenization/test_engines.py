@@ -1,3 +1,4 @@
+import json
 import pickle
 
 import pytest
@@ -10,13 +11,8 @@ from korlab.compression._timing import time_counting
 from korlab.tokenization import _engines
 
 ENGINES = {
-    "qwen": "gigatoken",
-    "llama4": "gigatoken",
-    "modernbert": "gigatoken",
-    "mbert": "word-cache",
-    "uncased": "word-cache",
-    "xlmr": "word-cache",
-    "korlab-128k": "tokenizers",
+    **dict.fromkeys(["qwen", "llama4", "korlab-128k", "korlab-128k-v2"], "fastokens"),
+    **dict.fromkeys(["modernbert", "smol", "mbert", "uncased", "xlmr"], "splintr"),
 }
 PARTS = st.text(max_size=3) | st.sampled_from(
     [" ", "\u0301", "\n", "한", "</s>", "<|im_end|>", "▁", "^", "＾", "|"]
@@ -39,7 +35,8 @@ def test_every_engine_gives_the_same_ids(pair, texts):
 
 
 def test_an_engine_that_differs_on_the_corpus_is_set_aside(small, monkeypatch):
-    right = _engines.Gigatoken.__call__
+    monkeypatch.setattr("korlab.study._reading._WORTH_AN_ENGINE", 0)
+    right = _engines.Engine.__call__
 
     def wrong(self, texts):
         rows = right(self, texts).tolist()
@@ -49,34 +46,53 @@ def test_an_engine_that_differs_on_the_corpus_is_set_aside(small, monkeypatch):
 
     values = {"tokenizers": small["merged"], "corpus": "ko-constitution"}
     fast = korlab.structure.run(**values)
-    monkeypatch.setattr(_engines.Gigatoken, "__call__", wrong)
+    monkeypatch.setattr(_engines.Engine, "__call__", wrong)
     report = korlab.structure.run(**values)
-    assert [r.inputs.tokenizers[0].engine for r in (fast, report)] == ["gigatoken", "tokenizers"]
+    assert [r.inputs.tokenizers[0].engine for r in (fast, report)] == ["splintr", "tokenizers"]
     assert report.results["streams"] == fast.results["streams"]
-    assert "gigatoken gave other ids" in report.results["warnings"][0]
+    assert "gave other ids" in report.results["warnings"][0]
     with pytest.raises(InputError, match="gave other ids"):
-        korlab.structure.run(**values, engine="gigatoken")
+        korlab.structure.run(**values, engine="splintr")
 
 
 def test_a_forced_engine_may_refuse_and_a_settled_one_pickles(loaded):
-    with pytest.raises(InputError, match="gigatoken refuses"):
-        loaded("mbert").with_engine("gigatoken")
-    assert pickle.loads(pickle.dumps(loaded("mbert").with_engine("auto"))).engine == "word-cache"
+    with pytest.raises(InputError, match="fastokens refuses"):
+        loaded("mbert").with_engine("fastokens")
+    assert pickle.loads(pickle.dumps(loaded("mbert").with_engine("auto"))).engine == "splintr"
 
 
-def test_every_timed_pass_starts_with_an_empty_cache(loaded, monkeypatch):
-    tokenizer, met = loaded("mbert").with_engine("word-cache"), []
-    tokenizer.count(["한 번 본 낱말"])
-    encode = type(tokenizer)._encodings
-    monkeypatch.setattr(
-        type(tokenizer), "_encodings", lambda s, t, *a, **k: met.extend(t) or encode(s, t, *a, **k)
+@pytest.mark.parametrize("name", ["gigatoken", "word-cache"])
+def test_a_former_engines_name_still_works(loaded, name):
+    assert loaded("mbert").with_engine(name).engine == "splintr"
+    report = korlab.audit.run(engine=name, alternatives=[])
+    assert report.inputs.tokenizers[0].engine == "tokenizers"  # for so small a corpus
+
+
+def test_a_control_token_in_a_text_stays_text(loaded):
+    texts = ["a", "b </s> c <mask>", "𓀀", "＜unk＞"]
+    fast = loaded("xlmr").with_engine("splintr").encode(texts)
+    assert fast.tolist() == loaded("xlmr").with_engine("tokenizers").encode(texts).tolist()
+
+
+def test_every_further_timed_pass_starts_with_an_empty_cache(small, monkeypatch):
+    tokenizer, loads, load = (
+        korlab.load_tokenizer(small["merged"]).with_engine("splintr"),
+        [],
+        _engines.Splintr._load,
     )
+    monkeypatch.setattr(_engines.Splintr, "_load", lambda *given: loads.append(1) or load(*given))
     time_counting(tokenizer, {"a": ["한 번 본 낱말"]}, 3)
-    assert sum(" 낱말" in text for text in met) == 3
+    assert len(loads) == 3
 
 
-def test_the_word_cache_stays_bounded(loaded, law, monkeypatch):
-    monkeypatch.setattr(_engines.WordCache, "_MAX_WORDS", 50)
-    cache = _engines.WordCache(loaded("mbert").encode)
-    assert [cache([text])[0].tolist() for text in law] == loaded("mbert").encode(law).tolist()
-    assert len(cache._numbers) < 200
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_engine_gets_no_template_padding_or_truncation(loaded, order):
+    data = json.loads(loaded("mbert").definition)
+    data["truncation"] = {
+        "direction": "Right",
+        "max_length": 2,
+        "strategy": "LongestFirst",
+        "stride": 0,
+    }
+    bare = json.loads(_engines._bare(json.dumps(dict(list(data.items())[::order]), indent=1)))
+    assert bare == data | {"added_tokens": [], "post_processor": None, "truncation": None}

@@ -233,7 +233,7 @@ def test_no_engine_misreads_an_added_token(flag, small):
 
 def test_nor_a_letter_that_is_new_to_unicode(loaded):
     fast, texts = (
-        loaded("qwen").with_engine("gigatoken"),
+        loaded("qwen").with_engine("fastokens"),
         ["a\u088f's \u088f.b", "가 나", "\u088f\n\n"],
     )
     assert fast.encode(texts).tolist() == fast.maker.encode(texts).tolist()

@@ -1,0 +1,297 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # What does a changed tokenizer cost the model?
+#
+# A tokenizer that saves two thirds of the tokens is easy to train. But a model knows only the tokens that it was trained with.
+# Give it new ones, and it is faster and worse.
+#
+# This chapter gives a model another tokenizer, repairs what it can, and measures the rest. It needs the extra `torch`.
+
+# %% tags=["parameters", "hide-input"]
+model = "HuggingFaceTB/SmolLM2-135M-Instruct"  # A hub id or a folder
+tokenizer = ""  # The tokenizer to give it; by default its own, extended on the corpus
+corpus = "ko-constitution"  # A corpus spec: a file, folder, glob, klue, hf:ID, a built-in name, or a list or mapping
+evaluate = "en-interface"  # Other text to measure, such as the old languages
+replay = "en-interface"  # Text of the old languages to mix into the learning
+replay_percent = 25  # The share of replay in what the model learns from
+new_tokens = 500  # Tokens to add, if no tokenizer is given
+characters_only = False  # Add only the characters that the model's tokenizer lacks
+min_documents = 5  # Different texts in which an added token must occur
+init = "auto"  # How new rows start: fitted, mean or random; auto is fitted where it can be
+fit_tokens = 8000  # Tokens that the model reads for init fitted
+steps = 0  # Steps of warm-up
+whole_model = False  # Warm up every weight, not only the new rows
+learning_rate = None  # By default 0.01 for new input rows, 0.00005 for the whole model
+batch_size = 4  # Sequences in a step, on each device
+sequence_length = 128  # Tokens in a sequence that the model learns from
+checkpoint_dir = ""  # Where a stopped run keeps its state; by default korlab's cache
+holdout_percent = 10  # The share of the corpus that is kept for measuring
+scored_kib = 8  # KiB of whole texts to score in each domain, and 20 texts at least; 0 is all
+context_length = 512  # The most tokens that a model sees at once while it is scored
+prompts = []  # Texts for both models to continue; by default the start of one per domain
+max_regression_percent = 2  # Fail if any domain's bits per byte rise by more
+text_field = ""  # The field that holds the text; by default that of a known layout
+header = None  # Whether tables have a header: true, false, or the names of the columns if not
+domain_field = ""  # A field whose values split a file into domains
+roles = []  # In chat logs, whose turns count; by default everyone's
+encoding = "utf-8-sig"  # The encoding of text files, such as cp949, cp1251 or utf-16
+normalize = ""  # A Unicode form to apply first: NFC, NFD, NFKC or NFKD; by default none
+limit_per_domain = 0  # Texts to sample from each domain; 0 is all
+stop_after = 0  # Read only the first records of each source, not a random sample; 0 is all
+seed = 0  # The seed of every random choice
+include_examples = True  # Quote the input's text in the report and the page
+output_dir = "korlab-out/adaptation"  # The folder for report.json and the run's other files
+
+# %%
+from korlab import adaptation, display
+from korlab.adaptation import views as show
+
+settings = adaptation.Parameters.gather(globals())
+
+# %% [markdown] tags=["lesson"]
+# ## The lesson
+#
+# ### Fewer tokens
+#
+# SmolLM2 was trained on English, and spells Korean in bytes. We add 200 tokens from the Korean constitution, and keep some lines aside.
+
+# %% tags=["lesson", "remove-stderr"]
+import math
+
+import pandas as pd
+import torch
+import transformers
+
+import korlab
+
+name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+law = list(korlab.load_corpus("ko-constitution")["ko-constitution"])
+held = [line for line in law if 25 < len(line) < 40][::4]
+seen = korlab.Corpus.from_texts([line for line in law if line not in held])
+
+old = korlab.load_tokenizer(name)
+new = korlab.training.extend(old, seen, 200, holdout_percent=0)
+display.strips({"before": old.pieces(held[0]), "after": new.pieces(held[0])}, "One held-out line.")
+
+# %% [markdown] tags=["lesson"]
+# ### Bits per byte
+#
+# A language model gives each next token a probability *p*, and so needs −log₂ *p* bits for it. Loss per token cannot compare two tokenizers, since their tokens differ in size. The text's bytes stay the same.
+#
+# > *bits per byte* = the bits of all tokens / the UTF-8 bytes of the text
+#
+# The model has two tables with a row per token. The *input* row is what it reads. The *output* row, multiplied with the last *hidden state*, is the token's score.
+
+# %% tags=["lesson", "remove-stderr", "nbval-ignore-output"]
+net = transformers.AutoModelForCausalLM.from_pretrained(name, dtype="float32").requires_grad_(False)
+table = net.get_input_embeddings().weight  # SmolLM2 uses it for output too
+
+
+def states(cutter, lines, inputs):
+    """Return the hidden state before each token, and that token."""
+    rows = [torch.tensor([old.special_ids["bos"], *ids]) for ids in cutter.encode(lines).tolist()]
+    hidden = [net.model(inputs_embeds=inputs[row[None, :-1]]).last_hidden_state[0] for row in rows]
+    return torch.cat(hidden), torch.cat([row[1:] for row in rows])
+
+
+def bits_per_byte(cutter, lines, inputs, outputs):
+    hidden, tokens = states(cutter, lines, inputs)
+    nats = torch.nn.functional.cross_entropy(hidden @ outputs.T, tokens, reduction="sum")
+    return nats.item() / math.log(2) / len("".join(lines).encode())
+
+
+korean = {"the base": bits_per_byte(old, held, table, table)}
+print(f"The base needs {korean['the base']:.2f} bits per byte.")
+
+# %% [markdown] tags=["lesson"]
+# ### Rows for the new tokens
+#
+# The plainest start is a random row, with the mean and the spread of the old ones. A better one is the mean of the old tokens that the new one replaces, its *pieces*.
+# We expect both to be worse than the base, which could at least spell.
+
+
+# %% tags=["lesson", "nbval-ignore-output"]
+def pieces(index):
+    """Return the old ids of a new token."""
+    spelling = new.backend.engine.id_to_token(index)
+    return [piece.id for piece in old.backend.engine.model.tokenize(spelling)]
+
+
+torch.manual_seed(0)
+added = range(old.vocab_size, new.vocab_size)
+random = torch.cat([table, table.mean(0) + table.std(0) * torch.randn(len(added), table.shape[1])])
+mean = torch.cat([table, torch.stack([table[pieces(index)].mean(0) for index in added])])
+
+korean["random"] = bits_per_byte(new, held, random, random)
+korean["mean of the pieces"] = bits_per_byte(new, held, mean, mean)
+pd.Series(korean).round(2).to_frame("bits per byte")
+
+# %% [markdown] tags=["lesson"]
+# The study measures the same, from the folder that it saves. That holds the model's own 16-bit numbers, so it agrees to about three digits.
+
+# %% tags=["lesson", "remove-stderr"]
+lines = korlab.Corpus.from_texts({"held": held})
+few = korlab.Corpus.from_texts({"few": law[:20]})
+small = adaptation.run(
+    model=name, tokenizer=new, corpus=few, evaluate=lines, replay="", init="mean"
+)
+
+cost = small.results["bits_per_byte"]["held"]
+assert math.isclose(cost["before"], korean["the base"], rel_tol=1e-4)
+assert math.isclose(cost["after"], korean["mean of the pieces"], rel_tol=2e-3)
+assert korean["the base"] < korean["mean of the pieces"]
+
+# %% [markdown] tags=["lesson"]
+# ### Fit the output rows
+#
+# Most of the damage is on the output side: the model does not know when to *say* a new token.
+# That can be learned without training the model. Read some text once, keep the hidden states, and fit only the new output rows to them. It is a logistic regression.
+
+
+# %% tags=["lesson", "nbval-ignore-output"]
+def fitted(hidden, tokens):
+    """Return an output table whose new rows predict `tokens`."""
+    rest = (hidden @ table.T).logsumexp(1, keepdim=True)  # all old tokens, as one class
+    classes = (tokens - old.vocab_size + 1).clamp(min=0)
+    rows = mean[old.vocab_size :].clone().requires_grad_()
+    optimizer = torch.optim.Adam([rows], lr=0.002)
+    for _ in range(60):
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(torch.cat([rest, hidden @ rows.T], 1), classes).backward()
+        optimizer.step()
+    return torch.cat([table, rows.detach()])
+
+
+in_korean = states(new, list(seen["texts"])[::6], mean)
+alone = fitted(*in_korean)
+korean["fitted"] = bits_per_byte(new, held, mean, alone)
+
+assert korean["fitted"] < korean["mean of the pieces"]
+pd.Series(korean).round(2).to_frame("bits per byte")
+
+# %% [markdown] tags=["lesson"]
+# That wins much of the loss back. The price is a second table, since input and output rows now differ.
+#
+# ### Break it: look only at Korean
+#
+# The fit never saw a place where a Korean token would be wrong. So measure English, whose tokens did not change at all.
+# Then mix some English states into the fit, which is called *replay*.
+
+# %% tags=["lesson", "nbval-ignore-output"]
+messages = [text for text in korlab.load_corpus("en-interface")["en-interface"] if len(text) > 60]
+english, in_english = messages[:8], states(new, messages[8:48], mean)
+mixed = fitted(*map(torch.cat, zip(in_korean, in_english, strict=True)))
+
+tables = {
+    "the base": (old, table, table),
+    "fitted": (new, mean, alone),
+    "with replay": (new, mean, mixed),
+}
+both = pd.DataFrame(
+    {
+        language: {
+            method: bits_per_byte(cutter, texts, *rows)
+            for method, (cutter, *rows) in tables.items()
+        }
+        for language, texts in (("Korean", held), ("English", english))
+    }
+)
+assert both.English["fitted"] > both.English["with replay"] > both.English["the base"]
+both.round(2)
+
+# %% [markdown] tags=["lesson"]
+# Without replay the model has begun to answer English in Korean, and no count of tokens would have shown it. That is why the study gates every domain.
+#
+# Its method `fitted` is this regression with two additions. Each state is also shown other tokens that follow the same token anywhere in the corpus, and the rows are penalized for growing.
+#
+# ### The recorded result
+#
+# SmolLM2 with 2,000 tokens from Korean Wikipedia, fitted and then warmed up on two cores. The [findings](../book/findings.md#adapting-a-model) say what it means.
+
+# %% tags=["lesson"]
+show.costs(display.recorded("adaptation-smollm2"))
+
+# %% [markdown]
+# ## The run
+#
+# From here on, everything follows the [parameters](../book/reference/parameters.md#adaptation), and the [metrics](../book/reference/metrics.md#adaptation) define each figure.
+#
+# ### What was read?
+#
+# The model learns from `corpus` and `replay`. It is scored on held-out texts of the corpus and on `evaluate`, and never learns from a text that is scored.
+
+# %% tags=["remove-stderr"]
+report = adaptation.run(**dict(settings))
+display.what_was_read(report)
+
+# %% [markdown]
+# ### What changed in the model?
+#
+# A token that both tokenizers have keeps its rows, bit for bit, unless the whole model is warmed up.
+
+# %%
+show.rows(report)
+
+# %% [markdown]
+# ### What did it cost?
+#
+# Both models score the same bytes after the same context. Fewer *bits per byte* means that a model expects the text better.
+# An encoder is scored on the same masked words instead.
+
+# %% tags=["nbval-ignore-output"]
+show.costs(report)
+
+# %% [markdown]
+# ### The warm-up
+#
+# With `steps`, the new rows go on learning inside the model. If a curve is still falling at its end, more steps will help.
+
+# %%
+show.curve(report)
+
+# %% [markdown]
+# ### How does it write?
+#
+# Both models continue the same prompts, always with their likeliest token. Read these: a model can score tolerably and still repeat itself.
+
+# %% tags=["nbval-ignore-output"]
+show.continuations(report)
+
+# %% [markdown] tags=["answer"]
+# ## The answer
+
+# %% tags=["answer", "nbval-ignore-output"]
+display.answer(report) + display.signature(report)
+
+# %% [markdown]
+# ## Limits
+#
+# - Bits per byte says how well a model expects plain text. It does not say that the model still follows instructions, or knows when to stop.
+# - Held-out texts are as close to the training text as text can be, and flatter the new model. The default corpus is one law. Put text of another origin in `evaluate`.
+# - A tokenizer that you pass may have been trained on the scored texts, and then saves more tokens here than elsewhere.
+# - The model is held in float32, at four bytes for each parameter, and sixteen if the whole of it is warmed up.
+#
+# ## On your own model
+#
+# ```bash
+# korlab run adaptation -p model my-model -p corpus korean.jsonl -p new_tokens 2000 \
+#   -p replay english.jsonl -p evaluate english-test.jsonl -p fit_tokens 100000 -p steps 200 --check
+# ```
+#
+# `transformers` loads the folder `model` in the output folder. If the run is stopped, the same command goes on from its last checkpoint.
+# A GPU is used if there is one; the recipe `adapt-gpu` is a starting point, and has not been run.
+# Guides take [a chat model](../book/guides/korean.md) and [an encoder](../book/guides/repair.md) through the whole job.
+
+# %% [markdown] tags=["lesson"]
+# ## Exercises
+#
+# 1. Use the mean rows for input and the random ones for output, then the other way round. Which side does more of the damage?
+# 2. Start each input row as the token's last piece, and not as the mean. Is that better before the fit, and after it?
+# 3. Fit for 600 steps instead of 60. What happens on the lines that were fitted, and on the held-out ones?
