@@ -6,10 +6,11 @@ import os
 import platform
 from pathlib import Path
 
-from benchmarks import counting, studies
+from benchmarks import counting, studies, training
 
 GROUPS = {
-    "count": counting.count_and_study,
+    "count": counting.count,
+    "studies": counting.whole_studies,
     "scale": counting.scale,
     "start-up": counting.start_up,
     "structure": studies.structure,
@@ -17,14 +18,17 @@ GROUPS = {
     "serialization": studies.serialization,
     "alignment": studies.alignment,
     "gigabyte": counting.gigabyte_audit,
+    "training": training.training,
 }
 RECORD = Path(__file__).parent.parent / "book/results/benchmarks.json"
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("groups", nargs="*", help=f"of {', '.join(GROUPS)}; default: all but the last")
+parser.add_argument(
+    "groups", nargs="*", help=f"of {', '.join(GROUPS)}; default: all but the last two"
+)
 parser.add_argument("--record", action="store_true", help="save the figures for the book")
 arguments = parser.parse_args()
-for group in arguments.groups or list(GROUPS)[:-1]:
+for group in arguments.groups or list(GROUPS)[:-2]:
     rows = []
     for row in GROUPS[group]():
         print(

@@ -1,20 +1,16 @@
 """Counting whole corpora, against `encode_batch` and `len`."""
 
-import subprocess
-import sys
+import json
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-import nbformat
 import pyarrow.parquet as pq
-import tokenizers
 
 import korlab
-from benchmarks.measure import DATA, Row, fresh_study, seconds
+from benchmarks.measure import DATA, Row, first_release, fresh_study, installed, python, seconds
 
 WIKIPEDIA = DATA / "training/wikipedia-ko.parquet"
 STUDY = {
@@ -23,56 +19,85 @@ STUDY = {
     "limit_per_domain": 0,
     "include_morphological": False,
 }
-TARGETS = {
-    "qwen": 10,
-    "llama3": 10,
-    "llama4": 10,
-    "korlab-128k": 1,
-    "FacebookAI/xlm-roberta-base": 1,
-    "google-bert/bert-base-multilingual-cased": 1,
-}
-_BARE = """
-import sys, tokenizers
-texts = open(sys.argv[1], encoding="utf-8").read().splitlines()
-for path in sys.argv[2:]:
-    print(sum(map(len, tokenizers.Tokenizer.from_file(path).encode_batch(texts))))
+MBERT = "google-bert/bert-base-multilingual-cased"
+COUNTED = (
+    *("qwen", "llama3", "llama4", "korlab-128k", "korlab-128k-v2"),
+    *("HuggingFaceTB/SmolLM2-135M-Instruct", "FacebookAI/xlm-roberta-base", MBERT),
+)
+_COUNT = """
+import json, sys, time, tokenizers
+way, path, texts = sys.argv[1], sys.argv[2], json.load(open(sys.argv[3], encoding="utf-8"))
+if way == "korlab":
+    import korlab
+    count = korlab.load_tokenizer(path).with_engine("auto").count
+else:
+    stock = tokenizers.Tokenizer.from_file(path)
+    encode = (stock.compile() if way == "compiled" else stock).encode_batch
+    def count(texts):
+        parts = (texts[at : at + 1000] for at in range(0, len(texts), 1000))
+        return [len(row) for part in parts for row in encode(part, add_special_tokens=False)]
+start = time.perf_counter()
+counts = count(texts)
+print(time.perf_counter() - start, hash(tuple(map(int, counts))))
 """
 
 
-def _timed(count: Callable[[], list[int]]) -> tuple[float, list[int]]:
-    counts: list[int] = []
-    return seconds(lambda: counts.extend(count())), counts
+def _counted(way: str, tokenizer: Path, texts: Path, packages: str = "") -> tuple[float, str]:
+    """Count in a new process. Return the seconds, loading aside, and a hash of the counts."""
+    elapsed, counts = python("-c", _COUNT, way, tokenizer, texts, packages=packages).split()
+    return float(elapsed), counts
 
 
-def _in_thousands(encode: Callable[[list[str]], Any], texts: list[str]) -> list[int]:
-    return [len(row) for at in range(0, len(texts), 1000) for row in encode(texts[at : at + 1000])]
+def _saved(folder: str, name: str, articles: int | None) -> tuple[Path, Path, float]:
+    """Return the files of a tokenizer and of the first articles, and the MiB of those."""
+    texts = pq.read_table(WIKIPEDIA)["text"].to_pylist()[:articles]
+    paths = Path(folder, "counted.json"), Path(folder, "texts.json")
+    paths[0].write_text(korlab.load_tokenizer(name).definition, encoding="utf-8")
+    paths[1].write_text(json.dumps(texts, ensure_ascii=False), encoding="utf-8")
+    return *paths, sum(len(text.encode()) for text in texts) / 2**20
 
 
-def count_and_study() -> Iterator[Row]:
-    texts = pq.read_table(WIKIPEDIA)["text"].to_pylist()
-    mib, baseline = sum(len(text.encode()) for text in texts) / 2**20, {}
-    for name, target in TARGETS.items():
-        tokenizer = korlab.load_tokenizer(name).with_engine("auto")
-        stock = tokenizers.Tokenizer.from_str(tokenizer.definition)
-        encode = partial(stock.encode_batch, add_special_tokens=False)
-        baseline[name], right = _timed(partial(_in_thousands, encode, texts))
-        own, counts = _timed(partial(tokenizer.count, texts))
-        assert counts == right, f"{name} counts differently"
-        speeds = f"{mib / own:.1f} against {mib / baseline[name]:.1f} MiB/s, {tokenizer.engine}"
-        what = f"count with {name.rpartition('/')[2]}: times as fast"
-        yield Row(what, baseline[name] / own, f"≥ {target}", speeds)
-        tokenizer.forget()
+def count() -> Iterator[Row]:
+    with (
+        first_release() as old,
+        installed("tokenizers==1.0.0") as peer,
+        tempfile.TemporaryDirectory() as folder,
+    ):
+        for name in COUNTED:
+            *files, mib = _saved(folder, name, 8000)
+            (baseline, right), (own, counts) = (
+                _counted(way, *files) for way in ("stock", "korlab")
+            )
+            assert counts == right, f"{name} counts differently"
+            before, compiled = (
+                _counted("korlab", *files, old)[0],
+                _counted("compiled", *files, peer)[0],
+            )
+            detail = (
+                f"{mib / own:.0f} against {mib / baseline:.1f} MiB/s; first release "
+                f"{mib / before:.1f}, tokenizers 1.0 {mib / compiled:.0f}"
+            )
+            yield Row(
+                f"count with {name.rpartition('/')[2]}: times as fast",
+                baseline / own,
+                "≥ 6",
+                detail,
+            )
 
-    from dashscope.tokenizers import get_tokenizer
 
-    peer = get_tokenizer("qwen-7b-chat")._tokenizer.encode_ordinary_batch
-    elapsed, _ = _timed(partial(_in_thousands, peer, texts))
-    yield Row("peer, tiktoken with qwen: times as fast", baseline["qwen"] / elapsed)
-
-    elapsed, _ = fresh_study("compression", corpus=str(WIKIPEDIA), **STUDY)
-    passes = baseline["llama4"] + baseline["qwen"]
-    detail = f"{elapsed:.1f} against {passes:.1f} s"
-    yield Row("the compression study: times as fast", passes / elapsed, "≥ 5", detail)
+def whole_studies() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        passes = {
+            name: _counted("stock", *_saved(folder, name, None)[:2])[0]
+            for name in ("llama4", "qwen", MBERT)
+        }
+    both = passes["llama4"] + passes["qwen"]
+    elapsed = min(fresh_study("compression", corpus=str(WIKIPEDIA), **STUDY)[0] for _ in range(2))
+    detail = f"{elapsed:.1f} against {both:.1f} s"
+    yield Row("the compression study: times as fast", both / elapsed, "≥ 5", detail)
+    elapsed, _ = fresh_study("audit", corpus=str(WIKIPEDIA), language="ko", alternatives=[])
+    detail = f"{elapsed:.1f} against {passes[MBERT]:.1f} s"
+    yield Row("an audit with mBERT: times as long", elapsed / passes[MBERT], "≤ 1.5", detail)
 
 
 @contextmanager
@@ -108,50 +133,19 @@ def gigabyte_audit() -> Iterator[Row]:
 
 
 def start_up() -> Iterator[Row]:
-    """The empty chapter goes through the same command: kernel, papermill and HTML export."""
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        lines = [
-            text.replace("\n", " ") for text in pq.read_table(WIKIPEDIA)["text"].to_pylist()[:1000]
-        ]
-        (folder / "texts.txt").write_text("\n".join(lines), encoding="utf-8")
-        for tokenizer in ("llama4", "qwen"):
-            korlab.load_tokenizer(tokenizer).save(folder / tokenizer)
-        cells = [nbformat.v4.new_code_cell("# Empty", metadata={"tags": ["parameters"]})]
-        kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
-        nbformat.write(
-            nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}),
-            folder / "empty.ipynb",
-        )
-        empty = (
-            "import nbformat, korlab; from korlab.cli import _commands, _execute as e;"
-            "done = e._run(nbformat.read('empty.ipynb', 4), '.', private=False);"
-            "e.render(done, korlab.display.recorded('compression-pud-ko'))"
-        )
-        values = STUDY | {"corpus": "texts.txt"}
-        flags = [str(part) for pair in values.items() for part in ("-p", *pair)]
-        commands = [
-            ["-m", "korlab", "run", "compression", *flags],
-            [
-                "-m",
-                "korlab",
-                "run",
-                "compression",
-                *flags,
-                "-p",
-                "engine",
-                "tokenizers",
-                "-p",
-                "repeats",
-                "1",
-            ],
-            ["-c", empty],
-            ["-c", _BARE, "texts.txt", "llama4/tokenizer.json", "qwen/tokenizer.json"],
-        ]
-        own, quick, chapter, bare = (
-            seconds(partial(subprocess.check_output, [sys.executable, *command], cwd=folder), 3)
-            for command in commands
-        )
-    detail = f"{own:.1f} against {chapter:.1f} + {bare:.1f} s"
-    yield Row("korlab run on 1,000 texts: times as long", own / (chapter + bare), "≤ 1.5", detail)
-    yield Row("the same with engine tokenizers and repeats 1", quick / (chapter + bare))
+    """Each release fills a cache of its own first, and then runs again."""
+    times = []
+    with first_release() as old, tempfile.TemporaryDirectory() as folder:
+        for number, packages in enumerate((old, "")):
+            command = ("-m", "korlab", "run", "compression", "-o", f"{folder}/out-{number}")
+            run = partial(python, *command, packages=packages, KORLAB_CACHE=f"{folder}/{number}")
+            times.append((seconds(run), seconds(run)))
+    (first_before, before), (first, own) = times
+    what = "korlab run compression, {}: times as fast as the first release"
+    yield Row(what.format("warm"), before / own, "≥ 2.5", f"{own:.1f} against {before:.1f} s")
+    yield Row(
+        what.format("empty cache"),
+        first_before / first,
+        "",
+        f"{first:.1f} against {first_before:.1f} s",
+    )

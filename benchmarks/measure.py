@@ -1,14 +1,18 @@
 """Timing, and a benchmark's row."""
 
 import json
+import os
 import subprocess
 import sys
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple
 
-DATA = Path(__file__).resolve().parent.parent.parent / "shared/data"
+ROOT = Path(__file__).resolve().parent.parent
+DATA = ROOT.parent / "shared/data"
 _STUDY = """
 import json, sys, time, korlab
 run, start = getattr(korlab, sys.argv[1]).run, time.perf_counter()
@@ -45,8 +49,30 @@ def seconds(work: Callable[[], Any], repeats: int = 1) -> float:
     return min(times)
 
 
-def fresh_study(study: str, **parameters: Any) -> tuple[float, float]:
+def fresh_study(study: str, packages: str = "", **parameters: Any) -> tuple[float, float]:
     """Run a study in a new process. Return its seconds, loading included, and its peak MiB."""
-    command = [sys.executable, "-c", _STUDY, study, json.dumps(parameters)]
-    elapsed, peak = subprocess.check_output(command).split()
+    elapsed, peak = python("-c", _STUDY, study, json.dumps(parameters), packages=packages).split()
     return float(elapsed), float(peak)
+
+
+def python(*arguments: Any, packages: str = "", **environment: str) -> str:
+    """Return what a new interpreter prints. It looks in the folder `packages` first."""
+    environment = os.environ | environment | {"PYTHONPATH": packages}
+    command = [sys.executable, "-P", *map(str, arguments)]
+    return subprocess.check_output(command, env=environment, text=True)
+
+
+@contextmanager
+def installed(*requirements: str) -> Iterator[str]:
+    """Yield a folder that holds some packages, apart from those of this environment."""
+    with tempfile.TemporaryDirectory() as folder:
+        python("-m", "pip", "install", "--quiet", "--no-deps", "--target", folder, *requirements)
+        yield folder
+
+
+def first_release() -> AbstractContextManager[str]:
+    """Yield korlab at commit d0acf09, with the packages that only it needs."""
+    return installed(
+        f"git+{ROOT.as_uri()}@d0acf09",
+        *("gigatoken==0.10.0", "awkward==2.15.1", "awkward_cpp==59", "scipy==1.17.1"),
+    )

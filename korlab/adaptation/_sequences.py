@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -24,7 +25,7 @@ class Stream:
         batch = tokenizer.encode(sorted(texts))  # so that the order of the files does not matter
         ids = np.insert(batch.ids, batch.boundaries[:-1], separator)
         cuts = (batch.boundaries + np.arange(len(batch) + 1)).tolist()
-        starts = [at for row in range(len(batch)) for at in range(*cuts[row : row + 2], length)]
+        starts = [at for start, end in pairwise(cuts) for at in range(start, end, length)]
         return cls(ids, np.random.default_rng(seed).permutation(starts))
 
     def places(self, number: int, length: int) -> Ids:

@@ -113,7 +113,7 @@ class NextToken:
         size = len(text.encode())
         # Counted from the end, a place is the same whether or not a space was put first.
         places = [np.append(-np.inf, own[1:] - own[-1]) for own in ends]
-        common = np.intersect1d(*places)
+        common = np.intersect1d(places[0], places[1])
         cuts = [np.searchsorted(own, common) for own in places]
         context = self.length // 4
         if not _fits(cuts, self.length - context, text):

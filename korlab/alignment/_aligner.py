@@ -66,12 +66,12 @@ class Alignment:
     @cached_property
     def ids(self) -> list[int]:
         """The encoder's ids, with no special tokens."""
-        return self._batch.ids.ids[self._own].tolist()
+        return self._id_array.tolist()
 
     @cached_property
     def labels(self) -> list[int] | None:
         """The label of each encoder token, if labels were given."""
-        return None if self._batch.labels is None else self._batch.labels[self._own].tolist()
+        return None if self._batch.labels is None else self._label_array.tolist()
 
     @cached_property
     def source_to_encoder(self) -> list[list[int]]:
@@ -102,6 +102,15 @@ class Alignment:
         return _counts(self._batch._events, self._source, self._own.stop - self._own.start)
 
     @property
+    def _id_array(self) -> NDArray[Any]:
+        return self._batch.ids.ids[self._own]
+
+    @property
+    def _label_array(self) -> NDArray[np.int64]:
+        assert self._batch.labels is not None
+        return self._batch.labels[self._own]
+
+    @property
     def _source_offsets(self) -> NDArray[np.int64]:
         return self._batch.source_offsets[self._source]
 
@@ -111,7 +120,7 @@ class Alignment:
         return TokenBatch(links.ids - self._own.start, links.boundaries)
 
     def __repr__(self) -> str:
-        return f"<Alignment of {len(self._links)} source tokens to {len(self.ids)}>"
+        return f"<Alignment of {len(self._links)} source tokens to {len(self._id_array)}>"
 
 
 class Aligner:
@@ -174,18 +183,23 @@ class Aligner:
             of_source = _labels.entities(source_labels, source.boundaries)
             labels, of_encoder = _labels.project(source_labels, of_source, sources)
             of_entities = events.of_entities(of_source, of_encoder, spans, sources)
+            del of_source, of_encoder
+        del sources  # one row may hold millions of tokens
 
+        flags = events.of_coverage(self.encoder, encoded.ids, links) | of_entities
         starts = boundaries_of([len(text) for text in texts])[:-1, None]
+        spans -= starts[encoded.row_numbers]
+        source_spans -= starts[source.row_numbers]
         return AlignmentBatch(
             texts=texts,
             ids=TokenBatch(encoded.ids, encoded.boundaries),
-            offsets=spans - starts[encoded.row_numbers],
+            offsets=spans,
             labels=labels,
             source_ids=source,
-            source_offsets=source_spans - starts[source.row_numbers],
+            source_offsets=source_spans,
             source_labels=source_labels,
             links=links,
-            _events=events.of_coverage(self.encoder, encoded.ids, links) | of_entities,
+            _events=flags,
             entity_types=tuple(types),
         )
 

@@ -13,13 +13,21 @@ Flags = dict[str, NDArray[np.bool_]]
 ENTITY_EVENTS = ("entities", "entities_widened", "entities_merged", "entities_lost")
 
 
+def visible_before(text: str) -> NDArray[np.int64]:
+    """Return, for each place in a text, how many characters before it are not space.
+
+    >>> visible_before("a b").tolist()
+    [0, 1, 1, 2]
+    """
+    return boundaries_of(~table("isspace")[code_points(text)])
+
+
 class Events:
     """The texts of a batch, joined, and the span of each source token in them."""
 
     def __init__(self, text: str, source_spans: NDArray[np.int64]) -> None:
         self.text, self.source_spans = text, source_spans
-        # Entry i counts the characters before i that are not space.
-        self.visible = boundaries_of(~table("isspace")[code_points(text)])
+        self.visible = visible_before(text)
 
     def of_coverage(self, encoder: Tokenizer, ids: NDArray[Any], links: TokenBatch) -> Flags:
         """Flag the source tokens that the encoder does not see, by cause."""

@@ -123,15 +123,16 @@ def compare(
             ceiling_f1_percent=ceilings.on_tokens(seed).f1_percent,
             encoder_tokens=sum(len(item.alignment.ids) for item in framed),
         )
-    marked = results.pop("marked", None)
+    with_marks = None
+    if marked := results.pop("marked", None):
+        with_marks = Marked(reading=marked, **_gain(counts["native"], counts["marked"], seed))
     return Experiment(
         train_rows=(~tested).sum(),
         test_rows=tested.sum(),
         layer=layer,
         readings=results,
         **_gain(counts["native"], counts["source_cut"], seed),
-        with_marks=marked
-        and Marked(reading=marked, **_gain(counts["native"], counts["marked"], seed)),
+        with_marks=with_marks,
     )
 
 

@@ -47,7 +47,7 @@ def _run(
 
 def _stitch(item: Framed, outputs: Sequence[Values]) -> Values:
     """A token is most central where it is furthest from an edge; the earlier window wins a tie."""
-    size = len(item.alignment.ids)
+    size = len(item.alignment._id_array)
     values = np.zeros((size, outputs[0].shape[1] if outputs else 0), np.float32)
     best_depth = np.full(size, -1)
     for (start, end), output in zip(item.windows, outputs, strict=True):

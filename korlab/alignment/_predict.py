@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from korlab.alignment._aligner import Aligner, Alignment
+from korlab.alignment._events import visible_before
 from korlab.alignment._inference import infer
 from korlab.alignment._labels import IGNORE, Span, changes, spans_of
 from korlab.alignment._rows import Rows
@@ -31,31 +32,43 @@ class Prediction:
 
 def to_source(alignment: Alignment, values: NDArray[np.float32], scheme: Scheme) -> Prediction:
     """Average each source token's encoder tokens, and read entities off the averages."""
-    links, offsets, text = alignment._links, alignment._source_offsets, alignment.text
-    covered = np.flatnonzero(links.lengths)
+    links, text = alignment._links, alignment.text
     probabilities = np.zeros((len(links), values.shape[1]), np.float32)
     probabilities[:, scheme.outside] = 1
-    if not len(covered) or not scheme.types:
+    if not len(links.ids) or not scheme.types:
         return Prediction(text, probabilities, [])
-    sums = np.add.reduceat(values[links.ids], links.boundaries[covered])
-    probabilities[covered] = sums / links.lengths[covered, None]
+    covered = links.lengths > 0
+    probabilities[covered] = np.add.reduceat(values[links.ids], links.boundaries[:-1][covered])
+    probabilities[covered] /= links.lengths[covered, None]
 
-    # Only tokens with visible text vote, so that a space does not break an entity.
-    voters = covered[[bool(text[start:end].strip()) for start, end in offsets[covered].tolist()]]
-    first_links = links.ids[links.boundaries[voters]]
-    last_links = links.ids[links.boundaries[voters + 1] - 1]
-    types = _likeliest_types(probabilities[voters], scheme)
-    opens = _says_begin(values[first_links], types, scheme)
-    opens[1:] &= first_links[1:] > last_links[:-1]  # one encoder token opens an entity only once
-
-    labels = np.full(len(links), IGNORE)
-    labels[voters] = np.where(types < 0, 0, 2 * types + np.where(opens | changes(types), 1, 2))
-    spans = spans_of(text, offsets, labels)
+    labels = _voted_labels(alignment, values, probabilities, scheme)
+    spans = spans_of(text, alignment._source_offsets, labels)
     kinds = [scheme.types[span.label // 2] for span in spans]
     named = [
         Span(*span[:2], kind.label, kind.name) for span, kind in zip(spans, kinds, strict=True)
     ]
     return Prediction(text, probabilities, named)
+
+
+def _voted_labels(
+    alignment: Alignment,
+    values: NDArray[np.float32],
+    probabilities: NDArray[np.float32],
+    scheme: Scheme,
+) -> NDArray[np.int64]:
+    """Label the source tokens. Only visible text votes, so that a space breaks no entity."""
+    links, (starts, ends) = alignment._links, alignment._source_offsets.T
+    visible = visible_before(alignment.text)
+    voters = np.flatnonzero((links.lengths > 0) & (visible[ends] > visible[starts]))
+    first_links = links.ids[links.boundaries[voters]]
+    types = _likeliest_types(probabilities[voters], scheme)
+    opens = _says_begin(values[first_links], types, scheme)
+    # One encoder token opens an entity only once.
+    opens[1:] &= first_links[1:] > links.ids[links.boundaries[voters[:-1] + 1] - 1]
+
+    labels = np.full(len(links), IGNORE)
+    labels[voters] = np.where(types < 0, 0, 2 * types + np.where(opens | changes(types), 1, 2))
+    return labels
 
 
 def _likeliest_types(probabilities: NDArray[np.float32], scheme: Scheme) -> NDArray[np.intp]:

@@ -101,16 +101,16 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
 def _links(aligner: Aligner, alignment: Alignment) -> Links:
     """Return the start of an alignment, for drawing."""
     batch, source = alignment._batch, alignment._source
-    links = alignment.source_to_encoder[:_DRAWN_TOKENS]
+    links = alignment._links.rows(0, _DRAWN_TOKENS).tolist()
     reached = 1 + max((index for link in links for index in link), default=-1)
-    assert batch.source_labels is not None and alignment.labels is not None
+    assert batch.source_labels is not None
     ids = batch.source_ids.ids[source][: len(links) + 3].tolist()  # to finish a split character
     spelled = aligner.source.spell(ids) if aligner.source else list(map(chr, ids))
     return Links(
         source=spelled[: len(links)],
         source_labels=batch.source_labels[source][: len(links)].tolist(),
-        encoder=aligner.encoder.spell(alignment.ids[:reached]),
-        labels=alignment.labels[:reached],
+        encoder=aligner.encoder.spell(alignment._id_array[:reached].tolist()),
+        labels=alignment._label_array[:reached].tolist(),
         source_to_encoder=links,
     )
 

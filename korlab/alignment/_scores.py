@@ -48,7 +48,7 @@ def scores(counts: NDArray[np.int64], seed: int) -> Score:
 
 def round_trip(item: Framed) -> list[Span]:
     """Return the entities that the gold labels give after a trip to the encoder and back."""
-    labels = np.array(item.alignment.labels, np.int64).clip(min=0)
+    labels = item.alignment._label_array.clip(min=0)
     size = label_count(int(labels.max(initial=0)))
     certain = (labels[:, None] == np.arange(size)).astype(np.float32)
     return to_source(item.alignment, certain, Scheme.of(size)).spans

@@ -55,7 +55,7 @@ class Framed:
     windows: list[tuple[int, int]]
 
     def input_ids(self, start: int, end: int) -> list[int]:
-        return [*self.prompt, *self.alignment.ids[start:end], self.closing]
+        return [*self.prompt, *self.alignment._id_array[start:end].tolist(), self.closing]
 
 
 def frame(aligner: Aligner, rows: Iterable[Row], max_len: int, stride: int) -> Iterator[Framed]:
@@ -73,7 +73,7 @@ def frame(aligner: Aligner, rows: Iterable[Row], max_len: int, stride: int) -> I
         queries = encoder.encode(normalize("NFC", row.query) for row in part)
         for row, alignment, query in zip(part, aligned, queries, strict=True):
             prompt = [special["cls"], *query[:MAX_QUERY_TOKENS].tolist(), special["sep"]]
-            cuts = windows(len(alignment.ids), len(prompt), max_len, stride)
+            cuts = windows(len(alignment._id_array), len(prompt), max_len, stride)
             yield Framed(row, alignment, prompt, special["sep"], cuts)
 
 
@@ -104,10 +104,10 @@ def tabulate(
     for item in framed:
         counts.update(item.alignment.counts, rows=1, windows=len(item.windows))
         counts["empty_answers"] += not item.windows
-        labels, before = item.alignment.labels or [], [IGNORE] * len(item.prompt)
+        labels, before = item.alignment._label_array, [IGNORE] * len(item.prompt)
         weight = synth_weight if item.row.variant.startswith("synthetic") else 1.0
         for start, end in item.windows:
-            own = [*before, *labels[start:end], IGNORE]
+            own = [*before, *labels[start:end].tolist(), IGNORE]
             found.append({"input_ids": item.input_ids(start, end), "labels": own, "weight": weight})
             if len(found) == _BATCH_WINDOWS:
                 yield pa.RecordBatch.from_pylist(found, _SCHEMA)

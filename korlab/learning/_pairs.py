@@ -52,10 +52,11 @@ class Merger:
             old, left, right, held, row = heapq.heappop(self._queue)
             if row >= 0:  # it comes from its group, whose next pair takes its turn
                 self._offer(held, row + 1)
-                held = held.places[held.rows[row, 3] : held.rows[row, 4]]
-            places = held[cells[held] == left]
-            places = places[cells[places + self._lengths[left]] == right]
-            count = int(self._weights[places].sum())
+                held = held.places[held.rows.item(row, 3) : held.rows.item(row, 4)]
+            # A cell that was joined since has another id.
+            after = cells[self._lengths.item(left) :].take(held)
+            places = held.compress((cells.take(held) == left) & (after == right))
+            count = int(np.add.reduce(self._weights.take(places), dtype=np.int64))
             if count == -old:
                 yield Merge(left, right, self._join(left, right, places))
             elif count >= self._least:
@@ -65,20 +66,22 @@ class Merger:
         cells, new = self._cells, self._size
         if new == len(self._lengths):
             self._lengths = np.resize(self._lengths, 2 * new)
-        first, length = self._lengths[left], self._lengths[left] + self._lengths[right]
+        first = self._lengths.item(left)
+        length = first + self._lengths.item(right)
         self._lengths[new], self._size = length, new + 1
         if left == right:
             places = _every_other(places, first)
-        cells[places + first] = _INSIDE
-        cells[places] = cells[places + (length - 1)] = new
+        cells[first:].put(places, _INSIDE)
+        cells.put(places, new)
+        cells[length - 1 :].put(places, new)
 
-        before, after = cells[places - 1], cells[places + length]
+        before, after = cells.take(places - 1), cells[length:].take(places)
         leads = (before != BARRIER) & (before != new)  # two new tokens are counted from the left
         follows = after != BARRIER
         before, after = before[leads], after[follows]
         lefts, rights = np.full((2, len(before) + len(after)), new, np.int32)
         lefts[: len(before)], rights[len(before) :] = before, after
-        starts = np.concatenate([places[leads] - self._lengths[before], places[follows]])
+        starts = np.concatenate([places[leads] - self._lengths.take(before), places[follows]])
         self._add(starts, lefts, rights)
         return places
 
@@ -86,16 +89,15 @@ class Merger:
         """Queue the pairs that are common enough. Each one's places come in rising order."""
         if not len(places):
             return
-        keys = lefts.astype(np.int64) << 32 | rights
-        order = np.argsort(keys, kind="stable")
-        keys, places = keys[order], places[order]
+        keys, order = _sorted(lefts.astype(np.int64) * self._size + rights, self._size**2)
+        places = places.take(order)
         cuts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1], [True]]))
-        counts = np.add.reduceat(self._weights[places], cuts[:-1], dtype=np.int64)
+        counts = np.add.reduceat(self._weights.take(places), cuts[:-1], dtype=np.int64)
         common = counts >= self._least
         if common.any():
             sizes = cuts[1:] - cuts[:-1]
             keys, ends = keys[cuts[:-1][common]], np.cumsum(sizes[common])
-            columns = [counts[common], keys >> 32, keys & 0xFFFFFFFF, ends - sizes[common], ends]
+            columns = [counts[common], *np.divmod(keys, self._size), ends - sizes[common], ends]
             rows = np.array(columns).T[np.argsort(-columns[0], kind="stable")]
             narrow = rows.astype(np.int32) if rows[0, 0] < 2**31 else rows
             self._offer(_Pairs(narrow, places[np.repeat(common, sizes)]), 0)
@@ -106,19 +108,32 @@ class Merger:
             heapq.heappush(self._queue, (-count, left, right, pairs, row))
 
 
+def _sorted(keys: NDArray[np.int64], bound: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Return keys under `bound` in order, and where each was. Equal ones keep their order."""
+    bits = len(keys).bit_length()
+    if bound << bits >= 2**63:
+        order = np.argsort(keys, kind="stable")
+        return keys[order], order
+    packed = keys << bits | np.arange(len(keys))  # sorting values is several times as fast
+    packed.sort()
+    return packed >> bits, packed & ((1 << bits) - 1)
+
+
 def _by_left_token(cells: NDArray[np.int32], size: int) -> Iterator[Places]:
     """Yield where pairs start, a few left tokens at a time, so that no sort is large."""
     blocks = range(0, len(cells) - 1, _AT_ONCE)
-    counts = sum(np.bincount(cells[at : at + _AT_ONCE] + 1, minlength=size + 1) for at in blocks)
+    counts = np.zeros(size + 1, np.int64)
+    for at in blocks:
+        counts += np.bincount(cells[at : at + _AT_ONCE] + 1, minlength=size + 1)
     group_of = (np.cumsum(np.append(0, counts[1:])) // _AT_ONCE)[:-1].astype(np.uint16)
     groups: dict[int, list[Places]] = {}
     for at in blocks:
         block = cells[at : at + _AT_ONCE + 1]
         places = np.flatnonzero((block[:-1] != BARRIER) & (block[1:] != BARRIER))
         own = group_of[block[places]]
-        places = (places[np.argsort(own, kind="stable")] + at).astype(np.int32)
+        places = places[np.argsort(own, kind="stable")] + at
         for group, part in enumerate(np.split(places, np.cumsum(np.bincount(own)))):
-            groups.setdefault(group, []).append(part.copy())
+            groups.setdefault(group, []).append(part.astype(np.int32))
     while groups:
         yield np.concatenate(groups.popitem()[1])
 

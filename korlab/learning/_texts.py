@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,7 +52,7 @@ def split_corpus(
 ) -> dict[str, Split]:
     """Return each domain's texts by their fate. Of too large a corpus, a seeded share is taken."""
 
-    def cost(batch: Batch) -> NDArray[np.float64]:
+    def cost(batch: Batch) -> NDArray[Any]:
         kept = min(1, weights.get(batch.domain, 1) + holdout_percent / 100)
         needs = kept * (_PER_BYTE * batch.sizes("bytes") + _PER_TEXT)
         return np.bincount(_lots(batch, seed), needs.round(), _LOTS)

@@ -1,6 +1,8 @@
 """A study's reading of its corpus: open it, sample it, and describe it in the report."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from korlab.corpora import (
@@ -74,7 +76,8 @@ class Reading:
         engine = (
             "tokenizers" if small and self._engine in ("auto", *FORMER_ENGINES) else self._engine
         )
-        settled = [tokenizer.with_engine(engine, texts) for tokenizer in tokenizers]
+        with ThreadPoolExecutor(os.cpu_count()) as pool:  # engines load side by side
+            settled = list(pool.map(lambda one: one.with_engine(engine, texts), tokenizers))
         self._notes += [note for tokenizer in settled for note in tokenizer.warnings()]
         for tokenizer in settled if small else ():
             if tokenizer.engine == "tokenizers":  # the check has met much of a small corpus

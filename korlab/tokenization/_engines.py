@@ -119,7 +119,8 @@ def _bare(definition: str) -> str:
 
     Parsing a whole vocabulary would take longer than the engine needs to load it.
     """
-    decoder, parts, at = json.JSONDecoder(), {}, definition.index("{") + 1
+    parts: dict[str, Any] = {}
+    decoder, at = json.JSONDecoder(), definition.index("{") + 1
     while key := _KEY.match(definition, at):
         if key[1] == "model" and parts.keys() >= _BEFORE_THE_MODEL:  # so the rest is the model
             return json.dumps(_stripped(parts))[:-1] + ',"model":' + definition[key.end() :]

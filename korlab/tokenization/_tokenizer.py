@@ -1,5 +1,6 @@
 """The one tokenizer class that every study uses."""
 
+import json
 import os
 import re
 import warnings
@@ -14,6 +15,7 @@ import tokenizers
 from numpy.typing import NDArray
 
 from korlab.errors import InputError, first_line
+from korlab.files import CacheEntry
 from korlab.report import TokenizerInput
 from korlab.tokenization import _engines, _offsets, _words
 from korlab.tokenization._batch import TokenBatch
@@ -84,7 +86,7 @@ class Tokenizer(Lexicon):
             note = f"{self.name} is always encoded by {self.maker.name}, so engine had no effect."
             return replace(self, engine_note="" if engine in ("auto", self.engine) else note)
         right, note = self._reference(probes).tolist(), ""
-        if self.maker and self.maker.encode(probes).tolist() != right:
+        if self.maker and not self._maker_agrees(self.maker, probes, right):
             note = f"The conversion of {self.name} gave other ids, so {self.maker.name} encoded it."
             return replace(self, engine=self.maker.name, engine_note=note)
         for name in self._candidates if engine == "auto" else [engine] * (engine != "tokenizers"):
@@ -102,6 +104,17 @@ class Tokenizer(Lexicon):
             if engine != "auto":
                 raise InputError(f"{note} Set engine to auto.")
         return replace(self, engine="tokenizers", engine_note=note)
+
+    def _maker_agrees(self, maker: Any, probes: list[str], right: list[list[int]]) -> bool:
+        """A maker's library takes seconds to load, so its consent to these very ids is kept."""
+        entry = CacheEntry(
+            [json.dumps([repr(maker), self.revision, self.sha256, probes, right]).encode()]
+        )
+        if not entry.read():
+            if maker.encode(probes).tolist() != right:
+                return False
+            entry.write("agrees")
+        return True
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a model folder that `transformers.AutoTokenizer` and `load_tokenizer` open.
@@ -303,6 +316,13 @@ def chunks(texts: Iterable[str]) -> Iterator[list[str]]:
     """Yield the texts in lists of about two million characters."""
     if isinstance(texts, str):
         raise InputError("Pass a list of texts, not one string: encode([text]).")
+    if (
+        isinstance(texts, list)
+        and set(map(type, texts)) == {str}
+        and sum(map(len, texts)) + len(texts) <= _CHUNK_CHARACTERS
+    ):
+        yield texts
+        return
     chunk: list[str] = []
     size = 0
     for text in texts:

@@ -1,6 +1,6 @@
 """What a new vocabulary saves on the texts that were held out, and examples of its tokens."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,13 +48,11 @@ def curve(vocabulary: Vocabulary, held: Mapping[str, Sequence[str]], width: int)
     """Measure the vocabulary with all its new entries, with half of them, a quarter, and on."""
     counts = sorted({len(vocabulary.entries) >> step for step in range(_CURVE_POINTS)})
     sizes = {domain: sum(len(text.encode()) for text in texts) for domain, texts in held.items()}
-    points = []
+    points, count_with = [], _counter(vocabulary, held)
     with progress("measuring", len(counts), " sizes") as bar:
         for count in counts:
             smaller = vocabulary.cut(vocabulary.base.vocab_size + count)
-            tokenizer = smaller.tokenizer()
-            tokens = {domain: int(tokenizer.count(texts).sum()) for domain, texts in held.items()}
-            tokenizer.release()
+            tokens = count_with(smaller)
             points.append(
                 Size(
                     vocab_size=smaller.size,
@@ -66,6 +64,37 @@ def curve(vocabulary: Vocabulary, held: Mapping[str, Sequence[str]], width: int)
             )
             bar.update()
     return points
+
+
+def _counter(
+    whole: Vocabulary, held: Mapping[str, Sequence[str]]
+) -> Callable[[Vocabulary], dict[str, int]]:
+    """Return a function that counts each domain's tokens under a first part of `whole`.
+
+    Later merges only join what earlier ones left, so for a plain BPE one encoding serves every
+    size: a token that is cut off counts as its parts do.
+    """
+
+    def by_encoding(smaller: Vocabulary) -> dict[str, int]:
+        tokenizer = smaller.tokenizer()
+        tokens = {domain: int(tokenizer.count(texts).sum()) for domain, texts in held.items()}
+        tokenizer.release()
+        return tokens
+
+    plain = whole.kind == "BPE" and not whole.data["model"].get("ignore_merges")
+    if not plain or not all(entry.merge for entry in whole.entries):
+        return by_encoding
+    tokenizer, ids = whole.tokenizer(), whole.ids
+    uses = {d: np.bincount(tokenizer.encode(held[d]).ids, minlength=whole.size) for d in held}
+    tokenizer.release()
+
+    def by_parts(smaller: Vocabulary) -> dict[str, int]:
+        lengths = [1] * smaller.size
+        for _, merge in whole.entries[len(smaller.entries) :]:
+            lengths.append(sum(lengths[ids[part]] for part in merge or ()))
+        return {domain: int(found @ lengths) for domain, found in uses.items()}
+
+    return by_parts
 
 
 def examples(grown: Grown, tokenizer: Tokenizer, text: str) -> Examples:

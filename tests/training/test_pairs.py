@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import korlab
 from korlab import training
 from korlab.learning import _coding, _pairs, _texts
+from korlab.learning._vocabulary import Entry
 from korlab.tokenization import _tokenizer
 
 WORDS = st.lists(st.tuples(st.text("abc", min_size=1, max_size=14), st.integers(1, 3)), min_size=1)
@@ -58,3 +59,15 @@ def test_only_a_very_long_run_is_cut():
     text = "ab " * 10_000 + "가" * 45_000 + " c"
     assert list(map(len, _coding.in_parts(text))) == [50_000, 20_000, 5_002]
     assert "".join(_coding.in_parts(text)) == text
+
+
+def test_the_curve_is_what_each_size_counts(law):
+    corpus = korlab.Corpus.from_texts(law)
+    made = training.train(corpus, 900, multiword_percent=30)
+    data = json.loads(made.definition)
+    whole = training._stages.of_bytes(training._stages.PHRASES, training.Parameters()).grown(
+        Entry("".join(pair), tuple(pair)) for pair in data["model"]["merges"]
+    )
+    assert whole.tokenizer().sha256 == made.sha256
+    for point in training._gains.curve(whole, {"law": law}, 1):
+        assert point.tokens["law"] == whole.cut(point.vocab_size).tokenizer().count(law).sum()
