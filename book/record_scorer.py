@@ -3,7 +3,6 @@
 import json
 import re
 from pathlib import Path
-from time import perf_counter
 
 import numpy as np
 
@@ -43,13 +42,11 @@ def record() -> None:
     train, test = ([rows[i] for i in np.flatnonzero(part)] for part in (~tested, tested))
     layouts, right = {}, {}
     for name in ("korlab", "plain"):
-        start = perf_counter()
         scorer = guide["train"](MODEL, train, plain=name == "plain")
         right[name], flipped = np.array(guide["evaluate"](scorer, test), np.int64).T
         layouts[name] = {
             "accuracy": percent(premises[tested], right[name]),
             "flips": percent(premises[tested], flipped),
-            "seconds": round(perf_counter() - start),
         }
     found = {
         "model": MODEL,

@@ -16,9 +16,9 @@
 # So labels must cross between two tokenizations and come back. This chapter measures what the trip loses.
 
 # %% tags=["parameters", "hide-input"]
-source = "qwen"  # The tokenizer of the LLM that wrote the answers
+source = "qwen"  # The tokenizer of the LLM that wrote the answers; empty for plain NER
 encoder = "FacebookAI/xlm-roberta-base"  # The tokenizer of the encoder that will tag them
-rows = ""  # A JSONL file of ids and labels or of text and spans, or klue:FOLDER; by default a few
+rows = ""  # A JSONL, Parquet or CoNLL file of labelled rows, or klue:FOLDER; by default a few
 model = "dslim/bert-base-NER"  # A token classifier to try on the first rows; empty for none, which needs no torch
 max_len = 512  # Tokens in a model input, query and special tokens included
 stride = 128  # Tokens that neighbouring windows share
@@ -26,7 +26,8 @@ synth_weight = 1  # The weight of rows whose variant starts with synthetic
 include_synth = True  # Keep those rows
 include_corrected = True  # Keep rows whose variant is corrected
 entity_types = []  # The order in which named span labels are numbered; by default alphabetical
-experiment = False  # Train a small tagger on the frozen encoder twice: on its own tokens, and on the source's
+label_names = []  # The names of tags that the rows give as numbers, in order
+experiment = False  # Train a small tagger on the frozen encoder's own tokens, and on the source's
 encoding = "utf-8-sig"  # The encoding of text files, such as cp949, cp1251 or utf-16
 seed = 0  # The seed of every random choice
 include_examples = True  # Quote the input's text in the report and the page

@@ -25,7 +25,7 @@ corpus = [
     "ko-commands",
 ]  # A corpus spec: a file, folder, glob, klue, hf:ID, a built-in name, or a list or mapping
 limit_per_domain = 1000  # Texts to sample from each domain; 0 is all
-repeats = 3  # Timed passes; their median is reported
+repeats = 1  # With 1 the counting pass is timed; with more, the median of so many further passes
 include_morphological = True  # Count morphemes with OKT and MeCab-ko, for reference
 gate_percent = 5  # The reduction in tokens, in percent, that the whole interval must reach
 require_lossless = True  # Fail a candidate whose tokens do not decode back to the text
@@ -45,7 +45,7 @@ encoding = "utf-8-sig"  # The encoding of text files, such as cp949, cp1251 or u
 normalize = ""  # A Unicode form to apply first: NFC, NFD, NFKC or NFKD; by default none
 stop_after = 0  # Read only the first records of each source, not a random sample; 0 is all
 seed = 0  # The seed of every random choice
-engine = "auto"  # What encodes the text: auto, tokenizers, gigatoken or word-cache
+engine = "auto"  # What encodes the text: auto, tokenizers, fastokens or splintr
 scheduler = ""  # local, or the address of a Dask scheduler; by default this process does the work
 shard_mib = 32  # With a scheduler, the MiB of a file that one task reads
 include_examples = True  # Quote the input's text in the report and the page

@@ -32,12 +32,14 @@ special_tokens = []  # Further special tokens, such as those of a chat template
 chat_template = ""  # A chat template: its Jinja text, or the path of a .jinja file
 blocklist = []  # Patterns that no learned token may contain
 template_tokens = None  # For phrases, count a run of so many tokens only once; 8 with a split, else 0, which is off
-base = ""  # A BPE tokenizer to extend, instead of training a new one
+base = ""  # A tokenizer to extend, instead of training a new one
 new_tokens = 2000  # Tokens to add to the base
+characters_only = False  # Add only the characters that the base lacks
 exclude = []  # Evaluation corpora; training text that copies or overlaps them is dropped
 weights = {}  # How much a domain's texts count, as in {chat: 2, news: 0.5}; by default 1
 holdout_percent = 10  # The share of texts kept out of training, on which gains are measured
 min_documents = 5  # Different texts in which a multi-word or added token must occur
+memory_gib = 8  # The memory to stay under; a corpus that needs more is sampled
 baselines = ["tekken"]  # Other tokenizers to measure on the held-out texts
 hidden_size = 2048  # The model's width, to price the vocabulary in embedding parameters
 text_field = ""  # The field that holds the text; by default that of a known layout
@@ -294,7 +296,7 @@ display.answer(report) + display.signature(report)
 #
 # - Fewer tokens does not by itself mean a better model, and added tokens need further training before a model can use them.
 # - Single-word tokens of a new tokenizer are not held to `min_documents`.
-# - Training holds the corpus in memory. Use `limit_per_domain` on a large one.
+# - A corpus that needs more than `memory_gib` is [sampled](../book/reference/speed.md#memory).
 #
 # Merges across spaces follow Liu and others, [SuperBPE: Space Travel for Language Models](https://superbpe.github.io), arXiv 2503.13423.
 #

@@ -60,13 +60,16 @@ def test_the_readmes_figures_are_the_recorded_ones(root):
     audited = display.recorded("audit-assistant").results["tokenizers"]
     moved = display.recorded("serialization-proof").results["proof"]
     counting = json.loads((RESULTS / "benchmarks.json").read_bytes())["groups"]["count"]
-    fast = [row["value"] for row in counting if re.match("count with (qwen|llama)", row["what"])]
+    fast = [row["value"] for row in counting if row["what"].startswith("count with")]
+    news = display.recorded("adaptation-smollm2").results["bits_per_byte"]["ntrex-ko"]
     figures = [
         f"{saved('compression-klue', 'llama4')['macro_reduction_percent']:.1f}%",
         f"{costs['ntrex-en']:.0f}%",
         f"{1 - costs['ntrex-ru'] / 100:.1f}",
         f"{1 - costs['en-interface'] / 100:.2f}",
         f"{saved('compression-v2-klue', 'llama4')['macro_reduction_percent']:.1f}%",
+        f"{news['tokens_saved_percent']:.0f}%",
+        f"{news['change_percent']:.1f}%",
         f"{audited['google-t5/t5-small']['loss']['lost_percent']:.0f}%",
         f"{moved['tolerance']:g}",
         f"{moved['layouts']['plain sequence']['max_change']:.0f}",

@@ -44,7 +44,7 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
     summary: Summary = reduce(merge, by_domain.values())  # last, since merging changes its input
     evidence = replace(_evidence(summary, reading, by_domain), telling=tuple(telling))
 
-    judge, audited = Judge(profile, parameters, evidence), {}
+    judge, audited = Judge(profile, parameters, evidence, tokenizers[0]), {}
     for tokenizer in tokenizers:
         found = _finish(auditor, tokenizer.name, summary, terms, samples, parameters)
         found.domains = domains[tokenizer.name]

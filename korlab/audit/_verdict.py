@@ -41,6 +41,7 @@ class Judge:
     profile: Profile
     parameters: Parameters
     evidence: Evidence
+    on_trial: Tokenizer
 
     def verdict(self, tokenizer: Tokenizer, found: Audited) -> Verdict:
         """Damage that was seen fails on any amount of text. A pass needs enough of it."""
@@ -91,13 +92,15 @@ class Judge:
         places = _over(limit, found.loss.lost_percent, by_domain)
         if (names.lost_percent or 0) > limit:
             places.append(("identifiers", names.lost_percent or 0))
+        own = tokenizer is self.on_trial
+        pointer = " lost_characters.jsonl lists them." if own else ""
         for where, share in places:
             yield (
                 f"{share:.3g}% of the letters and digits in {where} are lost, over the limit of "
                 f"{limit:g}%. Replace the characters responsible before tokenizing, or choose a "
-                "tokenizer that covers them. lost_characters.jsonl lists them."
+                f"tokenizer that covers them.{pointer}"
             )
-        if places and any(culprit.cause == "unknown" for culprit in found.loss.characters):
+        if own and places and any(c.cause == "unknown" for c in found.loss.characters):
             yield f"To add those that it lacks, run: {repair_command(tokenizer, self.parameters)}"
 
     def _merged(self, found: Audited) -> Iterator[str]:

@@ -81,7 +81,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"korlab: {visible(str(error))}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        print("korlab: interrupted; nothing was written.", file=sys.stderr)
+        print("korlab: interrupted; the output folder is as it was.", file=sys.stderr)
         return 3
     except Exception as error:
         cause = visible(first_line(error))

@@ -4,7 +4,7 @@ import shlex
 import pytest
 
 import korlab
-from korlab import InputError, audit
+from korlab import InputError, audit, training
 from korlab.audit._profiles import SHIPPED, load_profile
 
 GREEK = """\
@@ -91,3 +91,23 @@ def test_every_lost_character_is_in_the_file_and_the_remedy_is_a_command(loaded,
     assert {json.loads(line)["character"] for line in lines} >= lost and len(lost) > 50
     words = shlex.split(next(r for r in report.verdict.reasons if "run: " in r).split("run: ")[1])
     assert words[:3] == ["korlab", "run", "adaptation"] and {str(path), "cp949"} < set(words)
+
+
+@pytest.mark.parametrize("name", ["google-t5/t5-small", "dslim/bert-base-NER"])
+def test_the_remedy_runs_for_a_model_that_cannot_be_adapted(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    values = {"corpus": "ko-commands", "language": "ko", "alternatives": []}
+    reasons = audit.run(tokenizer=name, **values).verdict.reasons
+    words = shlex.split(next(r for r in reasons if "run: " in r).split("run: ")[1])
+    assert words[2] == "training"
+    training.run(**cli_values(words), output_dir="repaired")
+    after = audit.run(tokenizer="repaired/tokenizer", **values).results
+    assert not [
+        culprit
+        for culprit in after["tokenizers"][after["tokenizer"]]["loss"]["characters"]
+        if culprit["cause"] == "unknown"
+    ]
+
+
+def cli_values(words):
+    return {words[at + 1]: words[at + 2] for at, word in enumerate(words) if word == "-p"}
