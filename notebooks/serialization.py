@@ -21,9 +21,7 @@ tokenizer = ""  # Its tokenizer, if not the model's own
 prove = True  # Run the model; false only encodes, and needs no torch
 permutations = 2  # Other orders of the options to try
 proof_questions = 4  # How many of the first questions to run the model on
-squad_options = (
-    0  # For SQuAD input, offer the answer among so many of the article's; 0 asks yes or no
-)
+squad_options = 0  # Options per SQuAD question, from its article's answers; 0 asks yes or no
 encoding = "utf-8-sig"  # The encoding of text files, such as cp949, cp1251 or utf-16
 seed = 0  # The seed of every random choice
 chunk_tokens = 512  # Tokens in a chunk of the state, CLS and SEP included
@@ -34,9 +32,7 @@ option_shared_positions = True  # Start every option at the same position
 early_state_tokens = 512  # Tokens of the state that each question carries as its head
 state_retrieval = False  # Choose the head of a longer state by BM25 against the question
 retrieval_query = "all"  # What retrieval matches: all, with the options, or the question alone
-retrieval_pieces = (
-    "sentences"  # How the state is cut: at sentences, or fixed for models trained that way
-)
+retrieval_pieces = "sentences"  # Cut the state at sentences, or fixed if trained that way
 retrieval_piece_tokens = 64  # The most tokens in a piece that retrieval can choose
 retrieval_lead_tokens = 64  # Tokens of leading pieces that are always in the head
 keep_whitespace = True  # Keep the space between sentences; false is for models trained without it
@@ -253,6 +249,8 @@ pd.DataFrame(trained).T.rename(columns=lambda column: f"{column}, of 36")
 # %% [markdown] tags=["lesson"]
 # The layout cannot flip, however little it has learned. A plain sequence has to learn that too, and shuffled training only helps it along.
 # The [findings](../book/findings.md#a-trained-scorer) do this on a real task, and a [guide](../book/guides/scorer.md) goes on to save the scorer and answer a request.
+#
+# ### A long state: BM25
 #
 # A question can carry only so many tokens of its state, the *head*. With retrieval, the head holds the pieces that best match the question.
 # *BM25* scores a piece by adding, for each token of the query that it holds,

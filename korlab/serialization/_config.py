@@ -32,7 +32,7 @@ class Layout(BaseModel):
     retrieval_query: Annotated[Literal["all", "question"], _ANY_CASE] = "all"
     """What retrieval matches: all, with the options, or the question alone"""
     retrieval_pieces: Annotated[Literal["sentences", "fixed"], _ANY_CASE] = "sentences"
-    """How the state is cut: at sentences, or fixed for models trained that way"""
+    """Cut the state at sentences, or fixed if trained that way"""
     retrieval_piece_tokens: Positive = 64
     """The most tokens in a piece that retrieval can choose"""
     retrieval_lead_tokens: Count = 64

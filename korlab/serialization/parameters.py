@@ -29,6 +29,6 @@ class Parameters(StudyParameters, Layout):
     proof_questions: Positive = 4
     """How many of the first questions to run the model on"""
     squad_options: int = Field(0, ge=0, le=255)
-    """For SQuAD input, offer the answer among so many of the article's; 0 asks yes or no"""
+    """Options per SQuAD question, from its article's answers; 0 asks yes or no"""
     encoding: str = like("encoding", "utf-8-sig")
     seed: Count = like("seed", 0)
