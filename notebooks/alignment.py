@@ -11,7 +11,7 @@
 #
 # Suppose that you have an LLM's answers as token ids, with names or errors labelled on those tokens.
 # You want a smaller model, an *encoder*, to learn to tag them.
-# It should read the text in its own, *native* tokens, and still be scored on exactly the LLM's, the *source* tokens.
+# It was pretrained on its own, *native* tokens, but must be scored on exactly the LLM's, the *source* tokens.
 #
 # So labels must cross between two tokenizations and come back. This chapter measures what the trip loses.
 

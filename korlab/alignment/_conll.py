@@ -40,6 +40,10 @@ def sentences(path: Path, label: str, encoding: str) -> Iterator[tuple[str, dict
                         f"{label}, line {number}, does not end in a tag such as O or B-PER. The "
                         "token goes in the first column, and the tag in the last."
                     )
+                if not cells[0]:
+                    raise InputError(
+                        f"{label}, line {number}, has an empty first column. The token goes there."
+                    )
             counts = all(len(c) > 2 and c[0] == str(n) for n, c in enumerate(rows, 1))
             tokens = [cells[counts] for cells in rows]  # the second, if the first counts tokens
             yield (

@@ -139,7 +139,8 @@ class _Parser:
         else:
             raise InputError(
                 "a row needs input_ids, tokens, or a text of at most "
-                f"{MAX_TEXT_CHARACTERS:,} characters."
+                f"{MAX_TEXT_CHARACTERS:,} characters. A file with one token on each line has the "
+                "token first and the tag last, between tabs or spaces and without quotes."
             )
         row.query, row.variant = query, variant.strip().lower()
         return row

@@ -1,6 +1,7 @@
 """All that the audit knows about a language: a YAML profile, shipped or the user's own."""
 
 import re
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -117,11 +118,11 @@ def _letters(given: Any) -> Any:
 
 def _script(name: str) -> str:
     name = "_".join(name.title().replace("_", " ").split())
-    try:
-        regex.compile(rf"\p{{Script={regex.escape(name)}}}")
-    except regex.error:
-        raise ValueError(f"{name!r} is no Unicode script, such as Cyrillic or Greek") from None
-    return name
+    if re.fullmatch("[A-Za-z_]+", name):  # anything else would change the pattern's meaning
+        with suppress(regex.error):
+            regex.compile(rf"\p{{Script={name}}}")
+            return name
+    raise ValueError(f"{name!r} is no Unicode script, such as Cyrillic or Greek")
 
 
 class LookAlikes(_Fields):

@@ -15,6 +15,8 @@ from korlab.unicode import CODE_POINTS, code_points
 _KEY = re.compile(r'\s*,?\s*"(\w+)"\s*:\s*')
 _BEFORE_THE_MODEL = {"added_tokens", "post_processor", "padding", "truncation"}
 Encode = Callable[[list[str]], TokenBatch]
+UNKNOWN_PIECE = "<unk>"
+_UNBEATABLE_SCORE = 1000.0  # the others are logarithms of probabilities
 _UNTRIED, _AGREED, _DISPUTED = range(3)
 
 
@@ -112,6 +114,20 @@ def without_control_ids(
     order = np.arange(len(texts))
     order[rows] = len(texts) + np.arange(len(rows))
     return TokenBatch.join([batch, reference([texts[row] for row in rows])]).take(order)
+
+
+def with_unknown_piece(definition: str) -> tuple[str, int]:
+    """Give a Unigram model's unknown piece its spelling back, by which splintr finds it.
+
+    A text could then match that piece. A new one, its start, always wins there. Return the
+    definition and the new piece's id, which is to be taken for a control id.
+    """
+    data = json.loads(definition)
+    vocab = data["model"]["vocab"]
+    if (unknown := data["model"].get("unk_id")) is not None:
+        vocab[unknown][0] = UNKNOWN_PIECE
+    vocab.append([UNKNOWN_PIECE[:-1], _UNBEATABLE_SCORE])
+    return json.dumps(data), len(vocab) - 1
 
 
 def _bare(definition: str) -> str:

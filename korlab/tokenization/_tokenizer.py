@@ -270,8 +270,14 @@ class Tokenizer(Lexicon):
                 raise InputError(f"the engines are auto, tokenizers, {', '.join(_engines.ENGINES)}")
             if any(t.single_word or t.lstrip or t.rstrip for t in self.added_tokens.values()):
                 raise InputError("single_word, lstrip and rstrip on added tokens are not checked")
-            controls = self.special_tokens.keys() - {self.special_ids.get("unk")}
-            fast = _engines.ENGINES[name](self.backend.respelled() or self.definition)
+            unknown = self.special_ids.get("unk", -1)
+            controls = self.special_tokens.keys() - {unknown}
+            definition = self.backend.respelled() or self.definition
+            unigram = isinstance(self.backend.engine.model, tokenizers.models.Unigram)
+            if unigram and self.special_tokens.get(unknown) == _engines.UNKNOWN_PIECE:
+                definition, alarm = _engines.with_unknown_piece(definition)
+                controls.add(alarm)
+            fast = _engines.ENGINES[name](definition)
             guarded = partial(_engines.without_control_ids, fast, self._reference, controls)
             made[name] = _engines.ByKnownCharacters(guarded, self._reference)
         return made[name]

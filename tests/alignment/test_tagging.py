@@ -86,6 +86,19 @@ def test_conll_files_as_people_save_them(plain, tmp_path, name, line, start):
         training_windows(plain, tmp_path / name)
 
 
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("\tOslo\tB-LOC\n\tis\tO\n", "empty first column"),
+        ("token\ttag\tnote\nOslo\tB-LOC\tcity\nis\tO\tverb\n", "token first and the tag last"),
+    ],
+)
+def test_a_table_of_tokens_in_another_layout_is_refused(plain, tmp_path, content, message):
+    (tmp_path / "rows.tsv").write_text(content, encoding="utf-8")
+    with pytest.raises(InputError, match=message):
+        training_windows(plain, tmp_path / "rows.tsv")
+
+
 def test_numbered_tags_are_read_by_their_declared_names_or_refused(plain, tmp_path):
     order = ["B-PER", "I-PER", "B-LOC", "I-LOC", "O"]
     rows = [{"tokens": WORDS, "ner_tags": list(map(order.index, BIO))}]

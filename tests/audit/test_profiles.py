@@ -62,6 +62,8 @@ def test_a_shipped_profile_is_an_ordinary_file():
     ("change", "message"),
     [
         ({"script": "Cyrilic"}, "no Unicode script"),
+        ({"script": "Cyrillic."}, "no Unicode script"),
+        ({"script": "Cyrillic}|{"}, "no Unicode script"),
         ({"letters": "абi"}, r"U\+0069"),
         ({"letters": "я-а"}, "backwards"),
         ({"pair": []}, "Did you mean 'pairs'"),

@@ -69,9 +69,17 @@ def test_a_former_engines_name_still_works(loaded, name):
 
 
 def test_a_control_token_in_a_text_stays_text(loaded):
-    texts = ["a", "b </s> c <mask>", "𓀀", "＜unk＞"]
+    texts = ["a", "b </s> c <mask>", "𓀀", "＜unk＞", "a<unk>𓀀", "<u\x01nk>"]
     fast = loaded("xlmr").with_engine("splintr").encode(texts)
     assert fast.tolist() == loaded("xlmr").with_engine("tokenizers").encode(texts).tolist()
+
+
+def test_an_unknown_character_does_not_send_a_text_to_the_reference(loaded):
+    tokenizer, texts = loaded("xlmr"), ["a 𓀀𓀁 b"]
+    definition, _ = _engines.with_unknown_piece(tokenizer.backend.respelled())
+    [ids] = _engines.Splintr(definition)(texts).tolist()
+    assert tokenizer.special_ids["unk"] in ids
+    assert [ids] == tokenizer.with_engine("tokenizers").encode(texts).tolist()
 
 
 def test_every_further_timed_pass_starts_with_an_empty_cache(small, monkeypatch):
