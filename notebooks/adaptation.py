@@ -207,7 +207,7 @@ assert both.English["fitted"] > both.English["with replay"] > both.English["the 
 both.round(2)
 
 # %% [markdown] tags=["lesson"]
-# Without replay the model has begun to answer English in Korean, and no count of tokens would have shown it. That is why the study gates every domain.
+# English has become worse, because the new rows take probability from its words, and replay wins some of that back. No count of tokens would have shown it, which is why the study gates every domain.
 #
 # Its method `fitted` is this regression with two additions. Each state is also shown other tokens that follow the same token anywhere in the corpus, and the rows are penalized for growing.
 #
@@ -225,7 +225,7 @@ show.costs(display.recorded("adaptation-smollm2"))
 #
 # ### What was read?
 #
-# The model learns from `corpus` and `replay`. It is scored on held-out texts of the corpus and on `evaluate`, and never learns from a text that is scored.
+# The model learns from `corpus` and `replay`. It is scored on held-out texts of the corpus and on `evaluate`, and never learns from a text that is scored. To be quick, the default run learns from very little, so expect a poor model and a `fail`.
 
 # %% tags=["remove-stderr"]
 report = adaptation.run(**dict(settings))
