@@ -84,7 +84,7 @@ def test_klue_from_its_makers_files(tmp_path):
 @pytest.mark.parametrize("name", BUILTIN)
 def test_builtin_corpora_are_in_their_language(name):
     texts = list(load_corpus(name)[name])
-    first, last = {"ko": "가힣", "ru": "ая", "en": "az", "py": "az"}[name[:2]]
+    first, last = {"ko": "가힣", "ru": "ая", "uk": "ая", "en": "az", "py": "az"}[name[:2]]
     assert len(texts) > (10 if name.startswith("python") else 300)  # there a text is a file
     assert sum(any(first <= c <= last for c in text) for text in texts) > 0.7 * len(texts)
 
