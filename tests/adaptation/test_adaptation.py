@@ -247,9 +247,10 @@ def test_an_encoder_is_scored_on_the_same_masked_words(adapt, folders, law, tmp_
 
 @pytest.mark.parametrize(("kind", "whole"), [("gpt2", False), ("bert", False), ("llama", True)])
 def test_a_warm_up_learns_and_moves_only_what_it_may(kind, whole, adapt, folders, tmp_path):
-    report = adapt(
-        kind, init="mean", steps=12, whole_model=whole, learning_rate=0.02 if whole else 1
-    )
+    # Few of an encoder's tokens are targets, and Adam lowers each new row that none calls for.
+    enough = {"batch_size": 128, "scored_kib": 8} if kind == "bert" else {}
+    rate = 0.02 if whole else 1
+    report = adapt(kind, init="mean", steps=12, whole_model=whole, learning_rate=rate, **enough)
     points = report.results["curve"]["points"]
     assert [point["step"] for point in points] == [0, 3, 6, 9, 12]
     assert (
