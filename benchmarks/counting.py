@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pyarrow.parquet as pq
 
@@ -24,6 +25,7 @@ COUNTED = (
     *("qwen", "llama3", "llama4", "korlab-128k", "korlab-128k-v2"),
     *("HuggingFaceTB/SmolLM2-135M-Instruct", "FacebookAI/xlm-roberta-base", MBERT),
 )
+_TRIES = 2
 _COUNT = """
 import json, sys, time, tokenizers
 way, path, texts = sys.argv[1], sys.argv[2], json.load(open(sys.argv[3], encoding="utf-8"))
@@ -43,9 +45,13 @@ print(time.perf_counter() - start, hash(tuple(map(int, counts))))
 
 
 def _counted(way: str, tokenizer: Path, texts: Path, packages: str = "") -> tuple[float, str]:
-    """Count in a new process. Return the seconds, loading aside, and a hash of the counts."""
-    elapsed, counts = python("-c", _COUNT, way, tokenizer, texts, packages=packages).split()
-    return float(elapsed), counts
+    """Count in new processes. Return the best seconds, loading aside, and a hash of the counts."""
+    runs = (python("-c", _COUNT, way, tokenizer, texts, packages=packages) for _ in range(_TRIES))
+    return min((float(elapsed), counts) for elapsed, counts in map(str.split, runs))
+
+
+def _study_seconds(study: str, **parameters: Any) -> float:
+    return min(fresh_study(study, corpus=str(WIKIPEDIA), **parameters)[0] for _ in range(_TRIES))
 
 
 def _saved(folder: str, name: str, articles: int | None) -> tuple[Path, Path, float]:
@@ -92,10 +98,10 @@ def whole_studies() -> Iterator[Row]:
             for name in ("llama4", "qwen", MBERT)
         }
     both = passes["llama4"] + passes["qwen"]
-    elapsed = min(fresh_study("compression", corpus=str(WIKIPEDIA), **STUDY)[0] for _ in range(2))
+    elapsed = _study_seconds("compression", **STUDY)
     detail = f"{elapsed:.1f} against {both:.1f} s"
     yield Row("the compression study: times as fast", both / elapsed, "≥ 5", detail)
-    elapsed, _ = fresh_study("audit", corpus=str(WIKIPEDIA), language="ko", alternatives=[])
+    elapsed = _study_seconds("audit", language="ko", alternatives=[])
     detail = f"{elapsed:.1f} against {passes[MBERT]:.1f} s"
     yield Row("an audit with mBERT: times as long", elapsed / passes[MBERT], "≤ 1.5", detail)
 

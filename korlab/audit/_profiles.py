@@ -116,6 +116,11 @@ def _letters(given: Any) -> Any:
     return "".join(dict.fromkeys(small))
 
 
+def _joiners(given: Any) -> str:
+    """Read characters in a row or a list. Spaces and commas only stand between them."""
+    return re.sub(r"[\s,]", "", "".join(map(str, given)) if isinstance(given, list) else str(given))
+
+
 def _script(name: str) -> str:
     name = "_".join(name.title().replace("_", " ").split())
     if re.fullmatch("[A-Za-z_]+", name):  # anything else would change the pattern's meaning
@@ -148,7 +153,7 @@ class Profile(_Fields):
     pairs: tuple[Annotated[Hazard, BeforeValidator(_pair)], ...] = ()
     hazards: tuple[Hazard, ...] = ()
     syllables: Annotated[str, BeforeValidator(_letters)] = ""
-    joiners: str = ""
+    joiners: Annotated[str, BeforeValidator(_joiners)] = ""
     look_alikes: LookAlikes = LookAlikes()
 
     @property

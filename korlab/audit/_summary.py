@@ -1,12 +1,10 @@
 """The one pass over the corpus: what each batch adds to the audit."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import regex
 
 from korlab.audit._collisions import Folding
 from korlab.audit._forms import Lengths, measure, other_views, unknowns
@@ -14,6 +12,7 @@ from korlab.audit._identifiers import Identifiers, find_identifiers
 from korlab.audit._loss import Loss, LostWords, Sight
 from korlab.audit._mixed import Mixed
 from korlab.audit._profiles import Profile
+from korlab.audit._words import Words
 from korlab.corpora import Batch
 from korlab.statistics import Smallest
 from korlab.tokenization import Tokenizer
@@ -57,25 +56,22 @@ class Auditor:
         self.profile = profile
         self.sights = {tokenizer.name: Sight(tokenizer) for tokenizer in tokenizers}
         self.foldings = {tokenizer.name: Folding(tokenizer, profile) for tokenizer in tokenizers}
-        word = rf"{profile.letter}[{profile.letter}\p{{M}}]*"
-        joined = rf"(?:[{regex.escape(profile.joiners)}]{word})*" if profile.joiners else ""
-        self._word = regex.compile(f"(?V1){word}{joined}")
-        self._no_joiners = str.maketrans("", "", profile.joiners)
+        self._words = Words(profile)
 
     def __call__(self, batch: Batch) -> Summary:
         joined = " ".join(batch.texts)
-        words = Counter(self._word.findall(joined))
-        composed = unicodedata.normalize("NFC", " ".join(words)).translate(self._no_joiners).split()
-        letters = np.fromiter(map(len, composed), np.int64) * np.fromiter(words.values(), np.int64)
+        codes = code_points(joined)
+        counts = np.bincount(codes)
+        present = list(map(chr, np.flatnonzero(counts)))
+        words = self._words.count(codes, present)
+        letters, is_own = self._words.letters(words), self._words.pattern.match
         views, names = other_views(batch), find_identifiers(joined)
-        counts = np.bincount(code_points(joined))
-        present = filter(str.isalpha, map(chr, np.flatnonzero(counts)))
-        sizes = {letter: len(letter.encode()) * int(counts[ord(letter)]) for letter in present}
+        sizes = {c: len(c.encode()) * int(counts[ord(c)]) for c in present if c.isalpha()}
         return Summary(
             lengths=Counter(map(len, batch.texts)),
             letters=Counter(sizes.keys()),
             script_letters=int(letters.sum()),
-            script_bytes=sum(size for letter, size in sizes.items() if self._word.match(letter)),
+            script_bytes=sum(size for letter, size in sizes.items() if is_own(letter)),
             letter_bytes=sum(sizes.values()),
             mixed=Mixed.of(batch.texts, self.profile),
             seen={

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -95,7 +95,8 @@ class TokenBatch:
         return TokenBatch(self.ids[~unwanted], self.boundaries - before)
 
     def tolist(self) -> list[list[int]]:
-        return [row.tolist() for row in self]
+        ids = self.ids.tolist()
+        return [ids[start:end] for start, end in pairwise(self.boundaries.tolist())]
 
     def __len__(self) -> int:
         return len(self.boundaries) - 1

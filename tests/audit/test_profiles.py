@@ -1,11 +1,16 @@
 import json
 import shlex
+from collections import Counter
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import korlab
 from korlab import InputError, audit, training
 from korlab.audit._profiles import SHIPPED, load_profile
+from korlab.audit._words import Words
+from korlab.unicode import code_points
 
 GREEK = """\
 Script: greek
@@ -33,6 +38,20 @@ def test_an_apostrophe_stays_inside_its_word_and_is_no_letter(loaded):
     tokens = loaded("mbert").count([" п'ять", " м'ячів"]).sum()
     assert results["script_letters"] == 9
     assert results["tokenizers"][results["tokenizer"]]["tokens_per_letter"] == tokens / 9
+
+
+@given(st.text("яї'ʼ\u0301\u0306 \u00a0-a1한"), st.sampled_from(["uk", "ru"]))
+def test_words_by_splitting_are_those_of_the_pattern(text, language):
+    words = Words(load_profile(language))
+    assert words.count(code_points(text), set(text)) == Counter(words.pattern.findall(text))
+
+
+@pytest.mark.parametrize("joiners", ["'-", "' -", "', -", ["'", "-"]])
+def test_joiners_as_a_user_types_them(joiners):
+    profile = {"script": "Cyrillic", "letters": "а-я", "max_tokens_per_letter": 1}
+    words, text = Words(load_profile(profile | {"joiners": joiners})), "из-за п'ять, да"
+    found = words.count(code_points(text), set(text))
+    assert dict(zip(found, words.letters(found), strict=True)) == {"из-за": 4, "п'ять": 4, "да": 2}
 
 
 def test_a_profile_as_a_user_types_it(tmp_path):
