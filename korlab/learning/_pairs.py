@@ -89,8 +89,8 @@ class Merger:
         """Queue the pairs that are common enough. Each one's places come in rising order."""
         if not len(places):
             return
-        keys, order = _sorted(lefts.astype(np.int64) * self._size + rights, self._size**2)
-        places = places.take(order)
+        keys = lefts.astype(np.int64) * self._size + rights
+        places = places.take(_sort(keys, self._size**2))
         cuts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1], [True]]))
         counts = np.add.reduceat(self._weights.take(places), cuts[:-1], dtype=np.int64)
         common = counts >= self._least
@@ -108,15 +108,22 @@ class Merger:
             heapq.heappush(self._queue, (-count, left, right, pairs, row))
 
 
-def _sorted(keys: NDArray[np.int64], bound: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Return keys under `bound` in order, and where each was. Equal ones keep their order."""
+def _sort(keys: NDArray[np.int64], bound: int) -> NDArray[np.int64]:
+    """Sort keys under `bound` in place, and return where each was. Equal ones keep their order.
+
+    The commonest token starts a tenth of all pairs, so a copy of its keys shows in the peak.
+    """
     bits = len(keys).bit_length()
     if bound << bits >= 2**63:
         order = np.argsort(keys, kind="stable")
-        return keys[order], order
-    packed = keys << bits | np.arange(len(keys))  # sorting values is several times as fast
-    packed.sort()
-    return packed >> bits, packed & ((1 << bits) - 1)
+        keys.sort()
+        return order
+    keys <<= bits  # sorting values, with their places in the low bits, is several times as fast
+    keys |= np.arange(len(keys))
+    keys.sort()
+    order = keys & ((1 << bits) - 1)
+    keys >>= bits
+    return order
 
 
 def _by_left_token(cells: NDArray[np.int32], size: int) -> Iterator[Places]:

@@ -34,6 +34,14 @@ def test_the_merges_are_those_of_tokenizers(words, least, at_once):
     assert merges == json.loads(peer.to_str())["model"]["merges"]
 
 
+@given(values=st.lists(st.integers(0, 5), min_size=1), bound=st.sampled_from([6, 2**62]))
+def test_keys_too_wide_to_pack_sort_the_same(values, bound):
+    keys = np.array(values)
+    order = _pairs._sort(keys, bound)
+    assert keys.tolist() == sorted(values)
+    assert order.tolist() == sorted(range(len(values)), key=values.__getitem__)
+
+
 def test_the_quick_way_to_words_gives_the_same_tokenizer(law, monkeypatch):
     corpus = korlab.Corpus.from_texts([*law, "a\x1cb \u088f1 ٣٣ x\u2028y  z"] * 2)
     for split in ("", "superbpe", "o200k", r"\p{L}+"):
