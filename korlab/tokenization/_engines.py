@@ -43,8 +43,9 @@ class ByKnownCharacters:
     def __call__(self, texts: list[str]) -> TokenBatch:
         codes = code_points("".join(texts))
         if not (fates := self._fates.take(codes)).all():
-            self._try(np.unique(codes[fates == _UNTRIED]).tolist())
-            fates = self._fates[codes]
+            untried = np.flatnonzero(fates == _UNTRIED)
+            self._try(np.unique(codes[untried]).tolist())
+            fates[untried] = self._fates[codes[untried]]
         if fates.max(initial=_AGREED) == _AGREED:
             return self._engine(texts)
         ends = np.cumsum([len(text) for text in texts])
