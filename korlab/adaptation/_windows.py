@@ -16,6 +16,7 @@ from korlab.tokenization import Tokenizer
 
 IGNORE = -100
 MASKED_SHARE = 0.15
+_MOST_ROUNDS = 8  # each is a pass of the model, so the last takes all that is left of a word
 Ids = NDArray[np.int64]
 
 
@@ -27,7 +28,10 @@ class Window(NamedTuple):
 
 
 class Stretch(NamedTuple):
-    """`size` bytes of the text number `text`, as a window for each tokenizer."""
+    """`size` bytes of the text number `text`, as a window for each tokenizer.
+
+    Where several stretches score the same bytes between them, the last has the size.
+    """
 
     text: int
     size: int
@@ -142,7 +146,11 @@ class _Words(NamedTuple):
 
 @dataclass(frozen=True)
 class MaskedWords:
-    """An encoder's exam: all the tokens of 15% of the words, chosen among those that both read."""
+    """An encoder's exam: all the tokens of 15% of the words, chosen among those that both read.
+
+    A word is uncovered from the left, a token in each round. Scored all at once, its tokens could
+    not foretell each other, and a tokenizer that cuts it in fewer would win by that alone.
+    """
 
     tokenizers: tuple[Tokenizer, Tokenizer]
     length: int
@@ -172,13 +180,29 @@ class MaskedWords:
         chosen = generator.permutation(usable)[: max(1, round(MASKED_SHARE * len(usable)))]
         for _, first, end in spans(cuts, room, 0):
             if len(here := chosen[(chosen >= first) & (chosen < end)]):
-                windows = [
-                    masked(tokenizer, side.ids[part], np.isin(side.word_of[part], here))
-                    for tokenizer, side, own in zip(self.tokenizers, sides, cuts, strict=True)
-                    for part in [slice(own[first], own[end])]
-                ]
+                parts = [slice(own[first], own[end]) for own in cuts]
+                *earlier, last = self._rounds(sides, parts, here)
                 size = sum(len(words[word][0].encode()) for word in here)
-                exam.stretches.append(Stretch(number, size, tuple(windows)))
+                exam.stretches += [Stretch(number, 0, windows) for windows in earlier]
+                exam.stretches.append(Stretch(number, size, last))
+
+    def _rounds(
+        self, sides: Sequence[_Words], parts: Sequence[slice], hidden: Ids
+    ) -> Iterator[tuple[Window, ...]]:
+        turns = []  # the round in which each token is scored, or -1
+        for side, part in zip(sides, parts, strict=True):
+            word_of = side.word_of[part]
+            in_word = np.arange(len(word_of)) - np.searchsorted(word_of, word_of)
+            turns.append(np.where(np.isin(word_of, hidden), in_word.clip(max=_MOST_ROUNDS - 1), -1))
+        for now in range(1 + max(turn.max() for turn in turns)):
+            windows = []
+            for tokenizer, side, part, turn in zip(
+                self.tokenizers, sides, parts, turns, strict=True
+            ):
+                window = masked(tokenizer, side.ids[part], turn >= now)
+                window.targets[1:-1][turn > now] = IGNORE
+                windows.append(window)
+            yield tuple(windows)
 
     @staticmethod
     def _words(tokenizer: Tokenizer, text: str, ends: Ids) -> _Words:

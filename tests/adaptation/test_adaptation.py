@@ -234,15 +234,30 @@ def test_an_encoder_is_scored_on_the_same_masked_words(adapt, folders, law, tmp_
     for side, folder in enumerate(both):
         (model, tokenizer), nats, words = stock("bert", folder), 0, ""
         for ids, targets in (stretch.windows[side] for stretch in exam.stretches):
-            loss = model(torch.tensor(ids[None]), labels=torch.tensor(targets[None])).loss
-            nats += loss.item() * (ids == tokenizer.mask_token_id).sum()
-            words += "".join(tokenizer.convert_ids_to_tokens(targets[targets != IGNORE].tolist()))
-        hidden.append(words.replace("##", ""))
+            if scored := targets[targets != IGNORE].tolist():
+                loss = model(torch.tensor(ids[None]), labels=torch.tensor(targets[None])).loss
+                nats += loss.item() * len(scored)
+                words += "".join(tokenizer.convert_ids_to_tokens(scored))
+        hidden.append("".join(sorted(words.replace("##", ""))))
         right = nats / math.log(2) / len(hidden[-1].encode())
         assert cost[("before", "after")[side]] == pytest.approx(right, 1e-4)
     assert hidden[0] == hidden[1] and "법" not in hidden[0]
     lost = sum("법" in word for text in set(texts) for word in text.split())
     assert (cost["unreadable_before"], cost["unreadable_after"]) == (lost, 0) != (0, 0)
+
+
+@pytest.mark.parametrize(("length", "scored"), [(3, [1, 1, 1]), (10, [1] * 7 + [3])])
+def test_a_masked_word_is_uncovered_from_the_left(length, scored, folders):
+    tokenizer, word = korlab.load_tokenizer(folders["bert"]), "국" * length
+    exam = MaskedWords((tokenizer, tokenizer), 512, 0).exam([word])
+    whole, mask = tokenizer.encode([word])[0].tolist(), tokenizer.special_ids["mask"]
+    assert len(exam.stretches) == len(scored) and len(exam.head(1).stretches) == len(scored)
+    for shown, (stretch, count) in enumerate(zip(exam.stretches, scored, strict=True)):
+        ids, targets = (part[1:-1].tolist() for part in stretch.windows[0])
+        assert ids == whole[:shown] + [mask] * (length - shown)
+        rest = length - shown - count
+        assert targets == [IGNORE] * shown + whole[shown : shown + count] + [IGNORE] * rest
+    assert sum(stretch.size for stretch in exam.stretches) == len(word.encode())
 
 
 @pytest.mark.parametrize(("kind", "whole"), [("gpt2", False), ("bert", False), ("llama", True)])
