@@ -21,9 +21,10 @@ _BATCH_TOKENS = 512  # logits take 4 bytes for each token and each row of the ta
 def bits(net: Any, exams: Mapping[str, Exam], side: int) -> dict[str, NDArray[np.float64]]:
     """Return, by domain, the bits that the model needs for each stretch."""
     windows = [stretch.windows[side] for exam in exams.values() for stretch in exam.stretches]
+    lengths = {row: len(window.ids) for row, window in enumerate(windows) if len(window.ids)}
     found = np.zeros(len(windows))
-    with progress("scoring", len(windows), " windows") as bar, torch.no_grad():
-        for rows in _batches([len(window.ids) for window in windows]):
+    with progress("scoring", len(lengths), " windows") as bar, torch.no_grad():
+        for rows in _batches(lengths):
             found[rows] = _bits(net, [windows[row] for row in rows])
             bar.update(len(rows))
     ends = np.cumsum([len(exam.stretches) for exam in exams.values()])
@@ -35,10 +36,10 @@ def per_byte(exam: Exam, found: NDArray[np.float64]) -> float:
     return ratio(float(found[: len(exam.stretches)].sum()), sum(s.size for s in exam.stretches))
 
 
-def _batches(lengths: Sequence[int]) -> Iterator[list[int]]:
+def _batches(lengths: Mapping[int, int]) -> Iterator[list[int]]:
     """Inputs of like length share a batch, for less padding."""
     batch: list[int] = []
-    for row in np.argsort(lengths, kind="stable").tolist():
+    for row in sorted(lengths, key=lengths.__getitem__):
         if batch and (len(batch) + 1) * lengths[row] > _BATCH_TOKENS:
             yield batch
             batch = []

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import NamedTuple
 from unicodedata import normalize
 
@@ -27,10 +28,14 @@ class Window(NamedTuple):
     targets: Ids
 
 
+_NO_WINDOW = Window(np.empty(0, np.int64), np.empty(0, np.int64))
+
+
 class Stretch(NamedTuple):
     """`size` bytes of the text number `text`, as a window for each tokenizer.
 
-    Where several stretches score the same bytes between them, the last has the size.
+    Where several stretches score the same bytes between them, the last has the size. A tokenizer
+    that needs fewer of them has empty windows in the rest.
     """
 
     text: int
@@ -180,29 +185,25 @@ class MaskedWords:
         chosen = generator.permutation(usable)[: max(1, round(MASKED_SHARE * len(usable)))]
         for _, first, end in spans(cuts, room, 0):
             if len(here := chosen[(chosen >= first) & (chosen < end)]):
-                parts = [slice(own[first], own[end]) for own in cuts]
-                *earlier, last = self._rounds(sides, parts, here)
+                rounds = [
+                    self._rounds(tokenizer, side, slice(own[first], own[end]), here)
+                    for tokenizer, side, own in zip(self.tokenizers, sides, cuts, strict=True)
+                ]
+                *earlier, last = zip_longest(*rounds, fillvalue=_NO_WINDOW)
                 size = sum(len(words[word][0].encode()) for word in here)
                 exam.stretches += [Stretch(number, 0, windows) for windows in earlier]
                 exam.stretches.append(Stretch(number, size, last))
 
-    def _rounds(
-        self, sides: Sequence[_Words], parts: Sequence[slice], hidden: Ids
-    ) -> Iterator[tuple[Window, ...]]:
-        turns = []  # the round in which each token is scored, or -1
-        for side, part in zip(sides, parts, strict=True):
-            word_of = side.word_of[part]
-            in_word = np.arange(len(word_of)) - np.searchsorted(word_of, word_of)
-            turns.append(np.where(np.isin(word_of, hidden), in_word.clip(max=_MOST_ROUNDS - 1), -1))
-        for now in range(1 + max(turn.max() for turn in turns)):
-            windows = []
-            for tokenizer, side, part, turn in zip(
-                self.tokenizers, sides, parts, turns, strict=True
-            ):
-                window = masked(tokenizer, side.ids[part], turn >= now)
-                window.targets[1:-1][turn > now] = IGNORE
-                windows.append(window)
-            yield tuple(windows)
+    @staticmethod
+    def _rounds(tokenizer: Tokenizer, side: _Words, part: slice, hidden: Ids) -> Iterator[Window]:
+        word_of = side.word_of[part]
+        in_word = np.arange(len(word_of)) - np.searchsorted(word_of, word_of)
+        # The round in which each token is scored, or -1.
+        turn = np.where(np.isin(word_of, hidden), in_word.clip(max=_MOST_ROUNDS - 1), -1)
+        for now in range(1 + turn.max()):
+            window = masked(tokenizer, side.ids[part], turn >= now)
+            window.targets[1:-1][turn > now] = IGNORE
+            yield window
 
     @staticmethod
     def _words(tokenizer: Tokenizer, text: str, ends: Ids) -> _Words:

@@ -111,7 +111,7 @@ class Merger:
 def _sort(keys: NDArray[np.int64], bound: int) -> NDArray[np.int64]:
     """Sort keys under `bound` in place, and return where each was. Equal ones keep their order.
 
-    The commonest token starts a tenth of all pairs, so a copy of its keys shows in the peak.
+    The commonest token starts so many pairs that a copy of its keys shows in the peak memory.
     """
     bits = len(keys).bit_length()
     if bound << bits >= 2**63:

@@ -233,12 +233,17 @@ def test_an_encoder_is_scored_on_the_same_masked_words(adapt, folders, law, tmp_
     hidden = []
     for side, folder in enumerate(both):
         (model, tokenizer), nats, words = stock("bert", folder), 0, ""
-        for ids, targets in (stretch.windows[side] for stretch in exam.stretches):
-            if scored := targets[targets != IGNORE].tolist():
+        by_place = {}
+        for stretch in exam.stretches:
+            ids, targets = stretch.windows[side]
+            if scored := {at: int(found) for at, found in enumerate(targets) if found != IGNORE}:
                 loss = model(torch.tensor(ids[None]), labels=torch.tensor(targets[None])).loss
                 nats += loss.item() * len(scored)
-                words += "".join(tokenizer.convert_ids_to_tokens(scored))
-        hidden.append("".join(sorted(words.replace("##", ""))))
+                by_place |= scored
+            if stretch.size:  # the last round of these words
+                in_order = [by_place.pop(at) for at in sorted(by_place)]
+                words += "".join(tokenizer.convert_ids_to_tokens(in_order))
+        hidden.append(words.replace("##", ""))
         right = nats / math.log(2) / len(hidden[-1].encode())
         assert cost[("before", "after")[side]] == pytest.approx(right, 1e-4)
     assert hidden[0] == hidden[1] and "법" not in hidden[0]
