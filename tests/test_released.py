@@ -1,28 +1,69 @@
-"""What the release at commit d0acf09 wrote, and the names that it gave out, still work."""
+"""What earlier releases wrote, and the names that they gave out, still work.
 
+`fixtures/v1` is from commit d0acf09, and `fixtures/v2` from 9250679.
+"""
+
+import dataclasses
+import inspect
 import json
+import pkgutil
 import shutil
 from importlib import import_module
 from pathlib import Path
 
 import datasets
 import nbformat
+import pyarrow.parquet as pq
 import pytest
 from transformers import AutoTokenizer
 
 import korlab
+from korlab import display
 from korlab.cli import main
 from korlab.serialization import Serializer
 
-V1 = Path(__file__).parent / "fixtures/v1"
+V1, V2 = (Path(__file__).parent / "fixtures" / name for name in ("v1", "v2"))
 TEXTS = ["거실 불 켜 줘", "включи"]
 KOREAN = [344, 331, 185, 139, 338, 35, 272]
-QUICK = {
-    "include_morphological": False,
-    "repeats": 1,
-    "proof_questions": 1,
-    "early_state_tokens": 8,
+RUNS = sorted(path.name for path in (V2 / "runs").iterdir())
+# A lesson ignores the parameters. These loops in it only repeat torch's work, so they are cut.
+SHORTER_LESSONS = {
+    "serialization": {"range(18)": "range(1)"},
 }
+
+
+def stored(name):
+    return json.loads((V2 / f"{name}.json").read_bytes())
+
+
+def tiny_parameters(run):
+    """Return the parameters of a run in `fixtures/v2`, whose paths start from that folder."""
+    return stored(f"runs/{run}/report")["parameters"]
+
+
+def each(folder):
+    return pytest.mark.parametrize("path", sorted(folder.iterdir()), ids=lambda path: path.stem)
+
+
+@pytest.fixture
+def in_a_copy(tmp_path, monkeypatch):
+    """Work in a copy of `fixtures/v2`."""
+    monkeypatch.chdir(shutil.copytree(V2, tmp_path / "v2"))
+
+
+@pytest.fixture
+def run_chapter(run_cells, in_a_copy):
+    """A function that checks a chapter's own defaults, then runs it on the tiny inputs."""
+
+    def run_chapter(study, notebook):
+        cells, defaults = notebook.cells, {}
+        exec(next(c.source for c in cells if "parameters" in c.metadata.get("tags", [])), defaults)
+        getattr(korlab, study).Parameters.gather(defaults)
+        values = {name: value for name, value in tiny_parameters(study).items() if name in defaults}
+        page, report = run_cells(notebook, **values)
+        assert "Signature" in page and korlab.read_report(f"korlab-out/{study}") == report
+
+    return run_chapter
 
 
 def test_every_released_name_and_parameter_exists():
@@ -33,12 +74,10 @@ def test_every_released_name_and_parameter_exists():
             assert [name for name in names if not hasattr(import_module(home), name)] == []
 
 
-@pytest.mark.parametrize("path", sorted((V1 / "chapters").iterdir()), ids=lambda path: path.stem)
+@each(V1 / "chapters")
 @pytest.mark.slow
-def test_a_notebook_that_a_released_run_saved(path, run_cells, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    page, report = run_cells(nbformat.read(path, as_version=4), **QUICK)
-    assert "Signature" in page and korlab.read_report(f"korlab-out/{path.stem}") == report
+def test_a_notebook_that_a_released_run_saved(path, run_chapter):
+    run_chapter(path.stem, nbformat.read(path, as_version=4))
 
 
 @pytest.mark.parametrize("path", sorted(V1.glob("[!n]*.json")), ids=lambda path: path.stem)
@@ -98,3 +137,152 @@ def test_korlab_128k_keeps_its_ids(loaded):
         [662, 720, 7031, 36283, 12910],
         [2388, 2299, 2276, 4545, 3462, 1943],
     ]
+
+
+def test_every_call_of_the_second_release_is_still_taken():
+    """An argument keeps its name and place, and none has become required. `=` marks a default."""
+    for name, arguments in stored("names/python").items():
+        value = pkgutil.resolve_name(name)
+        if arguments is None:
+            continue
+        signature = inspect.signature(value)
+        positional = [argument.rstrip("=*").lstrip("*") for argument in arguments["positional"]]
+        assert list(signature.parameters)[: len(positional)] == positional, name
+        given = [*arguments["positional"], *arguments["keywords"]]
+        named = [argument for argument in given if not argument.startswith("*")]
+        signature.bind_partial(*(a for a in arguments["positional"] if a in named))
+        signature.bind(**{argument.rstrip("="): None for argument in named})
+        signature.bind(**{argument: None for argument in named if not argument.endswith("=")})
+        if any(argument.startswith("**") for argument in given):
+            signature.bind_partial(any_other_name=None)
+
+
+def test_every_field_and_parameter_of_the_second_release_exists():
+    for name, fields in stored("names/fields").items():
+        owner = pkgutil.resolve_name(name)
+        known = {*dir(owner), *getattr(owner, "model_fields", ())}
+        if dataclasses.is_dataclass(owner):
+            known |= {field.name for field in dataclasses.fields(owner)}
+        assert set(fields) - known == set(), name
+
+
+def test_every_choice_of_the_second_release_is_still_taken():
+    for name, choices in stored("names/choices").items():
+        study, parameter = name.split(".")
+        for choice in choices:
+            taken = getattr(getattr(korlab, study).Parameters(**{parameter: choice}), parameter)
+            assert taken in (choice, [choice])
+
+
+def test_every_command_and_flag_of_the_second_release_exists(capsys):
+    for command, flags in stored("names/flags").items():
+        with pytest.raises(SystemExit, match="0"):
+            main([command, "--help"])
+        assert set(flags) <= set(capsys.readouterr().out.replace(",", " ").split())
+
+
+def test_every_alias_of_the_second_release_exists(root):
+    from korlab.audit._profiles import SHIPPED
+    from korlab.corpora import BUILTIN, FORMATS
+    from korlab.tokenization import SPLITS
+    from korlab.tokenization._aliases import ALIASES, HUB_ALIASES
+
+    known = {
+        "tokenizers": [*ALIASES, *HUB_ALIASES],
+        "splits": SPLITS,
+        "corpora": BUILTIN,
+        "formats": FORMATS,
+        "languages": SHIPPED,
+        "recipes": [path.stem for path in root.glob("notebooks/recipes/*.yaml")],
+        "recorded": [path.stem for path in root.glob("book/results/*.json")],
+    }
+    for kind, names in stored("names/aliases").items():
+        assert set(names) - set(known[kind]) == set(), kind
+
+
+@each(V2 / "chapters")
+@pytest.mark.slow
+def test_a_chapter_as_it_was_downloaded_with_its_lesson(path, run_chapter, monkeypatch):
+    # This one call needs a kernel, and would start a shell in the test's process.
+    monkeypatch.setattr("matplotlib_inline.backend_inline.set_matplotlib_formats", lambda _: None)
+    text = path.read_text(encoding="utf-8").replace('"lesson"', '"runs-too"')
+    for long, short in SHORTER_LESSONS.get(path.stem, {}).items():
+        assert long in text
+        text = text.replace(long, short)
+    run_chapter(path.stem, nbformat.reads(text, as_version=4))
+
+
+@each(V2 / "saved")
+@pytest.mark.slow
+def test_a_notebook_that_the_second_release_saved(path, run_cells, in_a_copy):
+    page, report = run_cells(nbformat.read(path, as_version=4))
+    assert "Signature" in page and korlab.read_report(f"korlab-out/{path.stem}") == report
+
+
+@pytest.mark.slow
+def test_the_command_runs_a_saved_notebook(in_a_copy):
+    assert main(["run", "saved/structure.ipynb", "-o", "again"]) == 0
+    assert main(["diff", "runs/structure", "again"]) == 0
+
+
+@pytest.mark.parametrize("run", RUNS)
+@pytest.mark.slow
+def test_a_run_of_the_second_release_is_repeated_in_its_folder(run, in_a_copy, capsys):
+    """The results stay, and the files that the earlier run recorded are known for korlab's own."""
+    old, folder = korlab.read_report(V2 / "runs" / run), Path("runs", run)
+    new = getattr(korlab, old.study).run(**old.parameters, output_dir=folder)
+    assert main(["diff", str(V2 / folder), str(folder)]) == 0, capsys.readouterr().out
+    files = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+    assert files == {"report.json", *new.outputs} >= old.outputs.keys()
+    for name in old.outputs:
+        if name.endswith(".parquet"):
+            before = pq.read_table(V2 / folder / name)
+            assert pq.read_table(folder / name, columns=before.column_names).equals(before)
+        elif name.endswith(".jsonl"):
+            rows = [(home / name).read_bytes().splitlines() for home in (V2 / folder, folder)]
+            for before, after in zip(*rows, strict=True):
+                assert json.loads(before).items() <= json.loads(after).items()
+
+
+@pytest.mark.parametrize("run", RUNS)
+def test_a_report_of_the_second_release_is_shown(run):
+    report = korlab.read_report(V2 / "runs" / run)
+    assert f"## korlab {report.study}" in display.summary(report)
+    assert report.inputs.tokenizers[0].name in display.what_was_read(report).text
+
+
+@pytest.mark.parametrize("spec", [spec for spec in stored("ids") if spec != "texts"])
+def test_a_tokenizer_of_the_second_release_keeps_its_ids(spec, monkeypatch):
+    monkeypatch.chdir(V2)
+    texts, ids = stored("ids")["texts"], stored("ids")[spec]
+    assert korlab.load_tokenizer(spec).encode(texts).tolist() == ids
+    if Path(spec).is_dir():
+        assert AutoTokenizer.from_pretrained(spec)(texts, add_special_tokens=False).input_ids == ids
+
+
+def test_a_tokenizer_of_the_second_release_is_extended_pruned_and_exported(in_a_copy):
+    grown = korlab.training.extend("runs/training-extension/tokenizer", "inputs/bg.txt", 5)
+    assert len(json.loads(grown.files["korlab_training.json"])["trainings"]) == 2
+    trained = korlab.load_tokenizer("runs/training/tokenizer")
+    pruned = korlab.training.prune(trained, "inputs/ko.txt", 330)
+    assert pruned.files["old_to_new.json"] == Path("pruned/old_to_new.json").read_text()
+    for path in trained.export("trained.tiktoken"):
+        assert path.read_bytes() == Path("exports", path).read_bytes()
+
+
+@pytest.mark.slow
+def test_a_model_that_the_second_release_adapted_is_adapted_again(in_a_copy):
+    changed = {"model": "runs/adaptation/model", "corpus": "inputs/bg.txt", "replay": ""}
+    report = korlab.adaptation.run(**tiny_parameters("adaptation") | changed, output_dir="again")
+    before = korlab.load_tokenizer("runs/adaptation/model").vocab_size
+    assert korlab.load_tokenizer("again/model").vocab_size == before + 20
+    earlier = stored("runs/adaptation/report")["results"]["bits_per_byte"]["en"]["after"]
+    assert report.results["bits_per_byte"]["en"]["before"] == pytest.approx(earlier, rel=1e-3)
+
+
+def test_a_serializer_of_the_second_release():
+    serializer = Serializer.load(V2 / "runs/serialization/serializer")
+    row = json.loads((V2 / "inputs/request.jsonl").read_bytes().splitlines()[0])
+    encoded = json.loads((V2 / "runs/serialization/encoded.jsonl").read_bytes().splitlines()[0])
+    assert serializer.encode_row(row)[1].ids == encoded["questions"][0]["ids"]
+    assert serializer.config.max_option_tokens == 8
