@@ -18,7 +18,7 @@
 # %% tags=["parameters", "hide-input"]
 source = "qwen"  # The tokenizer of the LLM that wrote the answers; empty for plain NER
 encoder = "FacebookAI/xlm-roberta-base"  # The tokenizer of the encoder that will tag them
-rows = ""  # A JSONL, Parquet or CoNLL file of labelled rows, or klue:FOLDER; by default a few
+rows = ""  # A JSONL, Parquet or CoNLL file, a labelling tool's export or klue:FOLDER; by default a few
 model = "dslim/bert-base-NER"  # A token classifier to try on the first rows; empty for none, which needs no torch
 max_len = 512  # Tokens in a model input, query and special tokens included
 stride = 128  # Tokens that neighbouring windows share
@@ -27,6 +27,8 @@ include_synth = True  # Keep those rows
 include_corrected = True  # Keep rows whose variant is corrected
 entity_types = []  # The order in which named span labels are numbered; by default alphabetical
 label_names = []  # The names of tags that the rows give as numbers, in order
+text_field = ""  # The field that holds a row's text, if it has another name than text
+label_field = ""  # The field that holds the labels, or a CoNLL column's number, if several could
 experiment = False  # Train a small tagger on the frozen encoder's own tokens, and on the source's
 encoding = "utf-8-sig"  # The encoding of text files, such as cp949, cp1251 or utf-16
 seed = 0  # The seed of every random choice
@@ -333,7 +335,7 @@ display.answer(report) + display.signature(report)
 # korlab run alignment -p source qwen -p encoder my-encoder -p rows answers.jsonl
 # ```
 #
-# [Rows](../book/reference/formats.md#labelled-answers) are ids with labels, text with spans, words with tags, or a CoNLL file. A [guide](../book/guides/tagger.md) goes on to train the tagger and score it.
+# [Rows](../book/reference/formats.md#labelled-answers) are ids with labels, text with spans, words with tags, a CoNLL file, or an export of Label Studio, doccano, Prodigy or spaCy. A [guide](../book/guides/tagger.md) goes on to train the tagger and score it.
 
 # %% [markdown] tags=["lesson"]
 # ## Exercises

@@ -161,7 +161,8 @@ class Aligner:
             rows = list(map(_tags.as_tags, labels))
             used = {tag.kind for tags in rows for tag in tags if tag and tag.kind}
             entity_types = _tags.types_in_order(used, entity_types)
-            labels = [_tags.numbered(tags, entity_types) for tags in rows]
+            marks = {tag.mark for tags in rows for tag in tags if tag}
+            labels = [_tags.numbered(_tags.read_dashes(tags, marks), entity_types) for tags in rows]
         given = None if labels is None else _rows(labels, "labels")
         return self._align(_rows(ids, "ids"), given, entity_types)
 

@@ -1,72 +1,183 @@
-"""CoNLL files: a token and its tag on each line, and an empty line after each sentence."""
+"""CoNLL files: a token and its tag on each line, and an empty line after each sentence.
+
+A line may also hold a whole sentence and, after a tab, all its tags.
+"""
 
 import re
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import closing
-from itertools import groupby, islice
+from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from korlab.alignment._tags import is_tag
+from korlab.alignment._tags import is_line_of_tags, is_tag
 from korlab.corpora import field_key, read_lines, split_name
 from korlab.errors import InputError
 
 _NAMES = (".conll", ".conll03", ".iob", ".iob2", ".bio", ".bioes", ".ner")
 _PERHAPS = (".txt", ".tsv", ".conllu", ".train", ".dev", ".test", ".testa", ".testb", "")
-_TAG_HEADERS = ("tag", "tags", "label", "labels", "ner", "ner_tag", "ner_tags", "ne_tag", "entity")
+_TAG_HEADER = re.compile(r"(ner?_)?tags?|labels?|ner|entity|spans")
+_TOKEN_HEADER = re.compile(r"tokens?|words?|form|text")
+# Among numbered lines, these hold no token: comments, which Korean morpheme files start with ;
+# and $, and CoNLL-U's ranges and empty nodes, such as 1-2 and 8.1.
+_NOTE = re.compile(r"[#;$]|\d+(-|\.[1-9])")
+_FIRST_NUMBERS = ("0", "1", "0.0", "1.0")
 _LOOKED_AT = 40
+
+# What a column's tags say for it, best first. CoNLL-2003 has phrases such as B-NP before its
+# entities, and a column of nothing but 0 or - may hold anything.
+_PHRASE = re.compile(r"[BIES]-(NP|VP|PP|NC)")
+_TYPED, _UNTYPED, _OUTSIDE, _PHRASES, _NOTHING = range(5)
+
+Line = tuple[int, list[str]]  # its number and cells; the break after a sentence has none
+
+
+class _Columns:
+    """What the columns of some lines hold.
+
+    `tags` has the different tags of each column that is mostly tags, and `numbered` says whether
+    the first column counts the tokens or the words.
+    """
+
+    def __init__(self, lines: Iterable[Line]) -> None:
+        self.header, self.header_line = list[str](), 0
+        tags, tagged = defaultdict(set), Counter[int]()
+        count, numbers, first = 0, 0, ""
+        for number, cells in lines:
+            if not cells or _NOTE.match(cells[0]):
+                continue
+            if not tagged and _is_header(cells):  # what stands above it is a title
+                self.header, self.header_line = list(map(field_key, cells)), number
+                count, numbers, first = 0, 0, ""
+                continue
+            count += 1
+            numbers += len(cells) > 2 and cells[0][:1].isdecimal()
+            first = first or cells[0]
+            for column, cell in enumerate(cells):
+                if _is_tags(cell):
+                    tags[column].add(cell)
+                    tagged[column] += 1
+        # A few tokens may happen to be numbers, as in a date.
+        self.numbered = 2 * numbers > count and (first in _FIRST_NUMBERS or count >= _LOOKED_AT)
+        self.tags = {column: tags[column] for column in sorted(tags) if 2 * tagged[column] > count}
+
+    def likeliest(self) -> list[int]:
+        """Return the columns that have the best claim to be the tags."""
+        claims = {column: self._claim(column) for column in self.tags}
+        best = min([_PHRASES, *claims.values()])
+        columns = [column for column in claims if claims[column] == best]
+        return columns[:1] if best == _OUTSIDE else columns  # with no entity, any of them will do
+
+    def _claim(self, column: int) -> int:
+        tags = {tag for cell in self.tags[column] for tag in cell.split()}
+        if any(map(_PHRASE.fullmatch, tags)):
+            return _PHRASES
+        if not column and "O" not in tags:  # a table's ids, such as S-001
+            return _NOTHING
+        if any(len(tag) > 1 for tag in tags):
+            return _TYPED
+        if column <= self.numbered:  # the tokens, which happen to be words such as I
+            return _NOTHING
+        if "B" in tags or (tags >= {"I", "O"}):
+            return _UNTYPED
+        return _OUTSIDE if tags & {"O", "o"} else _NOTHING
+
+    def of_tags(self, label: str, label_field: str, labelled: bool) -> int:
+        """Return the column that the user chose, or the only one that can be the tags."""
+        if label_field.isdecimal() and int(label_field):
+            return int(label_field) - 1
+        if label_field:
+            if field_key(label_field) not in self.header:
+                raise InputError(f"{label} has no column {label_field!r}. Give its number, from 1.")
+            return self.header.index(field_key(label_field))
+        columns = self.likeliest()
+        if len(columns) > 1 and labelled:
+            raise InputError(
+                f"{label} has tags in columns {' and '.join(str(c + 1) for c in columns)}. Choose "
+                f"one with label_field, as in -p label_field {columns[0] + 1}."
+            )
+        return columns[0] if columns else -1
+
+    def of_tokens(self, of_tags: int) -> int:
+        """Return the column that the header names, or the first after any numbers and tags."""
+        for column, name in enumerate(self.header):
+            if _TOKEN_HEADER.fullmatch(name):
+                return column
+        first = int(self.numbered)
+        return first + 1 if first == of_tags else first
 
 
 def is_conll(path: Path, encoding: str) -> bool:
-    """Go by the name or, where other files have such names too, by how the first lines end."""
+    """Go by the name or, where other files have such names too, by the tags of the first lines."""
     suffix = split_name(path)[1]
     if not path.is_file() or suffix not in (*_NAMES, *_PERHAPS):
         return False
     with closing(_lines(path, encoding)) as lines:
-        first = list(islice((cells for _, cells in lines if cells), _LOOKED_AT))
-    tagged = [cells[-1] for cells in first if _is_tagged(cells)]
-    # A table of text and a label of 0 ends in what would be a tag.
-    return suffix in _NAMES or (2 * len(tagged) > len(first) and bool(set(tagged) - {"0", "-"}))
+        columns = _Columns(islice((line for line in lines if line[1]), _LOOKED_AT))
+    return suffix in _NAMES or ("spans" not in columns.header and bool(columns.likeliest()))
 
 
-def sentences(path: Path, label: str, encoding: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Yield each sentence as `{tokens, ner_tags}`, with where it starts."""
-    for filled, block in groupby(_lines(path, encoding), lambda line: bool(line[1])):
-        if filled:
-            numbers, rows = zip(*block, strict=True)
-            for number, cells in zip(numbers, rows, strict=True):
-                if not _is_tagged(cells):
-                    raise InputError(
-                        f"{label}, line {number}, does not end in a tag such as O or B-PER. The "
-                        "token goes in the first column, and the tag in the last."
-                    )
-                if not cells[0]:
-                    raise InputError(
-                        f"{label}, line {number}, has an empty first column. The token goes there."
-                    )
-            counts = all(len(c) > 2 and c[0] == str(n) for n, c in enumerate(rows, 1))
-            tokens = [cells[counts] for cells in rows]  # the second, if the first counts tokens
-            yield (
-                f"{label}, line {numbers[0]}",
-                {"tokens": tokens, "ner_tags": [c[-1] for c in rows]},
+def sentences(
+    path: Path, label: str, encoding: str, label_field: str, labelled: bool
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield each sentence as a record of tokens and tags, with where it starts."""
+    columns = _Columns(_lines(path, encoding))
+    of_tags = columns.of_tags(label, label_field, labelled)
+    of_tokens = columns.of_tokens(of_tags)
+    by_sentence = any(
+        " " in cell and is_line_of_tags(cell) for cell in columns.tags.get(of_tags, ())
+    )
+    tags_key = label_field or "ner_tags"
+    start, tokens, tags = "", [], []
+    for number, cells in _lines(path, encoding):
+        if not cells:
+            if tokens:
+                yield start, {"tokens": tokens, tags_key: tags}
+            tokens, tags = [], []
+            continue
+        where = f"{label}, line {number}"
+        tag = cells[of_tags] if of_tags < len(cells) else ""
+        is_note = columns.numbered and _NOTE.match(cells[0])
+        if is_note or number <= columns.header_line or (cells[0][:1] == "#" and not _is_tags(tag)):
+            continue
+        if (
+            len(cells) < 2
+            or of_tokens >= len(cells)
+            or not (_is_tags(tag) or (label_field and tag))
+        ):
+            raise InputError(
+                f"{where}, does not end in a tag such as O or B-PER, or lacks one in the column "
+                "of tags. Mend the line, or give that column's number as label_field."
             )
+        if not cells[of_tokens]:
+            raise InputError(f"{where}, has an empty first column. The token goes there.")
+        if by_sentence:
+            yield where, {"tokens": cells[of_tokens].split(), tags_key: tag.split()}
+        else:
+            start = start if tokens else where
+            tokens.append(cells[of_tokens])
+            tags.append(tag)
 
 
-def _is_tagged(cells: list[str]) -> bool:
-    return len(cells) > 1 and is_tag(cells[-1])
+@lru_cache(4096)
+def _is_tags(cell: str) -> bool:
+    return is_tag(cell) or is_line_of_tags(cell)
+
+
+def _is_header(cells: list[str]) -> bool:
+    names_tags = any(_TAG_HEADER.fullmatch(field_key(cell)) for cell in cells)
+    return names_tags and not any(map(is_tag, cells))
 
 
 def _lines(path: Path, encoding: str) -> Any:
-    """Yield each line's number and cells, less comments and a header. A break has no cells."""
-    started = False
+    """Yield each `Line` but the `# key = value` comments, and a break after the last."""
     for number, line in enumerate(read_lines(path, encoding), 1):
         line = line.rstrip()
-        cells = line.split("\t") if "\t" in line else re.split(" +", line.lstrip(" "))
-        cells = [cell.strip() or cell for cell in cells]  # in KLUE a space is a token
         if not line or line.startswith("-DOCSTART-"):
             yield number, []
-        elif line.startswith("#") and (not _is_tagged(cells) or re.match(r"#+ \S+ = ", line)):
-            continue
-        elif started or field_key(cells[-1]) not in _TAG_HEADERS:
-            started = True
-            yield number, cells
+        elif not re.match(r"#+ \S+ = ", line):
+            cells = line.split("\t") if "\t" in line else re.split(" +", line.lstrip(" "))
+            yield number, [cell.strip() or cell for cell in cells]  # in KLUE a space is a token
+    yield 0, []

@@ -15,7 +15,7 @@ from korlab.alignment._aligner import Aligner
 from korlab.alignment._inference import infer
 from korlab.alignment._labels import IGNORE, label_count
 from korlab.alignment._predict import to_source
-from korlab.alignment._rows import Row
+from korlab.alignment._row import Row
 from korlab.alignment._scheme import Scheme
 from korlab.alignment._windows import Framed, frame
 from korlab.alignment.results import Experiment, Marked, Reading

@@ -14,6 +14,7 @@ from korlab.alignment._inference import infer
 from korlab.alignment._labels import IGNORE, Span, changes, spans_of
 from korlab.alignment._rows import Rows
 from korlab.alignment._scheme import Scheme
+from korlab.alignment._vocabulary import check_vocabulary
 from korlab.alignment._windows import frame
 from korlab.errors import InputError, require
 from korlab.progress import progress
@@ -97,21 +98,29 @@ def predict(
     stride: int = 128,
     batch_size: int = 16,
     encoding: str = "utf-8-sig",
+    text_field: str = "",
+    label_field: str | int = "",
 ) -> list[Prediction]:
     """Run a token classifier on the rows' answers, and return a `Prediction` for each row.
 
-    Rows are those of `training_windows`, with no need of labels. The model runs on its own
-    device, without gradients or dropout, and is left in the mode that it was in. Its outputs
-    are read by their names in `id2label`: BIO, BIOES, or bare types beside `O`. Each span
-    carries its type's `name`.
+    Rows are those of `training_windows`, with no need of labels, so none is left out. The model
+    runs on its own device, without gradients or dropout, and is left in the mode that it was in.
+    Its outputs are read by their names in `id2label`: BIO, BIOES, or bare types beside `O`. Each
+    span carries its type's `name`. A model whose vocabulary is not the encoder's is refused.
     """
     require("torch", extra="torch", purpose="predict")
     if batch_size < 1:
         raise InputError("batch_size must be 1 or more.")
-    parsed = Rows(aligner.source, rows, labelled=False, encoding=encoding)
+    parsed = Rows(
+        aligner.source,
+        rows,
+        labelled=False,
+        encoding=encoding,
+        text_field=text_field,
+        label_field=label_field,
+    )
     config, pad = getattr(model, "config", None), aligner.encoder.special_ids.get("pad", 0)
-    if getattr(config, "vocab_size", aligner.encoder.vocab_size) < aligner.encoder.vocab_size:
-        raise InputError(f"The model has fewer tokens than {aligner.encoder.name}; use its own.")
+    check_vocabulary(config, aligner.encoder)
     found = []
     with _evaluating(model), progress("predicting", parsed.count, " rows") as bar:
         framed = frame(aligner, parsed, max_len, stride)

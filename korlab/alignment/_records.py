@@ -9,8 +9,11 @@ from korlab.alignment import _conll
 from korlab.corpora import RecordFile, dev_rows, find_dev_file, lookup, text_encoding
 from korlab.errors import InputError
 
-TAG_FIELDS = ("ner_tags", "tags", "labels", "ner")
 TOKEN_FIELDS = ("tokens", "words")
+
+
+def tag_fields(label_field: str) -> Sequence[str]:
+    return [label_field] if label_field else ["ner_tags", "tags", "labels", "ner"]
 
 
 def is_file(rows: Any) -> bool:
@@ -26,7 +29,9 @@ def rows_file(spec: str) -> Path:
     return path
 
 
-def locate(rows: Any, encoding: str) -> Iterator[tuple[str, Any]]:
+def locate(
+    rows: Any, encoding: str, text_field: str, label_field: str, labelled: bool
+) -> Iterator[tuple[str, Any]]:
     """Pair each record with where it stands."""
     if isinstance(rows, Mapping):
         raise InputError("Pass a list of rows, not one row.")
@@ -35,15 +40,16 @@ def locate(rows: Any, encoding: str) -> Iterator[tuple[str, Any]]:
         if spec.startswith("klue:"):
             rows = ({**r, "text": "".join(r["tokens"])} for r in dev_rows("ner", rows_file(spec)))
         elif _conll.is_conll(rows_file(spec), encoding):
-            return _conll.sentences(rows_file(spec), spec, encoding)
+            return _conll.sentences(rows_file(spec), spec, encoding, label_field, labelled)
         else:
-            wanted = ("input_ids", "text", *TOKEN_FIELDS)
+            # The last marks a lone task of Label Studio as a record, and no wrapper of records.
+            wanted = ("input_ids", text_field or "text", *TOKEN_FIELDS, "total_annotations")
             file = RecordFile(rows_file(spec), spec, encoding, wanted, unique_keys=True)
             return ((file.locate(number), record) for number, record in file.records())
     return ((f"Row {number}", record) for number, record in enumerate(rows, 1))
 
 
-def declared_names(rows: Any) -> Sequence[str]:
+def declared_names(rows: Any, label_field: str = "") -> Sequence[str]:
     """Return the names of the tags, if a dataset or its Parquet file declares them."""
     features = getattr(rows, "features", None) or {}
     if is_file(rows) and os.fspath(rows).lower().endswith(".parquet"):
@@ -51,7 +57,7 @@ def declared_names(rows: Any) -> Sequence[str]:
 
         schema = RecordFile(rows_file(os.fspath(rows)), os.fspath(rows)).schema()
         features = datasets.Features.from_arrow_schema(schema)
-    for name in TAG_FIELDS:
+    for name in tag_fields(label_field):
         if names := getattr(getattr(lookup(features, name), "feature", None), "names", None):
             return names
     return ()

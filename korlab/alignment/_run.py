@@ -15,7 +15,7 @@ from korlab.alignment._predict import predict
 from korlab.alignment._records import rows_file
 from korlab.alignment._rows import Rows
 from korlab.alignment._scores import Ceilings
-from korlab.alignment._windows import Framed, frame, schema_for, select, tabulate
+from korlab.alignment._windows import NO_ENTITIES, Framed, frame, schema_for, select, tabulate
 from korlab.alignment.parameters import Parameters
 from korlab.alignment.results import Counts, Entity, Examples, Links, Results, Tagged
 from korlab.errors import InputError
@@ -48,6 +48,8 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
         encoding=parameters.encoding,
         entity_types=parameters.entity_types,
         label_names=parameters.label_names,
+        text_field=parameters.text_field,
+        label_field=parameters.label_field,
     )
     kept = partial(select, every, parameters.include_synth, parameters.include_corrected)
     ceilings, first, counts = Ceilings(every.types), list[Framed](), Counter[str]()
@@ -66,7 +68,8 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
         for batch in tabulate(watched(), parameters.synth_weight, counts):
             writer.write_batch(batch)
     if not counts["windows"]:
-        raise InputError(f"The rows are empty: none of {every.count:,} has an answer to keep.")
+        empty = f"The rows are empty: none of {every.count:,} has an answer to keep."
+        raise InputError(" ".join([empty, *_left_out(every)]))
 
     totals = Counts(filtered_rows=every.count - counts["rows"], **counts)
     tokenizers = list(filter(None, [aligner.source, aligner.encoder]))
@@ -76,10 +79,15 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
         entity_types=every.types,
         id2label=dict(enumerate(every.names)) or None,
         counts=totals,
+        left_out=every.left_out,
         ceiling=ceilings.on_tokens(parameters.seed),
         ceiling_on_spans=ceilings.on_spans(parameters.seed),
         experiment=None,
-        warnings=[*_warnings(totals), *(note for t in tokenizers for note in t.warnings())],
+        warnings=[
+            *_left_out(every),
+            *_warnings(totals),
+            *(note for t in tokenizers for note in t.warnings()),
+        ],
         examples=None,
     )
     if first:
@@ -143,6 +151,12 @@ def _tag(aligner: Aligner, items: Sequence[Framed], parameters: Parameters) -> l
     ]
 
 
+def _left_out(rows: Rows) -> Iterator[str]:
+    if rows.left_out:
+        reasons = (f"{count:,} {why.replace('_', ' ')}" for why, count in rows.left_out.items())
+        yield f"Left out {rows.left_out.total():,} of {rows.count:,} rows: {', '.join(reasons)}."
+
+
 def _warnings(counts: Counts) -> Iterator[str]:
     if counts.empty_answers:
         yield f"{counts.empty_answers:,} rows have an empty answer and were skipped."
@@ -153,4 +167,4 @@ def _warnings(counts: Counts) -> Iterator[str]:
             f"{counts.uncovered_other:,} source tokens hold visible text and have no encoder token."
         )
     if not counts.entities:
-        yield "The rows have no entities, so F1 is undefined."
+        yield NO_ENTITIES

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from korlab.alignment import _offsets
 from korlab.alignment._labels import Span, spans_of
 from korlab.alignment._predict import Prediction
-from korlab.alignment._rows import Row, Rows
+from korlab.alignment._row import Row
+from korlab.alignment._rows import Rows
 from korlab.alignment._scores import by_content, scores
 from korlab.errors import InputError
 from korlab.statistics import BUCKETS, hashes_of
@@ -27,6 +28,8 @@ def score(
     label_names: Sequence[str] = (),
     encoding: str = "utf-8-sig",
     seed: int = 0,
+    text_field: str = "",
+    label_field: str | int = "",
 ) -> dict[str, Any]:
     """Score what `predict` returned against the labels of the same rows.
 
@@ -37,7 +40,8 @@ def score(
 
     Each has `overall` and `by_type`, with `precision_percent`, `recall_percent`, `f1_percent`,
     the 95% `interval` of F1 from resampling rows, and the counts `right`, `gold` and `found`.
-    `entity_types` names the types of a model or of rows that only number them.
+    `entity_types` names the types of a model or of rows that only number them. Rows whose
+    labels are not gold, such as rejected ones, are not scored.
     """
     predictions = list(predictions)
     source = predictions[0]._source if predictions else None
@@ -48,6 +52,8 @@ def score(
         encoding=encoding,
         entity_types=entity_types,
         label_names=label_names,
+        text_field=text_field,
+        label_field=label_field,
     )
     if gold.count != len(predictions) or not predictions:
         raise InputError(
@@ -62,6 +68,8 @@ def score(
             raise InputError(
                 f"Row {number} has another text than its prediction. Keep their order."
             )
+        if row.left_out:
+            continue
         assert row.labels is not None
         on_tokens = [span.named(gold.types) for span in spans_of(text, offsets, row.labels)]
         found = [span if span.name else span.named(entity_types) for span in prediction.spans]

@@ -1,89 +1,128 @@
 """Entities as people give them: spans of characters, or tags on words."""
 
+import re
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from contextlib import suppress
+from itertools import accumulate, pairwise
 from typing import Any
 
 from korlab.alignment._tags import openings
 from korlab.corpora import lookup
 from korlab.errors import InputError
 
+Place = tuple[int, int]
 Given = tuple[int, int, Any]  # the type is a name, or the number of its B label
 _LABEL_KEYS = ("label", "labels", "type", "entity", "entity_group", "tag")
+_LAST_SHORT = "\uffff"  # later characters take two units of UTF-16
+_WORD = re.compile(r"(?<!\w)\S")
 
 
-def checked_spans(spans: Any, text: str) -> list[Given]:
-    """Return the spans in order."""
+def checked(spans: Any, text: str, places: Mapping[int, int] | None = None) -> list[Given]:
+    """Return the spans in order. `places` turns offsets in other units into code points."""
     if not isinstance(spans, list | tuple):
         raise InputError("text needs spans, a list that is empty if it has no entity.")
-    found = sorted((_span(span, text) for span in spans), key=lambda span: span[:2])
-    if any(first[1] > second[0] for first, second in pairwise(found)):
-        raise InputError("two spans overlap, which BIO labels cannot express.")
-    return found
+    ordered = sorted((_span(span, text, places) for span in spans), key=lambda span: span[:2])
+    if any(first[1] > second[0] for first, second in pairwise(ordered)):
+        raise InputError(
+            "two spans overlap, which BIO labels cannot express. If they are in different "
+            "fields or controls, name one as label_field."
+        )
+    return ordered
 
 
-def placed(tokens: Sequence[str], text: Any) -> tuple[str, list[int]]:
-    """Return the tokens' text, and where each starts.
+def from_browser(spans: Any, text: str) -> list[Given] | None:
+    """Return spans that may count an emoji as two, as JavaScript does, or None if it is unclear.
+
+    A span's own `text` decides. Without one, the right count must be the only one by which every
+    span starts where a word does, and ends in no space.
+
+    >>> from_browser([[3, 7, "PER"]], "😀 Anna met"), from_browser([[2, 6, "PER"]], "😀 Anna met")
+    ([(2, 6, 'PER')], [(2, 6, 'PER')])
+    """
+    readings = []
+    if max(text, default="") > _LAST_SHORT:
+        units = accumulate((1 + (character > _LAST_SHORT) for character in text), initial=0)
+        for places in (None, {unit: at for at, unit in enumerate(units)}):
+            with suppress(InputError):
+                readings.append(checked(spans, text, places))
+    if len(readings) < 2 or readings[0] == readings[1]:
+        return readings[0] if readings else checked(spans, text)
+    fitting = [
+        reading
+        for reading in readings
+        if all(_WORD.match(text, start) and text[end - 1].strip() for start, end, _ in reading)
+    ]
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def placed(tokens: Sequence[str], text: Any) -> tuple[str, list[Place]]:
+    """Return the tokens' text, and where each lies in it.
 
     That is the row's own text if they spell it. Otherwise a space goes between them, unless
     spaces are tokens themselves.
 
-    >>> placed(["Hi", "!"], None), placed(["Hi", "!"], "Hi!"), placed(["a", " ", "b"], None)
-    (('Hi !', [0, 3]), ('Hi!', [0, 2]), ('a b', [0, 1, 2]))
+    >>> placed(["Hi", "!"], None), placed(["Hi", "!"], "Hi!")
+    (('Hi !', [(0, 2), (3, 4)]), ('Hi!', [(0, 2), (2, 3)]))
     """
-    own = isinstance(text, str) and "".join(text.split()) == "".join("".join(tokens).split())
-    for spelled in [text] * own + [("" if any(map(str.isspace, tokens)) else " ").join(tokens)]:
-        starts, at = [], 0
+    own = isinstance(text, str) and _unspaced(text) == _unspaced("".join(tokens))
+    joined = ("" if any(map(str.isspace, tokens)) else " ").join(tokens)
+    for spelled in (text, joined) if own else (joined,):
+        words, at = [], 0
         for token in tokens:
-            starts.append(spelled.find(token, at))
-            if starts[-1] < 0 or spelled[at : starts[-1]].strip():
+            start = spelled.find(token, at)
+            if start < 0 or spelled[at:start].strip():
                 break
-            at = starts[-1] + len(token)
+            at = start + len(token)
+            words.append((start, at))
         else:
             break
-    return spelled, starts
+    return spelled, words
 
 
-def tagged_spans(tokens: Sequence[str], starts: Sequence[int], tags: Sequence[Any]) -> list[Given]:
-    """Return the entities that a `Tag` on each token marks."""
-    if len(tags) != len(tokens):
-        raise InputError(f"it has {len(tokens):,} tokens and {len(tags):,} tags.")
-    if None in tags:
-        raise InputError("a word cannot be ignored; tag it O, or leave the row out.")
+def tagged_spans(words: Sequence[Place], tags: Sequence[Any]) -> tuple[list[Given], list[Place]]:
+    """Return the entities that a `Tag` on each word marks, and the words that have none."""
     spans: list[Given] = []
-    for token, start, tag, opens in zip(tokens, starts, tags, openings(tags), strict=True):
-        if tag.kind:
-            spans.append((start if opens else spans.pop()[0], start + len(token), tag.kind))
-    return [span for span in spans if span[0] < span[1]]
+    unlabelled = []
+    for (start, end), tag, opens in zip(words, tags, openings(tags), strict=True):
+        if tag is None:
+            unlabelled.append((start, end))
+        elif tag.kind:
+            spans.append((start if opens else spans.pop()[0], end, tag.kind))
+    return [span for span in spans if span[0] < span[1]], unlabelled
 
 
-def _span(span: Any, text: str) -> Given:
+def _span(span: Any, text: str, places: Mapping[int, int] | None) -> Given:
     quoted = None
     if isinstance(span, Mapping):
         span = lookup(span, "value") if isinstance(lookup(span, "value"), Mapping) else span
-        span, quoted = (
-            [lookup(span, "start"), lookup(span, "end"), _label(span)],
-            lookup(span, "text"),
-        )
+        edges = [lookup(span, edge, span.get(f"{edge}_offset")) for edge in ("start", "end")]
+        span, quoted = [*edges, _label(span)], lookup(span, "text")
     if not isinstance(span, list | tuple) or len(span) not in (2, 3):
         raise InputError("a span is [start, end], [start, end, label], or an object with those.")
     start, end, kind = (*span, 1)[:3]
-    if not all(hasattr(at, "__index__") for at in (start, end)) or not 0 <= start < end <= len(
-        text
-    ):
+    whole = hasattr(start, "__index__") and hasattr(end, "__index__")
+    if whole and places:
+        start, end = places.get(start, -1), places.get(end, -1)
+    if not (whole and 0 <= start < end <= len(text)):
         raise InputError(
             f"a span must lie inside the text's {len(text)} characters, start before end. "
             "Offsets count code points, not UTF-16 units."
         )
-    if isinstance(quoted, str) and quoted.strip() != text[start:end].strip():
+    if isinstance(quoted, str) and _unspaced(quoted) != _unspaced(text[start:end]):
         raise InputError(
             f"a span's text is not what stands from {start} to {end}. Count its offsets in code "
-            "points; JavaScript tools count an emoji as two."
+            "points; JavaScript tools count an emoji as two. If it belongs to another field, "
+            "name that as text_field."
         )
     kind = kind.strip() if isinstance(kind, str) else kind
     if not kind or not (isinstance(kind, str) or (isinstance(kind, int) and kind > 0 and kind % 2)):
         raise InputError("a span's label is a name, or the odd number of its B label.")
     return start, end, kind
+
+
+def _unspaced(text: str) -> str:
+    """In a span's text, Label Studio may join spaces, and drop line breaks or spell them out."""
+    return re.sub(r"\s|\\n", "", text)
 
 
 def _label(span: Mapping[str, Any]) -> Any:

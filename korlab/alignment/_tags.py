@@ -12,20 +12,28 @@ from korlab.errors import InputError, some
 
 _OUTSIDE = ("O", "o", "0", "-")
 _BEFORE = re.compile(r"(?P<mark>[BSUIELM])(?:[-_](?P<kind>.+))?|(?P<small>[bsuielm])-(?P<of>.+)")
-_AFTER = re.compile(r"(?P<kind>.+)[-_](?P<mark>[BI])")
+_AFTER = re.compile(r"(?P<kind>[^,;]+)[-_](?P<mark>[BI])")
 _UNTYPED = "ENTITY"  # the type of a plain B or I
 
 
 class Tag(NamedTuple):
-    """`kind` is empty outside an entity."""
+    """`kind` is empty outside an entity, and for a dash, whose `mark` is the dash itself."""
 
     mark: str
     kind: str
 
 
+_DASH = Tag("-", "")
+
+
 def is_tag(text: str) -> bool:
     """Whether it is surely a tag. A bare type might as well be a word."""
     return text in _OUTSIDE or bool(_BEFORE.fullmatch(text) or _AFTER.fullmatch(text))
+
+
+def is_line_of_tags(value: Any) -> bool:
+    """Whether it is a text of tags with spaces between them, such as `B-PER I-PER O`."""
+    return isinstance(value, str) and bool(value.strip()) and all(map(is_tag, value.split()))
 
 
 def parse_tag(text: str) -> Tag:
@@ -35,7 +43,7 @@ def parse_tag(text: str) -> Tag:
     [('S', 'PER'), ('B', 'LOC'), ('I', 'ORG'), ('O', '')]
     """
     if (text := text.strip()) in _OUTSIDE:
-        return Tag("O", "")
+        return _DASH if text == "-" else Tag("O", "")
     if not text:
         raise InputError("a tag is empty; write O for a token outside any entity.")
     if match := _BEFORE.fullmatch(text):
@@ -47,25 +55,49 @@ def parse_tag(text: str) -> Tag:
 
 
 def as_tags(values: Iterable[Any], names: Sequence[str] = ()) -> list[Tag | None]:
-    """Read tags, or numbers that index `names`. A null or −100 is ignored, and gives None."""
+    """Read tags, or numbers that index `names`. A null or −100 is ignored, and gives None.
+
+    A mark without a type goes on with the entity before it.
+
+    >>> [tag.kind for tag in as_tags(["B_OG", "I", "I", "O"])]
+    ['OG', 'OG', 'OG', '']
+    """
     tags: list[Tag | None] = []
+    last_kind = ""
     for value in values:
         if value is None or value in (IGNORE, str(IGNORE)):
             tags.append(None)
-        elif isinstance(value, str) and not (value.isdecimal() and (names or value != "0")):
-            tags.append(parse_tag(value))
+            continue
+        if isinstance(value, str) and not (value.isdecimal() and (names or value != "0")):
+            text = value
         elif not names:
             raise InputError(
                 "its tags are numbers, and datasets number them in different ways. Give their "
                 "names, in order, as label_names."
             )
         elif str(value).isdecimal() and int(value) < len(names):
-            tags.append(parse_tag(names[int(value)]))
+            text = names[int(value)]
         else:
             raise InputError(
                 f"a tag must be a number from 0 to {len(names) - 1}, as label_names has."
             )
+        tag = (
+            Tag(text, last_kind) if last_kind and text in ("I", "M", "E", "L") else parse_tag(text)
+        )
+        tags.append(tag)
+        last_kind = tag.kind
     return tags
+
+
+def read_dashes(tags: Sequence[Tag | None], marks: set[str]) -> Sequence[Tag | None]:
+    """Ignore each dash if it means "not labelled". `marks` are those of all the rows' tags.
+
+    It does in spaCy's tags, which have O, U and L. Naver's have none of them, and there the
+    dash means outside.
+    """
+    if marks.isdisjoint("OUL"):
+        return tags
+    return [None if tag == _DASH else tag for tag in tags]
 
 
 def openings(tags: Sequence[Tag | None]) -> list[bool]:

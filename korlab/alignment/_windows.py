@@ -1,6 +1,7 @@
 """Long answers become overlapping model inputs: `[CLS] query [SEP] window [SEP]`."""
 
 import math
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,13 +12,20 @@ import pyarrow as pa
 
 from korlab.alignment._aligner import Aligner, Alignment
 from korlab.alignment._labels import IGNORE
-from korlab.alignment._rows import LabelsFn, Row, Rows, batched
+from korlab.alignment._layouts import LabelsFn
+from korlab.alignment._records import is_file
+from korlab.alignment._row import Row
+from korlab.alignment._rows import Rows, batched
 from korlab.errors import InputError
 
 if TYPE_CHECKING:
     import datasets
 
 MAX_QUERY_TOKENS = 128
+NO_ENTITIES = (
+    "The rows have no entities, so F1 is undefined. If they are labelled, give the column or field "
+    "of the labels as label_field."
+)
 _BATCH_WINDOWS = 1024
 _SCHEMA = pa.schema(
     {"input_ids": pa.list_(pa.int32()), "labels": pa.list_(pa.int64()), "weight": pa.float32()}
@@ -79,6 +87,8 @@ def frame(aligner: Aligner, rows: Iterable[Row], max_len: int, stride: int) -> I
 
 def select(rows: Iterable[Row], include_synth: bool, include_corrected: bool) -> Iterator[Row]:
     for row in rows:
+        if row.left_out:
+            continue
         synthetic, corrected = row.variant.startswith("synthetic"), row.variant == "corrected"
         if (include_synth or not synthetic) and (include_corrected or not corrected):
             yield row
@@ -128,6 +138,8 @@ def training_windows(
     entity_types: Sequence[str] = (),
     label_names: Sequence[str] = (),
     encoding: str = "utf-8-sig",
+    text_field: str = "",
+    label_field: str | int = "",
 ) -> "datasets.Dataset":
     """Return a dataset of `input_ids`, `labels` (−100 outside the window) and `weight`.
 
@@ -135,8 +147,12 @@ def training_windows(
     `labels_fn(row)` can give the labels of all of `input_ids` instead, and `label_names` the
     names of tags that are numbers. Named types are numbered in the order of `entity_types`, by
     default alphabetically; pass it whenever two datasets must agree. `id2label` gives the result.
+    `text_field` and `label_field` say where the text and the labels are, if that is not clear:
+    a field's name or, in a CoNLL file, the number of the tags' column.
+
     The dataset's `counts` says how many rows were filtered or empty and what could not carry
-    over, and its `entity_types` gives that order.
+    over, and its `entity_types` gives that order. Its `left_out` counts, by reason, the filtered
+    rows whose labels are not gold.
     """
     import datasets
 
@@ -150,11 +166,15 @@ def training_windows(
         labels_fn=labels_fn,
         entity_types=entity_types,
         label_names=label_names,
+        text_field=text_field,
+        label_field=label_field,
     )
     framed = frame(aligner, select(every, include_synth, include_corrected), max_len, stride)
     counts = Counter[str]()
     batches = tabulate(framed, synth_weight, counts)
     dataset = datasets.Dataset(pa.Table.from_batches(batches, schema_for(every)))
     dataset.counts = {"filtered_rows": every.count - counts["rows"], **counts}
-    dataset.entity_types = every.types
+    dataset.entity_types, dataset.left_out = every.types, dict(every.left_out)
+    if is_file(rows) and not counts["entities"]:
+        warnings.warn(NO_ENTITIES, stacklevel=2)
     return dataset

@@ -21,7 +21,7 @@ class Parameters(StudyParameters):
     encoder: Spec = "FacebookAI/xlm-roberta-base"
     """The tokenizer of the encoder that will tag them"""
     rows: Any = ""
-    """A JSONL, Parquet or CoNLL file of labelled rows, or klue:FOLDER; by default a few"""
+    """A JSONL, Parquet or CoNLL file, a labelling tool's export or klue:FOLDER; by default a few"""
     model: Spec = "dslim/bert-base-NER"
     """A token classifier to try on the first rows; empty for none, which needs no torch"""
     max_len: Positive = 512
@@ -38,6 +38,10 @@ class Parameters(StudyParameters):
     """The order in which named span labels are numbered; by default alphabetical"""
     label_names: Texts = Field([])
     """The names of tags that the rows give as numbers, in order"""
+    text_field: str = ""
+    """The field that holds a row's text, if it has another name than text"""
+    label_field: str | int = ""
+    """The field that holds the labels, or a CoNLL column's number, if several could"""
     experiment: bool = False
     """Train a small tagger on the frozen encoder's own tokens, and on the source's"""
     encoding: str = like("encoding", "utf-8-sig")

@@ -2,6 +2,8 @@
 
 from typing import Annotated
 
+from pydantic import Field
+
 from korlab.report import Kind
 from korlab.study import Interval, Number, Part, Warnings
 
@@ -10,7 +12,7 @@ class Counts(Part):
     """The rows, their tokens, and what could not carry over."""
 
     filtered_rows: int
-    """Rows left out for their variant."""
+    """Rows left out for their variant, or for a reason in `left_out`."""
     rows: int
     """Rows kept."""
     empty_answers: int
@@ -131,6 +133,8 @@ class Results(Part):
     """The tag of each label, if all have a name."""
     counts: Counts
     """Over all rows."""
+    left_out: dict[str, int] = Field({})
+    """Rows whose labels are not gold, by reason, such as `rejected` or `annotators_disagree`."""
     ceiling: Score
     """The source tokens' gold labels, sent to the encoder and back, against themselves."""
     ceiling_on_spans: Score | None = None

@@ -90,7 +90,7 @@ def test_conll_files_as_people_save_them(plain, tmp_path, name, line, start):
     ("content", "message"),
     [
         ("\tOslo\tB-LOC\n\tis\tO\n", "empty first column"),
-        ("token\ttag\tnote\nOslo\tB-LOC\tcity\nis\tO\tverb\n", "token first and the tag last"),
+        ("token\tnote\nOslo\tcity\nis\tverb\n", "needs a column of tags"),
     ],
 )
 def test_a_table_of_tokens_in_another_layout_is_refused(plain, tmp_path, content, message):

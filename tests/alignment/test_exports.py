@@ -1,0 +1,353 @@
+"""Labels as tools export them, and as corpora lay them out in columns."""
+
+import csv
+import json
+from types import SimpleNamespace
+
+import pytest
+import torch
+from tokenizers import Tokenizer, models, pre_tokenizers
+
+from korlab import InputError, display
+from korlab.alignment import Aligner, id2label, predict, run, score, training_windows
+from korlab.alignment._rows import Rows
+
+TEXT = "Ира едет в Омск"
+IRA, OMSK = [0, 3, "PER"], [11, 15, "LOC"]
+BOTH = [("Ира", "PER"), ("Омск", "LOC")]
+
+
+def save_encoder(folder, words):
+    vocabulary = {word: n for n, word in enumerate(["[UNK]", "[CLS]", "[SEP]", *words])}
+    engine = Tokenizer(models.WordPiece(vocabulary))
+    engine.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    engine.add_special_tokens(["[UNK]", "[CLS]", "[SEP]"])
+    folder.mkdir(exist_ok=True)
+    engine.save(str(folder / "tokenizer.json"))
+    return str(folder)
+
+
+@pytest.fixture(scope="module")
+def encoder(tmp_path_factory):
+    return save_encoder(tmp_path_factory.mktemp("encoder"), TEXT.split())
+
+
+@pytest.fixture(scope="module")
+def aligner(encoder):
+    return Aligner("", encoder)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content, name="rows.json"):
+        text = content if isinstance(content, str) else json.dumps(content)
+        (tmp_path / name).write_text(text, encoding="utf-8")
+        return tmp_path / name
+
+    return save
+
+
+def read(rows, **options):
+    """Return each row's entities, or why it was left out."""
+    return [
+        row.left_out or [(row.text[start:end], kind) for start, end, kind in row.spans]
+        for row in Rows(None, rows, labelled=True, **options)
+    ]
+
+
+def labels(aligner, rows):
+    return [row[2:-1] for row in training_windows(aligner, rows)["labels"]]
+
+
+def region(start, end, kind, text=None):
+    return {"start": start, "end": end, "text": text or TEXT[start:end], "labels": [kind]}
+
+
+def annotation(*spans, control="label", **more):
+    results = [{"from_name": control, "type": "labels", "value": region(*span)} for span in spans]
+    return {"result": results, "was_cancelled": False, "ground_truth": False} | more
+
+
+def task(*annotations, **data):
+    return {"id": 1, "data": data or {"text": TEXT}, "annotations": list(annotations)}
+
+
+def test_label_studio_tasks(saved):
+    busy = annotation(OMSK, IRA)
+    busy["result"] += [
+        {"type": "choices", "value": {"choices": ["good"]}},
+        {"type": "choices", "value": {"start": 0, "end": 3, "text": "Ира", "choices": ["sure"]}},
+        {"type": "relation", "from_id": "a", "to_id": "b", "labels": ["goes to"]},
+    ]
+    cases = [
+        (task(busy), BOTH),
+        (task(annotation()), []),
+        (task() | {"predictions": [annotation(IRA)], "drafts": [busy]}, "not_annotated"),
+        (task(annotation(IRA, was_cancelled=True)), "skipped"),
+        (task(annotation(IRA, was_cancelled=True), annotation(OMSK)), BOTH[1:]),
+        (task(annotation(IRA, OMSK), annotation(OMSK, IRA)), BOTH),
+        (task(annotation(IRA), annotation(OMSK)), "annotators_disagree"),
+        (task(annotation(IRA), annotation(OMSK, ground_truth=True)), BOTH[1:]),
+        (task(annotation(IRA), review=TEXT, stars=5), BOTH[:1]),
+        ({"data": {"text": TEXT}, "completions": [annotation(skipped=True)]}, "skipped"),
+        (task(annotation([0, 9, "X", "Ира\\nе т"]), text="Ира\nе   т"), [("Ира\nе   т", "X")]),
+    ]
+    assert read(saved([record for record, _ in cases])) == [right for _, right in cases]
+    assert read(saved(task(busy) | {"total_annotations": 1})) == [BOTH]
+
+
+def test_label_studio_has_a_record_for_each_annotation_in_json_min_and_csv(saved, tmp_path):
+    def record(number, *spans, **more):
+        own = {"ner": [region(*span) for span in spans]} if spans else {}
+        return {"body": TEXT, "id": number, "annotation_id": 7, "created_at": "today"} | own | more
+
+    records = [
+        *(record(1, IRA, OMSK), record(2, IRA), record(1, OMSK, IRA), record(2)),
+        *(record(3), record(4, annotation_id=None)),
+    ]
+    disagree = "annotators_disagree"
+    right = [BOTH, disagree, "repeated", disagree, [], "not_annotated"]
+    assert read(saved(records)) == right
+    with (tmp_path / "rows.csv").open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, list(records[0]))
+        writer.writeheader()
+        writer.writerows(r | {"ner": json.dumps(r["ner"]) if "ner" in r else ""} for r in records)
+    assert read(tmp_path / "rows.csv") == right
+
+
+def test_a_field_that_is_not_clear_is_refused_and_can_be_named():
+    two_texts = [task(annotation(IRA), title="Поездка", body=TEXT)]
+    two_controls = annotation(IRA)
+    two_controls["result"] += annotation([0, 3, "NOUN"], control="pos")["result"]
+    groups = {"a": [{"start": 0, "end": 3, "label": "PER"}], "b": [[4, 8, "ACT"]]}
+    for rows, choice in [
+        (two_texts, {"text_field": "body"}),
+        ([{"Review": TEXT, "spans": [IRA]}], {"text_field": "review"}),
+        ([task(two_controls)], {"label_field": "label"}),
+        ([{"text": TEXT, "spans": groups}], {"label_field": "a"}),
+        ([{"text": TEXT, "label": [OMSK], "entities": [IRA]}], {"label_field": "entities"}),
+        ([{"text": TEXT, "gold": [IRA]}], {"label_field": "gold"}),
+        ([{"tokens": ["Ира"], "gold": ["B-PER"]}], {"label_field": "gold"}),
+    ]:
+        with pytest.raises(InputError, match=next(iter(choice))):
+            read(rows)
+        assert read(rows, **choice) == [BOTH[:1]]
+
+
+def test_doccano_and_spacy():
+    offsets = [{"id": 9, "label": "PER", "start_offset": 0, "end_offset": 3}]
+    ents, tokens = [{"start": 0, "end": 3, "label": "PER"}], [{"id": 0, "start": 0, "end": 3}]
+    rows = [
+        {"text": TEXT, "label": [IRA], "Comments": []},
+        {"text": TEXT, "labels": [IRA]},
+        {"data": TEXT, "label": [IRA]},
+        {"text": TEXT, "entities": offsets, "relations": [], "label": "travel"},
+        {"text": TEXT, "entities": [IRA], "cats": ["travel"]},
+        {"text": TEXT, "ents": ents, "tokens": tokens},
+        {"text": TEXT, "ents": ents, "tokens": tokens, "spans": {"sc": [OMSK]}},
+        {"text": TEXT, "tokens": tokens, "spans": {"sc": ents}},
+    ]
+    assert read(rows) == [BOTH[:1]] * len(rows)
+    assert read(rows[6:7], label_field="sc") == [BOTH[1:]]
+    empty = [{"text": TEXT, "label": []}, {"text": TEXT, "tokens": tokens}]
+    assert read(empty) == [[], "not_annotated"]
+    with pytest.raises(InputError, match="needs spans"):
+        read([{"text": TEXT, "label": ["travel"]}])
+
+
+@pytest.mark.parametrize(
+    ("record", "right"),
+    [
+        (task(annotation([6, 9, "PER", "Ира"]), text="😀😀 Ира едет"), None),
+        (task(annotation([5, 8, "PER", "Ира"]), text="😀😀 Ира едет"), BOTH[:1]),
+        (task(annotation([3, 6, "PER", "Ира"]), text="😀😀 Ира едет"), BOTH[:1]),
+        ({"text": "😀 Ира едет", "label": [[3, 6, "PER"]]}, BOTH[:1]),
+        ({"text": "😀 Ира едет", "label": [[2, 5, "PER"]]}, BOTH[:1]),
+        ({"text": "😀 Ира", "label": [[3, 6, "PER"]]}, BOTH[:1]),
+        ({"text": "Ира 😀", "label": [IRA]}, BOTH[:1]),
+        ({"text": "😀 김하늘이 왔다", "label": [[3, 6, "PS"]]}, [("김하늘", "PS")]),
+        ({"text": "😀😀😀😀 Ира Оля тут", "label": [[9, 12, "PER"]]}, "unclear_offsets"),
+    ],
+)
+def test_offsets_after_an_emoji(record, right):
+    if right is None:
+        with pytest.raises(InputError, match="text is not what stands"):
+            read([record])
+    else:
+        assert read([record]) == [right]
+
+
+def test_prodigy_answers(aligner):
+    def row(answer, *spans, **more):
+        keys = ("start", "end", "label", "answer")
+        objects = [dict(zip(keys, span, strict=False)) for span in spans]
+        return {
+            "text": TEXT,
+            "tokens": [{"text": "Ира"}],
+            "spans": objects,
+            "answer": answer,
+        } | more
+
+    cases = [
+        (row("accept", IRA, OMSK), BOTH),
+        (row("reject", [0, 99, "WRONG"]), "rejected"),
+        (row("ignore", IRA), "ignored"),
+        (row("accept", [*IRA, "accept"], [0, 8, "ORG", "reject"]), BOTH[:1]),
+        ({"text": TEXT, "answer": "accept"}, []),
+        (row("Omsk", IRA), BOTH[:1]),
+        (row("accept", IRA, _input_hash=-5), "annotators_disagree"),
+        (row("accept", IRA, _input_hash=6), BOTH[:1]),
+        (row("reject", OMSK, _input_hash=6), "rejected"),
+        (row("accept", OMSK, _input_hash=-5), "annotators_disagree"),
+    ]
+    assert read([record for record, _ in cases]) == [right for _, right in cases]
+    partial = [row("accept", IRA, [*OMSK, "ignore"]), row("accept", IRA, _view_id="ner")]
+    assert labels(aligner, partial) == [[1, 0, 0, -100], [1, -100, -100, -100]]
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "line"),
+    [
+        ("uner.iob2", "# sent_id = 1\n# text = а - O\n", "{n}\t{word}\t{tag}\t-\t-"),
+        ("uner.tsv", "# newdoc id = a\n", "{n}\t{word}\t{tag}\t-\tolga"),
+        ("germeval.tsv", "#\thttp://example.org\t[2009-10-17]\n", "{n}\t{word}\t{tag}\tO"),
+        ("words.txt", "; Ира едет\n$<Ира:PER> едет\n", "{by_word}\t{word}\tNNP\t{tag}"),
+        ("a.tsv", "Export\n\nDoc\tToken\tTag\tNote\n", "d\t{word}\t{tag}\tsure"),
+        ("floats.conll", "", "{n}.0\t{word}\t{tag}"),
+        ("first.bio", "", "{tag}\t{word}"),
+        ("a.conll", "", "{word} {tag} 0.98"),
+        ("chunks.conll", "", "{word} {tag} B-NP"),
+        ("a.conllu", "1-2\tИраедет\t_\t_\n", "{n}\t{word}\t_\t{tag}"),
+    ],
+)
+def test_the_tags_are_found_in_any_column(saved, name, start, line):
+    words = zip([1, 1, 2, 3], TEXT.split(), ["B-PER", "O", "O", "B-LOC"], strict=True)
+    lines = [line.format(n=n, by_word=b, word=w, tag=t) for n, (b, w, t) in enumerate(words, 1)]
+    path = saved(start + "\n".join([*lines, "", *lines]), name)
+    assert read(path) == [BOTH] * 2
+    assert [row.text for row in Rows(None, path, labelled=False)] == [TEXT] * 2
+
+
+def test_tokens_that_are_numbers_or_signs_stay_tokens(saved):
+    lines = "12 CD B-DATE\n2021 CD I-DATE\n# SYM O\n$ SYM O\n1-2 CD O\n"
+    (row,) = Rows(None, saved(lines, "rows.conll"), labelled=True)
+    assert (row.text, row.spans) == ("12 2021 # $ 1-2", [(0, 7, "DATE")])
+
+
+def test_a_table_with_ids_like_tags_is_still_a_table(saved):
+    table = f"id\ttext\tspans\nS-1\t{TEXT}\t{json.dumps([IRA])}\nS-2\t{TEXT}\t[]\n"
+    assert read(saved(table, "rows.tsv")) == [BOTH[:1], []]
+
+
+def test_a_sentence_on_each_line(saved):
+    lines = "박지훈 감독이 떠났다\tPER-B CVL-B O\n비\tO\n한강 공원\tLOC-B LOC-I\n"
+    right = [[("박지훈", "PER"), ("감독이", "CVL")], [], [("한강 공원", "LOC")]]
+    assert read(saved(lines, "rows.tsv")) == right
+    assert read(saved("text,labels\n" + lines.replace("\t", ","), "rows.csv")) == right
+    with pytest.raises(InputError):  # without a header, only a tab sets the tags apart
+        read(saved("가 나 다;PER-B CVL-B O\n가 나;LOC-B O\n가 나;O O\n", "rows.tsv"))
+    with pytest.raises(InputError, match="line 4: it has 3 tokens and 2 tags"):
+        read(saved(lines + "비가 많이 온다\tO O\n", "rows.tsv"))
+
+
+def test_a_plain_i_goes_on_with_the_entity_before_it():
+    words = ["한국", "철도", "공사", "는"]
+    for tags, names in ((["B_OG", "I", "I", "O"], ()), ([1, 2, 2, 0], ["O", "B_OG", "I"])):
+        rows = [{"tokens": words, "tags": tags}]
+        assert read(rows, label_names=names) == [[("한국 철도 공사", "OG")]]
+        assert Rows(None, rows, labelled=True, label_names=names).types == ["OG"]
+
+
+def test_a_dash_is_ignored_where_o_is_outside(aligner, small):
+    def rows(*tags):
+        return [{"tokens": TEXT.split(), "tags": row.split()} for row in tags]
+
+    assert labels(aligner, rows("- - - -", "U-PER O O -")) == [[-100] * 4, [1, 0, 0, -100]]
+    assert labels(aligner, rows("PER_B - - -")) == [[1, 0, 0, 0]]
+    by_bytes = Aligner(small["bytes"], aligner.encoder)
+    ids, tags = by_bytes.source.encode(["a b c"])[0], ["U-X", "O", "-", "O", "O"]
+    assert by_bytes.align(ids, tags).labels == [1, -100, 0]
+    assert labels(by_bytes, [{"input_ids": ids, "answer_start": 0, "labels": tags}]) == [
+        [1, -100, 0]
+    ]
+
+
+class FirstWord(torch.nn.Module):
+    """Says that the first word is a person."""
+
+    def __init__(self, **config):
+        super().__init__()
+        self.table = torch.nn.Parameter(torch.eye(2))
+        self.config = SimpleNamespace(id2label={0: "O", 1: "B-PER"}, **config)
+
+    def forward(self, input_ids, attention_mask):
+        return self.table[(torch.arange(input_ids.shape[1]) == 2).long().expand_as(input_ids)]
+
+
+def test_two_columns_of_tags_are_refused_until_one_is_chosen(aligner, encoder, saved):
+    path = saved("N\tWord\tTag\tInner\n1\tИра\tB-PER\tO\n2\tОмск\tI-PER\tB-LOC\n", "rows.tsv")
+    with pytest.raises(InputError, match=r"columns 3 and 4.*label_field 3"):
+        training_windows(aligner, path)
+    assert read(path, label_field=3) == [[("Ира Омск", "PER")]]
+    assert id2label(training_windows(aligner, path, label_field="inner"))[1] == "B-LOC"
+    scores = score(predict(aligner, FirstWord(), path), path, label_field=3)
+    assert scores["character_overlap"]["overall"]["right"] == 3
+    report = run(rows=path, source="", encoder=encoder, model="", label_field=4)
+    assert report.results["entity_types"] == ["LOC"]
+    for wrong in (9, "outer"):
+        with pytest.raises(InputError, match="column"):
+            read(path, label_field=wrong)
+
+
+def test_rows_that_are_left_out_are_counted_shown_and_not_scored(aligner, encoder, saved):
+    rows = [
+        {"text": TEXT, "spans": [span], "answer": answer}
+        for span, answer in ((OMSK, "reject"), (IRA, "accept"), (OMSK, "ignore"), (IRA, "reject"))
+    ]
+    options = {"source": "", "encoder": encoder, "model": ""}
+    report = run(rows=saved(rows), **options)
+    assert report.results["left_out"] == {"rejected": 2, "ignored": 1}
+    assert report.results["entity_types"] == ["PER"]
+    assert (report.results["counts"]["filtered_rows"], report.inputs.corpora[0].used_texts) == (
+        3,
+        1,
+    )
+    assert "Left out 3 of 4 rows: 2 rejected, 1 ignored." in display.answer(report).markup
+    assert training_windows(aligner, rows).left_out == report.results["left_out"]
+    predictions = predict(aligner, FirstWord(), rows)
+    overall = score(predictions, rows)["characters"]["overall"]
+    assert (len(predictions), overall["right"], overall["gold"], overall["found"]) == (4, 1, 1, 1)
+    with pytest.raises(InputError, match="1 rejected"):
+        run(rows=rows[:1], **options)
+
+
+def test_a_file_without_an_entity_gets_a_warning(aligner, encoder, saved):
+    path = saved("1\tИра\tO\t-\t-\n", "rows.iob2")
+    with pytest.warns(UserWarning, match="no entities"):
+        assert labels(aligner, path) == [[0]]
+    (warning,) = run(rows=path, source="", encoder=encoder, model="").results["warnings"]
+    assert "no entities" in warning
+
+
+@pytest.mark.parametrize(
+    ("own_words", "size", "refused"),
+    [
+        (TEXT.split(), 7, False),
+        (TEXT.split(), 5000, False),
+        ([*TEXT.split(), "added"], 8, False),
+        (["resized", "since"], 7, False),
+        (None, 64, False),
+        (TEXT.split()[::-1], 7, True),
+        (list("abcdef"), 16, True),
+        (None, 5000, True),
+        (None, 6, True),
+    ],
+)
+def test_predict_refuses_another_vocabulary(aligner, tmp_path, own_words, size, refused):
+    name = save_encoder(tmp_path, own_words) if own_words else str(tmp_path)
+    model = FirstWord(vocab_size=size, name_or_path=name)
+    if refused:
+        with pytest.raises(InputError, match="own"):
+            predict(aligner, model, [{"text": TEXT}])
+    else:
+        assert predict(aligner, model, [{"text": TEXT}])[0].spans == [(0, 3, 1)]
