@@ -55,6 +55,8 @@ def cell(value: Any) -> str:
     >>> [cell(value) for value in (1234, 0.12345, 12.345, 3e-6, None, True)]
     ['1,234', '0.123', '12.35', '3.0e-06', '–', 'yes']
     """
+    if getattr(value, "ndim", None) == 0:  # a NumPy number
+        value = value.item()
     if value is None:
         return "–"
     if isinstance(value, bool):
@@ -74,7 +76,7 @@ def percent(value: float | None, digits: int = 1) -> str:
     """
     if value is None:
         return "undefined"
-    step = 10.0**-digits
+    step = 1 / 10.0**digits
     if 100 - step < value < 100:
         return f">{100 - step:.{digits}f}%"
     return f"<{step:.{digits}f}%" if 0 < value < step else f"{value:.{digits}f}%"
@@ -101,14 +103,15 @@ def table(rows: Iterable[Mapping[str, Any]], label: str, *, empty: str = "") -> 
     frame = pd.DataFrame([{key: cell(value) for key, value in row.items()} for row in rows])
     if frame.empty:
         return paragraphs(empty or f"{label} None.")
-    frame = frame.fillna("–")
+    frame = frame.fillna("–").rename(columns=str)
     safe = frame.map(escape).rename(columns=escape)
     with pd.option_context("display.max_colwidth", None):
         markup = safe.to_html(index=False, escape=False, border=0, justify="left")
     markup = "".join(line.strip() for line in markup.splitlines())
-    text = frame.map(visible).to_csv(sep="|", index=False, lineterminator="\n").strip()
+    plain = frame.map(visible).rename(columns=visible)
+    text = plain.to_csv(sep="|", index=False, lineterminator="\n").strip()
     # Words do not wrap, so a table is about as wide as each column's longest word, plus margins.
-    words = (" ".join([str(name), *frame[name]]).split() or [""] for name in frame)
+    words = (" ".join([name, *frame[name]]).split() or [""] for name in frame)
     wide = sum(max(6, *map(len, column)) + 2 for column in words) > _PHONE_CHARACTERS
     hint = '<p class="korlab-hint" hidden>Swipe the table for more columns →</p>' if wide else ""
     scroller = f'<div class="korlab-table" tabindex="0" style="overflow-x:auto">{markup}</div>'

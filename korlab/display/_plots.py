@@ -27,7 +27,7 @@ class Plot:
     def _ipython_display_(self) -> None:
         from IPython.display import display
 
-        size = {"alt": self.label, "width": int.from_bytes(self.png[16:20]) // 2}
+        size = {"alt": visible(self.label), "width": int.from_bytes(self.png[16:20]) // 2}
         bundle = {"image/png": self.png, "text/plain": visible(self.label)}
         display(bundle, metadata={"image/png": size}, raw=True)
         display(caption(self.label))

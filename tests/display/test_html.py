@@ -1,6 +1,8 @@
 import html
 import re
 
+import numpy as np
+
 from korlab import display
 from korlab.display._plots import plot
 
@@ -31,3 +33,21 @@ def test_plots_take_no_text_for_math_and_have_hangul():
 
     assert draw(HOSTILE).startswith(b"\x89PNG")
     assert draw("가") != draw("나")  # two missing glyphs would draw the same box
+
+
+def test_no_control_character_reaches_the_plain_text():
+    text = "a\x1b[2J\x9b\r\n\u202eb"
+    for shown in (
+        display.table([{text: text, 7: 1}], text),
+        display.table([], text),
+        display.table([], "", empty=text),
+        display.strips({text: [text]}, text),
+        display.paragraphs(text),
+    ):
+        assert r"a\x1b[2J\x9b\r\n\u202eb" in shown.text
+        assert (shown.text + shown.markup).replace("\n", "").isprintable()
+
+
+def test_numpy_numbers_are_shown_as_pythons_are():
+    row = {"a": np.int64(1234), "b": np.float32(0.1), "c": np.True_}
+    assert display.table([row], "").text == "a|b|c\n1,234|0.100|yes"
