@@ -2,6 +2,7 @@
 
 import json
 import re
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial, reduce
@@ -75,8 +76,9 @@ def prune(base: Any, corpus: Any, vocab_size: int, **options: Any) -> TrainedTok
     """
     tokenizer = load_tokenizer(base)
     start = vocabulary_of(tokenizer)
-    if not isinstance(vocab_size, int) or vocab_size >= len(start.ids):
+    if not isinstance(vocab_size, int | np.integer) or vocab_size >= len(start.ids):
         raise InputError(f"vocab_size must be a whole number under {len(start.ids):,}.")
+    vocab_size = int(vocab_size)
 
     def count(batch: Batch) -> NDArray[np.int64]:
         return np.bincount(tokenizer.encode(batch.texts).ids, minlength=tokenizer.vocab_size)
@@ -100,7 +102,10 @@ def prune(base: Any, corpus: Any, vocab_size: int, **options: Any) -> TrainedTok
 def _for_caller(**values: Any) -> TrainedTokenizer:
     if "output_dir" in values:
         raise InputError("output_dir belongs to run; here, call save on the result.")
-    return _make(Parameters.check({"baselines": [], **values}))[0]
+    parameters = Parameters.check({"baselines": [], **values})
+    for doubt in parameters.doubts():  # a caller has no page on which to read them
+        warnings.warn(doubt, stacklevel=3)
+    return _make(parameters)[0]
 
 
 @study("training", Parameters)
@@ -139,6 +144,7 @@ def _make(parameters: Parameters) -> tuple[TrainedTokenizer, Inputs]:
     made = grown.vocabulary.tokenizer()
     results = _measure(grown, made, splits, others, parameters)
     results.warnings = [
+        *parameters.doubts(),
         *reading.warnings(),
         *over_budget(splits.values()),
         *grown.warnings,

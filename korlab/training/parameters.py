@@ -1,6 +1,7 @@
 """What the training study takes."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -16,7 +17,6 @@ from korlab.study import (
     Positive,
     Spec,
     Specs,
-    Texts,
     like,
     listed,
     structured,
@@ -37,6 +37,18 @@ def _split(value: str) -> str:
     except Exception as error:  # tokenizers raises plain Exception
         raise ValueError(f"the pattern does not compile: {first_line(error)}") from None
     return value
+
+
+def _tokens(value: Any) -> list[Any]:
+    """Read special tokens, though YAML takes one such as `[INST]` for a list.
+
+    >>> _tokens("[INST]"), _tokens("[[INST], [/INST], <a>]"), _tokens("[<a>]")
+    (['[INST]'], ['[INST]', '[/INST]', '<a>'], ['<a>'])
+    """
+    if isinstance(value, str) and re.fullmatch(r"""\[[^\s<\["']\S*[>\]]""", value.strip()):
+        return [value.strip()]
+    items = listed(value)
+    return [f"[{t[0]}]" if isinstance(t, list) and len(t) == 1 and t[0] else t for t in items]
 
 
 def _patterns(value: Any) -> list[Any]:
@@ -78,7 +90,7 @@ class Parameters(CorpusParameters):
     """Spare special tokens, beside those for begin, end and padding"""
     split: Annotated[str, AfterValidator(_split)] = ""
     """How text is cut first: llama3, o200k, qwen2, superbpe or a pattern; by default our own"""
-    special_tokens: Texts = Field([])
+    special_tokens: Annotated[list[str], BeforeValidator(_tokens)] = Field([])
     """Further special tokens, such as those of a chat template"""
     chat_template: str = ""
     """A chat template: its Jinja text, or the path of a .jinja file"""
@@ -120,6 +132,21 @@ class Parameters(CorpusParameters):
     def template_length(self) -> int:
         return 8 * bool(self.split) if self.template_tokens is None else self.template_tokens
 
+    def doubts(self) -> Iterator[str]:
+        """Yield a warning for each value that was taken as one, and looks like several."""
+        for token in self.special_tokens:
+            if re.search(r"[>\]][,;]?[<\[]|\w,\w", token):
+                yield (
+                    f"special_tokens: {token!r} was taken as one token. For several, write a list "
+                    "such as ['<a>', '<b>']."
+                )
+        for pattern in self.blocklist:
+            if re.fullmatch(r"[\w -]+(,[\w -]+)+", pattern):
+                yield (
+                    f"blocklist: {pattern!r} was taken as one pattern. For several, write a list "
+                    "such as ['a', 'b']."
+                )
+
     def template_text(self) -> str:
         if "{" in self.chat_template:
             return self.chat_template
@@ -138,7 +165,10 @@ class Parameters(CorpusParameters):
         if odd := [
             token for token in self.special_tokens if not re.fullmatch(r"[<\[]\S+[>\]]", token)
         ]:
-            raise ValueError(f"write the special token {odd[0]!r} in <> or [], without spaces")
+            raise ValueError(
+                f"write the special token {odd[0]!r} in <> or [], without spaces, and several as "
+                "a list such as ['[INST]', '<a>']"
+            )
         by_words = self.split and not (self.split in SPLITS and SPLITS[self.split].words)
         if by_words and self.multiword_percent and self.first_changed("multiword_percent"):
             raise ValueError("multiword_percent needs the split superbpe, or the default one")
