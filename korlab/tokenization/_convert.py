@@ -25,6 +25,7 @@ def byte_level_definition(
     pattern: str,
     specials: Mapping[str, int],
     bos: str | None = None,
+    eos: str | None = None,
     nfc: bool = False,
     ignore_merges: bool = False,
 ) -> str:
@@ -32,14 +33,14 @@ def byte_level_definition(
     byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False}
     split = {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated"}
     template = None
-    if bos:
-        first = {"SpecialToken": {"id": bos, "type_id": 0}}
-        a, b = ({"Sequence": {"id": side, "type_id": 0}} for side in "AB")
+    if ends := [token for token in (bos, eos) if token]:
+        first, last = ([{"SpecialToken": {"id": t, "type_id": 0}}] if t else [] for t in (bos, eos))
+        a, b = ([*first, {"Sequence": {"id": side, "type_id": 0}}, *last] for side in "AB")
         template = {
             "type": "TemplateProcessing",
-            "single": [first, a],
-            "pair": [first, a, first, b],
-            "special_tokens": {bos: {"id": bos, "ids": [specials[bos]], "tokens": [bos]}},
+            "single": a,
+            "pair": a + b,
+            "special_tokens": {t: {"id": t, "ids": [specials[t]], "tokens": [t]} for t in ends},
         }
     data = {
         "version": "1.0",

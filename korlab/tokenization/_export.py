@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import regex
 
 from korlab.errors import InputError, first_line
 from korlab.files import staged, write_atomically
@@ -17,10 +18,19 @@ from korlab.tokenization._chat import ChatTemplate
 from korlab.tokenization._gguf import read_gguf, write_gguf
 from korlab.tokenization._lexicon import step_types
 from korlab.tokenization._probes import EVERYDAY, EXOTIC
+from korlab.tokenization._saving import full_config
 from korlab.tokenization._splits import SPLITS, known_split, pattern_of
 from korlab.tokenization._tokenizer import Tokenizer
 
 Encode = Callable[[list[str]], list[list[int]]]
+
+_SIMPLER_SPLIT = (
+    "llama.cpp runs a simpler form of the split of {}. It cuts words at combining marks, as in "
+    "Hindi, Thai, stressed Russian and NFD text, and tells letter case only in ASCII, so such "
+    "text may get other ids there. Compare on your own text with llama-tokenize."
+)
+# An escape, or the opening of a lookahead or lookbehind.
+_ESCAPE_OR_LOOKAROUND = r"\\.|\(\?<?[=!]"
 
 
 class _InexpressibleError(Exception):
@@ -53,6 +63,8 @@ def export(tokenizer: Tokenizer, destination: str | os.PathLike[str]) -> list[Pa
             f"{tokenizer.name} applies NFC, and {path.suffix} cannot. Apply it before encoding."
         )
         warnings.warn(message, stacklevel=3)
+    if write is _to_gguf and known_split(data) in (SPLITS["o200k"], SPLITS["tekken"]):
+        warnings.warn(_SIMPLER_SPLIT.format(tokenizer.name), stacklevel=3)
     return [path.parent / name for name in names]
 
 
@@ -64,7 +76,7 @@ def _to_gguf(tokenizer: Tokenizer, data: dict[str, Any], path: Path) -> Encode:
     template = None
     with suppress(InputError):
         template = ChatTemplate.of(tokenizer).templates["default"]
-    write_gguf(tokenizer, split, template, path)
+    write_gguf(tokenizer, full_config(tokenizer), split, template, path)
     again = read_gguf(path, path.name, path.name)
     return lambda texts: again.encode(texts).tolist()
 
@@ -75,6 +87,11 @@ def _to_tiktoken(tokenizer: Tokenizer, data: dict[str, Any], path: Path) -> Enco
 
     if not (pattern := pattern_of(data)):
         raise _InexpressibleError("it does not split text by one pattern alone")
+    if _may_match_nothing(pattern):
+        raise _InexpressibleError(
+            "its pattern can match the empty string, on which tiktoken stops. Train it with a "
+            "split whose every branch takes a character, such as with + in place of *"
+        )
     if tokenizer.added_tokens:
         raise _InexpressibleError("it has added tokens that are not special")
     ranks = {token: index for index, token in tokenizer.bytes_by_id().items()}
@@ -93,12 +110,34 @@ def _to_tiktoken(tokenizer: Tokenizer, data: dict[str, Any], path: Path) -> Enco
     return lambda texts: list(map(encoding.encode_ordinary, texts))
 
 
+def _may_match_nothing(pattern: str) -> bool:
+    r"""Whether some branch takes no character, supposing that all its assertions hold.
+
+    >>> [_may_match_nothing(p) for p in (r"\w*|\W", r"(?<=é)|.", r"\b|.", r"\s+(?!\S)|\\b")]
+    [True, True, True, False]
+    """
+
+    def waived(match: regex.Match[str]) -> str:
+        if match[0].startswith("("):
+            return "(?:|"
+        return "(?:)" if match[0] in (r"\b", r"\B") else match[0]
+
+    with suppress(regex.error):  # then only running it can tell
+        return bool(regex.match(regex.sub(_ESCAPE_OR_LOOKAROUND, waived, pattern), ""))
+    return False
+
+
 def _compare(tokenizer: Tokenizer, encode: Encode) -> None:
     """Compare on the probes, on every token's own text, and on those texts shuffled and joined."""
     own = [data.decode(errors="ignore") for data in tokenizer.bytes_by_id().values()]
     shuffled = [own[index] for index in np.random.default_rng(0).permutation(len(own))]
     joined = ["".join(shuffled[at : at + 8]) for at in range(0, len(own), 8)]
     texts = list(map(tokenizer.normalize, [*EVERYDAY, *EXOTIC, *own, *joined]))
-    rows = zip(texts, tokenizer.encode(texts).tolist(), encode(texts), strict=True)
+    try:
+        rows = zip(texts, tokenizer.encode(texts).tolist(), encode(texts), strict=True)
+    except (KeyboardInterrupt, SystemExit, MemoryError):
+        raise
+    except BaseException as error:  # a matcher that gives up panics, and that is no Exception
+        raise _InexpressibleError(f"its pattern does not run ({first_line(error)})") from None
     if differing := [text for text, right, found in rows if right != found]:
         raise _InexpressibleError(f"it would cut {min(differing, key=len)!r} otherwise")

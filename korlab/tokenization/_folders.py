@@ -25,6 +25,10 @@ COMPANIONS = (
 )
 MODELS = ("*.model", "*.model.v[0-9]*")
 OLDER_VOCABULARIES = ("vocab.txt", "vocab.json", "merges.txt", *MODELS)
+_BESIDE_A_LIST = (
+    "{} was read alone, with SentencePiece's own ids. For those of the vocab.txt beside it, "
+    "pass the folder."
+)
 
 
 def tokenizer_files(spec: Any) -> Iterator[Path]:
@@ -53,7 +57,10 @@ def from_file(path: Path, name: str, source: str) -> Tokenizer:
     if is_model_file(path):
         if proto := _sentencepiece.read_model(path):
             data, read_as = _sentencepiece.convert(proto), "a SentencePiece model"
-            return _sentencepiece.as_tokenizer(proto, data, name, source, read_as=read_as)
+            note = _BESIDE_A_LIST.format(name) if path.with_name("vocab.txt").exists() else ""
+            return _sentencepiece.as_tokenizer(
+                proto, data, name, source, read_as=read_as, note=note
+            )
         return replace(from_rank_file(path), name=name, source=source)
     if path.name in ("tokenizer.json", "vocab.json", "merges.txt", "vocab.txt"):
         folder = path.parent

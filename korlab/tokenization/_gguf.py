@@ -12,7 +12,15 @@ from korlab.tokenization._tokenizer import Tokenizer
 
 _KEY = "tokenizer.ggml."
 _NORMAL, _CONTROL, _USER_DEFINED, _UNUSED = 1, 3, 4, 5
-_ROLES = {"bos": "bos", "eos": "eos", "pad": "padding"}
+# Each role's name in the file, where "seperator" is spelled so.
+_ROLES = {
+    "bos": "bos",
+    "eos": "eos",
+    "pad": "padding",
+    "unk": "unknown",
+    "sep": "seperator",
+    "mask": "mask",
+}
 # Other names that llama.cpp gives to the same splits.
 _SAME_AS = {"llama3": "llama-bpe", "llama-v3": "llama-bpe", "llama4": "gpt-4o"}
 
@@ -37,12 +45,14 @@ def read_gguf(path: Path, name: str, source: str) -> Tokenizer:
     ids = {role: fields.get(f"{_KEY}{key}_token_id") for role, key in _ROLES.items()}
     config = {f"{role}_token": tokens[i] for role, i in ids.items() if i is not None}
     adds_bos = fields.get(f"{_KEY}add_bos_token", split.whole_words)  # as in llama.cpp
+    ends = (ids["bos"], ids["eos"])
     definition = byte_level_definition(
         {token: i for i, token in enumerate(tokens) if kinds[i] != _UNUSED},
         merges_of({"merges": fields.get(f"{_KEY}merges", [])}),
         pattern=split.pattern,
-        specials={t: i for i, t in enumerate(tokens) if kinds[i] == _CONTROL or i == ids["bos"]},
+        specials={t: i for i, t in enumerate(tokens) if kinds[i] == _CONTROL or i in ends},
         bos=config.get("bos_token") if adds_bos else None,
+        eos=config.get("eos_token") if fields.get(f"{_KEY}add_eos_token") else None,
         ignore_merges=split.whole_words,
     )
     if added := [i for i, kind in enumerate(kinds) if kind == _USER_DEFINED]:
@@ -67,8 +77,10 @@ def _fields(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is no GGUF file, or is cut short: {first_line(error)}.") from None
 
 
-def write_gguf(tokenizer: Tokenizer, split: Split, template: str | None, path: Path) -> None:
-    """Write a file that holds only the vocabulary."""
+def write_gguf(
+    tokenizer: Tokenizer, config: dict[str, Any], split: Split, template: str | None, path: Path
+) -> None:
+    """Write a file that holds only the vocabulary. `config` names the special tokens' roles."""
     require("gguf", extra="gguf", purpose="A .gguf file")
     import gguf
 
@@ -84,11 +96,24 @@ def write_gguf(tokenizer: Tokenizer, split: Split, template: str | None, path: P
     writer.add_token_merges(
         list(map(" ".join, merges_of(json.loads(tokenizer.definition)["model"])))
     )
+    ids = dict(tokenizer.special_ids)
+    for role in _ROLES:
+        if isinstance(name := config.get(f"{role}_token"), dict):
+            name = name["content"]
+        if name and (index := tokenizer.id_of(name)) is not None:
+            ids[role] = index
+    # llama.cpp frames a text only with these two roles, so an encoder's CLS and SEP take them.
+    framed = tokenizer.encode(["a"], add_special_tokens=True)[0].tolist()
+    for role, index, write_flag in (
+        ("bos", framed[0], writer.add_add_bos_token),
+        ("eos", framed[-1], writer.add_add_eos_token),
+    ):
+        write_flag(index in tokenizer.special_tokens)
+        if index in tokenizer.special_tokens:
+            ids[role] = index
     for role, key in _ROLES.items():
-        if role in tokenizer.special_ids:
-            writer.add_uint32(f"{_KEY}{key}_token_id", tokenizer.special_ids[role])
-    frame = tokenizer.encode([""], add_special_tokens=True).ids.tolist()
-    writer.add_add_bos_token(frame[:1] == [tokenizer.special_ids.get("bos")])
+        if role in ids:
+            writer.add_uint32(f"{_KEY}{key}_token_id", ids[role])
     if template:
         writer.add_chat_template(template)
     writer.write_header_to_file()

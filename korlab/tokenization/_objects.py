@@ -8,8 +8,8 @@ from typing import Any
 import tokenizers
 
 from korlab.errors import InputError
-from korlab.tokenization._backend import ROLES
 from korlab.tokenization._settings import model_settings, read_text
+from korlab.tokenization._stock import class_settings
 from korlab.tokenization._tokenizer import Tokenizer
 
 
@@ -39,8 +39,8 @@ def engine_of(loaded: Any) -> Any:
 
 def config_of(loaded: Any) -> dict[str, Any]:
     keys = ["model_max_length", "chat_template", "model_input_names"]
-    keys += [f"{role}_token" for role in (*ROLES, "unk")]
-    return {key: value for key in keys if (value := getattr(loaded, key, None))}
+    stated = {key: value for key in keys if (value := getattr(loaded, key, None))}
+    return stated | class_settings(loaded)
 
 
 def _settings_beside(origin: str) -> dict[str, Any]:

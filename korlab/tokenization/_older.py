@@ -16,7 +16,12 @@ from korlab.tokenization._bytes import spell
 from korlab.tokenization._objects import config_of, engine_of, from_object
 from korlab.tokenization._probes import EVERYDAY
 from korlab.tokenization._settings import listed_tokens, read_text, with_settings
-from korlab.tokenization._stock import describe_stock, load_stock, two_readings
+from korlab.tokenization._stock import (
+    describe_stock,
+    load_stock,
+    two_readings,
+    without_absent_tokens,
+)
 from korlab.tokenization._tokenizer import Tokenizer
 
 _BRACKETED = re.compile(r"<[^<>\s]+>|\[[^\[\]\s]+\]")
@@ -86,22 +91,19 @@ def from_model(folder: Path, models: list[Path], described: Tokenizer) -> Tokeni
         if described.files or described.model_settings
         else None
     )
+    listed = _listed_ids(folder / "vocab.txt", proto, described)
     lowercases = stock is not None and stock.tokenize("A") == stock.tokenize("a")
-    if lowercases and not any(piece != piece.lower() for piece in pieces):
+    if lowercases and not listed and not any(piece != piece.lower() for piece in pieces):
         return _as_stock(stock, described, models[0].name)  # it was trained on lowercased text
 
-    ids, ordinary = _numbering(folder, proto, stock, described)
+    ids, ordinary = _numbering(listed, proto, stock, described)
     data = _sentencepiece.convert(proto)
     _sentencepiece.renumber(data, ids, ordinary)
     data["post_processor"] = _frame(ids, stock, described.model_settings)
     config = config_of(stock) | described.json_file("tokenizer_config.json")
     config.pop("tokenizer_class", None)
     config.pop("added_tokens_decoder", None)
-    config = {
-        k: v
-        for k, v in config.items()
-        if not (k.endswith("_token") and isinstance(v, str) and v not in ids)
-    }
+    config = without_absent_tokens(config, lambda token: token in ids)
     read_as = f"{models[0].name}, a SentencePiece model"
     made = _sentencepiece.as_tokenizer(
         proto,
@@ -118,15 +120,39 @@ def from_model(folder: Path, models: list[Path], described: Tokenizer) -> Tokeni
     )
 
 
+def _listed_ids(path: Path, proto: Any, described: Tokenizer) -> dict[str, int]:
+    """Return the ids that a `vocab.txt` gives to a model's pieces, a line each, if there is one.
+
+    It may have special tokens of its own. The unknown piece of `proto` then takes its name there.
+    """
+    if not path.exists():
+        return {}
+    # SentencePiece's own list has a score after a tab.
+    lines = (line.partition("\t")[0].strip("\r ") for line in read_text(path).split("\n"))
+    ids = {token: index for index, token in enumerate(lines) if token}
+    named = described.json_file("tokenizer_config.json").get("unk_token")
+    for piece in proto.pieces:
+        if piece.type == piece.UNKNOWN:
+            names = (name for name in (named, "[UNK]", "<unk>") if str(name) in ids)
+            piece.piece = piece.piece if piece.piece in ids else next(names, piece.piece)
+            proto.trainer_spec.unk_piece = piece.piece
+        if piece.type != piece.CONTROL and piece.piece not in ids:
+            raise InputError(
+                f"The vocab.txt in {described.source} lacks the piece {piece.piece!r} of the "
+                "SentencePiece model beside it, so the two do not give one set of ids. Pass the "
+                ".model file itself, or put vocab.txt in a folder without it."
+            )
+    return ids
+
+
 def _numbering(
-    folder: Path, proto: Any, stock: Any, described: Tokenizer
+    listed: dict[str, int], proto: Any, stock: Any, described: Tokenizer
 ) -> tuple[dict[str, int], set[str]]:
     """Return the model's id of every token, and which of the added ones are not special."""
     ids = {piece.piece: index for index, piece in enumerate(proto.pieces)}
     added = listed_tokens(described)
-    lines = read_text(folder / "vocab.txt").splitlines() if (folder / "vocab.txt").exists() else []
-    if set(lines) >= ids.keys():
-        ids = {piece: index for index, piece in enumerate(lines)}
+    if listed:
+        ids = dict(listed)
     elif stock is not None and stock.get_vocab().keys() >= ids.keys():
         rows = described.model_settings.get("vocab_size") or len(stock)
         ids = {

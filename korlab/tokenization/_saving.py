@@ -7,13 +7,14 @@ import warnings
 from collections.abc import Collection, Mapping
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 from korlab.errors import InputError
 from korlab.files import staged, write_atomically
 from korlab.tokenization._folders import from_folder, settings_files
 from korlab.tokenization._probes import EVERYDAY, EXOTIC
 from korlab.tokenization._settings import read_text
-from korlab.tokenization._stock import AS_IT_IS, stock_reading
+from korlab.tokenization._stock import AS_IT_IS, stock_reading, without_absent_tokens
 from korlab.tokenization._tokenizer import Tokenizer
 
 _LAST_TOKENS = 24
@@ -21,12 +22,7 @@ _LAST_TOKENS = 24
 
 def portable_files(tokenizer: Tokenizer) -> dict[str, str]:
     """Return the files beside `tokenizer.json`, such that transformers 4 and 5 both take them."""
-    config = {
-        f"{role}_token": tokenizer.special_tokens[index]
-        for role, index in tokenizer.special_ids.items()
-        if index in tokenizer.special_tokens
-    }
-    config |= tokenizer.json_file("tokenizer_config.json")
+    config = full_config(tokenizer)
     settings = config | {
         # A model's own class rebuilds parts of the pipeline; this one takes the file as it is.
         "tokenizer_class": AS_IT_IS[0],
@@ -38,6 +34,20 @@ def portable_files(tokenizer: Tokenizer) -> dict[str, str]:
         del settings["extra_special_tokens"]
     content = json.dumps(settings, ensure_ascii=False, indent=1) + "\n"
     return {**tokenizer.files, "tokenizer_config.json": content}
+
+
+def full_config(tokenizer: Tokenizer) -> dict[str, Any]:
+    """Return its `tokenizer_config.json`, with what its class or its tokens' names only imply."""
+    stock = stock_reading(tokenizer)
+    if stock and stock.settings:
+        implied = without_absent_tokens(stock.settings, lambda t: tokenizer.id_of(t) is not None)
+    else:
+        implied = {
+            f"{role}_token": tokenizer.special_tokens[index]
+            for role, index in tokenizer.special_ids.items()
+            if index in tokenizer.special_tokens
+        }
+    return implied | tokenizer.json_file("tokenizer_config.json")
 
 
 def _input_names(tokenizer: Tokenizer) -> list[str]:

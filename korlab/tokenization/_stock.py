@@ -2,12 +2,13 @@
 
 import json
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from korlab.files import write_atomically
+from korlab.tokenization._backend import ROLES
 from korlab.tokenization._convert import cached
 from korlab.tokenization._lexicon import Lexicon
 from korlab.tokenization._probes import EVERYDAY
@@ -16,11 +17,39 @@ AS_IT_IS = ("PreTrainedTokenizerFast", "TokenizersBackend")  # the classes that 
 
 
 class Stock(NamedTuple):
-    """What `AutoTokenizer` makes of a folder: its class, its inputs, and its ids for `EVERYDAY`."""
+    """What `AutoTokenizer` makes of a folder. `ids` are those of `EVERYDAY`."""
 
     class_name: str
     input_names: list[str]
     ids: list[list[int]]
+    settings: dict[str, Any]  # see `class_settings`
+
+
+def class_settings(loaded: Any) -> dict[str, Any]:
+    """Return the special tokens and padding side of a loaded tokenizer, as a configuration.
+
+    A class has defaults for them that no file holds, such as GPT-2's `bos_token`.
+    """
+    keys = [f"{role}_token" for role in (*ROLES, "unk")]
+    settings: dict[str, Any] = {key: name for key in keys if (name := getattr(loaded, key, None))}
+    specials = getattr(loaded, "all_special_tokens", [])
+    if others := [token for token in specials if token not in settings.values()]:
+        settings["additional_special_tokens"] = others
+    if getattr(loaded, "padding_side", None) == "left":
+        settings["padding_side"] = "left"
+    return settings
+
+
+def without_absent_tokens(config: Mapping[str, Any], known: Callable[[str], bool]) -> dict:
+    """Drop the special tokens that a vocabulary lacks. On loading they would get new ids."""
+    kept = {
+        key: value
+        for key, value in config.items()
+        if not (key.endswith("_token") and isinstance(value, str)) or known(value)
+    }
+    if others := kept.get("additional_special_tokens"):
+        kept["additional_special_tokens"] = [t for t in others if isinstance(t, dict) or known(t)]
+    return kept
 
 
 def load_stock(folder: Path, class_name: str = "AutoTokenizer") -> Any:
@@ -39,7 +68,7 @@ def load_stock(folder: Path, class_name: str = "AutoTokenizer") -> Any:
 
 def describe_stock(loaded: Any) -> Stock:
     ids = [loaded.encode(text, add_special_tokens=False) for text in EVERYDAY]
-    return Stock(type(loaded).__name__, list(loaded.model_input_names), ids)
+    return Stock(type(loaded).__name__, list(loaded.model_input_names), ids, class_settings(loaded))
 
 
 def stock_reading(lexicon: Lexicon) -> Stock | None:

@@ -1,6 +1,7 @@
 import json
 import shutil
 import subprocess
+import unicodedata
 from functools import cache
 
 import gguf
@@ -11,7 +12,7 @@ from tiktoken.load import load_tiktoken_bpe
 import korlab
 from korlab import InputError
 from korlab.cli import main
-from korlab.tokenization import EVERYDAY
+from korlab.tokenization import EVERYDAY, SPLITS, byte_level_definition
 
 CORPORA = ["ko-constitution", "en-interface", "ru-interface", "python-code"]
 EXPORTED = ["llama3", "o200k", "qwen2", "superbpe", "shipped:gpt2", "shipped:korlab-128k-v2"]
@@ -108,3 +109,45 @@ def test_a_gguf_that_cannot_be_read_exactly_is_refused(tmp_path):
     path.write_bytes(b"not a model at all, by any means")
     with pytest.raises(InputError, match="no GGUF file"):
         korlab.load_tokenizer(path)
+
+
+MARKED = ["हिन्दी भाषा", "за́мок", "ที่นี่ ดี", "tiếng Việt", "தமிழ் மொழி", "éÉ приВет"]
+
+
+@pytest.mark.parametrize("split", SPLITS)
+def test_an_export_warns_just_where_llama_cpp_cuts_marks_otherwise(split, tmp_path, recwarn):
+    texts = [*MARKED, *(unicodedata.normalize("NFD", text) for text in MARKED)]
+    corpus = korlab.Corpus.from_texts([f"{text} {n}" for text in texts for n in range(9)])
+    made = korlab.training.train(corpus, 500, split=split, min_documents=1, holdout_percent=0)
+    made.export(tmp_path / "a.tiktoken")
+    assert not recwarn
+    made.export(tmp_path / "a.gguf")
+    warned = any("combining marks" in str(warning.message) for warning in recwarn)
+    assert warned == (split in ("o200k", "tekken"))
+    if shutil.which("llama-tokenize"):
+        text = "\n".join(texts)
+        command = ["llama-tokenize", "-m", tmp_path / "a.gguf", "--ids", "--stdin", "--log-disable"]
+        theirs = json.loads(subprocess.check_output(command, input=text.encode()))
+        assert warned == (theirs != made.encode([text], add_special_tokens=True)[0].tolist())
+
+
+@pytest.mark.parametrize(
+    ("pattern", "message"),
+    [
+        (r"\w*|\W", "empty string"),
+        (r"\p{L}{0,3}|[\s\S]", "empty string"),
+        (r"\S+|\s+|", "empty string"),
+        (r"(?<=ѳ)(?=ѣ)|[\s\S]", "empty string"),
+        (r"\b|\w+|\W", "empty string"),
+        (r"(?:x+x+)+(?=y)|[\s\S]", "does not run"),
+        (r"\o{101}|[\s\S]", "refuses its pattern"),
+        (r"\w+", "would cut"),
+    ],
+)
+def test_a_pattern_that_tiktoken_cannot_run_is_refused(pattern, message, small, tmp_path):
+    data = json.loads(korlab.load_tokenizer(small["bytes"]).definition)
+    definition = byte_level_definition(data["model"]["vocab"], [], pattern=pattern, specials={})
+    (tmp_path / "own.json").write_text(definition)
+    with pytest.raises(InputError, match=message):
+        korlab.load_tokenizer(tmp_path / "own.json").export(tmp_path / "out/a.tiktoken")
+    assert not list(tmp_path.glob("out/*"))

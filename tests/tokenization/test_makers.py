@@ -131,6 +131,46 @@ def test_a_folder_like_koberts(layout, model, law, tmp_path):
     assert "two readings" in " ".join(report.verdict.warnings)
 
 
+@pytest.mark.parametrize("kind", ["unigram", "bpe"])
+@pytest.mark.parametrize(
+    ("config", "line_end"), [(None, "\n"), ("bert", "\r\n"), ("electra", "\t-1.5\n")]
+)
+def test_a_word_list_with_berts_special_tokens_gives_the_ids(
+    kind, config, line_end, model, law, tmp_path
+):
+    path, processor = model(model_type=kind, normalization_rule_name="nmt_nfkc_cf")
+    shutil.copy(path, tmp_path)
+    pieces = processor.id_to_piece(list(range(3, len(processor))))
+    lines = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *pieces]
+    (tmp_path / "vocab.txt").write_bytes("".join(line + line_end for line in lines).encode())
+    if config:
+        (tmp_path / "config.json").write_text(json.dumps({"model_type": config}))
+    texts = [*law[:20], "국민 𓀀 [CLS] <s>"]
+    right = [[2, *(i + 2 if i else 1 for i in ids), 3] for ids in processor.encode(texts)]
+    tokenizer = load_tokenizer(tmp_path)
+    assert tokenizer.encode(texts, add_special_tokens=True).tolist() == right
+    assert tokenizer.special_ids == {"pad": 0, "unk": 1, "cls": 2, "sep": 3, "mask": 4}
+    assert tokenizer.vocab_size == len(lines)
+    tokenizer.save(tmp_path / "saved")
+    assert AutoTokenizer.from_pretrained(tmp_path / "saved")(law[:20]).input_ids == right[:20]
+    assert "pass the folder" in load_tokenizer(tmp_path / "spiece.model").warnings()[0]
+
+
+@pytest.mark.parametrize("fault", ["a piece is missing", "no unknown token", "WordPiece's marks"])
+def test_a_word_list_that_does_not_match_the_model_is_refused(fault, model, tmp_path):
+    path, processor = model()
+    shutil.copy(path, tmp_path)
+    pieces = processor.id_to_piece(list(range(3, len(processor))))
+    lines = {
+        "a piece is missing": ["[UNK]", *pieces[:-1]],
+        "no unknown token": pieces,
+        "WordPiece's marks": ["[UNK]", *(p[1:] if p[0] == "▁" else f"##{p}" for p in pieces)],
+    }
+    (tmp_path / "vocab.txt").write_text("\n".join(lines[fault]))
+    with pytest.raises(InputError, match=r"vocab\.txt in .* lacks the piece"):
+        load_tokenizer(tmp_path)
+
+
 def test_a_model_that_numbers_its_pieces_otherwise(model, law, tmp_path):
     shutil.copy(model()[0], tmp_path / "sentencepiece.bpe.model")
     (tmp_path / "config.json").write_text('{"model_type": "xlm-roberta"}')
