@@ -12,6 +12,8 @@ import numpy as np
 import pyarrow as pa
 import tokenizers
 
+from korlab.tokenization._patterns import LINEAR
+
 # Put before a special token's spelling in the vocabulary, this keeps any text from matching it.
 # Lowering a Unigram piece's score is not enough: it still beats an unknown `<`.
 HIDDEN = "hidden" + secrets.token_hex(12)
@@ -130,6 +132,13 @@ def _load(definition: str) -> Any:
     engine.encode_special_tokens = True
     if getattr(engine.model, "dropout", None):
         engine.model.dropout = None
+    if isinstance(cuts := engine.pre_tokenizer, tokenizers.pre_tokenizers.Sequence):
+        state = cuts.__getstate__().decode()
+        for pattern, linear in LINEAR.items():
+            # The quotes make it a whole pattern. The file keeps its own, and so its hash.
+            state = state.replace(f'"Regex":{json.dumps(pattern)}', f'"Regex":{json.dumps(linear)}')
+        cuts.__setstate__(state.encode())
+        engine.pre_tokenizer = cuts
     return engine
 
 

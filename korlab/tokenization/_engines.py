@@ -1,63 +1,25 @@
-"""Faster ways to the ids that `tokenizers` gives. None is used before it has been checked."""
+"""Faster ways to the ids that `tokenizers` gives, and how each is set up for a tokenizer."""
 
 import json
 import re
-import unicodedata
-from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
+from tokenizers import models
 
 from korlab.errors import require
 from korlab.tokenization._batch import TokenBatch
-from korlab.unicode import CODE_POINTS, code_points
+from korlab.tokenization._bytes import spell
+from korlab.tokenization._guards import Encode, Guarded, routed
+from korlab.tokenization._lexicon import Lexicon
+from korlab.tokenization._patterns import LINEAR
+from korlab.tokenization._pipelines import UNKNOWN_PIECE, split_pattern, steps
 
 _KEY = re.compile(r'\s*,?\s*"(\w+)"\s*:\s*')
 _BEFORE_THE_MODEL = {"added_tokens", "post_processor", "padding", "truncation"}
-Encode = Callable[[list[str]], TokenBatch]
-UNKNOWN_PIECE = "<unk>"
+_DROPOUT = re.compile(r'"dropout"\s*:\s*\d+[.e][\de-]+')  # a whole number is that word's id
 _UNBEATABLE_SCORE = 1000.0  # the others are logarithms of probabilities
-_UNTRIED, _AGREED, _DISPUTED = range(3)
-
-
-def routed(texts: list[str], aside: Sequence[int], usual: Encode, other: Encode) -> TokenBatch:
-    """Encode the rows `aside` with `other`, and the rest with `usual`. Offsets are kept."""
-    if not len(aside):
-        return usual(texts)
-    rest = np.setdiff1d(np.arange(len(texts)), aside)
-    parts = [usual([texts[row] for row in rest]), other([texts[row] for row in aside])]
-    return TokenBatch.join(parts).take(np.argsort(np.concatenate([rest, aside])))
-
-
-class ByKnownCharacters:
-    """Leaves to the reference any text with a character that an engine may class otherwise.
-
-    Libraries carry different versions of Unicode, so to one a new letter is a letter, and to
-    another it is punctuation. Each character is tried on both when it first turns up.
-    """
-
-    def __init__(self, engine: Encode, reference: Encode) -> None:
-        self._engine, self._reference = engine, reference
-        self._fates = np.full(CODE_POINTS, _UNTRIED, np.uint8)
-
-    def __call__(self, texts: list[str]) -> TokenBatch:
-        codes = code_points("".join(texts))
-        if not (fates := self._fates.take(codes)).all():
-            untried = np.flatnonzero(fates == _UNTRIED)
-            self._try(np.unique(codes[untried]).tolist())
-            fates[untried] = self._fates[codes[untried]]
-        if fates.max(initial=_AGREED) == _AGREED:
-            return self._engine(texts)
-        ends = np.cumsum([len(text) for text in texts])
-        aside = np.unique(np.searchsorted(ends, np.flatnonzero(fates == _DISPUTED), "right"))
-        return routed(texts, aside.tolist(), self._engine, self._reference)
-
-    def _try(self, codes: list[int]) -> None:
-        probes = [f"a{c}'s {c}.b 1{c}\n\n" for c in map(chr, codes)]
-        rows = zip(self._engine(probes).tolist(), self._reference(probes).tolist(), strict=True)
-        for code, (found, right) in zip(codes, rows, strict=True):
-            assigned = unicodedata.category(chr(code)) != "Cn"
-            self._fates[code] = _AGREED if assigned and found == right else _DISPUTED
 
 
 class Engine:
@@ -65,9 +27,9 @@ class Engine:
 
     package: ClassVar[str]
 
-    def __init__(self, definition: str) -> None:
+    def __init__(self, definition: str, **replaced: Any) -> None:
         require(self.package, extra="fast", purpose=f"The engine {self.package}")
-        self._encode = self._load(_bare(definition)).encode_batch_flat
+        self._encode = self._load(_bare(definition, **replaced)).encode_batch_flat
 
     def _load(self, definition: str) -> Any:
         raise NotImplementedError
@@ -78,18 +40,18 @@ class Engine:
 
 
 class Fastokens(Engine):
-    """It takes byte-level BPE, and is quick with any split pattern."""
+    """The engine for BPE."""
 
     package = "fastokens"
 
     def _load(self, definition: str) -> Any:
         import fastokens
 
-        return fastokens.Tokenizer.from_json_str(definition)
+        return fastokens.Tokenizer.from_json_str(_DROPOUT.sub('"dropout":null', definition))
 
 
 class Splintr(Engine):
-    """It takes WordPiece and Unigram too, but is slow with an unusual split pattern."""
+    """The engine for WordPiece and Unigram."""
 
     package = "splintr"
 
@@ -103,25 +65,56 @@ ENGINES = {engine.package: engine for engine in (Fastokens, Splintr)}
 FORMER = ("gigatoken", "word-cache")  # still accepted, and taken for auto
 
 
-def without_control_ids(
-    engine: Encode, reference: Encode, specials: Collection[int], texts: list[str]
-) -> TokenBatch:
-    """An engine may take `</s>` in a text for the control token. The reference redoes those."""
+def guarded(name: str, lexicon: Lexicon, reference: Encode) -> Guarded:
+    """Load the engine `name` for a tokenizer whose pipeline it is known to be right for."""
+    backend = lexicon.backend
+    definition = backend.respelled() or lexicon.definition
+    # `tokenizers` renumbers added tokens whose ids leave a gap, so the file's ids will not do.
+    added = [token.__getstate__() | {"id": i} for i, token in lexicon.added_tokens.items()]
+    replaced: dict[str, Any] = {"added_tokens": added}
+    if pattern := split_pattern(steps(backend.engine.pre_tokenizer)):
+        replaced["pre_tokenizer"] = _split_by(pattern)
+    engine: Encode
+    if isinstance(backend.engine.model, models.Unigram):
+        definition, alarm = with_unknown_piece(definition)
+        engine = partial(_unless_alarmed, ENGINES[name](definition, **replaced), reference, alarm)
+    else:
+        engine = ENGINES[name](definition, **replaced)
+    # `tokenizers` matches no added token that overlaps a special token's spelling.
+    spellings = list(lexicon.special_tokens.values()) if added else []
+    names, long_numbers_aside = (name, lexicon.name), pattern in LINEAR.values()
+    return Guarded(engine, reference, names, lacking_bytes(lexicon), spellings, long_numbers_aside)
+
+
+def lacking_bytes(lexicon: Lexicon) -> frozenset[int]:
+    """Return the bytes without a token, which `tokenizers` drops and fastokens raises on."""
+    if not lexicon.byte_level:
+        return frozenset()
+    return frozenset(byte for byte in range(256) if lexicon.id_of(spell(bytes([byte]))) is None)
+
+
+def _split_by(pattern: str) -> dict[str, Any]:
+    split = {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated"}
+    spell = {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False}
+    return {"type": "Sequence", "pretokenizers": [split, spell]}
+
+
+def _unless_alarmed(engine: Encode, reference: Encode, alarm: int, texts: list[str]) -> TokenBatch:
+    """Have the reference redo the texts for which the engine gave the id `alarm`."""
     batch = engine(texts)
-    found = np.flatnonzero(np.isin(batch.ids, np.fromiter(specials, np.int32), kind="table"))
-    if not len(found):
+    places = np.flatnonzero(batch.ids == alarm)
+    alarmed = np.unique(np.searchsorted(batch.boundaries, places, "right") - 1)
+    if not len(alarmed):
         return batch
-    rows = np.unique(np.searchsorted(batch.boundaries, found, "right") - 1)
-    order = np.arange(len(texts))
-    order[rows] = len(texts) + np.arange(len(rows))
-    return TokenBatch.join([batch, reference([texts[row] for row in rows])]).take(order)
+    others = np.setdiff1d(np.arange(len(texts)), alarmed)
+    return routed(texts, alarmed.tolist(), lambda _: batch.take(others), reference)
 
 
 def with_unknown_piece(definition: str) -> tuple[str, int]:
     """Give a Unigram model's unknown piece its spelling back, by which splintr finds it.
 
     A text could then match that piece. A new one, its start, always wins there. Return the
-    definition and the new piece's id, which is to be taken for a control id.
+    definition and the new piece's id, which raises the alarm.
     """
     data = json.loads(definition)
     vocab = data["model"]["vocab"]
@@ -131,20 +124,16 @@ def with_unknown_piece(definition: str) -> tuple[str, int]:
     return json.dumps(data), len(vocab) - 1
 
 
-def _bare(definition: str) -> str:
-    """Return a definition that adds no ids to a text, cuts none, and leaves specials as text.
+def _bare(definition: str, **replaced: Any) -> str:
+    """Return a definition that adds no ids to a text and cuts none, with some parts `replaced`.
 
     Parsing a whole vocabulary would take longer than the engine needs to load it.
     """
+    replaced = dict.fromkeys(_BEFORE_THE_MODEL) | {"added_tokens": []} | replaced
     parts: dict[str, Any] = {}
     decoder, at = json.JSONDecoder(), definition.index("{") + 1
     while key := _KEY.match(definition, at):
-        if key[1] == "model" and parts.keys() >= _BEFORE_THE_MODEL:  # so the rest is the model
-            return json.dumps(_stripped(parts))[:-1] + ',"model":' + definition[key.end() :]
+        if key[1] == "model" and parts.keys() >= replaced.keys():  # so the rest is the model
+            return json.dumps(parts | replaced)[:-1] + ',"model":' + definition[key.end() :]
         parts[key[1]], at = decoder.raw_decode(definition, key.end())
-    return json.dumps(_stripped(parts))
-
-
-def _stripped(parts: dict[str, Any]) -> dict[str, Any]:
-    added = [token for token in parts.get("added_tokens") or [] if not token["special"]]
-    return parts | dict.fromkeys(_BEFORE_THE_MODEL) | {"added_tokens": added}
+    return json.dumps(parts | replaced)

@@ -17,10 +17,11 @@ from numpy.typing import NDArray
 from korlab.errors import InputError, first_line
 from korlab.files import CacheEntry
 from korlab.report import TokenizerInput
-from korlab.tokenization import _engines, _offsets, _words
+from korlab.tokenization import _choice, _engines, _offsets, _words
 from korlab.tokenization._batch import TokenBatch
 from korlab.tokenization._bytes import is_whole
-from korlab.tokenization._lexicon import Lexicon, step_types
+from korlab.tokenization._guards import Encode, is_settled, routed
+from korlab.tokenization._lexicon import Lexicon
 from korlab.tokenization._makers import Packaged, SentencePiece
 from korlab.tokenization._probes import EVERYDAY, EXOTIC
 from korlab.tokenization._stock import stock_reading, two_readings
@@ -77,33 +78,27 @@ class Tokenizer(Lexicon):
         """Return this tokenizer on an engine that gives the right ids.
 
         Those are the ids of its maker's library, where that is at hand, else of `tokenizers`.
-        Engines are compared with them on awkward probes and on `texts`. A conversion that
-        differs gives way to the maker's library. With `auto`, a fast engine that differs is set
-        aside, and a named one is then an error. `engine_note` says what happened.
+        A fast engine gets only the pipelines that it is known to be right for, and is compared
+        with them on awkward probes and on `texts`. A conversion that differs gives way to the
+        maker's library. With `auto`, a fast engine that differs is set aside, and a named one is
+        then an error. `engine_note` says what happened.
         """
-        engine, probes = "auto" if engine in _engines.FORMER else engine, [*self._probes, *texts]
+        # Versions of Unicode differ on a few characters. Were the maker's library chosen for
+        # those, one text of the sample would decide the ids of others.
+        unsettled = {c for c in set("".join(texts)) if not is_settled(c)} if self.maker else set()
+        probes = [*self._probes, *filter(unsettled.isdisjoint, texts)]
+        engine = "auto" if engine in _engines.FORMER else engine
         if self.maker and self.maker.always:
             note = f"{self.name} is always encoded by {self.maker.name}, so engine had no effect."
             return replace(self, engine_note="" if engine in ("auto", self.engine) else note)
-        right, note = self._reference(probes).tolist(), ""
+        right = self._reference(probes).tolist()
         if self.maker and not self._maker_agrees(self.maker, probes, right):
             note = f"The conversion of {self.name} gave other ids, so {self.maker.name} encoded it."
             return replace(self, engine=self.maker.name, engine_note=note)
-        for name in self._candidates if engine == "auto" else [engine] * (engine != "tokenizers"):
-            try:
-                found = self._fast(name)(probes)
-            except (KeyboardInterrupt, MemoryError):
-                raise
-            except BaseException as error:  # a Rust panic is no Exception
-                if engine == "auto":
-                    continue
-                raise InputError(f"{name} refuses {self.name}: {first_line(error)}.") from None
-            if found.tolist() == right:
-                return replace(self, engine=name, engine_note="")
-            note = f"{name} gave other ids than tokenizers for {self.name}, so it was not used."
-            if engine != "auto":
-                raise InputError(f"{note} Set engine to auto.")
-        return replace(self, engine="tokenizers", engine_note=note)
+        engine, note = _choice.choose(
+            engine, self, self._reference, lambda encode: encode(probes).tolist() == right
+        )
+        return replace(self, engine=engine, engine_note=note)
 
     def _maker_agrees(self, maker: Any, probes: list[str], right: list[list[int]]) -> bool:
         """A maker's library takes seconds to load, so its consent to these very ids is kept."""
@@ -151,27 +146,12 @@ class Tokenizer(Lexicon):
         """Return each text's ids, and which tokens start a stretch that the model sees alone."""
         made = self.backend.derived
         if "words" not in made and sum(map(len, texts)) >= _WORTH_AN_ENGINE:
-            made["words"] = self._word_encoder(texts)
-        found = made.get("words", self._reference_words)(texts)
-        return TokenBatch(found.ids >> 1, found.boundaries), (found.ids & 1).astype(bool)
+            made["words"] = _words.quickest(self, self.as_converted().encode, self._reference_words)
+        coded = made.get("words", self._reference_words)(texts)
+        return TokenBatch(coded.ids >> 1, coded.boundaries), (coded.ids & 1).astype(bool)
 
     def _reference_words(self, texts: list[str]) -> TokenBatch:
         return _words.by_reference(self._encodings(texts, offsets=True))
-
-    def _word_encoder(self, texts: list[str]) -> _engines.Encode:
-        """Return a quicker way to `_reference_words`, if one passes the check of an engine."""
-        pattern, reference = _words.split_pattern(self.backend.engine), self._reference_words
-        if not pattern or self.added_tokens:
-            return reference
-        encode = self.as_converted()._encoder(texts)
-        quick = partial(
-            _words.by_pattern, pattern, encode, lambda ids: self.join_bytes(ids)[1], reference
-        )
-        checked, probes = (
-            _engines.ByKnownCharacters(quick, reference),
-            [*self._probes, *spread(texts)],
-        )
-        return checked if checked(probes).tolist() == reference(probes).tolist() else reference
 
     def unreachable_ids(self) -> list[int]:
         """Return the tokens that are whole text, and that their own text does not give.
@@ -226,15 +206,15 @@ class Tokenizer(Lexicon):
                 warnings.warn(self.engine_note, stacklevel=3)
         if self.maker and self.engine == self.maker.name:
             return partial(self._by_maker, self.maker.encode, self._reference)
-        return self._fast(self.engine) if self.engine in _engines.ENGINES else self._reference
+        if self.engine in _engines.ENGINES:
+            return _choice.fast(self.engine, self, self._reference)
+        return self._reference
 
-    def _by_maker(
-        self, own: _engines.Encode, other: _engines.Encode, texts: list[str]
-    ) -> TokenBatch:
+    def _by_maker(self, own: Encode, other: Encode, texts: list[str]) -> TokenBatch:
         """A maker's library does not know the tokens that a folder has added since."""
         found = self._added_pattern.search
         aside = [row for row, text in enumerate(texts) if found(text)] if self.added_tokens else []
-        return _engines.routed(texts, aside, own, other)
+        return routed(texts, aside, own, other)
 
     @cached_property
     def _added_pattern(self) -> re.Pattern[str]:
@@ -247,12 +227,6 @@ class Tokenizer(Lexicon):
         in_context = [f"a{token}b {token} 가  {token}  {token}." for token in added]
         return [*EVERYDAY, *EXOTIC, *specials[:_CHECKED_TOKENS], " ".join(specials), *in_context]
 
-    @property
-    def _candidates(self) -> list[str]:
-        """The engines to try, the one that is quicker with this kind of tokenizer first."""
-        own_pattern = self.byte_level and "Split" in step_types(self.backend.engine.pre_tokenizer)
-        return ["fastokens", "splintr"] if own_pattern else ["splintr", "fastokens"]
-
     @cached_property
     def _frame(self) -> tuple[list[int], list[int]]:
         """The special ids that go before a text, and those that go after it."""
@@ -262,25 +236,6 @@ class Tokenizer(Lexicon):
         ids = engine.post_process(text).ids
         at = ids.index(self.vocab_size)
         return ids[:at], ids[at + 1 :]
-
-    def _fast(self, name: str) -> Callable[[list[str]], TokenBatch]:
-        made = self.backend.derived
-        if name not in made:
-            if name not in _engines.ENGINES:
-                raise InputError(f"the engines are auto, tokenizers, {', '.join(_engines.ENGINES)}")
-            if any(t.single_word or t.lstrip or t.rstrip for t in self.added_tokens.values()):
-                raise InputError("single_word, lstrip and rstrip on added tokens are not checked")
-            unknown = self.special_ids.get("unk", -1)
-            controls = self.special_tokens.keys() - {unknown}
-            definition = self.backend.respelled() or self.definition
-            unigram = isinstance(self.backend.engine.model, tokenizers.models.Unigram)
-            if unigram and self.special_tokens.get(unknown) == _engines.UNKNOWN_PIECE:
-                definition, alarm = _engines.with_unknown_piece(definition)
-                controls.add(alarm)
-            fast = _engines.ENGINES[name](definition)
-            guarded = partial(_engines.without_control_ids, fast, self._reference, controls)
-            made[name] = _engines.ByKnownCharacters(guarded, self._reference)
-        return made[name]
 
     def _reference(self, texts: list[str]) -> TokenBatch:
         return TokenBatch.from_rows([row.ids for row in self._encodings(texts)])

@@ -1,16 +1,17 @@
 """Ids together with where words start, for training. Each comes as `2 * id + starts`."""
 
-import json
 import re
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import regex
-from numpy.typing import NDArray
 
 from korlab.tokenization._batch import TokenBatch, boundaries_of
-from korlab.tokenization._engines import Encode, routed
+from korlab.tokenization._engines import lacking_bytes
+from korlab.tokenization._guards import Encode, Guarded
+from korlab.tokenization._lexicon import Lexicon
+from korlab.tokenization._pipelines import split_pattern, steps
 
 
 def by_reference(encodings: Any) -> TokenBatch:
@@ -22,39 +23,27 @@ def by_reference(encodings: Any) -> TokenBatch:
     return TokenBatch(2 * batch.ids + starts, batch.boundaries)
 
 
-def split_pattern(engine: Any) -> Any:
-    """Return the pattern of a byte-level pipeline that does nothing else to a text, or None."""
-    if engine.normalizer is not None or engine.pre_tokenizer is None:
-        return None
-    match json.loads(engine.pre_tokenizer.__getstate__()).get("pretokenizers"):
-        case [
-            {"pattern": {"Regex": source}, "behavior": "Isolated", "invert": False},
-            {"type": "ByteLevel", "use_regex": False, "add_prefix_space": False},
-        ]:
-            source = re.sub(r"\\x\{(\w+)\}", lambda code: rf"\U{code[1]:0>8}", source)
-            try:
-                pattern = regex.compile(source)
-            except regex.error:
-                return None
-            return None if pattern.groups else pattern
-    return None
+def quickest(lexicon: Lexicon, encode: Encode, reference: Encode) -> Encode:
+    """Return a quicker way than `reference`, for a pipeline that only cuts by a known pattern.
+
+    `encode` gives plain ids.
+    """
+    engine = lexicon.backend.engine
+    source = split_pattern(steps(engine.pre_tokenizer))
+    if not source or engine.normalizer is not None or lexicon.added_tokens:
+        return reference
+    pattern = regex.compile(re.sub(r"\\x\{(\w+)\}", lambda code: rf"\U{code[1]:0>8}", source))
+    quick = partial(by_pattern, pattern, encode, lexicon, reference)
+    return Guarded(quick, reference, ("regex", lexicon.name), lacking_bytes(lexicon))
 
 
 def by_pattern(
-    pattern: Any,
-    encode: Encode,
-    byte_ends: Callable[[NDArray[Any]], NDArray[np.int64]],
-    reference: Encode,
-    texts: list[str],
+    pattern: Any, encode: Encode, lexicon: Lexicon, reference: Encode, texts: list[str]
 ) -> TokenBatch:
-    """Find the words with `regex`, and the ids with any engine."""
+    """Find the words with `regex`, and the ids with any engine. The pattern skips nothing."""
     words = [np.fromiter(map(len, pattern.findall(text)), np.int32) for text in texts]
-    gapped = [row for row, text in enumerate(texts) if words[row].sum() != len(text)]
-    if gapped:  # what the pattern skips is a word too
-        usual = lambda rest: by_pattern(pattern, encode, byte_ends, reference, rest)  # noqa: E731
-        return routed(texts, gapped, usual, reference)
     batch, data = encode(texts), np.frombuffer("".join(texts).encode(), np.uint8)
-    ends = byte_ends(batch.ids)
+    ends = lexicon.join_bytes(batch.ids)[1]
     if ends[-1] != len(data):  # a byte that has no token
         return reference(texts)
     characters = np.append(np.flatnonzero(data & 0xC0 != 0x80), len(data))
