@@ -1,6 +1,7 @@
 """The one counting pass: what each batch adds to a domain's totals."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from time import perf_counter_ns
 
@@ -61,14 +62,18 @@ def side_sample(seed: int, batch: Batch) -> Smallest:
 def count(tokenizers: Sequence[Tokenizer], settings: Settings, batch: Batch) -> Counts:
     """Encode the batch once with each tokenizer; the first is the candidate."""
     texts, lots = batch.texts, mix(batch.hashes, settings.seed)
-    lengths, unknown, intact, times = [], [], [], []
+    encoded, times = [], []
     for tokenizer in tokenizers:
         start = perf_counter_ns()
-        encoded = tokenizer.encode(texts)
+        encoded.append(tokenizer.encode(texts))
         times.append(perf_counter_ns() - start)
-        lengths.append(encoded.lengths)
-        unknown.append(np.count_nonzero(encoded.ids == tokenizer.special_ids.get("unk", -1)))
-        intact.append(tokenizer.round_trips(texts, encoded))
+    pairs = list(zip(tokenizers, encoded, strict=True))
+    with ThreadPoolExecutor() as pool:  # unlike encoding, decoding takes only one core
+        decoding = [pool.submit(tokenizer.round_trips, texts, rows) for tokenizer, rows in pairs]
+        words = _words(texts)
+        intact = [future.result() for future in decoding]
+    lengths = [rows.lengths for rows in encoded]
+    unknown = [np.count_nonzero(rows.ids == t.special_ids.get("unk", -1)) for t, rows in pairs]
     chats = [row for row, beside in enumerate(batch.beside) if beside.conversation]
     conversations = [batch.beside[row].conversation for row in chats]
     for own, template in zip(lengths, settings.templates, strict=False):
@@ -87,7 +92,7 @@ def count(tokenizers: Sequence[Tokenizer], settings: Settings, batch: Batch) -> 
         texts=len(texts),
         characters=sum(map(len, texts)),
         utf8_bytes=int(batch.sizes("bytes").sum()),
-        whitespace_units=_words(texts),
+        whitespace_units=words,
         buckets=bucket_sums(batch.groups, lengths),
         units=bucket_sums(batch.groups, [batch.sizes(settings.unit)]),
         too_long=np.sum(np.array(lengths) > (settings.context_length or np.inf), axis=1),

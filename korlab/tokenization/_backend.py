@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import tokenizers
 
 from korlab.tokenization._patterns import LINEAR
@@ -54,7 +55,7 @@ class Backend:
         ids = np.fromiter(vocab.values(), np.int64, len(vocab))
         rows = np.full(ids.max(initial=-1) + 1, -1)
         rows[ids] = np.arange(len(ids))
-        tokens = pa.array([token.removeprefix(HIDDEN) for token in vocab], pa.large_string())
+        tokens = pc.replace_substring(pa.array(list(vocab), pa.large_string()), HIDDEN, "")
         return tokens.take(pa.array(rows, mask=rows < 0))
 
 

@@ -72,6 +72,9 @@ def guarded(name: str, lexicon: Lexicon, reference: Encode) -> Guarded:
     # `tokenizers` renumbers added tokens whose ids leave a gap, so the file's ids will not do.
     added = [token.__getstate__() | {"id": i} for i, token in lexicon.added_tokens.items()]
     replaced: dict[str, Any] = {"added_tokens": added}
+    if added and backend.engine.normalizer is None:
+        # Only with a normalizer does fastokens match the raw tokens before the normalized ones.
+        replaced["normalizer"] = {"type": "Sequence", "normalizers": []}
     if pattern := split_pattern(steps(backend.engine.pre_tokenizer)):
         replaced["pre_tokenizer"] = _split_by(pattern)
     engine: Encode

@@ -68,6 +68,9 @@ def _suits_fastokens(lexicon: Lexicon, normalizers: list[Any], cuts: list[Any]) 
     listed = reference.get_added_tokens_decoder().values()
     if normalizers and lexicon.added_tokens and any(t.special and t.normalized for t in listed):
         return False
+    sought = [lexicon.normalize(t.content) for t in lexicon.added_tokens.values() if t.normalized]
+    if len(set(sought)) < len(sought):  # either of two such tokens might win
+        return False
     if normalizers in ([_MARK_SPACES], [_MARK_START, _MARK_SPACES]):  # as Gemma and Llama 2 have
         spells_all = all(lexicon.id_of(f"<0x{byte:02X}>") is not None for byte in range(256))
         return reference.model.byte_fallback and spells_all and cuts in ([], [_CUT_AT_SPACES])

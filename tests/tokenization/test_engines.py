@@ -10,9 +10,12 @@ from korlab import InputError, TokenBatch
 from korlab.compression._timing import time_counting
 from korlab.tokenization import _engines
 
+from .awkward import awkward_texts
+
 ENGINES = {
     **dict.fromkeys(["qwen", "llama4", "korlab-128k", "korlab-128k-v2"], "fastokens"),
-    **dict.fromkeys(["modernbert", "smol", "mbert", "uncased", "xlmr"], "splintr"),
+    **dict.fromkeys(["modernbert", "smol"], "fastokens"),
+    **dict.fromkeys(["mbert", "uncased", "xlmr"], "splintr"),
 }
 PARTS = st.text(max_size=3) | st.sampled_from(
     [" ", "\u0301", "\n", "한", "</s>", "<|im_end|>", "▁", "^", "＾", "|"]
@@ -34,6 +37,12 @@ def test_every_engine_gives_the_same_ids(pair, texts):
     assert fast.count(texts, add_special_tokens=True).tolist() == with_specials.tolist()
 
 
+def test_nor_do_runs_marks_or_shared_beginnings_change_them(pair):
+    fast, plain = pair
+    texts = awkward_texts(150)
+    assert fast.encode(texts).tolist() == plain.encode(texts).tolist()
+
+
 def test_an_engine_that_differs_on_the_corpus_is_set_aside(small, monkeypatch):
     monkeypatch.setattr("korlab.study._reading._WORTH_AN_ENGINE", 0)
     right = _engines.Engine.__call__
@@ -48,11 +57,11 @@ def test_an_engine_that_differs_on_the_corpus_is_set_aside(small, monkeypatch):
     fast = korlab.structure.run(**values)
     monkeypatch.setattr(_engines.Engine, "__call__", wrong)
     report = korlab.structure.run(**values)
-    assert [r.inputs.tokenizers[0].engine for r in (fast, report)] == ["splintr", "tokenizers"]
+    assert [r.inputs.tokenizers[0].engine for r in (fast, report)] == ["fastokens", "tokenizers"]
     assert report.results["streams"] == fast.results["streams"]
     assert "gave other ids" in report.results["warnings"][0]
     with pytest.raises(InputError, match="gave other ids"):
-        korlab.structure.run(**values, engine="splintr")
+        korlab.structure.run(**values, engine="fastokens")
 
 
 def test_a_forced_engine_may_refuse_and_a_settled_one_pickles(loaded):
@@ -84,11 +93,11 @@ def test_an_unknown_character_does_not_send_a_text_to_the_reference(loaded):
 
 def test_every_further_timed_pass_starts_with_an_empty_cache(small, monkeypatch):
     tokenizer, loads, load = (
-        korlab.load_tokenizer(small["merged"]).with_engine("splintr"),
+        korlab.load_tokenizer(small["merged"]).with_engine("fastokens"),
         [],
-        _engines.Splintr._load,
+        _engines.Fastokens._load,
     )
-    monkeypatch.setattr(_engines.Splintr, "_load", lambda *given: loads.append(1) or load(*given))
+    monkeypatch.setattr(_engines.Fastokens, "_load", lambda *given: loads.append(1) or load(*given))
     time_counting(tokenizer, {"a": ["한 번 본 낱말"]}, 3)
     assert len(loads) == 3
 
