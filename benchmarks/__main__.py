@@ -10,6 +10,7 @@ from benchmarks import counting, studies, training
 
 GROUPS = {
     "count": counting.count,
+    "small": counting.small_counts,
     "studies": counting.whole_studies,
     "scale": counting.scale,
     "start-up": counting.start_up,
@@ -32,7 +33,7 @@ for group in arguments.groups or list(GROUPS)[:-2]:
     rows = []
     for row in GROUPS[group]():
         print(
-            f"{row.what:66} {row.value:8.2f}  {row.target:10} {row.status:6} {row.detail}",
+            f"{row.what:80} {row.value:8.2f}  {row.target:10} {row.status:6} {row.detail}",
             flush=True,
         )
         rows.append({**row._asdict(), "value": round(row.value, 2), "status": row.status})

@@ -29,9 +29,10 @@ _TRIES = 2
 _COUNT = """
 import json, sys, time, tokenizers
 way, path, texts = sys.argv[1], sys.argv[2], json.load(open(sys.argv[3], encoding="utf-8"))
-if way == "korlab":
+if way in ("korlab", "unsettled"):
     import korlab
-    count = korlab.load_tokenizer(path).with_engine("auto").count
+    own = korlab.load_tokenizer(path)
+    count = (own.with_engine("auto") if way == "korlab" else own).count
 else:
     stock = tokenizers.Tokenizer.from_file(path)
     encode = (stock.compile() if way == "compiled" else stock).encode_batch
@@ -89,6 +90,19 @@ def count() -> Iterator[Row]:
                 "≥ 6",
                 detail,
             )
+
+
+def small_counts() -> Iterator[Row]:
+    """On a small corpus it matters whether the engine has yet to load, so both are timed."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name in COUNTED:
+            files = _saved(folder, name, 5000)[:2]
+            baseline, right = _counted("stock", *files)
+            for way, engine in (("korlab", "loaded"), ("unsettled", "yet to load")):
+                own, counts = _counted(way, *files)
+                assert counts == right, f"{name} counts differently"
+                what = f"5,000 articles, {name.rpartition('/')[2]}, engine {engine}: times as fast"
+                yield Row(what, baseline / own, "≥ 6", f"{own:.2f} against {baseline:.1f} s")
 
 
 def whole_studies() -> Iterator[Row]:

@@ -14,7 +14,7 @@ from korlab.tokenization._bytes import spell
 from korlab.tokenization._guards import Encode, Guarded, routed
 from korlab.tokenization._lexicon import Lexicon
 from korlab.tokenization._patterns import LINEAR
-from korlab.tokenization._pipelines import UNKNOWN_PIECE, split_pattern, steps
+from korlab.tokenization._pipelines import UNKNOWN_PIECE, rewritten_steps, split_pattern, steps
 
 _KEY = re.compile(r'\s*,?\s*"(\w+)"\s*:\s*')
 _BEFORE_THE_MODEL = {"added_tokens", "post_processor", "padding", "truncation"}
@@ -69,14 +69,7 @@ def guarded(name: str, lexicon: Lexicon, reference: Encode) -> Guarded:
     """Load the engine `name` for a tokenizer whose pipeline it is known to be right for."""
     backend = lexicon.backend
     definition = backend.respelled() or lexicon.definition
-    # `tokenizers` renumbers added tokens whose ids leave a gap, so the file's ids will not do.
-    added = [token.__getstate__() | {"id": i} for i, token in lexicon.added_tokens.items()]
-    replaced: dict[str, Any] = {"added_tokens": added}
-    if added and backend.engine.normalizer is None:
-        # Only with a normalizer does fastokens match the raw tokens before the normalized ones.
-        replaced["normalizer"] = {"type": "Sequence", "normalizers": []}
-    if pattern := split_pattern(steps(backend.engine.pre_tokenizer)):
-        replaced["pre_tokenizer"] = _split_by(pattern)
+    replaced = rewritten_steps(lexicon)
     engine: Encode
     if isinstance(backend.engine.model, models.Unigram):
         definition, alarm = with_unknown_piece(definition)
@@ -84,8 +77,9 @@ def guarded(name: str, lexicon: Lexicon, reference: Encode) -> Guarded:
     else:
         engine = ENGINES[name](definition, **replaced)
     # `tokenizers` matches no added token that overlaps a special token's spelling.
-    spellings = list(lexicon.special_tokens.values()) if added else []
-    names, long_numbers_aside = (name, lexicon.name), pattern in LINEAR.values()
+    spellings = list(lexicon.special_tokens.values()) if lexicon.added_tokens else []
+    long_numbers_aside = split_pattern(steps(backend.engine.pre_tokenizer)) in LINEAR.values()
+    names = (name, lexicon.name)
     return Guarded(engine, reference, names, lacking_bytes(lexicon), spellings, long_numbers_aside)
 
 
@@ -94,12 +88,6 @@ def lacking_bytes(lexicon: Lexicon) -> frozenset[int]:
     if not lexicon.byte_level:
         return frozenset()
     return frozenset(byte for byte in range(256) if lexicon.id_of(spell(bytes([byte]))) is None)
-
-
-def _split_by(pattern: str) -> dict[str, Any]:
-    split = {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated"}
-    spell = {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False}
-    return {"type": "Sequence", "pretokenizers": [split, spell]}
 
 
 def _unless_alarmed(engine: Encode, reference: Encode, alarm: int, texts: list[str]) -> TokenBatch:

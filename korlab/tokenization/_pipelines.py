@@ -7,6 +7,7 @@ stays with `tokenizers`.
 import json
 from typing import Any
 
+import pyarrow.compute as pc
 from tokenizers import models
 
 from korlab.tokenization._lexicon import Lexicon
@@ -22,6 +23,9 @@ _CUT_AT_SPACES = {
     "invert": False,
 }
 _METASPACE = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always", "split": True}
+_UNCUT_METASPACES = [
+    [_METASPACE | {"prepend_scheme": scheme, "split": False}] for scheme in ("always", "first")
+]
 
 
 def steps(component: Any) -> list[dict[str, Any]]:
@@ -42,6 +46,27 @@ def engine_for(lexicon: Lexicon) -> str | None:
     if isinstance(reference.model, models.BPE):
         return "fastokens" if _suits_fastokens(lexicon, normalizers, cuts) else None
     return "splintr" if _suits_splintr(lexicon, normalizers, cuts) else None
+
+
+def rewritten_steps(lexicon: Lexicon) -> dict[str, Any]:
+    """Return the parts of a definition that an engine gets in another form that does the same."""
+    reference = lexicon.backend.engine
+    cuts = steps(reference.pre_tokenizer)
+    # `tokenizers` renumbers added tokens whose ids leave a gap, so the file's ids will not do.
+    added = [token.__getstate__() | {"id": i} for i, token in lexicon.added_tokens.items()]
+    parts: dict[str, Any] = {"added_tokens": added}
+    if added and reference.normalizer is None:
+        # Only with a normalizer does fastokens match the raw tokens before the normalized ones.
+        parts["normalizer"] = {"type": "Sequence", "normalizers": []}
+    if pattern := split_pattern(cuts):
+        split = {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated"}
+        spell = {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False}
+        parts["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": [split, spell]}
+    if cuts in _UNCUT_METASPACES:  # fastokens has no such step. It marks a start only once.
+        once = {"type": "Replace", "pattern": {"Regex": r"\A▁▁"}, "content": "▁"}
+        parts["normalizer"] = {"type": "Sequence", "normalizers": [_MARK_START, _MARK_SPACES, once]}
+        parts["pre_tokenizer"] = None
+    return parts
 
 
 def split_pattern(cuts: list[dict[str, Any]]) -> str | None:
@@ -71,15 +96,26 @@ def _suits_fastokens(lexicon: Lexicon, normalizers: list[Any], cuts: list[Any]) 
     sought = [lexicon.normalize(t.content) for t in lexicon.added_tokens.values() if t.normalized]
     if len(set(sought)) < len(sought):  # either of two such tokens might win
         return False
-    if normalizers in ([_MARK_SPACES], [_MARK_START, _MARK_SPACES]):  # as Gemma and Llama 2 have
-        spells_all = all(lexicon.id_of(f"<0x{byte:02X}>") is not None for byte in range(256))
-        return reference.model.byte_fallback and spells_all and cuts in ([], [_CUT_AT_SPACES])
-    if normalizers not in ([], [{"type": "NFC"}]) or reference.model.byte_fallback:
+    if reference.model.byte_fallback:  # as Gemma, Llama 2 and Mistral 7B have
+        if not _has_plain_byte_pieces(lexicon):
+            return False
+        if cuts in _UNCUT_METASPACES:
+            return not normalizers and not lexicon.added_tokens
+        marks_spaces = normalizers in ([_MARK_SPACES], [_MARK_START, _MARK_SPACES])
+        return marks_spaces and cuts in ([], [_CUT_AT_SPACES])
+    if normalizers not in ([], [{"type": "NFC"}]):
         return False
     match cuts:
-        case [{"type": "ByteLevel", "use_regex": True, "add_prefix_space": False}]:
+        case [{"type": "ByteLevel", "use_regex": True}]:
             return True
     return split_pattern(cuts) is not None
+
+
+def _has_plain_byte_pieces(lexicon: Lexicon) -> bool:
+    """Whether each byte has a piece, and none is merged: fastokens cuts a text between them."""
+    with_byte = pc.match_substring_regex(lexicon.backend.spellings, "<0x[0-9A-F]{2}>")
+    pieces = lexicon.backend.spellings.filter(with_byte).to_pylist()
+    return set(pieces) == {f"<0x{byte:02X}>" for byte in range(256)}
 
 
 def _suits_splintr(lexicon: Lexicon, normalizers: list[Any], cuts: list[Any]) -> bool:

@@ -31,6 +31,7 @@ _CHUNK_CHARACTERS = 2_000_000
 _WORTH_AN_ENGINE = 1_500_000  # loading one takes about as long as encoding so many characters
 _CHECKED_CHARACTERS = 100_000
 _CHECKED_TOKENS = 50
+_LONGEST_CHECKED = 20_000  # Llama's library cuts a word at 25,000 characters
 T = TypeVar("T")
 
 
@@ -83,10 +84,11 @@ class Tokenizer(Lexicon):
         maker's library. With `auto`, a fast engine that differs is set aside, and a named one is
         then an error. `engine_note` says what happened.
         """
-        # Versions of Unicode differ on a few characters. Were the maker's library chosen for
-        # those, one text of the sample would decide the ids of others.
+        # A maker's library may know a newer Unicode, or cut a very long word. Were it chosen for
+        # that, one text of the sample would decide the ids of others.
         unsettled = {c for c in set("".join(texts)) if not is_settled(c)} if self.maker else set()
-        probes = [*self._probes, *filter(unsettled.isdisjoint, texts)]
+        usual = [text[:_LONGEST_CHECKED] for text in texts if unsettled.isdisjoint(text)]
+        probes = [*self._probes, *usual]
         engine = "auto" if engine in _engines.FORMER else engine
         if self.maker and self.maker.always:
             note = f"{self.name} is always encoded by {self.maker.name}, so engine had no effect."

@@ -27,6 +27,7 @@ TEXTS = awkward_texts(200)
 BYTES = {spell(bytes([byte])): byte for byte in range(256)}
 SUPERBPE = SPLITS["superbpe"]
 GPT2 = pre_tokenizers.ByteLevel(add_prefix_space=False)
+DIGITS_THEN_GPT2 = pre_tokenizers.Sequence([pre_tokenizers.Digits(individual_digits=True), GPT2])
 
 
 def split_by(pattern):
@@ -96,6 +97,10 @@ def settled_with_right_ids(stock, texts=TEXTS, asked="auto"):
     right = [row.ids for row in stock.encode_batch(texts, add_special_tokens=False)]
     assert tokenizer.encode(texts).tolist() == right
     assert [tokenizer.encode([text]).tolist()[0] for text in texts[-18:]] == right[-18:]
+    if guard := tokenizer.backend.derived.get(tokenizer.engine):  # and not by raising each time
+        trusted = sorted(set(range(len(texts))) - set(guard._doubtful_rows(texts)))
+        assert len(trusted) > len(texts) / 4
+        assert guard.engine([texts[i] for i in trusted]).tolist() == [right[i] for i in trusted]
     return tokenizer.engine
 
 
@@ -116,25 +121,35 @@ def test_the_patterns_that_training_uses_are_known():
 
 
 @pytest.mark.parametrize("normalizer", [None, normalizers.NFC()])
-@pytest.mark.parametrize("digits", [[], [pre_tokenizers.Digits(individual_digits=True)]])
-def test_added_tokens_are_matched_in_two_passes_and_not_inside_specials(
-    telling, normalizer, digits
-):
-    stock = telling(pre_tokenizers.Sequence([*digits, GPT2]) if digits else GPT2, normalizer)
+@pytest.mark.parametrize("cut", [GPT2, DIGITS_THEN_GPT2, pre_tokenizers.ByteLevel()])
+def test_added_tokens_are_matched_in_two_passes_and_not_inside_specials(telling, normalizer, cut):
+    stock = telling(cut, normalizer)
     stock.add_tokens(["flu", "café", "tide", "  ", AddedToken("lu 9", normalized=False)])
     stock.add_special_tokens(["<|tide|>"])
     assert settled_with_right_ids(stock, [*TEXTS, "a\u1ac1\u0323", "x\u0898\u0323"]) == "fastokens"
 
 
-@pytest.mark.parametrize("prepend", [[], [normalizers.Prepend("▁")]])
-def test_a_bpe_with_byte_fallback_gives_the_references_ids(prepend):
+@pytest.mark.parametrize("style", ["gemma", "llama", "always", "first"])
+def test_a_bpe_with_byte_fallback_gives_the_references_ids(style):
     tokens = [*(f"<0x{byte:02X}>" for byte in range(256)), "▁", "a", "▁▁", "▁a", "aa", "▁▁▁"]
     merges = [("▁", "a"), ("a", "a"), ("▁", "▁"), ("▁▁", "▁"), ("▁", "▁▁")]
     vocab = {token: index for index, token in enumerate(tokens)}
     stock = tokenizers.Tokenizer(models.BPE(vocab, merges, byte_fallback=True))
-    stock.normalizer = normalizers.Sequence([*prepend, normalizers.Replace(" ", "▁")])
-    stock.add_tokens(["flu", AddedToken("tide", normalized=False)])
+    if style in ("always", "first"):
+        stock.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme=style, split=False)
+    else:
+        prepend = [normalizers.Prepend("▁")] if style == "llama" else []
+        stock.normalizer = normalizers.Sequence([*prepend, normalizers.Replace(" ", "▁")])
+        stock.add_tokens(["flu", AddedToken("tide", normalized=False)])
     assert settled_with_right_ids(stock) == "fastokens"
+
+
+def test_merged_byte_pieces_stay_with_the_reference():
+    tokens = [*(f"<0x{byte:02X}>" for byte in range(256)), "▁", "▁<0xED>"]
+    vocab = {token: index for index, token in enumerate(tokens)}
+    stock = tokenizers.Tokenizer(models.BPE(vocab, [("▁", "<0xED>")], byte_fallback=True))
+    stock.normalizer = normalizers.Replace(" ", "▁")
+    assert settled_with_right_ids(stock, [" 한"]) == "tokenizers"
 
 
 @pytest.mark.parametrize(("normalized", "engine"), [(True, "tokenizers"), (False, "splintr")])
@@ -185,9 +200,13 @@ def test_neither_dropout_nor_a_wrong_id_in_the_file_reaches_an_engine(telling, t
     assert tokenizer.encode(TEXTS).tolist() == [row.ids for row in stock.encode_batch(TEXTS)]
 
 
-def test_a_byte_without_a_token_sends_only_its_own_text_to_the_reference(loaded):
-    tokenizer = loaded("smol").with_engine("fastokens")
-    assert tokenizer.backend.derived["fastokens"]._doubtful_rows(["a", "", "b\x04", "c"]) == [2]
+def test_a_byte_without_a_token_sends_only_its_own_text_to_the_reference():
+    tokens = [token for token, byte in BYTES.items() if byte != 5]
+    stock = tokenizers.Tokenizer(models.BPE({token: i for i, token in enumerate(tokens)}, []))
+    stock.pre_tokenizer, texts = GPT2, ["a", "", "b\x05", "c"]
+    tokenizer = load_tokenizer(stock).with_engine("fastokens")
+    assert tokenizer.backend.derived["fastokens"]._doubtful_rows(texts) == [2]
+    assert tokenizer.count(texts).tolist() == [1, 0, 1, 1]
 
 
 def cuts(pre_tokenizer, text):
@@ -212,10 +231,9 @@ def test_the_linear_pattern_cuts_every_short_text_and_every_number_alike(pattern
 
 
 def test_one_pattern_cuts_as_digits_and_then_gpt2_do():
-    two = pre_tokenizers.Sequence([pre_tokenizers.Digits(individual_digits=True), GPT2])
     one = split_by(_patterns.DIGITS_THEN_GPT2)
     for text in every_text("5½s' \n", 5):
-        assert cuts(one, text) == cuts(two, text)
+        assert cuts(one, text) == cuts(DIGITS_THEN_GPT2, text)
 
 
 @pytest.mark.parametrize("engine", ["tokenizers", "fastokens"])
