@@ -12,6 +12,7 @@ from korlab.errors import InputError
 Turn = dict[str, Any]
 
 BESIDE_TURNS = ("system", "tools", "functions")  # fields of a record that a model also gets
+ARGUMENTS = ("arguments", "input")  # beside a call's name: OpenAI's field, and Anthropic's
 _SAME_ROLE = {"human": "user", "gpt": "assistant"}
 _WRITTEN_OUT = re.compile(r"""\s*\[\s*\{.*["'](?:role|from)["']\s*:""", re.DOTALL)
 
@@ -94,22 +95,31 @@ def _call(call: Any) -> str:
     function = (call.get("function") or call) if isinstance(call, Mapping) else None
     if not isinstance(function, Mapping) or not isinstance(function.get("name"), str):
         raise InputError("has a tool call with no name")
-    arguments = function.get("arguments", function.get("input"))
+    if (arguments := function.get("arguments")) is None:
+        arguments = function.get("input")
     if not isinstance(arguments, str):
         arguments = "" if arguments is None else json.dumps(arguments, ensure_ascii=False)
     return f"{function['name']} {arguments}".strip()
 
 
 def as_json(turns: list[Turn], system: Any, tools: Any, normalize: Callable[[str], str]) -> str:
-    """Return `messages` and `tools`. Nulls, which a table puts in absent fields, are dropped."""
+    """Return `messages` and `tools`, without the nulls that stand for absent fields.
+
+    `apply_chat_template` drops a turn's own, such as `content: null`, and tables fill in others.
+    A null among a call's arguments, or as a parameter's default, is a value and stays.
+    """
     if system and isinstance(system, str):
         turns = [{"role": "system", "content": system}, *turns]
 
-    def plain(value: Any) -> Any:
+    def plain(value: Any, in_arguments: bool = False) -> Any:
         if isinstance(value, Mapping):
-            return {k: plain(v) for k, v in value.items() if v is not None or k == "content"}
+            return {
+                key: plain(item, in_arguments or (key in ARGUMENTS and "name" in value))
+                for key, item in value.items()
+                if item is not None or in_arguments or key in ("default", "const")
+            }
         if isinstance(value, list):
-            return list(map(plain, value))
+            return [plain(item, in_arguments) for item in value]
         return normalize(value) if isinstance(value, str) else value
 
     messages = [plain(turn) | {"role": role_key(turn["role"])} for turn in turns]

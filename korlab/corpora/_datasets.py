@@ -3,13 +3,16 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
 
+from korlab.corpora._arrow import holds_tool_data, records_of
 from korlab.corpora._names import field_key
 from korlab.corpora._records import RecordFile
 from korlab.corpora._sources import Rows, Source
@@ -18,6 +21,7 @@ from korlab.errors import InputError, first_line
 from korlab.progress import progress
 
 _SPEC = re.compile(r"hf:([^/@:]+(?:/[^/@:]+)?)(?:/([^@:]+))?(?:@([^:]+))?(?::(.+))?")
+_BATCH_ROWS = 200
 
 
 def is_table(value: Any) -> bool:
@@ -28,16 +32,28 @@ def is_table(value: Any) -> bool:
 def rows_of(table: Any, label: str) -> Rows:
     """Return the rows of a DataFrame, a Series or an Arrow table. A missing value is null."""
     if isinstance(table, pa.Table):
-        return Rows(table.to_pylist(), label, table.nbytes, kind="Arrow table")
+        return Rows(records_of(table), label, table.nbytes, kind="Arrow table")
     frame = table if hasattr(table, "columns") else table.to_frame("text")
     frame = frame.astype(object).where(frame.notna(), None).rename(columns=str)
     if not frame.columns.is_unique:
         raise InputError(f"{label} has two columns of one name. Rename one.")
-    rows = [
-        {name: cell.tolist() if hasattr(cell, "tolist") else cell for name, cell in row.items()}
-        for row in frame.to_dict("records")
-    ]
+    rows = [_plain(row) for row in frame.to_dict("records")]
     return Rows(rows, label, int(frame.memory_usage(deep=True).sum()), kind="DataFrame")
+
+
+def _plain(value: Any, sparse: bool = False) -> Any:
+    """Undo what Arrow leaves in rows that have lost their schema: arrays, and filled-in keys."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list):
+        return [_plain(item, sparse) for item in value]
+    if isinstance(value, Mapping):
+        return {
+            key: item if type(item) is str else _plain(item, sparse or holds_tool_data(key, value))
+            for key, item in value.items()
+            if item is not None or not sparse
+        }
+    return value
 
 
 def class_names(schema: pa.Schema | None, field: str | None) -> tuple[str, ...]:
@@ -45,6 +61,23 @@ def class_names(schema: pa.Schema | None, field: str | None) -> tuple[str, ...]:
     described = json.loads(((schema and schema.metadata) or {}).get(b"huggingface", "{}"))
     feature = described.get("info", {}).get("features", {}).get(field)
     return tuple(feature.get("names") or ()) if isinstance(feature, dict) else ()
+
+
+@dataclass(frozen=True)
+class _Records:
+    """A dataset's rows, read as Arrow. Where it holds JSON, `datasets` makes the text 007 a 7."""
+
+    dataset: Any
+
+    def __iter__(self) -> Iterator[Any]:
+        for table in self.dataset.with_format("arrow").iter(_BATCH_ROWS):
+            yield from records_of(table)
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def select(self, span: range) -> Self:
+        return type(self)(self.dataset.select(span))
 
 
 class Dataset:
@@ -63,20 +96,24 @@ class Dataset:
             if len(columns) < len(keys):
                 columns = [c.name for c in self.schema if "binary" not in str(c.type)]
         with _reading(self.label):
-            return list(islice(self._select(columns), count))
+            return list(islice(self._records(self._select(columns)), count))
 
     def source(self, columns: Sequence[str], count: int | None) -> Source:
         """Return these columns. A stream is read once, up to `count` rows, into a scratch file."""
         with _reading(self.label):
             dataset = self._select(columns)
             if hasattr(dataset, "__len__"):
-                return Rows(dataset, self.label, dataset.data.nbytes, kind="dataset")
+                return Rows(_Records(dataset), self.label, dataset.data.nbytes, kind="dataset")
             path = scratch_file(".jsonl")
             with path.open("w") as out, progress("streaming", count, " rows") as bar:
-                for row in islice(dataset, count):
+                for row in islice(self._records(dataset), count):
                     out.write(json.dumps(row, default=str) + "\n")
                     bar.update()
         return RecordFile(path, self.label, copy_of="dataset")
+
+    def _records(self, dataset: Any) -> Iterable[Any]:
+        """A caller's stream may yield any objects of Python's, which Arrow need not hold."""
+        return _Records(dataset) if hasattr(dataset, "__len__") else map(_plain, dataset)
 
     def _select(self, columns: Sequence[str] | None) -> Any:
         plain = self.dataset.with_format(None)
@@ -98,11 +135,36 @@ class HubDataset(Dataset):
         place = (self.repository, self.config, self.revision, self.split)
         return load_split(*place, streaming=streaming, **options)
 
+    def _records(self, dataset: Any) -> Iterable[Any]:
+        holds_json = "arrow.json" in str(self.schema)
+        return _Records(dataset) if holds_json else super()._records(dataset)
+
     def _select(self, columns: Sequence[str] | None) -> Any:
         streams = not hasattr(self.dataset, "__len__")
         if columns and streams and self.dataset.info.builder_name == "parquet":
             return self._load(columns=list(columns))  # the other columns are not even fetched
+        if columns and self.dataset.info.builder_name == "csv":
+            return self._as_text(columns).select_columns(list(columns))
         return super()._select(columns)
+
+    def _as_text(self, columns: Sequence[str]) -> Any:
+        """Load a CSV or TSV with its cells as text. pandas would take NA for null and 007 for 7."""
+        from datasets import ClassLabel, Features, Value
+
+        declared = self.dataset.features or dict.fromkeys(columns)
+        features = Features(
+            (name, kind if isinstance(kind, ClassLabel) else Value("string"))
+            for name, kind in declared.items()
+        )
+        try:
+            return self._load(features=features, keep_default_na=False, na_values=[""])
+        except InputError:
+            # Offline there may be only a copy that pandas has read. It serves if it lost nothing.
+            if not hasattr(self.dataset, "__len__") or any(
+                self.dataset.data[name].null_count for name in columns
+            ):
+                raise
+            return self.dataset
 
 
 def parse_hub_spec(spec: str) -> tuple[str, str | None, str | None, str | None]:

@@ -13,6 +13,7 @@ from typing import Any
 import pyarrow as pa
 
 from korlab.corpora import _chat, _json
+from korlab.corpora._arrow import records_of
 from korlab.corpora._names import field_key
 from korlab.corpora._streams import (
     UNPACKERS,
@@ -256,7 +257,10 @@ class RecordFile:
             if self.format == ".parquet":
                 yield pq.ParquetFile(data or self.path, buffer_size=2**20, pre_buffer=False)
             else:
-                yield pa.ipc.open_stream(data or pa.memory_map(str(self.path)))
+                data = data or pa.memory_map(str(self.path))
+                # Arrow's file format, or Feather, is its stream format behind these bytes.
+                data.seek(8 if data.read(8) == b"ARROW1\0\0" else 0)
+                yield pa.ipc.open_stream(data)
         except (pa.ArrowException, OSError, UnicodeError) as error:
             cause = first_line(error)
             raise InputError(f"Cannot read {self.label} as {self.kind}: {cause}") from None
@@ -271,7 +275,7 @@ class RecordFile:
             number = sum(file.metadata.row_group(group).num_rows for group in range(first))
             columns = self._columns(file.schema_arrow)
             for batch in file.iter_batches(256, range(first, last), columns, use_threads=False):
-                yield from enumerate(batch.to_pylist(), number + 1)
+                yield from enumerate(records_of(batch), number + 1)
                 number += len(batch)
                 if on_read:
                     on_read(self.size * len(batch) // file.metadata.num_rows)
@@ -279,5 +283,5 @@ class RecordFile:
     def _arrow(self) -> Records:
         with self._columnar() as stream:
             columns = self._columns(stream.schema)
-            rows = (row for batch in stream for row in batch.select(columns).to_pylist())
+            rows = (row for batch in stream for row in records_of(batch.select(columns)))
             yield from enumerate(rows, 1)
