@@ -3,7 +3,9 @@
 import json
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,6 +18,45 @@ from korlab.tokenization import _backend
 from korlab.tokenization._tokenizer import Tokenizer, chunks
 
 _BREAK = "break" + secrets.token_hex(12)  # stands inside a special token's spelling in a message
+
+Turn = dict[str, Any]
+
+
+def _forms(messages: list[Turn]) -> Iterator[list[Turn]]:
+    """Yield the forms in which a template may take a conversation, the usual one first.
+
+    Most want a call's arguments as an object, but some only as the string that was logged.
+    Some also want a string as every turn's content.
+    """
+    for form in (list(map(_with_parsed_arguments, messages)), messages):
+        yield form
+        yield list(map(_with_text_content, form))
+
+
+def _with_parsed_arguments(turn: Turn) -> Turn:
+    """Return a turn as vLLM hands it on: with no empty `tool_calls`, and arguments as objects."""
+    parsed = deepcopy(turn) if "tool_calls" in turn else turn
+    if parsed.get("tool_calls") == []:
+        del parsed["tool_calls"]
+    for call in parsed.get("tool_calls") or []:
+        function = call.get("function") or call
+        arguments = function.get("arguments")
+        if isinstance(arguments, str):
+            with suppress(ValueError, RecursionError):
+                arguments = json.loads(arguments)
+        function["arguments"] = arguments if isinstance(arguments, dict) else {}
+    return parsed
+
+
+def _with_text_content(turn: Turn) -> Turn:
+    """Join a turn's text parts by line breaks, as vLLM does. No content is an empty text."""
+    parts = turn.get("content", [])
+    if not isinstance(parts, list):
+        return turn
+    texts = [part.get("text") if isinstance(part, dict) else part for part in parts]
+    if not all(isinstance(text, str) for text in texts):  # leaving a part out would count too few
+        return turn
+    return turn | {"content": "\n".join(texts)}  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -61,25 +102,34 @@ class ChatTemplate:
 
     def _render(self, conversation: str) -> str:
         """Return the text with the template's own special tokens respelled, and no others."""
+        given, errors = json.loads(conversation), []
+        for messages in _forms(given["messages"]):
+            try:
+                text = self._apply(messages, given["tools"])
+            except Exception as error:
+                errors.append(error)
+            else:
+                hidden = self._specials.sub(lambda m: _backend.HIDDEN + m[0], text)
+                return hidden.replace(_BREAK, "")
+        raise InputError(
+            f"The chat template of {self.tokenizer.name} fails on a conversation, with "
+            f"{type(errors[0]).__name__}. Leave out those that this model cannot take.",
+            quoting=f"It says: {first_line(errors[0])}.",
+        )
+
+    def _apply(self, messages: list[Turn], tools: Any) -> str:
         from transformers.utils.chat_template_utils import render_jinja_template
 
-        broken = self._specials.sub(lambda m: m[0][0] + _BREAK + m[0][1:], conversation)
-        given = json.loads(broken)
-        wants_tools = given["tools"] and "tool_use" in self.templates
-        try:
-            (text,), _ = render_jinja_template(
-                [given["messages"]],
-                tools=given["tools"],
-                chat_template=self.templates["tool_use" if wants_tools else "default"],
-                **self._names,
-            )
-        except Exception as error:
-            raise InputError(
-                f"The chat template of {self.tokenizer.name} fails on a conversation, with "
-                f"{type(error).__name__}. Leave out those that this model cannot take.",
-                quoting=f"It says: {first_line(error)}.",
-            ) from None
-        return self._specials.sub(lambda m: _backend.HIDDEN + m[0], text).replace(_BREAK, "")
+        written = json.dumps([messages, tools], ensure_ascii=False)
+        broken = self._specials.sub(lambda m: m[0][0] + _BREAK + m[0][1:], written)
+        messages, tools = json.loads(broken)
+        template = self.templates[
+            "tool_use" if tools and "tool_use" in self.templates else "default"
+        ]
+        (text,), _ = render_jinja_template(
+            [messages], tools=tools, chat_template=template, **self._names
+        )
+        return str(text)
 
     @cached_property
     def _specials(self) -> re.Pattern[str]:
