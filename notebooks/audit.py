@@ -207,6 +207,7 @@ show.domains(report)
 # ### What can the model not see?
 #
 # A letter is lost when it sits inside an unknown token, or when the tokenizer drops it.
+# Marks that spell words, such as Hindi's vowel signs and Vietnamese tone marks, count as letters. A Russian stress mark does not.
 # One strange character can turn a whole word into a single unknown token.
 
 # %%
@@ -282,7 +283,7 @@ display.answer(report) + display.signature(report)
 # ## Limits
 #
 # - A pass says that the text reaches the model. It does not say that the model knows the language.
-# - Dropped characters are found one at a time, so a normalizer rule that deletes only in context is missed.
+# - Each letter is tested with its marks but without its neighbours, so a normalizer rule that deletes only in a longer context is missed.
 # - A look-alike letter at the very end of a Latin name is taken for an ending.
 # - The built-in commands are made from templates, and are cleaner than real speech.
 #

@@ -4,11 +4,12 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
-from itertools import groupby
+from itertools import compress, groupby
 
 import regex
 from xxhash import xxh3_64_intdigest
 
+from korlab.audit._marks import alike, marks_of, own_signs
 from korlab.audit._profiles import Hazard, Profile
 from korlab.audit.results import Collisions
 from korlab.statistics import Smallest
@@ -43,11 +44,12 @@ def _script_letters(letter: str) -> list[str]:
     return regex.findall(f"(?V1){letter}", everything)
 
 
-def _dropped_marks(tokenizer: Tokenizer, letter: str) -> list[str]:
-    """Return the combining marks that the normalizer removes, such as the one for stress."""
-    bare = tokenizer.normalize(letter)
-    marks = map(chr, range(0x300, 0x370))
-    return [mark for mark in marks if tokenizer.normalize(letter + mark) == bare]
+def _dropped_marks(tokenizer: Tokenizer, profile: Profile) -> list[str]:
+    """Return the marks that it drops from a letter. Optional ones can tell words apart too."""
+    letter = next(filter(str.isalpha, profile.letters + profile.syllables), "a")
+    marks = marks_of(profile.script)
+    dropped = alike(tokenizer, [letter + mark for mark in marks], [letter] * len(marks))
+    return list(compress(marks, dropped))
 
 
 class Folding:
@@ -55,15 +57,15 @@ class Folding:
 
     def __init__(self, tokenizer: Tokenizer, profile: Profile) -> None:
         self.tokenizer, self.profile = tokenizer, profile
-        changed = {
-            c: to for c in _script_letters(profile.letter) if (to := tokenizer.normalize(c)) != c
-        }
+        self.signs = own_signs(profile)
+        spelling = [*_script_letters(profile.letter), *self.signs]
+        changed = {c: to for c in spelling if (to := tokenizer.normalize(c)) != c}
         groups = map(
             _different, _same_ids(tokenizer, [*changed, *changed.values(), *profile.letters])
         )
         merged = {c: group[0] for group in groups for c in group[1:] if len(c) == 1}
         self.letters = {*merged, *merged.values()}
-        self.dropped_marks = _dropped_marks(tokenizer, profile.letters[0])
+        self.dropped_marks = _dropped_marks(tokenizer, profile)
         self.fold = str.maketrans(merged | dict.fromkeys(self.dropped_marks, ""))
 
     def words(self, words: Iterable[str]) -> Smallest:
@@ -78,7 +80,7 @@ class Folding:
 
     def finish(self, letters: Iterable[str], words: Smallest, examples: bool) -> Collisions:
         """Report on the language's letters and the corpus's own."""
-        own, folded = self.profile.letters, self.letters & self.profile.alphabet
+        own, folded = self.profile.letters, self.letters & (self.profile.alphabet | self.signs)
         groups = _same_ids(self.tokenizer, [*own, *own.upper(), *"aA", *folded, *letters])
         partners = ([word for _, word in same] for _, same in groupby(words.items, lambda w: w[0]))
         merged = _same_ids(self.tokenizer, (w for same in partners if len(same) > 1 for w in same))

@@ -12,7 +12,6 @@ from korlab.audit._forms import unknowns
 from korlab.audit._loss import Sight
 from korlab.audit.results import Cut, Names
 from korlab.statistics import Smallest, ratio
-from korlab.unicode import code_points, table
 
 _RUN = re.compile(r"[A-Za-z0-9_./-]{3,}")
 _MOST_PIECES = 30
@@ -36,11 +35,15 @@ def find_identifiers(text: str) -> Counter[str]:
 
 @dataclass
 class Identifiers:
-    """Totals over every occurrence, and the worst names."""
+    """Totals over every occurrence, and the worst names.
+
+    `lasting` is above zero if some of the loss would outlast adding characters to the vocabulary.
+    """
 
     occurrences: int
     letters: int
     lost: int
+    lasting: int
     damaged_occurrences: int
     most_pieces: Smallest
     damaged: Smallest
@@ -49,13 +52,14 @@ class Identifiers:
     def of(cls, sight: Sight, found: Mapping[str, int]) -> Self:
         names, counts = list(found), np.fromiter(found.values(), np.int64)
         encoded = sight.tokenizer.encode(names)
-        lost = sight.look(names, encoded).lost_by_text()
-        letter = table("isalnum")[code_points("".join(names))]
+        look = sight.look(names, encoded)
+        lost = look.lost_by_text()
         damaged = np.flatnonzero(lost)
         return cls(
             int(counts.sum()),
-            int(np.repeat(counts, [len(name) for name in names])[letter].sum()),
+            int(np.repeat(counts, [len(name) for name in names])[look.is_letter].sum()),
             int(lost @ counts),
+            look.loss().lasting,
             int(counts[damaged].sum()),
             Smallest.of(_MOST_PIECES, -encoded.lengths, lambda row: (names[row],), distinct=True),
             Smallest.of(

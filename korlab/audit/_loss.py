@@ -10,6 +10,8 @@ import regex
 from numpy.typing import NDArray
 
 from korlab.audit._forms import unknowns
+from korlab.audit._marks import SPELLS, STRIPPED, Marks
+from korlab.audit._profiles import Profile
 from korlab.audit.results import Culprit, LostLetters, LostWord
 from korlab.statistics import ratio
 from korlab.tokenization import TokenBatch, Tokenizer, boundaries_of, ranges
@@ -34,6 +36,15 @@ class Loss:
     @property
     def percent(self) -> float:
         return ratio(100 * (self.hidden + self.dropped), self.letters)
+
+    @property
+    def lasting(self) -> int:
+        """The letters that stay lost whichever characters are added to the vocabulary."""
+        return self.dropped + self.in_known_words
+
+    @property
+    def unknown_characters(self) -> set[str]:
+        return {character for character, cause in self.characters if cause == "unknown"}
 
     def culprits(self) -> list[Culprit]:
         """Return every character to blame, the commonest first."""
@@ -78,7 +89,8 @@ class LostWords:
 class Look:
     """Some texts, joined, with what happens to each of their characters.
 
-    `fates` says how each fares alone, and `spans` where the unknown tokens lie.
+    `fates` says how each fares alone, `marks` has the flags of those that spell with a mark,
+    and `spans` says where the unknown tokens lie.
     """
 
     def __init__(
@@ -86,12 +98,15 @@ class Look:
         text: str,
         starts: NDArray[np.int64],
         fates: NDArray[np.uint8],
+        marks: NDArray[np.uint8],
         spans: NDArray[np.int64],
     ) -> None:
         self.text, self.starts, self.spans = text, starts, spans
         self.codes = code_points(text)
-        self.is_letter = table("isalnum").take(self.codes)
-        self.dropped = fates == _DROPPED
+        alphanumeric, spells = table("isalnum").take(self.codes), (marks & SPELLS) > 0
+        self.is_letter = alphanumeric | spells
+        # What happens to a mark on its letter counts, and not what would happen to it alone.
+        self.dropped = ((fates == _DROPPED) & (alphanumeric | ~spells)) | ((marks & STRIPPED) > 0)
         self.hidden = covered(spans, len(text)) & ~self.dropped
         self.unknown = self.hidden & (fates == _UNKNOWN)  # the rest are only their neighbours
         self.lost = np.flatnonzero(self.is_letter & (self.hidden | self.dropped))
@@ -136,8 +151,8 @@ class Look:
 class Sight:
     """What a tokenizer does to each character, learned as characters turn up."""
 
-    def __init__(self, tokenizer: Tokenizer) -> None:
-        self.tokenizer = tokenizer
+    def __init__(self, tokenizer: Tokenizer, profile: Profile) -> None:
+        self.tokenizer, self.marks = tokenizer, Marks(tokenizer, profile)
         self._fates = np.full(CODE_POINTS, _UNTESTED, np.uint8)
 
     def look(self, texts: Sequence[str], encoded: TokenBatch) -> Look:
@@ -146,7 +161,8 @@ class Sight:
         if not (fates := self._fates.take(codes)).all():
             self._test([chr(code) for code in np.unique(codes[fates == _UNTESTED])])
             fates = self._fates.take(codes)
-        return Look(joined, starts, fates, self._unknown_spans(codes, fates, encoded, starts))
+        spans = self._unknown_spans(codes, fates, encoded, starts)
+        return Look(joined, starts, fates, self.marks.flags(joined, codes, starts), spans)
 
     def _unknown_spans(
         self,
@@ -186,6 +202,7 @@ class Sight:
         return np.column_stack([begins, np.where(end > first, places[end - 1] + 1, begins)]), owners
 
     def _test(self, characters: list[str]) -> None:
+        self.marks.learn(characters)
         unknown = self._is_unknown(characters)
         if not self._is_unknown(["a"])[0]:  # some are known only at the start of a word
             unknown |= self._is_unknown(["a" + character for character in characters])

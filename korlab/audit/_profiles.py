@@ -36,11 +36,15 @@ class _Fields(BaseModel):
         """Take keys in any letter case, and an empty one for absent."""
         if not isinstance(given, dict):
             return given
-        found = {field_key(key): value for key, value in given.items() if value is not None}
-        for key in found.keys() - cls.model_fields.keys():
+        spellings: dict[str, Any] = {}
+        for key in given:
+            if (first := spellings.setdefault(field_key(key), key)) != key:
+                raise ValueError(f"a key is given twice, as {first!r} and {key!r}. Keep one")
+        values = {field_key(key): value for key, value in given.items() if value is not None}
+        for key in values.keys() - cls.model_fields.keys():
             hint = suggest(key, cls.model_fields) or f" Known: {', '.join(cls.model_fields)}."
             raise ValueError(f"{key!r} is unknown.{hint}")
-        return found
+        return values
 
 
 class Hazard(_Fields):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from korlab.audit._identifiers import Identifiers, describe
 from korlab.audit._profiles import load_profile
+from korlab.audit._repair import Repair
 from korlab.audit._summary import Auditor, Summary
 from korlab.audit._terms import read_terms
 from korlab.audit._verdict import Evidence, Judge
@@ -41,10 +42,13 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
     by_domain = reading.scan(auditor, "auditing")
     domains = {t.name: _domains(by_domain, t.name, parameters.max_length) for t in tokenizers}
     telling = [d for d in by_domain if _evidence(by_domain[d], reading, [d]).enough]
+    losses = [domain.seen[tokenizers[0].name].loss for domain in by_domain.values()]
+    lasting_percent = max(100 * loss.lasting / (loss.letters or 1) for loss in losses)
     summary: Summary = reduce(merge, by_domain.values())  # last, since merging changes its input
     evidence = replace(_evidence(summary, reading, by_domain), telling=tuple(telling))
 
-    judge, audited = Judge(profile, parameters, evidence, tokenizers[0]), {}
+    repair = _repair(auditor, summary, terms, lasting_percent <= parameters.max_lost_percent)
+    judge, audited = Judge(profile, parameters, evidence, tokenizers[0], repair), {}
     for tokenizer in tokenizers:
         found = _finish(auditor, tokenizer.name, summary, terms, samples, parameters)
         found.domains = domains[tokenizer.name]
@@ -80,6 +84,22 @@ def _evidence(summary: Summary, reading: Reading, domains: Iterable[str]) -> Evi
     distinct = {key for domain in domains for key in reading.used[domain].sketch.hashes}
     share = 100 * summary.script_bytes / (summary.letter_bytes or 1)
     return Evidence(summary.lengths.total(), len(distinct), share)
+
+
+def _repair(auditor: Auditor, summary: Summary, terms: Sequence[str], mends_corpus: bool) -> Repair:
+    """Foresee what adding characters would do for the tokenizer on trial, which is the first."""
+    name, sight = next(iter(auditor.sights.items()))
+    seen, in_terms = summary.seen[name], sight.look(terms, sight.tokenizer.encode(terms)).loss()
+    unknown = seen.loss.unknown_characters
+    # A mended word is at worst a token for each letter and one for its start.
+    tokens = seen.word_tokens + 2 * (summary.script_letters - seen.word_letters)
+    return Repair(
+        characters=len(set(sight.tokenizer.normalize("".join(unknown)))),
+        mends_corpus=mends_corpus,
+        mends_names=not (seen.identifiers.lasting or in_terms.lasting),
+        terms_need_more=not in_terms.unknown_characters <= unknown,
+        may_spell_out=tokens > auditor.profile.max_tokens_per_letter * summary.script_letters,
+    )
 
 
 def _domains(by_domain: Mapping[str, Summary], name: str, max_length: int) -> dict[str, InDomain]:

@@ -10,6 +10,7 @@ from korlab.audit._collisions import Folding
 from korlab.audit._forms import Lengths, measure, other_views, unknowns
 from korlab.audit._identifiers import Identifiers, find_identifiers
 from korlab.audit._loss import Loss, LostWords, Sight
+from korlab.audit._marks import own_signs
 from korlab.audit._mixed import Mixed
 from korlab.audit._profiles import Profile
 from korlab.audit._words import Words
@@ -54,9 +55,9 @@ class Auditor:
 
     def __init__(self, tokenizers: Sequence[Tokenizer], profile: Profile) -> None:
         self.profile = profile
-        self.sights = {tokenizer.name: Sight(tokenizer) for tokenizer in tokenizers}
+        self.sights = {tokenizer.name: Sight(tokenizer, profile) for tokenizer in tokenizers}
         self.foldings = {tokenizer.name: Folding(tokenizer, profile) for tokenizer in tokenizers}
-        self._words = Words(profile)
+        self._words, self._signs = Words(profile), own_signs(profile)
 
     def __call__(self, batch: Batch) -> Summary:
         joined = " ".join(batch.texts)
@@ -66,12 +67,13 @@ class Auditor:
         words = self._words.count(codes, present)
         letters, is_own = self._words.letters(words), self._words.pattern.match
         views, names = other_views(batch), find_identifiers(joined)
-        sizes = {c: len(c.encode()) * int(counts[ord(c)]) for c in present if c.isalpha()}
+        spelling = [c for c in present if c.isalpha() or c in self._signs]
+        sizes = {c: len(c.encode()) * int(counts[ord(c)]) for c in spelling}
         return Summary(
             lengths=Counter(map(len, batch.texts)),
             letters=Counter(sizes.keys()),
             script_letters=int(letters.sum()),
-            script_bytes=sum(size for letter, size in sizes.items() if is_own(letter)),
+            script_bytes=sum(size for c, size in sizes.items() if is_own(c) or c in self._signs),
             letter_bytes=sum(sizes.values()),
             mixed=Mixed.of(batch.texts, self.profile),
             seen={

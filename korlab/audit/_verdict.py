@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Final
+from unicodedata import normalize
 
 import regex
 
 from korlab.audit._collisions import suffers
+from korlab.audit._marks import own_signs, spelling_marks
 from korlab.audit._profiles import Profile
-from korlab.audit._repair import repair_command
+from korlab.audit._repair import Failure, Repair
 from korlab.audit.parameters import Parameters
 from korlab.audit.results import Audited
 from korlab.errors import counted, some
@@ -42,6 +45,7 @@ class Judge:
     parameters: Parameters
     evidence: Evidence
     on_trial: Tokenizer
+    repair: Repair
 
     def verdict(self, tokenizer: Tokenizer, found: Audited) -> Verdict:
         """Damage that was seen fails on any amount of text. A pass needs enough of it."""
@@ -55,16 +59,22 @@ class Judge:
         for hazard in self.profile.dangers:
             if suffers(tokenizer, hazard):
                 note = f"With {tokenizer.name}, {hazard.described}. {hazard.remedy}"
-                (failures if hazard.fails else warnings).append(note)
+                if hazard.fails:
+                    failures.append(Failure(note, hazard.described))
+                else:
+                    warnings.append(note)
+        reasons = [failure.reason for failure in failures]
+        if tokenizer is self.on_trial:
+            reasons += self.repair.advice(failures, tokenizer, self.parameters)
         evidence, script = self.evidence, self.profile.script
         if not evidence.in_script:
             reason = (
                 f"The corpus is mostly in another script: {evidence.script_percent:.2g}% of its "
                 f"letters are {script}. Check language, encoding and text_field."
             )
-            return Verdict(status="undecided", reasons=[reason], warnings=failures + warnings)
+            return Verdict(status="undecided", reasons=[reason], warnings=reasons + warnings)
         if failures:
-            return Verdict(status="fail", reasons=failures, warnings=warnings)
+            return Verdict(status="fail", reasons=reasons, warnings=warnings)
         if not evidence.enough:
             reason = (
                 f"Nothing failed, but {counted(evidence.distinct, 'different text')} cannot show "
@@ -80,64 +90,95 @@ class Judge:
         )
         return Verdict(status="pass", reasons=[reason], warnings=warnings)
 
-    def _lost(self, tokenizer: Tokenizer, found: Audited) -> Iterator[str]:
-        names, limit = found.identifiers, self.parameters.max_lost_percent
+    def _lost(self, tokenizer: Tokenizer, found: Audited) -> Iterator[Failure]:
+        names, limit, repair = found.identifiers, self.parameters.max_lost_percent, self.repair
+
+        def in_names(reason: str, subject: str) -> Failure:
+            if not repair.mends_names:
+                return Failure(reason, subject)
+            if repair.terms_need_more:  # the command adds the characters of the corpus alone
+                return Failure(reason, subject, "its own remedy")
+            return Failure(reason, subject, "characters")
+
         if names.damaged_term_count:
             listed = some([term.text for term in names.damaged_terms or []], 5)
-            yield (
+            yield in_names(
                 f"{names.damaged_term_count} of {names.terms} terms lose a letter or digit"
-                f"{listed and f': {listed}'}. Rename them, or choose a tokenizer that covers them."
+                f"{listed and f': {listed}'}. Rename them, or choose a tokenizer that covers them.",
+                "the damaged terms",
             )
-        by_domain = {name: domain.lost_percent for name, domain in found.domains.items()}
-        places = _over(limit, found.loss.lost_percent, by_domain)
-        if (names.lost_percent or 0) > limit:
-            places.append(("identifiers", names.lost_percent or 0))
-        own = tokenizer is self.on_trial
-        pointer = " lost_characters.jsonl lists them." if own else ""
-        for where, share in places:
-            yield (
-                f"{share:.3g}% of the letters and digits in {where} are lost, over the limit of "
-                f"{limit:g}%. Replace the characters responsible before tokenizing, or choose a "
-                f"tokenizer that covers them.{pointer}"
-            )
-        if own and places and any(c.cause == "unknown" for c in found.loss.characters):
-            yield f"To add those that it lacks, run: {repair_command(tokenizer, self.parameters)}"
 
-    def _merged(self, found: Audited) -> Iterator[str]:
+        def reason(where: str, share: float) -> str:
+            pointer = " lost_characters.jsonl lists them." if tokenizer is self.on_trial else ""
+            return (
+                f"{share:.3g}% of the letters and digits in {where} are lost, over the limit of "
+                f"{limit:g}%. {self._remedy(found)}{pointer}"
+            )
+
+        by_domain = {name: domain.lost_percent for name, domain in found.domains.items()}
+        for where, share in _over(limit, found.loss.lost_percent, by_domain):
+            needs: Final = "characters" if repair.mends_corpus else "another model"
+            yield Failure(reason(where, share), "the lost letters", needs)
+        if (share := names.lost_percent or 0) > limit:
+            yield in_names(reason("identifiers", share), "the damaged identifiers")
+
+    def _remedy(self, found: Audited) -> str:
+        """Say what to do about lost letters. A mark that spells cannot be replaced."""
+        dropped = "".join(c.character for c in found.loss.characters if c.cause == "dropped")
+        too_many = 100 * found.loss.dropped > self.parameters.max_lost_percent * found.loss.letters
+        if too_many and spelling_marks(self.profile) & set(normalize("NFD", dropped)):
+            return (
+                "It drops marks that spell words, such as vowel signs or tone marks, and adding "
+                "tokens cannot mend that. Use a model that was trained with strip_accents off or, "
+                "if the text is in NFD, try NFC."
+            )
+        return (
+            "Replace the characters responsible before tokenizing, or choose a tokenizer that "
+            "covers them."
+        )
+
+    def _merged(self, found: Audited) -> Iterator[Failure]:
         """The pairs that a hazard describes are judged by that hazard."""
         known = [hazard.merged_letters for hazard in self.profile.dangers]
-        own = (self.profile.alphabet.intersection(group) for group in found.collisions.letters)
+        alphabet = self.profile.alphabet | own_signs(self.profile)
+        own = (alphabet.intersection(group) for group in found.collisions.letters)
         if merged := ["=".join(sorted(g)) for g in own if len(g) > 1 and g not in known]:
-            yield (
+            yield Failure(
                 f"Different letters get the same ids: {some(merged)}. Choose a tokenizer that "
-                "keeps them apart."
+                "keeps them apart.",
+                "the merged letters",
             )
 
-    def _spelled_out(self, found: Audited) -> Iterator[str]:
+    def _spelled_out(self, found: Audited) -> Iterator[Failure]:
         limit = self.profile.max_tokens_per_letter
         by_domain = {name: found.domains[name].tokens_per_letter for name in self.evidence.telling}
         for where, rate in _over(limit, found.tokens_per_letter, by_domain):
-            yield (
+            yield Failure(
                 f"{self.profile.script} words in {where} are spelled out: {rate:.2f} tokens per "
                 f"letter, over the limit of {limit:g}. Choose a model that was trained on the "
-                "language."
+                "language.",
+                "the spelling out",
             )
 
-    def _too_long(self, tokenizer: Tokenizer, found: Audited) -> Iterator[str]:
+    def _too_long(self, tokenizer: Tokenizer, found: Audited) -> Iterator[Failure]:
         limit, length = self.parameters.max_truncated_percent, self.parameters.max_length
         if (found.over_model_limit_percent or 0) > limit:
-            yield (
+            yield Failure(
                 f"{found.over_model_limit_percent:.3g}% of texts exceed the {tokenizer.max_length} "
                 "tokens that the model can take, whatever max_length is. Split long texts, or "
-                "choose a model with more positions."
+                "choose a model with more positions.",
+                "the long texts",
+                "its own remedy",
             )
             return
         by_domain = {name: domain.truncated_percent for name, domain in found.domains.items()}
         for where, share in _over(limit, found.truncated_percent, by_domain):
-            yield (
+            yield Failure(
                 f"{share:.3g}% of texts exceed max_length {length} in {where}, over the limit of "
                 f"{limit:g}%. Raise max_length ({found.recommended_max_length} fits 99% of the "
-                "corpus), or split long texts."
+                "corpus), or split long texts.",
+                "the long texts",
+                "its own remedy",
             )
 
     def _warnings(self, tokenizer: Tokenizer, found: Audited) -> Iterator[str]:

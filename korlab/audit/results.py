@@ -48,7 +48,7 @@ class LostLetters(Part):
     """The letters and digits that the model cannot see."""
 
     letters: int
-    """Letters and digits in the corpus."""
+    """Letters and digits in the corpus. The marks that spell the script's words are letters."""
     lost_letters: int
     """Those hidden or dropped."""
     lost_percent: Number
@@ -56,7 +56,7 @@ class LostLetters(Part):
     hidden_in_unknown: int
     """Those inside an unknown token."""
     dropped: int
-    """Those that the normalizer or the vocabulary drops."""
+    """Those that the normalizer or the vocabulary drops, or strips of a mark that spells."""
     hidden_without_unknown_character: int
     """Those hidden in a word of known characters, as in one that is too long for WordPiece."""
     distinct_characters: int

@@ -31,8 +31,13 @@ class _TextLoader(yaml.SafeLoader):
 
     def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
         mapping = super().construct_mapping(node, deep)
-        if len(mapping) < len(node.value):
-            raise yaml.YAMLError("a key is given twice")
+        seen = set()
+        for key_node, _ in node.value:
+            if (key := self.construct_object(key_node)) in seen:
+                raise yaml.MarkedYAMLError(
+                    problem="a key is given twice", problem_mark=key_node.start_mark
+                )
+            seen.add(key)
         return mapping
 
 
