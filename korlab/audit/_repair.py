@@ -15,13 +15,15 @@ _PREDICTS_TOKENS = ("ForMaskedLM", "ForCausalLM", "ForPreTraining", "LMHeadModel
 
 _DEFAULT_NEW_TOKENS = 500  # the lower of the two studies' defaults
 
+Remedy = Literal["characters", "another model", "its own remedy"]
+
 
 class Failure(NamedTuple):
     """A reason to fail, its name in a few words, and what can mend it."""
 
     reason: str
     subject: str
-    needs: Literal["characters", "another model", "its own remedy"] = "another model"
+    needs: Remedy = "another model"
 
 
 @dataclass(frozen=True)

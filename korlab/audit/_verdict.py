@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Final
 from unicodedata import normalize
 
 import regex
@@ -10,7 +9,7 @@ import regex
 from korlab.audit._collisions import suffers
 from korlab.audit._marks import own_signs, spelling_marks
 from korlab.audit._profiles import Profile
-from korlab.audit._repair import Failure, Repair
+from korlab.audit._repair import Failure, Remedy, Repair
 from korlab.audit.parameters import Parameters
 from korlab.audit.results import Audited
 from korlab.errors import counted, some
@@ -117,7 +116,7 @@ class Judge:
 
         by_domain = {name: domain.lost_percent for name, domain in found.domains.items()}
         for where, share in _over(limit, found.loss.lost_percent, by_domain):
-            needs: Final = "characters" if repair.mends_corpus else "another model"
+            needs: Remedy = "characters" if repair.mends_corpus else "another model"
             yield Failure(reason(where, share), "the lost letters", needs)
         if (share := names.lost_percent or 0) > limit:
             yield in_names(reason("identifiers", share), "the damaged identifiers")
