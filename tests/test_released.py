@@ -26,9 +26,10 @@ V1, V2 = (Path(__file__).parent / "fixtures" / name for name in ("v1", "v2"))
 TEXTS = ["거실 불 켜 줘", "включи"]
 KOREAN = [344, 331, 185, 139, 338, 35, 272]
 RUNS = sorted(path.name for path in (V2 / "runs").iterdir())
-# A lesson ignores the parameters. These loops in it only repeat torch's work, so they are cut.
+# A lesson ignores the parameters. So that a model reads less, these take fewer lines and steps.
 SHORTER_LESSONS = {
-    "serialization": {"range(18)": "range(1)"},
+    "adaptation": {"[::4]": "[::12]", "[::6]": "[::12]", "[:8]": "[:3]", "[8:48]": "[8:24]"},
+    "serialization": {"range(18)": "range(1)", "rows[108:]": "rows[138:]"},
 }
 
 
