@@ -25,15 +25,16 @@ corpus = [
     "ko-bills",
     "ko-interface",
 ]  # A corpus spec: a file, folder, glob, klue, hf:ID, a built-in name, or a list or mapping
-token_ids = ""  # Ids instead of text: files of .bin, .npy, .pt, .jsonl or .parquet
+token_ids = ""  # Ids instead of text: files of .bin, .ds, .npy, .pt, .jsonl or .parquet
 tokenizer = ""  # The tokenizer that token_ids should come from; with it, the run gives a verdict
 eos_id = None  # The id that ends a document, by default the tokenizer's; with it, the run gives a verdict
-dtype = ""  # The type of a raw .bin file, such as uint16
+dtype = ""  # The type of bare ids in a .bin, .ds or .npy file, such as uint16
 vocab_size = None  # The vocabulary behind token_ids; by default the largest id + 1
 ignore_id = None  # A padding id to leave out of token_ids
 max_duplicate_percent = 5  # Fail if more of the documents are copies of another
 max_missing_end_percent = 1  # Fail if more of the documents lack the end token
 max_document_tokens = 1000000  # Fail if more tokens pass without an end token
+max_unknown_percent = 5  # Fail if more of the ids are the unknown token
 min_round_trip_percent = 90  # Fail if less of the sample encodes back to the same ids
 text_field = ""  # The field that holds the text; by default that of a known layout
 header = None  # Whether tables have a header: true, false, or the names of the columns if not
@@ -256,7 +257,7 @@ show.held_out(display.recorded("structure-klue"))
 
 # %% tags=["remove-stderr"]
 report = structure.run(**dict(settings))
-display.what_was_read(report)
+display.what_was_read(show.condensed(report))
 
 # %% [markdown]
 # ### Are the shards safe to train on?
@@ -265,6 +266,12 @@ display.what_was_read(report)
 
 # %%
 show.shard(report)
+
+# %% [markdown]
+# One bad file among many hardly moves those totals, so each file is also judged by itself.
+
+# %%
+show.files(report)
 
 # %% [markdown]
 # ### The streams
@@ -325,7 +332,7 @@ show.vocabulary(report)
 # ## The answer
 
 # %% tags=["answer"]
-display.answer(report) + display.signature(report)
+display.answer(report) + display.signature(show.condensed(report))
 
 # %% [markdown]
 # ## Limits

@@ -4,9 +4,12 @@ A tokenizer gives one text one cutting, out of the many that would spell it. Ids
 else spell some text too, but hardly ever in the cutting that this tokenizer would choose.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import groupby, islice
+from typing import NamedTuple
+from unicodedata import normalize
 
+from korlab.structure._outliers import Share
 from korlab.structure.results import Decoded
 from korlab.tokenization import TokenBatch, Tokenizer
 
@@ -18,29 +21,94 @@ _SHOWN = 5
 _EXCERPT = 200
 
 
+class Stretch(NamedTuple):
+    """Some ids, decoded: whether they are valid text, and whether that encodes to the same."""
+
+    tokens: int
+    text: str
+    valid: bool
+    same: bool
+
+
+class FileSample(NamedTuple):
+    """What the stretches of one file show. Each share counts stretches, weighted by their ids."""
+
+    stretches: int
+    bytes_per_token: float
+    misses: Share
+    decomposed: Share
+    garbled: Share
+
+    @property
+    def round_trip_percent(self) -> float:
+        return 100 - self.misses.percent
+
+
 def decode_sample(tokenizer: Tokenizer, sample: TokenBatch, *, quote: bool) -> Decoded | None:
     """Judge the first stretches of a sample that is in random order."""
-    stretches = list(islice(_stretches(tokenizer, sample), STRETCHES))
+    stretches = _decoded(tokenizer, sample)
     if not stretches:
         return None
+    tokens = sum(stretch.tokens for stretch in stretches)
+    shown = stretches[::_PER_DOCUMENT][:_SHOWN] if quote else []
+    return Decoded(
+        stretches=len(stretches),
+        tokens=tokens,
+        valid_percent=100 * sum(s.tokens for s in stretches if s.valid) / tokens,
+        round_trip_percent=100 * sum(s.tokens for s in stretches if s.same) / tokens,
+        samples=[stretch.text[:_EXCERPT] for stretch in shown],
+    )
+
+
+def decode_file(tokenizer: Tokenizer, sample: TokenBatch) -> FileSample | None:
+    """Judge one file by its own sample."""
+    stretches = _decoded(tokenizer, sample)
+    if not stretches:
+        return None
+    tokens = sum(stretch.tokens for stretch in stretches)
+
+    def share(holds: Callable[[Stretch], bool]) -> Share:
+        part = sum(stretch.tokens for stretch in stretches if holds(stretch)) / tokens
+        return Share(part * len(stretches), len(stretches))
+
+    return FileSample(
+        stretches=len(stretches),
+        bytes_per_token=sum(len(stretch.text.encode()) for stretch in stretches) / tokens,
+        misses=share(lambda stretch: not stretch.same),
+        decomposed=share(lambda stretch: len(normalize("NFC", stretch.text)) < len(stretch.text)),
+        garbled=share(lambda stretch: _is_garbled(stretch.text)),
+    )
+
+
+def _is_garbled(text: str) -> bool:
+    """Whether most of what is not ASCII is UTF-8 that was read in a one-byte encoding, or U+FFFD.
+
+    >>> [_is_garbled(text) for text in ("РјРёСЂ", "мир", "cafÃ©", "café")]
+    [True, False, True, False]
+    """
+    text = text.strip("\ufffd")  # a stretch may begin or end inside a character
+    plain = len(text.encode("ascii", "ignore"))
+    mended = max(
+        len(text.encode(codec, "ignore").decode("utf-8", "ignore").encode()) - plain
+        for codec in ("latin-1", "cp1252", "cp1251")
+    )
+    return 2 * (mended + text.count("\ufffd")) > len(text) - plain
+
+
+def _decoded(tokenizer: Tokenizer, sample: TokenBatch) -> list[Stretch]:
+    stretches = list(islice(_stretches(tokenizer, sample), STRETCHES))
+    if not stretches:
+        return []
     size, free = tokenizer.vocab_size, tokenizer.free_ids
     known = [[i for i in ids if i < size and i not in free] for ids in stretches]
     texts = tokenizer.decode_batch(known)
     again = tokenizer.encode(texts).tolist()
-    tokens, valid, same = sum(map(len, stretches)), 0, 0
+    decoded = []
     for ids, kept, text, back in zip(stretches, known, texts, again, strict=True):
-        if kept == ids:
-            # A stretch may begin or end inside a character. A text may also hold U+FFFD itself.
-            valid += len(ids) * (back == ids or "\ufffd" not in text.strip("\ufffd"))
-            same += len(ids) * _inside(ids, back)
-    shown = texts[::_PER_DOCUMENT][:_SHOWN] if quote else []
-    return Decoded(
-        stretches=len(stretches),
-        tokens=tokens,
-        valid_percent=100 * valid / tokens,
-        round_trip_percent=100 * same / tokens,
-        samples=[text[:_EXCERPT] for text in shown],
-    )
+        # A stretch may begin or end inside a character. A text may also hold U+FFFD itself.
+        valid = kept == ids and (back == ids or "\ufffd" not in text.strip("\ufffd"))
+        decoded.append(Stretch(len(ids), text, valid, kept == ids and _inside(ids, back)))
+    return decoded
 
 
 def _stretches(tokenizer: Tokenizer, sample: TokenBatch) -> Iterator[list[int]]:

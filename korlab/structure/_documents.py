@@ -1,7 +1,8 @@
 """Documents: the ids between two end tokens, wherever rows happen to be cut."""
 
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -9,74 +10,91 @@ from numpy.typing import NDArray
 
 from korlab.corpora import OnRead
 from korlab.statistics import Smallest, hashes_of, mix
-from korlab.structure._sources import Source
-from korlab.structure._summary import BLOCK, SAMPLE_SEQUENCES, SAMPLE_TOKENS, rows_as_bytes
+from korlab.structure._decoding import STRETCH_TOKENS
+from korlab.structure._padding import Shard, closed_rows, end_runs
+from korlab.structure._summary import BLOCK, SAMPLE_SEQUENCES, SAMPLE_TOKENS, Sample, rows_as_bytes
 from korlab.structure._tally import Copies, Counts
 from korlab.study import merge
 from korlab.tokenization import TokenBatch, as_batch
 
 _HASHED = 2**20  # a longer document is known by so many tokens, and by its length
+# The files share this many stretches to decode, within the bounds for one file.
+_STRETCHES, _FEWEST, _MOST = 16_000, 16, 500
 
 
-@dataclass(frozen=True)
-class Shard:
-    """A source, and whether its documents run on from row to row. If so it is read in one go."""
+@dataclass
+class FileTotals:
+    """What one file holds, padding aside.
 
-    source: Source
-    packed: bool
+    `counts` has its `tokens`, `documents` and `ends`, the documents that are `unclosed` or whose
+    end is `doubled`, the `starts` and `unknown` tokens, the ids `beyond` the vocabulary, and
+    the end tokens that were left out as `filling`.
+    """
 
-    @property
-    def size(self) -> int:
-        return self.source.size
+    counts: Counter[str] = field(default_factory=Counter)
+    largest_id: int = 0
+    longest: int = 0
+    stretches: Smallest | None = None
 
-    def split(self, size: int, workers: int) -> list[Self]:
-        parts = [self.source] if self.packed else self.source.split(size, workers)
-        return [replace(self, source=part) for part in parts]
+    def merge(self, other: Self) -> Self:
+        self.counts.update(other.counts)
+        self.largest_id = max(self.largest_id, other.largest_id)
+        self.longest = max(self.longest, other.longest)
+        self.stretches = merge(self.stretches, other.stretches)
+        return self
 
 
 @dataclass
 class Documents:
-    """The totals of some documents. `ends` counts the end tokens of each file."""
+    """The totals of some documents."""
 
     copies: Copies
     lengths: Counts
-    unended: int
-    ends: dict[str, int]
-    sample: Smallest
+    sample: Sample
 
 
 @dataclass(frozen=True)
 class Splitter:
-    """Cuts sources into documents. Neither `padding` nor the end token is part of one."""
+    """Cuts shards into documents, and totals them for the set and for each of its `files`.
+
+    The end token is no part of a document. `watched` names the ids that each file counts.
+    """
 
     eos_id: int
-    padding: tuple[int, ...]
+    files: int
+    watched: dict[str, int]
+    vocab_size: int | None
+    decodes: bool
     seed: int
 
-    def shard(self, source: Source) -> Shard:
-        """Rows are packed if they have one length, or if end tokens fall inside them."""
-        rows = self._unpadded(source.head())
-        lengths, closed = rows.lengths, int(self._closed(rows).sum())
-        if len(rows) < 2 or np.mean(lengths[:-1] == lengths.max()) >= 0.9:
-            return Shard(source, packed=True)
-        inside = int(np.count_nonzero(rows.ids == self.eos_id)) - closed
-        return Shard(source, packed=inside > closed and 2 * closed < len(rows))
+    @property
+    def file_bits(self) -> int:
+        """The low bits of a document's hash that make way for its file's number."""
+        return (self.files - 1).bit_length()
 
-    def __call__(self, shard: Shard, on_read: OnRead) -> Documents | None:
-        batches = map(self._unpadded, shard.source.batches(on_read))
-        total = None
+    def __call__(
+        self, shard: Shard, on_read: OnRead
+    ) -> tuple[Documents | None, dict[str, FileTotals]]:
+        file, total = FileTotals(), None
+        batches = (self._counted(shard, rows, file) for rows in shard.source.batches(on_read))
         for documents, lengths in (self._across if shard.packed else self._within)(batches):
-            total = merge(total, self._summarize(shard, documents, lengths))
-        return total
+            total = merge(total, self._summarize(shard, documents, lengths, file))
+        return total, {shard.name: file}
 
-    def _unpadded(self, batch: TokenBatch) -> TokenBatch:
-        for padding in self.padding:
-            batch = batch.dropping(batch.ids == padding)
-        return batch
-
-    def _closed(self, rows: TokenBatch) -> NDArray[np.bool_]:
-        """Return which of the rows that have a token end with the end token."""
-        return rows.ids[rows.boundaries[1:][rows.lengths > 0] - 1] == self.eos_id
+    def _counted(self, shard: Shard, padded: TokenBatch, file: FileTotals) -> TokenBatch:
+        """Add some rows' ids to the file's totals, and return the rows without their padding."""
+        rows = shard.unpadded(padded)
+        ends, _, run_lengths = end_runs(rows, self.eos_id)
+        counts = Counter(
+            tokens=len(rows.ids),
+            ends=len(ends),
+            doubled=int((run_lengths == 2).sum()),
+            filling=int((padded.ids == self.eos_id).sum()) - len(ends),
+            beyond=int((rows.ids >= self.vocab_size).sum()) if self.vocab_size else 0,
+            **{name: int((rows.ids == index).sum()) for name, index in self.watched.items()},
+        )
+        file.merge(FileTotals(counts, largest_id=int(rows.ids.max(initial=0))))
+        return rows
 
     def _within(self, batches: Iterator[TokenBatch]) -> Iterator[tuple[TokenBatch, NDArray[Any]]]:
         """Cut after each end token, and at the end of each row."""
@@ -100,19 +118,44 @@ class Splitter:
         if len(carried):
             yield as_batch(carried), np.array([len(carried) + dropped])
 
-    def _summarize(self, shard: Shard, cut: TokenBatch, lengths: NDArray[Any]) -> Documents:
-        closed = self._closed(cut)
+    def _summarize(
+        self, shard: Shard, cut: TokenBatch, lengths: NDArray[Any], file: FileTotals
+    ) -> Documents:
+        closed = closed_rows(cut, self.eos_id)
         lengths = lengths - closed
         filled = np.flatnonzero(lengths)
+        lengths = lengths[filled]
         rows = list(rows_as_bytes(cut.dropping(cut.ids == self.eos_id).take(filled)))
-        hashes = hashes_of(row[: 8 * _HASHED] for row in rows) + lengths[filled].astype(np.uint64)
-        lots = mix(hashes, self.seed).tolist()
-        beginnings = [(lot, row[: 8 * BLOCK]) for lot, row in zip(lots, rows, strict=True)]
+        hashes = hashes_of(row[: 8 * _HASHED] for row in rows) + lengths.astype(np.uint64)
+        lots = mix(hashes, self.seed)
+        file.merge(
+            FileTotals(
+                Counter(documents=len(rows), unclosed=int((~closed).sum())),
+                longest=int(lengths.max(initial=0)),
+                stretches=self._stretches(rows, lengths, lots) if self.decodes else None,
+            )
+        )
+        beginnings = [(lot, row[: 8 * BLOCK]) for lot, row in zip(lots.tolist(), rows, strict=True)]
+        bits = np.uint64(self.file_bits)
         return Documents(
-            copies=Copies.of(hashes),
-            lengths=Counts.of(lengths[filled]),
-            # A packed file may stop in the middle of a document.
-            unended=0 if shard.packed else int(np.count_nonzero(~closed)),
-            ends={shard.source.name: int(closed.sum())},
-            sample=Smallest(SAMPLE_SEQUENCES, beginnings, distinct=True, budget=8 * SAMPLE_TOKENS),
+            copies=Copies.of((hashes >> bits << bits) | np.uint64(shard.number)),
+            lengths=Counts.of(lengths),
+            sample=Sample(
+                Smallest(SAMPLE_SEQUENCES, beginnings, distinct=True, budget=8 * SAMPLE_TOKENS)
+            ),
+        )
+
+    def _stretches(
+        self, rows: list[bytes], lengths: NDArray[Any], lots: NDArray[np.uint64]
+    ) -> Smallest:
+        """Sample stretches from anywhere in the documents, since foreign ids make one long one."""
+        counts = -(-np.minimum(lengths, _HASHED) // STRETCH_TOKENS)
+        owners = np.repeat(np.arange(len(rows)), counts)
+        numbers = np.arange(len(owners)) - np.searchsorted(owners, owners)
+        width = 8 * STRETCH_TOKENS
+        return Smallest.of(
+            min(max(_STRETCHES // self.files, _FEWEST), _MOST),
+            mix(lots[owners] + numbers.astype(np.uint64)),
+            lambda at: (rows[owners[at]][numbers[at] * width : (numbers[at] + 1) * width],),
+            distinct=True,
         )

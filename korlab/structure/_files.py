@@ -1,96 +1,131 @@
 """From `token_ids` to its sources: which files it names, and the format of each."""
 
 import os
-from collections.abc import Iterator
+import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from korlab.corpora import FORMATS, RecordFile, matching_files, split_name, text_encoding
-from korlab.errors import InputError
-from korlab.structure._megatron import MegatronFile
-from korlab.structure._sources import FIELD, ArrayFile, InMemory, Records, Source, TensorFile
-from korlab.structure._widths import holds, read_too_narrow, read_too_wide
+from korlab.errors import InputError, some
+from korlab.structure._headers import NoIdsError, open_stated
+from korlab.structure._megatron import MAGIC, MegatronFile
+from korlab.structure._sources import FIELD, MASK, ArrayFile, InMemory, Records, Source, TensorFile
+from korlab.structure._widths import ENOUGH_BYTES, holds, read_too_narrow, read_too_wide
 from korlab.structure.parameters import Parameters
 from korlab.tokenization import TokenBatch, as_batch
 
-_IN_FOLDERS = (".bin", ".npy", ".pt", ".pth", ".jsonl", ".parquet", ".arrow")
-# llm.c's header is 256 int32: a magic number, a version, the count of tokens, and zeros.
-_LLMC_BYTES = 1024
-_LLMC_TOKENS = (20240520, 20240801)
-_LLMC_EVALUATION = 20240522
+_FLAT = (".bin", ".ds", ".npy")
+_IN_FOLDERS = (*_FLAT, ".pt", ".pth", ".jsonl", ".parquet", ".arrow")
+_NEVER_EMPTY = (".npy", ".pt", ".pth", ".parquet", ".arrow")  # even no ids take a header
+# What training leaves beside its data: the sampling orders that Megatron and its forks cache,
+# and the checkpoints of nanoGPT, Megatron and transformers.
+_LEFT_BY_TRAINING = re.compile(
+    r".*([-_](document|sample|shuffle|dataset)_index|_(doc|sample|shuffle)_idx|_indexmap.*|\.idx)\.npy"
+    r"|(ckpt|model_optim_rng|optimizer|scheduler|scaler|rng_state(_\d+)?)\.pth?"
+)
 
 
-def open_ids(parameters: Parameters, vocab_size: int | None) -> list[Source]:
-    """Return a source for each file that `token_ids` names."""
+def open_ids(parameters: Parameters, vocab_size: int | None) -> tuple[list[Source], list[str]]:
+    """Return a source for each file that `token_ids` names, and the files that hold no ids."""
     given = parameters.token_ids
     if isinstance(given, TokenBatch):
-        return [InMemory("records", Path(), "token ids", given)]
+        return [InMemory("records", Path(), "token ids", given)], []
     specs = [given] if isinstance(given, str) else given
-    paths = [path.absolute() for spec in specs for path in _named(spec)]
+    paths, by_name = [], set()
+    for spec in specs:
+        if file := _one_file(spec):
+            by_name.add(file)
+        paths += [file] if file else _matching(spec)
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError("token_ids names a file twice, which would make its documents duplicates.")
     top = os.path.commonpath([path.parent for path in paths])
-    return [_open(path.relative_to(top).as_posix(), path, parameters, vocab_size) for path in paths]
+    names = {path: path.relative_to(top).as_posix() for path in paths}
+
+    opened = {}
+    for path, name in names.items():
+        if path in by_name or not _LEFT_BY_TRAINING.fullmatch(path.name):
+            try:
+                opened[path] = _open(name, path, parameters, vocab_size)
+            except NoIdsError:
+                if path in by_name:
+                    raise
+    # The texts often lie beside their shards. Among other records, one without ids is a fault.
+    texts = [path for path, source in opened.items() if _lacks_ids(source)]
+    others = [source for source in opened.values() if not isinstance(source, Records)]
+    only_texts = len(texts) + len(others) == len(opened)
+    sources = others if others and only_texts and by_name.isdisjoint(texts) else [*opened.values()]
+    if not sources:
+        raise InputError(f"token_ids holds no file of ids, only {some(list(names.values()))}.")
+    if not parameters.dtype:
+        sources = _typed_alike(sources)
+    return sources, sorted(set(names.values()) - {source.name for source in sources})
 
 
-def _named(spec: str) -> Iterator[Path]:
-    path = Path(spec).expanduser()
+def _lacks_ids(source: Source) -> bool:
+    return isinstance(source, Records) and source.lacks_ids()
+
+
+def _one_file(spec: str) -> Path | None:
+    path = Path(spec).expanduser().absolute()
     # Megatron's own tools take the name that its two files share.
     names = [path.with_suffix(".bin")] if path.suffix == ".idx" else [path, Path(f"{path}.bin")]
-    for named in names:
-        if os.path.isfile(named):  # noqa: PTH113 (Path.is_file raises on a long name)
-            yield named
-            return
-    found = matching_files(spec)
-    if not found:
+    return next(filter(os.path.isfile, names), None)  # Path.is_file raises on a long name
+
+
+def _matching(spec: str) -> list[Path]:
+    files = matching_files(spec)
+    if not files:
         raise InputError(f"No such file: {spec}")
-    shards = [file for file in found if split_name(file)[1] in _IN_FOLDERS]
+    for file in files:
+        if (shard := _indexed_by(file)) and not shard.exists():
+            raise InputError(f"{shard} is missing, though its index is there. Restore the file.")
+    shards = [file.absolute() for file in files if split_name(file)[1] in _IN_FOLDERS]
     if not shards:
         raise InputError(f"{spec} holds no file of ids. Those end in {', '.join(_IN_FOLDERS)}.")
-    yield from shards
+    return shards
+
+
+def _indexed_by(file: Path) -> Path | None:
+    """Return the shard that a file is the index of, if it is one."""
+    if file.suffix == ".idx" and _starts_with(file, MAGIC):
+        return file.with_suffix(".bin")
+    return file.with_suffix("") if file.name.endswith(".ds.index") else None
+
+
+def _starts_with(path: Path, magic: bytes) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(magic)) == magic
 
 
 def _open(name: str, path: Path, parameters: Parameters, vocab_size: int | None) -> Source:
     suffix, dtype = path.suffix.lower(), parameters.dtype
-    if suffix == ".bin":
+    if suffix in _NEVER_EMPTY and not path.stat().st_size:
+        raise InputError(f"{name} is empty, without even a header. Write it again, or remove it.")
+    # Dolma names its bare ids .npy.
+    if suffix in _FLAT and not _starts_with(path, np.lib.format.MAGIC_PREFIX):
         index = path.with_suffix(".idx")
-        stated = MegatronFile.open(name, path, index) if index.is_file() else _llmc(name, path)
-        if stated and dtype and np.dtype(dtype) != np.dtype(stated.dtype):
+        is_indexed = suffix == ".bin" and index.is_file()
+        stated = MegatronFile.open(name, path, index) if is_indexed else open_stated(name, path)
+        if stated and dtype and stated.size and np.dtype(dtype) != np.dtype(stated.dtype):
             raise InputError(f"dtype is {dtype}, and {name} is {stated.layout}. Leave dtype out.")
         return stated or _raw(name, path, parameters, vocab_size)
-    if dtype:
-        raise InputError(f"dtype is for a raw .bin file; {name} states its own type.")
-    if suffix in (".pt", ".pth"):
-        return TensorFile(name, path, "token ids")
-    if suffix == ".npy":
+    if suffix in _FLAT:
         file = ArrayFile(name, path, "token ids")
         array = file.array()
         as_batch(array[:1] if getattr(array, "ndim", 0) else None, f"The ids in {name}")
+        if dtype and np.dtype(dtype) != array.dtype:
+            raise InputError(f"dtype is for bare ids; {name} states its own type, {array.dtype}.")
         return file
+    if suffix in (".pt", ".pth"):
+        return TensorFile(name, path, "token ids")
     if split_name(path)[1] not in FORMATS:
-        raise InputError(f"token_ids must be a .npy, .pt, .bin, .jsonl or .parquet file: {name}")
-    records = RecordFile(path, name, text_encoding(parameters.encoding), (FIELD,), only_wanted=True)
+        raise InputError(f"token_ids must be a file that ends in {', '.join(_IN_FOLDERS)}: {name}")
+    # A line of JSON may be a bare list, which is taken for the one field that is wanted.
+    wanted = (FIELD, MASK) if split_name(path)[1] in (".parquet", ".arrow") else (FIELD,)
+    records = RecordFile(path, name, text_encoding(parameters.encoding), wanted, only_wanted=True)
     return Records(name, path, "token ids", records)
-
-
-def _llmc(name: str, path: Path) -> ArrayFile | None:
-    """Open a file with llm.c's header. Its forks agree on the count, not on the type."""
-    size = path.stat().st_size - _LLMC_BYTES
-    if size < 0:
-        return None
-    magic, _, count = np.fromfile(path, "<i4", 3).tolist()
-    if magic == _LLMC_EVALUATION:
-        raise InputError(f"{name} is one of llm.c's evaluation files, not a shard of tokens.")
-    if magic not in _LLMC_TOKENS:
-        return None
-    if size not in (2 * count, 4 * count):
-        raise InputError(
-            f"The llm.c header of {name} counts {count:,} tokens, and {size:,} bytes follow it. "
-            "The file is cut short or damaged."
-        )
-    dtype = "uint16" if size == 2 * count else "uint32"
-    return ArrayFile(name, path, f"llm.c, {dtype}", dtype, _LLMC_BYTES)
 
 
 def _raw(name: str, path: Path, parameters: Parameters, vocab_size: int | None) -> ArrayFile:
@@ -118,3 +153,17 @@ def _raw(name: str, path: Path, parameters: Parameters, vocab_size: int | None) 
         if fits and not read_too_wide(read_as(wide).head().ids):
             return read_as(wide)
     return read_as("uint16")
+
+
+def _typed_alike(sources: list[Source]) -> list[Source]:
+    """Give bare files that are too short to show their type that of the largest."""
+    bare = [file for file in sources if isinstance(file, ArrayFile) and file.is_raw]
+    if not bare:
+        return sources
+    largest = max(bare, key=lambda file: file.path.stat().st_size)
+    retyped = {
+        file.name: replace(file, dtype=largest.dtype, layout=largest.layout)
+        for file in bare
+        if file.path.stat().st_size < ENOUGH_BYTES
+    }
+    return [retyped.get(source.name, source) for source in sources]

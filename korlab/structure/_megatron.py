@@ -19,8 +19,8 @@ from korlab.structure._sources import BATCH_TOKENS, Source
 from korlab.tokenization import TokenBatch
 
 _HEADER = struct.Struct("<9sQBQQ")  # magic, version, type, sequences, documents + 1
-_MAGIC = b"MMIDIDX\0\0"
-_DTYPES = {1: "uint8", 2: "int8", 3: "int16", 4: "int32", 5: "int64", 8: "uint16"}
+MAGIC = b"MMIDIDX\0\0"
+DTYPES = {1: "uint8", 2: "int8", 3: "int16", 4: "int32", 5: "int64", 8: "uint16"}
 _DOCUMENTS_AT_ONCE = 2**16
 
 
@@ -38,23 +38,25 @@ class MegatronFile(Source):
         with index.open("rb") as file:
             header = file.read(_HEADER.size).ljust(_HEADER.size, b"\xff")
         magic, version, code, sequences, marks = _HEADER.unpack(header)
-        if (magic, version) != (_MAGIC, 1):
+        if (magic, version) != (MAGIC, 1):
             raise InputError(f"{index} is not Megatron's index of version 1 (MMIDIDX).")
-        if code not in _DTYPES:
+        if code not in DTYPES:
             raise InputError(f"{index} states the type code {code}, which is no type of ids.")
         spare = index.stat().st_size - _HEADER.size - 12 * sequences - 8 * marks
         if spare not in (0, sequences) or not marks:  # a multimodal index has a byte more for each
             raise InputError(f"{index} is cut short or damaged: its size and header disagree.")
-        dtype = _DTYPES[code]
-        found = cls(name, path, f"Megatron, {dtype}", index, dtype, sequences, (0, marks - 1))
-        if found._marks(0, 1)[0] or found._marks(marks - 1, marks)[0] != sequences:
+        dtype = DTYPES[code]
+        file = cls(name, path, f"Megatron, {dtype}", index, dtype, sequences, (0, marks - 1))
+        if file._marks(0, 1)[0] or file._marks(marks - 1, marks)[0] != sequences:
             raise InputError(f"The documents of {index} do not cover its sequences.")
-        if found.size != path.stat().st_size:
+        if file._starts(0, 0)[0]:
+            raise InputError(f"{index} is damaged: its first offset is not 0. Build it again.")
+        if file.size != path.stat().st_size:
             raise InputError(
                 f"{path} has {path.stat().st_size:,} bytes, and its index describes "
-                f"{found.size:,}. It is cut short, or the index is another file's."
+                f"{file.size:,}. It is cut short, or the index is another file's."
             )
-        return found
+        return file
 
     @property
     def size(self) -> int:
@@ -89,8 +91,10 @@ class MegatronFile(Source):
         low = min(int(marks[0]), self.sequences - 1)
         high = min(int(marks[-1]) + 1, self.sequences)
         lengths = self._table("<i4", 0, low, high)
-        starts = self._table("<i8", 4, low, high) // np.dtype(self.dtype).itemsize
-        if lengths.min() < 0 or (np.diff(starts) != lengths[:-1]).any():
+        starts, askew = np.divmod(self._table("<i8", 4, low, high), np.dtype(self.dtype).itemsize)
+        if min(lengths.min(), starts[0]) < 0 or askew.any():
+            raise damaged
+        if (np.diff(starts) != lengths[:-1]).any():
             raise damaged
         return np.append(starts, starts[-1] + lengths[-1])[marks - low]
 

@@ -1,25 +1,25 @@
 """The structure study, step by step."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial, reduce
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from korlab.errors import InputError
+from korlab.errors import InputError, some
 from korlab.report import CorpusInput, Inputs, describe_records
 from korlab.statistics import bucket_sums, paired_bootstrap
 from korlab.structure import _guards, _shard
 from korlab.structure._files import open_ids
 from korlab.structure._measures import from_copies, from_tally
-from korlab.structure._reader import IdReader
+from korlab.structure._reader import Extent, IdReader
 from korlab.structure._sources import Source
 from korlab.structure._summary import Totals, sampled_rows, summarize_texts
-from korlab.structure._verdict import judge
+from korlab.structure._verdict import NAMED, judge
 from korlab.structure._widths import read_too_wide
 from korlab.structure.parameters import Parameters
-from korlab.structure.results import HeldOut, Results, Stream
+from korlab.structure.results import FileResults, HeldOut, Results, Stream
 from korlab.study import Findings, Reading, Runner, merge, study
 from korlab.tokenization import TokenBatch, load_tokenizer, load_tokenizers
 
@@ -37,18 +37,31 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
 
 def _of_ids(parameters: Parameters) -> Findings:
     tokenizer = load_tokenizer(parameters.tokenizer) if parameters.has_tokenizer else None
-    known_size = tokenizer.vocab_size if tokenizer else parameters.vocab_size
+    # A model may have fewer embeddings than its tokenizer has tokens, or spare ones.
+    limits = [parameters.vocab_size, tokenizer.vocab_size if tokenizer else None]
+    known_size = min(filter(None, limits), default=None)
     checks = parameters.gives_verdict()
     eos_id = _shard.end_token(parameters, tokenizer, known_size) if checks else None
-    sources = open_ids(parameters, known_size)
+    sources, passed_over = open_ids(parameters, known_size)
+    shards = [] if eos_id is None else _shard.open_shards(sources, tokenizer, eos_id, parameters)
     # A check counts the ids beyond the vocabulary. Without one, they are an error.
     reader = IdReader(None if checks else known_size, parameters.ignore_id, parameters.seed)
-    totals, blocks, rows = Runner.of(parameters).run(sources, reader, "counting") or [None] * 3
+    counted = Runner.of(parameters).run(shards or sources, reader, "counting")
+    totals, blocks, extents = counted or [None] * 3
     if totals is None or blocks is None or totals.tally is None:
-        raise InputError("token_ids is empty: it holds no ids.")
-    sample, shard = sampled_rows(blocks), None
-    if eos_id is not None:
-        shard, sample = _shard.check(sources, totals.tally, sample, tokenizer, eos_id, parameters)
+        raise InputError("token_ids is empty: it holds no ids, padding aside.")
+    extents = {source.name: extents.get(source.name, Extent()) for source in sources}
+    sample, shard = sampled_rows(blocks.settled()), None
+    files = {name: FileResults(tokens=extent.tokens) for name, extent in extents.items()}
+    if shards:
+        shard, checked, sample = _shard.check(
+            shards, totals.tally, sample, tokenizer, known_size, parameters
+        )
+        for name, file in checked.items():
+            files[name].documents = file.documents
+            if file.sample:
+                files[name].round_trip_percent = file.sample.round_trip_percent
+                files[name].bytes_per_token = file.sample.bytes_per_token
 
     size, whence = int(totals.tally.tokens.settled()[0][-1]) + 1, "the largest id + 1"
     if (stated := parameters.vocab_size or known_size or 0) >= size:
@@ -58,16 +71,21 @@ def _of_ids(parameters: Parameters) -> Findings:
         )
     stream, _ = _finish(totals, sample, size, whence, parameters.seed, may_overlap=True)
     name = sources[0].name if len(sources) == 1 else "shards"
-    warnings = [*_warnings(name, stream), *_width_warnings(sources[0], checked=checks)]
+    warnings = list(_warnings(name, stream, checked=checks))
+    if not checks:
+        warnings += _width_warnings(sources)
+    if empty := [name for name, file in files.items() if not file.tokens or file.documents == 0]:
+        warnings.append(f"Empty: there is no text in {some(empty, NAMED)}.")
+    if passed_over:
+        warnings.append(f"Not read, as no shards of token ids: {some(passed_over, NAMED)}.")
     inputs = Inputs(
         tokenizers=[tokenizer.describe()] if tokenizer else [],
-        corpora=[_entry(source, rows.get(source.name, 0), parameters) for source in sources],
+        corpora=[_entry(source, extents[source.name].rows, parameters) for source in sources],
     )
     whose = tokenizer.name if tokenizer else ""
-    verdict = judge(shard, whose, parameters, warnings) if shard else None
-    return Findings(
-        inputs, Results(streams={name: stream}, shard=shard, warnings=warnings), verdict
-    )
+    verdict = judge(shard, checked, whose, parameters, warnings) if shard else None
+    results = Results(streams={name: stream}, shard=shard, files=files, warnings=warnings)
+    return Findings(inputs, results, verdict)
 
 
 def _entry(source: Source, rows: int, parameters: Parameters) -> CorpusInput:
@@ -79,9 +97,9 @@ def _entry(source: Source, rows: int, parameters: Parameters) -> CorpusInput:
     return entry.model_copy(update={"name": source.name})
 
 
-def _width_warnings(source: Source, *, checked: bool) -> Iterator[str]:
-    if not checked and source.layout.startswith("raw") and read_too_wide(source.head().ids):
-        yield f"Most ids of {source.name} are in the millions. Check dtype: it may be uint16."
+def _width_warnings(sources: Sequence[Source]) -> Iterator[str]:
+    if wide := [file.name for file in sources if file.is_raw and read_too_wide(file.head().ids)]:
+        yield f"Most ids of {some(wide, NAMED)} are in the millions. Check dtype: it may be uint16."
 
 
 def _of_texts(parameters: Parameters) -> Findings:
@@ -157,11 +175,12 @@ def _add_bits_per_byte(
         held.bits_per_byte_over_first_interval = interval(extra)
 
 
-def _warnings(name: str, stream: Stream) -> Iterator[str]:
+def _warnings(name: str, stream: Stream, *, checked: bool = False) -> Iterator[str]:
+    """Whoever has shards `checked` asks whether they are sound, not how predictable."""
     tokens, held = stream.token_structure, stream.held_out
     if not held:
         yield f"{name} has too few different sequences or blocks to hold any out."
-    elif held.cross_entropy_bits - tokens.conditional_entropy_bits > 1:
+    elif not checked and held.cross_entropy_bits - tokens.conditional_entropy_bits > 1:
         yield (
             f"For {name}, the entropy from pair counts ({tokens.conditional_entropy_bits:.1f} "
             f"bits) is far below the held-out cost ({held.cross_entropy_bits:.1f}). "

@@ -1,22 +1,48 @@
 """What a set of shards holds: documents, duplicates, special and impossible ids, decodable text."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from korlab.errors import InputError
 from korlab.statistics import percentile
-from korlab.structure._decoding import decode_sample
-from korlab.structure._documents import Documents, Shard, Splitter
+from korlab.structure._decoding import FileSample, decode_file, decode_sample
+from korlab.structure._documents import Documents, FileTotals, Splitter
 from korlab.structure._guards import MIN_SEQUENCES
+from korlab.structure._padding import Opening, Shard
 from korlab.structure._sources import Source
 from korlab.structure._summary import sampled_rows
-from korlab.structure._tally import Tally
-from korlab.structure._widths import read_too_narrow, read_too_wide
+from korlab.structure._tally import FileCopies, Tally
 from korlab.structure.parameters import Parameters
 from korlab.structure.results import Lengths, ShardCheck
 from korlab.study import Runner
 from korlab.tokenization import TokenBatch, Tokenizer
+
+
+@dataclass(frozen=True)
+class File:
+    """What one file is judged by. `FileTotals` says what the counts are.
+
+    It `is_cut` if it stops within a document, as the parts of one long stream do.
+    """
+
+    start: Opening
+    packed: bool
+    is_cut: bool
+    tokens: int
+    documents: int
+    ends: int
+    missing_ends: int
+    doubled: int
+    filling: int
+    unknown: int
+    beyond: int
+    copies: float
+    repeated: float
+    longest: int
+    largest_id: int
+    sample: FileSample | None
 
 
 def end_token(parameters: Parameters, tokenizer: Tokenizer | None, vocab_size: int | None) -> int:
@@ -35,34 +61,86 @@ def end_token(parameters: Parameters, tokenizer: Tokenizer | None, vocab_size: i
     return eos_id
 
 
+def open_shards(
+    sources: Sequence[Source], tokenizer: Tokenizer | None, eos_id: int, parameters: Parameters
+) -> list[Shard]:
+    """Return the sources without `ignore_id` and the tokenizer's padding."""
+    padding = {parameters.ignore_id, tokenizer.special_ids.get("pad") if tokenizer else None}
+    left_out = tuple(index for index in padding if index is not None and index != eos_id)
+    return [Shard.of(source, number, eos_id, left_out) for number, source in enumerate(sources)]
+
+
 def check(
-    sources: Sequence[Source],
+    shards: Sequence[Shard],
     counted: Tally,
     blocks: TokenBatch,
     tokenizer: Tokenizer | None,
-    eos_id: int,
+    vocab_size: int | None,
     parameters: Parameters,
-) -> tuple[ShardCheck, TokenBatch]:
-    """Return the facts, and a sample: of different documents or, with too few, the `blocks`."""
-    padding = {parameters.ignore_id, tokenizer.special_ids.get("pad") if tokenizer else None}
-    left_out = tuple(index for index in padding if index is not None and index != eos_id)
-    splitter = Splitter(eos_id, left_out, parameters.seed)
-    shards = [splitter.shard(source) for source in sources]
-    documents = Runner.of(parameters).run(shards, splitter, "splitting")
-    if documents is None or not documents.sample.items:
+) -> tuple[ShardCheck, dict[str, File], TokenBatch]:
+    """Return the facts of the set and of each file, and a sample.
+
+    The sample is of different documents or, with too few, the `blocks`.
+    """
+    eos_id, roles = shards[0].eos_id, tokenizer.special_ids if tokenizer else {}
+    watched = {
+        name: roles[role]
+        for name, role in (("starts", "bos"), ("unknown", "unk"))
+        if roles.get(role, eos_id) != eos_id
+    }
+    decodes = tokenizer is not None
+    splitter = Splitter(eos_id, len(shards), watched, vocab_size, decodes, parameters.seed)
+    documents, totals = Runner.of(parameters).run(shards, splitter, "splitting")
+    if documents is None or not (sampled := documents.sample.settled()).items:
         raise InputError("token_ids holds only end tokens and padding.")
-    enough = len(documents.sample.items) >= MIN_SEQUENCES
-    sample = sampled_rows(documents.sample) if enough else blocks
-    vocab_size = tokenizer.vocab_size if tokenizer else parameters.vocab_size
-    found = _describe(shards, documents, counted, tokenizer, eos_id, vocab_size)
+    sample = sampled_rows(sampled) if len(sampled.items) >= MIN_SEQUENCES else blocks
+    copies = documents.copies.by_file(splitter.file_bits, len(shards))
+    files = {
+        shard.name: _file(shard, totals.pop(shard.name, FileTotals()), copies, tokenizer)
+        for shard in shards
+    }
+    facts = _describe(files, documents, copies.distinct, counted, tokenizer, eos_id, vocab_size)
     if tokenizer:
-        found.decoded = decode_sample(tokenizer, sample, quote=parameters.include_examples)
-    return found, sample
+        facts.decoded = decode_sample(tokenizer, sample, quote=parameters.include_examples)
+    return facts, files, sample
+
+
+def _file(
+    shard: Shard, totals: FileTotals, copies: FileCopies, tokenizer: Tokenizer | None
+) -> File:
+    counts, stretches = totals.counts, totals.stretches
+    sample = None
+    if tokenizer and stretches and stretches.items:
+        sample = decode_file(tokenizer, sampled_rows(stretches))
+    # A packed file may stop in the middle of a document.
+    unended = 0 if shard.packed else counts["unclosed"]
+    stops_midway = shard.packed and counts["ends"] > 0 and counts["unclosed"] > 0
+    return File(
+        start=shard.opening,
+        packed=shard.packed,
+        # If the end token opens each document, as in llm.c, the last one is never closed.
+        is_cut=stops_midway and not shard.opening.starts_with_end,
+        tokens=counts["tokens"],
+        documents=counts["documents"],
+        ends=counts["ends"],
+        # Where a start token opens each document, it shows the ends that are missing between them.
+        missing_ends=unended + max(0, counts["starts"] - counts["documents"]),
+        doubled=counts["doubled"],
+        filling=counts["filling"],
+        unknown=counts["unknown"],
+        beyond=counts["beyond"],
+        copies=copies.copies[shard.number],
+        repeated=copies.repeated[shard.number],
+        longest=totals.longest,
+        largest_id=totals.largest_id,
+        sample=sample,
+    )
 
 
 def _describe(
-    shards: Sequence[Shard],
+    files: Mapping[str, File],
     documents: Documents,
+    distinct: int,
     counted: Tally,
     tokenizer: Tokenizer | None,
     eos_id: int,
@@ -74,14 +152,10 @@ def _describe(
     by_id = dict(zip(ids[present].tolist(), counts[present].tolist(), strict=True))
     sizes, copies = documents.lengths.settled()
     histogram, total = dict(zip(sizes.tolist(), copies.tolist(), strict=True)), int(copies.sum())
-    distinct = len(documents.copies.counts())
-    # Where a start token opens each document, it shows the ends that are missing between them.
-    bos_id = tokenizer.special_ids.get("bos", eos_id) if tokenizer else eos_id
-    merged = max(0, by_id.get(bos_id, 0) - total) if bos_id != eos_id else 0
-    heads = {shard.source.name: shard.source.head().ids[:10_000].copy() for shard in shards}
+    filled = {name: file for name, file in files.items() if file.tokens}
     return ShardCheck(
-        files=len(shards),
-        packed_files=sum(shard.packed for shard in shards),
+        files=len(files),
+        packed_files=sum(file.packed for file in files.values()),
         tokens=counts.sum(),
         eos_id=eos_id,
         documents=total,
@@ -94,11 +168,11 @@ def _describe(
             max=sizes[-1],
             mean=(sizes * copies).sum() / total,
         ),
-        missing_ends=documents.unended + merged,
-        files_without_end=[name for name, ends in documents.ends.items() if not ends],
-        files_read_too_narrow=[name for name, head in heads.items() if read_too_narrow(head)],
-        files_read_too_wide=[name for name, head in heads.items() if read_too_wide(head)],
-        id_bits=8 * min(head.itemsize for head in heads.values()),
+        missing_ends=sum(file.missing_ends for file in files.values()),
+        files_without_end=[name for name, file in filled.items() if not file.ends],
+        files_read_too_narrow=[name for name, file in files.items() if file.start.too_narrow],
+        files_read_too_wide=[name for name, file in files.items() if file.start.too_wide],
+        id_bits=min(file.start.id_bits for file in filled.values()),
         special_tokens={specials[index]: count for index, count in by_id.items()},
         vocab_size=vocab_size,
         largest_id=ids[-1],

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,6 +14,7 @@ from korlab.errors import InputError, first_line, require
 from korlab.tokenization import TokenBatch, as_array, as_batch
 
 FIELD = "input_ids"
+MASK = "attention_mask"
 BATCH_TOKENS = 2**20
 
 
@@ -33,6 +35,11 @@ class Source:
         """Its tokens, if it is one long sequence. Each batch is then a stretch of that."""
         return None
 
+    @property
+    def is_raw(self) -> bool:
+        """Whether nothing states the type of its ids."""
+        return self.layout.startswith("raw")
+
     def split(self, size: int, workers: int) -> list[Self]:
         return [self]
 
@@ -46,7 +53,7 @@ class Source:
 
 @dataclass(frozen=True)
 class ArrayFile(Source):
-    """A `.npy` or `.bin` file, or the rows of it in `span`. It is mapped anew for each batch."""
+    """An array in a file, or the part of it in `span`. It is mapped anew for each batch."""
 
     dtype: str = ""
     offset: int = 0
@@ -56,6 +63,8 @@ class ArrayFile(Source):
         try:
             if not self.dtype:
                 return np.load(self.path, mmap_mode="r", allow_pickle=False)
+            if self.path.stat().st_size == self.offset:  # nothing cannot be mapped
+                return np.empty(0, self.dtype)
             return np.memmap(self.path, self.dtype, "r", self.offset)
         except (OSError, ValueError, EOFError) as error:
             raise InputError(
@@ -132,13 +141,20 @@ class TensorFile(InMemory):
             ) from None
         if isinstance(loaded, dict) and FIELD not in loaded:
             raise InputError(f"{self.path} holds a dict with no {FIELD}.")
-        ids = loaded[FIELD] if isinstance(loaded, dict) else loaded
-        return as_batch(ids, f"The ids in {self.name}")
+        fields = loaded if isinstance(loaded, dict) else {FIELD: loaded}
+        rows = as_batch(fields[FIELD], f"The ids in {self.name}")
+        if fields.get(MASK) is None:
+            return rows
+        mask = fields[MASK]
+        mask = as_batch(mask.long() if torch.is_tensor(mask) else mask, f"{MASK} in {self.name}")
+        if not np.array_equal(mask.boundaries, rows.boundaries):
+            raise InputError(f"In {self.name}, {MASK} and {FIELD} differ in shape.")
+        return rows.dropping(mask.ids == 0)
 
 
 @dataclass(frozen=True)
 class Records(Source):
-    """A file of records with `input_ids`."""
+    """A file of records with `input_ids`, less those that an `attention_mask` hides."""
 
     file: RecordFile
 
@@ -149,13 +165,19 @@ class Records(Source):
     def split(self, size: int, workers: int) -> list[Self]:
         return [replace(self, file=part) for part in self.file.split(size, workers)]
 
+    def lacks_ids(self) -> bool:
+        """Whether its first record is of something else."""
+        return any(
+            json_field(record, FIELD) is None for _, record in islice(self.file.records(), 1)
+        )
+
     def batches(self, on_read: OnRead) -> Iterator[TokenBatch]:
         rows, size = [], 0
         for number, record in self.file.records(on_read):
             try:
                 if not isinstance(ids := json_field(record, FIELD), list):
                     raise InputError(f"it has no list called {FIELD}.")
-                rows.append(as_array(ids, FIELD))
+                rows.append(_unmasked(as_array(ids, FIELD), json_field(record, MASK)))
             except InputError as error:
                 raise InputError(f"{self.file.locate(number)}: {error}") from None
             size += len(ids) + 1
@@ -164,3 +186,13 @@ class Records(Source):
                 rows, size = [], 0
         if rows:
             yield as_batch(rows)
+
+
+def _unmasked(ids: NDArray[Any], mask: Any) -> NDArray[Any]:
+    """Packers number a row's documents in the mask, so anything but 0 is a token."""
+    if mask is None:
+        return ids
+    numbers = isinstance(mask, list) and set(map(type, mask)) <= {int, bool, float}
+    if not numbers or len(mask) != len(ids):
+        raise InputError(f"{MASK} must hold one number for each of the {len(ids):,} {FIELD}.")
+    return ids[np.array(mask, bool)]

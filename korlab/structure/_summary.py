@@ -1,7 +1,7 @@
 """What a batch of sequences adds to a stream's totals, and to the guards' sample."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Self
 
@@ -38,6 +38,29 @@ class Totals:
         )
 
 
+class Sample:
+    """A `Smallest` whose merged parts wait, or else each small file would sort the whole of it."""
+
+    def __init__(self, kept: Smallest) -> None:
+        self._kept = kept
+        self._waiting: list[tuple[Any, ...]] = []
+        self._bytes = 0
+
+    def merge(self, other: Self) -> Self:
+        items = other.settled().items
+        self._waiting += items
+        self._bytes += sum(len(data) for _, data in items)
+        if len(self._waiting) > SAMPLE_SEQUENCES / 4 or self._bytes > 2 * SAMPLE_TOKENS:
+            self.settled()
+        return self
+
+    def settled(self) -> Smallest:
+        if self._waiting:
+            self._kept = replace(self._kept, items=self._kept.items + self._waiting)
+            self._waiting, self._bytes = [], 0
+        return self._kept
+
+
 def rows_as_bytes(batch: TokenBatch) -> Iterator[bytes]:
     data = batch.ids.astype("<u8").tobytes()
     return (data[8 * start : 8 * end] for start, end in pairwise(batch.boundaries.tolist()))
@@ -62,10 +85,11 @@ def sample_blocks(
     return Smallest(SAMPLE_SEQUENCES, blocks, distinct=True, budget=budget)
 
 
-def summarize_ids(batch: TokenBatch, seed: int) -> tuple[Totals, Smallest]:
+def summarize_ids(batch: TokenBatch, seed: int) -> tuple[Totals, Sample]:
     rows = list(rows_as_bytes(batch))
     hashes = hashes_of(rows)
-    return Totals.of(batch, hashes), sample_blocks(rows, hashes, seed, 8 * BLOCK, 8 * SAMPLE_TOKENS)
+    blocks = sample_blocks(rows, hashes, seed, 8 * BLOCK, 8 * SAMPLE_TOKENS)
+    return Totals.of(batch, hashes), Sample(blocks)
 
 
 def summarize_texts(

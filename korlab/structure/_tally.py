@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,6 +47,7 @@ class Counts:
 
     def __init__(self, keys: NDArray[Any], counts: NDArray[Any]) -> None:
         self._parts = [(keys, counts)]
+        self._size = len(keys)
 
     @classmethod
     def of(cls, keys: NDArray[Any]) -> Self:
@@ -57,7 +58,8 @@ class Counts:
 
     def merge(self, other: Self) -> Self:
         self._parts += other._parts
-        if sum(len(keys) for keys, _ in self._parts) > self._GROWTH * len(self._parts[0][0]):
+        self._size += other._size
+        if self._size > self._GROWTH * len(self._parts[0][0]):
             self.settled()
         return self
 
@@ -78,6 +80,7 @@ class Counts:
             self._parts = [
                 (keys[starts], self._stored(np.add.reduceat(counts, starts, dtype=np.int64)))
             ]
+            self._size = len(starts)
         return self._parts[0]
 
     def _stored(self, counts: NDArray[np.int64]) -> NDArray[Any]:
@@ -91,6 +94,14 @@ class _SmallCounts(Counts):
         return counts.astype(np.min_scalar_type(-int(counts.max(initial=0)) - 1))
 
 
+class FileCopies(NamedTuple):
+    """The `distinct` documents, and by file its `copies` and its documents that are `repeated`."""
+
+    distinct: int
+    copies: list[float]
+    repeated: list[float]
+
+
 @dataclass
 class Copies:
     """How often each 64-bit hash occurs, in little memory: only one of 16 parts sorts at a time."""
@@ -99,7 +110,7 @@ class Copies:
 
     @classmethod
     def of(cls, hashes: NDArray[np.uint64]) -> Self:
-        part = hashes % np.uint64(16)
+        part = hashes >> np.uint64(60)
         return cls([_SmallCounts.of(hashes[part == number]) for number in range(16)])
 
     def merge(self, other: Self) -> Self:
@@ -110,6 +121,23 @@ class Copies:
     def counts(self) -> NDArray[np.int64]:
         """Return the copies of each distinct hash."""
         return np.concatenate([part.settled()[1] for part in self.parts])
+
+    def by_file(self, file_bits: int, files: int) -> FileCopies:
+        """Count by file, where the low bits of each hash are its file's number.
+
+        Of a document that occurs n times, each occurrence is (n − 1) / n of a copy, so that the
+        order of the files does not matter.
+        """
+        distinct, copies, repeated = 0, np.zeros(files), np.zeros(files)
+        for keys, counts in (part.settled() for part in self.parts):
+            starts = run_starts(keys >> np.uint64(file_bits))
+            totals = np.add.reduceat(counts, starts, dtype=np.int64)
+            shares = counts * np.repeat(1 - 1 / totals, _gaps(starts, len(keys)))
+            numbers = (keys & np.uint64(2**file_bits - 1)).astype(np.intp)
+            copies += np.bincount(numbers, shares, files)
+            repeated += np.bincount(numbers, counts * (shares > 0), files)
+            distinct += len(starts)
+        return FileCopies(distinct, copies.round(6).tolist(), repeated.tolist())
 
 
 @dataclass

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 _LARGEST_VOCABULARY = 2**20
 _ENOUGH = 16
+ENOUGH_BYTES = 8 * _ENOUGH  # to tell any two widths apart
 
 
 def read_too_narrow(ids: NDArray[Any]) -> bool:

@@ -38,13 +38,13 @@ class Parameters(ScaledParameters):
     """The tokenizers whose streams to compare on the corpus"""
     corpus: Spec = like("corpus", ["ko-constitution", "ko-bills", "ko-interface"])
     token_ids: Annotated[Spec, AfterValidator(_files_or_ids)] = ""
-    """Ids instead of text: files of .bin, .npy, .pt, .jsonl or .parquet"""
+    """Ids instead of text: files of .bin, .ds, .npy, .pt, .jsonl or .parquet"""
     tokenizer: Spec = ""
     """The tokenizer that token_ids should come from; with it, the run gives a verdict"""
     eos_id: Count | None = None
     """The id that ends a document, by default the tokenizer's; with it, the run gives a verdict"""
     dtype: Annotated[str, AfterValidator(_integer_type)] = ""
-    """The type of a raw .bin file, such as uint16"""
+    """The type of bare ids in a .bin, .ds or .npy file, such as uint16"""
     vocab_size: Positive | None = None
     """The vocabulary behind token_ids; by default the largest id + 1"""
     ignore_id: int | None = None
@@ -55,6 +55,8 @@ class Parameters(ScaledParameters):
     """Fail if more of the documents lack the end token"""
     max_document_tokens: Positive = 1_000_000
     """Fail if more tokens pass without an end token"""
+    max_unknown_percent: Percent = 5
+    """Fail if more of the ids are the unknown token"""
     min_round_trip_percent: Percent = 90
     """Fail if less of the sample encodes back to the same ids"""
 
@@ -91,8 +93,9 @@ class Parameters(ScaledParameters):
         limits = ("max_duplicate_percent", "max_missing_end_percent", "max_document_tokens")
         if not self.gives_verdict() and (name := self.first_changed(*limits)):
             raise ValueError(f"{name} needs token_ids, with tokenizer or eos_id")
-        if not self.has_tokenizer and self.first_changed("min_round_trip_percent"):
-            raise ValueError("min_round_trip_percent needs tokenizer")
+        decoding = ("min_round_trip_percent", "max_unknown_percent")
+        if not self.has_tokenizer and (name := self.first_changed(*decoding)):
+            raise ValueError(f"{name} needs tokenizer")
         if not self.has_ids and not self.tokenizers:
             raise ValueError("give tokenizers and a corpus, or token_ids")
         return self

@@ -2,6 +2,8 @@
 
 from typing import Annotated
 
+from pydantic import Field
+
 from korlab.report import Kind
 from korlab.structure._measures import SequenceStructure, TokenStructure
 from korlab.study import Interval, Number, Part, Warnings
@@ -142,7 +144,7 @@ class ShardCheck(Part):
     packed_files: int
     """Those whose documents run on from row to row. In the others, a row's end ends one too."""
     tokens: int
-    """Their ids, less `ignore_id`."""
+    """Their ids, less `ignore_id` and padding."""
     eos_id: int
     """The id that ends a document."""
     documents: int
@@ -166,13 +168,30 @@ class ShardCheck(Part):
     special_tokens: dict[str, int]
     """How often each special token occurs, if it does."""
     vocab_size: int | None
-    """The tokenizer's size, else the parameter's."""
+    """The tokenizer's size or the parameter, whichever is smaller."""
     largest_id: int
     """The largest id that occurs."""
     ids_beyond_vocabulary: int | None
     """Tokens whose id is `vocab_size` or more."""
     decoded: Decoded | None = None
     """Null without `tokenizer`."""
+    failed_files: dict[str, str] = Field(default_factory=dict)
+    """Each file that fails, with its first cause."""
+    noted_files: Annotated[dict[str, str], Kind.WORDING] = Field(default_factory=dict)
+    """Each other file that is unlike the rest or doubtful, with the heading of its warning."""
+
+
+class FileResults(Part):
+    """One file of `token_ids`. Its sample is of up to 500 stretches, from anywhere in it."""
+
+    tokens: int
+    """Its ids, less `ignore_id` and padding."""
+    documents: int | None = None
+    """Its documents with at least one token; null without an end token to cut at."""
+    round_trip_percent: Number = None
+    """The share of its sample that encodes back to the same ids; null without `tokenizer`."""
+    bytes_per_token: Number = None
+    """The UTF-8 bytes of its decoded sample over the ids, special tokens aside."""
 
 
 class Results(Part):
@@ -182,5 +201,7 @@ class Results(Part):
     """By the name of the tokenizer or of the input."""
     shard: ShardCheck | None = None
     """With `tokenizer` or `eos_id`: what the verdict goes by."""
+    files: dict[str, FileResults] = Field(default_factory=dict)
+    """For `token_ids`: by each file's path from the folder that holds them all."""
     warnings: Warnings
     """What a reader should know."""

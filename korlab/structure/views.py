@@ -1,5 +1,6 @@
 """Views of a structure report."""
 
+from hashlib import sha256
 from typing import Any
 
 from korlab.display import Plot, Shown, logarithmic, paragraphs, percent, plot, short, table
@@ -7,6 +8,8 @@ from korlab.report import Report
 from korlab.structure.results import Results, Stream
 
 _TOO_FEW = "Too few sequences to hold any out."
+_SHOWN_FILES = 40
+_SHOWN_INPUTS = 8
 
 
 def _each(report: Report) -> list[tuple[str, Stream]]:
@@ -62,6 +65,61 @@ def shard(report: Report) -> Shown:
         samples = [{"decoded": text} for text in decoded.samples]
         shown += table(samples, "Some of the sample, decoded. It should read like your text.")
     return shown
+
+
+def files(report: Report) -> Shown:
+    """Return the figures of each file. Of a large set, show those that deserve a look."""
+    results = Results.of(report)
+    if not results.shard or not results.files:
+        return paragraphs("No file was judged.")
+    judged = {name: f"warning: {cause}" for name, cause in results.shard.noted_files.items()}
+    judged |= {name: f"fail: {cause}" for name, cause in results.shard.failed_files.items()}
+    failed, label = results.shard.failed_files, "Each file. The last two figures are of a sample."
+
+    def urgency(name: str) -> tuple[bool, bool, float]:
+        round_trip = results.files[name].round_trip_percent
+        return name not in failed, name not in judged, 100 if round_trip is None else round_trip
+
+    names = sorted(results.files, key=lambda name: urgency(name)[:2])
+    if len(names) > _SHOWN_FILES:
+        label = (
+            f"{_SHOWN_FILES} of {len(names):,} files: those that fail or have a warning, then "
+            "those that encode back least. report.json has them all."
+        )
+        names = sorted(names, key=urgency)[:_SHOWN_FILES]
+    rows = []
+    for name in names:
+        file = results.files[name]
+        round_trip = file.round_trip_percent
+        rows.append(
+            {
+                "file": name,
+                "result": judged.get(name, "ok" if file.documents else "empty"),
+                "tokens": file.tokens,
+                "documents": file.documents,
+                "encodes back": None if round_trip is None else percent(round_trip),
+                "bytes per token": file.bytes_per_token and f"{file.bytes_per_token:.2f}",
+            }
+        )
+    return table(rows, label)
+
+
+def condensed(report: Report) -> Report:
+    """Return the report with a set of many files as one input, whose hash is that of theirs."""
+    corpora = report.inputs.corpora
+    if len(corpora) <= _SHOWN_INPUTS or not report.results.get("files"):
+        return report
+    rows = sum(item.texts for item in corpora)
+    whole = corpora[0].model_copy(
+        update={
+            "name": f"{len(corpora):,} files",
+            "sha256": sha256("".join(item.sha256 for item in corpora).encode()).hexdigest(),
+            "layout": "; ".join(sorted({item.layout or "" for item in corpora})),
+            **dict.fromkeys(("texts", "used_texts", "records"), rows),
+        }
+    )
+    inputs = report.inputs.model_copy(update={"corpora": [whole]})
+    return report.model_copy(update={"inputs": inputs})
 
 
 def tokens(report: Report) -> Shown:

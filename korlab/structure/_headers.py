@@ -1,0 +1,107 @@
+"""Flat files of ids whose header, or a file beside them, states their type and count."""
+
+import re
+import struct
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from korlab.errors import InputError
+from korlab.structure._megatron import DTYPES
+from korlab.structure._sources import ArrayFile
+
+# llm.c's header is 256 int32: a magic number, a version, the count of tokens, and zeros.
+_LLMC_BYTES = 1024
+_LLMC_TOKENS = (20240520, 20240801)
+_LLMC_OTHERS = {20240522: "evaluation", 20240326: "model", 20240328: "tokenizer"}
+_LIT_HEADER = struct.Struct("<7sQBQ")  # magic, version, type, tokens
+_LITDATA_NAME = re.compile(r"chunk-\d+-\d+(\.\w+)?\.bin")
+
+
+class NoIdsError(InputError):
+    """A file that is known to hold something else. In a folder it is passed over, and named."""
+
+
+def open_stated(name: str, path: Path) -> ArrayFile | None:
+    """Open a file that states its layout. Return None for bare ids."""
+    with path.open("rb") as file:
+        start = file.read(_LLMC_BYTES)
+    if start.startswith(b"PK\x03\x04"):
+        raise NoIdsError(f"{name} is a zip archive. If torch.save wrote ids to it, name it .pt.")
+    if start.startswith(b"LITPKDS"):
+        return _lit_llama(name, path, start)
+    if path.suffix.lower() == ".ds":
+        return _datatrove(name, path)
+    if _is_litdata(path, start):
+        raise InputError(
+            f"{name} is a litData chunk, which korlab does not read. Load its items with "
+            "litdata.StreamingDataset, and save their ids as .npy or .parquet."
+        )
+    return _llmc(name, path, start) if len(start) == _LLMC_BYTES else None
+
+
+def _counted(name: str, path: Path, maker: str, count: int, offset: int = 0) -> ArrayFile:
+    """Open `count` ids, in the type that makes them fill the file."""
+    size = path.stat().st_size - offset
+    if size not in (2 * count, 4 * count):
+        raise InputError(
+            f"{maker} counted {count:,} tokens in {name}, which has {size:,} bytes of ids. "
+            "The file is cut short or damaged."
+        )
+    dtype = "uint16" if size == 2 * count else "uint32"
+    return ArrayFile(name, path, f"{maker}, {dtype}", dtype, offset)
+
+
+def _llmc(name: str, path: Path, start: bytes) -> ArrayFile | None:
+    """llm.c's forks agree on the count, not on the type."""
+    magic, _, count = struct.unpack_from("<3i", start)
+    if kind := _LLMC_OTHERS.get(magic):
+        raise NoIdsError(f"{name} is one of llm.c's {kind} files, not a shard of tokens.")
+    return _counted(name, path, "llm.c", count, _LLMC_BYTES) if magic in _LLMC_TOKENS else None
+
+
+def _lit_llama(name: str, path: Path, start: bytes) -> ArrayFile:
+    """The packed dataset of lit-llama and TinyLlama. Its type codes are Megatron's."""
+    _, version, code, count = _LIT_HEADER.unpack_from(start.ljust(_LIT_HEADER.size, b"\xff"))
+    size, dtype = path.stat().st_size - _LIT_HEADER.size, DTYPES.get(code)
+    if version != 1 or not dtype or size != count * np.dtype(dtype).itemsize:
+        raise InputError(
+            f"{name} does not hold the ids that its lit-llama header (LITPKDS, version 1) "
+            "describes. The file is cut short or damaged."
+        )
+    file = ArrayFile(name, path, f"lit-llama, {dtype}", dtype, _LIT_HEADER.size)
+    # All files have one size, so the last is filled up with the separator. One of those stays.
+    ids = file.array()
+    differs = np.append(ids[::-1] != ids[-1:], True)
+    return replace(file, span=(0, count - int(differs.argmax()) + 1))
+
+
+def _datatrove(name: str, path: Path) -> ArrayFile | None:
+    """Both companions are optional, and each gives the count of tokens.
+
+    The index holds where each document ends (uint64), and the metadata's second line the total.
+    """
+    index, metadata, stated = Path(f"{path}.index"), Path(f"{path}.metadata"), None
+    if index.is_file():
+        ends = np.fromfile(index, "<u8")
+        if index.stat().st_size % 8 or (ends[1:] < ends[:-1]).any():
+            raise InputError(f"{index} is damaged: it does not list where documents end, in order.")
+        stated = _counted(name, path, "datatrove", int(ends.max(initial=0)))
+    if metadata.is_file() and (total := re.match(rb".*\n(\d+)\s", metadata.read_bytes())):
+        stated = _counted(name, path, "datatrove", int(total[1]))
+    return stated
+
+
+def _is_litdata(path: Path, start: bytes) -> bool:
+    """A chunk starts with its count of items, then where each begins and the last ends (uint32).
+
+    A compressed one is known only by its name and the index beside it.
+    """
+    if _LITDATA_NAME.fullmatch(path.name) and path.with_name("index.json").is_file():
+        return True
+    items, first = struct.unpack_from("<2I", start.ljust(8, b"\0"))
+    size = path.stat().st_size
+    if not first == 4 * (items + 2) <= size:
+        return False
+    return int(np.fromfile(path, "<u4", 1, offset=first - 4)[0]) == size
