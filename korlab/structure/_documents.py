@@ -1,8 +1,7 @@
 """Documents: the ids between two end tokens, wherever rows happen to be cut."""
 
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -10,8 +9,8 @@ from numpy.typing import NDArray
 
 from korlab.corpora import OnRead
 from korlab.statistics import Smallest, hashes_of, mix
-from korlab.structure._decoding import STRETCH_TOKENS
-from korlab.structure._padding import Shard, closed_rows, end_runs
+from korlab.structure._decoding import STRETCH_TOKENS, FileSample
+from korlab.structure._padding import Opening, Shard, closed_rows, end_runs
 from korlab.structure._summary import BLOCK, SAMPLE_SEQUENCES, SAMPLE_TOKENS, Sample, rows_as_bytes
 from korlab.structure._tally import Copies, Counts
 from korlab.study import merge
@@ -20,27 +19,60 @@ from korlab.tokenization import TokenBatch, as_batch
 _HASHED = 2**20  # a longer document is known by so many tokens, and by its length
 # The files share this many stretches to decode, within the bounds for one file.
 _STRETCHES, _FEWEST, _MOST = 16_000, 16, 500
+_SUMMED = (
+    "tokens",
+    "documents",
+    "ends",
+    "starts",
+    "unknown",
+    "beyond",
+    "unclosed",
+    "doubled",
+    "filling",
+    "stretches",
+)
 
 
 @dataclass
-class FileTotals:
-    """What one file holds, padding aside.
+class File:
+    """What one file is judged by, padding aside. Its copies and sample come once all is read."""
 
-    `counts` has its `tokens`, `documents` and `ends`, the documents that are `unclosed` or whose
-    end is `doubled`, the `starts` and `unknown` tokens, the ids `beyond` the vocabulary, and
-    the end tokens that were left out as `filling`.
-    """
-
-    counts: Counter[str] = field(default_factory=Counter)
+    start: Opening
+    packed: bool
+    tokens: int = 0
+    documents: int = 0
+    ends: int = 0
+    starts: int = 0
+    unknown: int = 0
+    beyond: int = 0  # ids that the vocabulary does not have
+    unclosed: int = 0  # documents without the end token
+    doubled: int = 0  # documents with two
+    filling: int = 0  # end tokens that were left out as padding
     largest_id: int = 0
     longest: int = 0
     stretches: Smallest | None = None
+    copies: float = 0
+    repeated: float = 0
+    sample: FileSample | None = None
+
+    @property
+    def missing_ends(self) -> int:
+        """A packed file may stop within a document. Start tokens show ends missing inside it."""
+        return (0 if self.packed else self.unclosed) + max(0, self.starts - self.documents)
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether it stops within a document, as the parts of one long stream do.
+
+        If the end token opens each document, as in llm.c, the last one is never closed.
+        """
+        return bool(self.packed and self.ends and self.unclosed and not self.start.starts_with_end)
 
     def merge(self, other: Self) -> Self:
-        self.counts.update(other.counts)
+        for name in _SUMMED:
+            setattr(self, name, merge(getattr(self, name), getattr(other, name)))
         self.largest_id = max(self.largest_id, other.largest_id)
         self.longest = max(self.longest, other.longest)
-        self.stretches = merge(self.stretches, other.stretches)
         return self
 
 
@@ -57,12 +89,13 @@ class Documents:
 class Splitter:
     """Cuts shards into documents, and totals them for the set and for each of its `files`.
 
-    The end token is no part of a document. `watched` names the ids that each file counts.
+    The end token is no part of a document. `bos_id` and `unk_id` are -1 if there is none.
     """
 
     eos_id: int
     files: int
-    watched: dict[str, int]
+    bos_id: int
+    unk_id: int
     vocab_size: int | None
     decodes: bool
     seed: int
@@ -72,28 +105,26 @@ class Splitter:
         """The low bits of a document's hash that make way for its file's number."""
         return (self.files - 1).bit_length()
 
-    def __call__(
-        self, shard: Shard, on_read: OnRead
-    ) -> tuple[Documents | None, dict[str, FileTotals]]:
-        file, total = FileTotals(), None
+    def __call__(self, shard: Shard, on_read: OnRead) -> tuple[Documents | None, dict[str, File]]:
+        file, total = File(shard.opening, shard.packed), None
         batches = (self._counted(shard, rows, file) for rows in shard.source.batches(on_read))
         for documents, lengths in (self._across if shard.packed else self._within)(batches):
             total = merge(total, self._summarize(shard, documents, lengths, file))
         return total, {shard.name: file}
 
-    def _counted(self, shard: Shard, padded: TokenBatch, file: FileTotals) -> TokenBatch:
+    def _counted(self, shard: Shard, padded: TokenBatch, file: File) -> TokenBatch:
         """Add some rows' ids to the file's totals, and return the rows without their padding."""
         rows = shard.unpadded(padded)
         ends, _, run_lengths = end_runs(rows, self.eos_id)
-        counts = Counter(
-            tokens=len(rows.ids),
-            ends=len(ends),
-            doubled=int((run_lengths == 2).sum()),
-            filling=int((padded.ids == self.eos_id).sum()) - len(ends),
-            beyond=int((rows.ids >= self.vocab_size).sum()) if self.vocab_size else 0,
-            **{name: int((rows.ids == index).sum()) for name, index in self.watched.items()},
-        )
-        file.merge(FileTotals(counts, largest_id=int(rows.ids.max(initial=0))))
+        file.tokens += len(rows.ids)
+        file.ends += len(ends)
+        file.doubled += int((run_lengths == 2).sum())
+        file.filling += int((padded.ids == self.eos_id).sum()) - len(ends)
+        file.starts += int((rows.ids == self.bos_id).sum())
+        file.unknown += int((rows.ids == self.unk_id).sum())
+        if self.vocab_size:
+            file.beyond += int((rows.ids >= self.vocab_size).sum())
+        file.largest_id = max(file.largest_id, int(rows.ids.max(initial=0)))
         return rows
 
     def _within(self, batches: Iterator[TokenBatch]) -> Iterator[tuple[TokenBatch, NDArray[Any]]]:
@@ -119,7 +150,7 @@ class Splitter:
             yield as_batch(carried), np.array([len(carried) + dropped])
 
     def _summarize(
-        self, shard: Shard, cut: TokenBatch, lengths: NDArray[Any], file: FileTotals
+        self, shard: Shard, cut: TokenBatch, lengths: NDArray[Any], file: File
     ) -> Documents:
         closed = closed_rows(cut, self.eos_id)
         lengths = lengths - closed
@@ -128,13 +159,11 @@ class Splitter:
         rows = list(rows_as_bytes(cut.dropping(cut.ids == self.eos_id).take(filled)))
         hashes = hashes_of(row[: 8 * _HASHED] for row in rows) + lengths.astype(np.uint64)
         lots = mix(hashes, self.seed)
-        file.merge(
-            FileTotals(
-                Counter(documents=len(rows), unclosed=int((~closed).sum())),
-                longest=int(lengths.max(initial=0)),
-                stretches=self._stretches(rows, lengths, lots) if self.decodes else None,
-            )
-        )
+        file.documents += len(rows)
+        file.unclosed += int((~closed).sum())
+        file.longest = max(file.longest, int(lengths.max(initial=0)))
+        if self.decodes:
+            file.stretches = merge(file.stretches, self._stretches(rows, lengths, lots))
         beginnings = [(lot, row[: 8 * BLOCK]) for lot, row in zip(lots.tolist(), rows, strict=True)]
         bits = np.uint64(self.file_bits)
         return Documents(

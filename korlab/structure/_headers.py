@@ -2,20 +2,17 @@
 
 import re
 import struct
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from korlab.errors import InputError
-from korlab.structure._megatron import DTYPES
 from korlab.structure._sources import ArrayFile
 
 # llm.c's header is 256 int32: a magic number, a version, the count of tokens, and zeros.
 _LLMC_BYTES = 1024
 _LLMC_TOKENS = (20240520, 20240801)
 _LLMC_OTHERS = {20240522: "evaluation", 20240326: "model", 20240328: "tokenizer"}
-_LIT_HEADER = struct.Struct("<7sQBQ")  # magic, version, type, tokens
 _LITDATA_NAME = re.compile(r"chunk-\d+-\d+(\.\w+)?\.bin")
 
 
@@ -30,7 +27,10 @@ def open_stated(name: str, path: Path) -> ArrayFile | None:
     if start.startswith(b"PK\x03\x04"):
         raise NoIdsError(f"{name} is a zip archive. If torch.save wrote ids to it, name it .pt.")
     if start.startswith(b"LITPKDS"):
-        return _lit_llama(name, path, start)
+        raise InputError(
+            f"{name} is a packed dataset of lit-llama or TinyLlama (LITPKDS), a format that korlab "
+            "does not read. Its ids follow a header of 24 bytes: save them without it."
+        )
     if path.suffix.lower() == ".ds":
         return _datatrove(name, path)
     if _is_litdata(path, start):
@@ -59,22 +59,6 @@ def _llmc(name: str, path: Path, start: bytes) -> ArrayFile | None:
     if kind := _LLMC_OTHERS.get(magic):
         raise NoIdsError(f"{name} is one of llm.c's {kind} files, not a shard of tokens.")
     return _counted(name, path, "llm.c", count, _LLMC_BYTES) if magic in _LLMC_TOKENS else None
-
-
-def _lit_llama(name: str, path: Path, start: bytes) -> ArrayFile:
-    """The packed dataset of lit-llama and TinyLlama. Its type codes are Megatron's."""
-    _, version, code, count = _LIT_HEADER.unpack_from(start.ljust(_LIT_HEADER.size, b"\xff"))
-    size, dtype = path.stat().st_size - _LIT_HEADER.size, DTYPES.get(code)
-    if version != 1 or not dtype or size != count * np.dtype(dtype).itemsize:
-        raise InputError(
-            f"{name} does not hold the ids that its lit-llama header (LITPKDS, version 1) "
-            "describes. The file is cut short or damaged."
-        )
-    file = ArrayFile(name, path, f"lit-llama, {dtype}", dtype, _LIT_HEADER.size)
-    # All files have one size, so the last is filled up with the separator. One of those stays.
-    ids = file.array()
-    differs = np.append(ids[::-1] != ids[-1:], True)
-    return replace(file, span=(0, count - int(differs.argmax()) + 1))
 
 
 def _datatrove(name: str, path: Path) -> ArrayFile | None:

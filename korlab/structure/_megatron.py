@@ -20,7 +20,7 @@ from korlab.tokenization import TokenBatch
 
 _HEADER = struct.Struct("<9sQBQQ")  # magic, version, type, sequences, documents + 1
 MAGIC = b"MMIDIDX\0\0"
-DTYPES = {1: "uint8", 2: "int8", 3: "int16", 4: "int32", 5: "int64", 8: "uint16"}
+_DTYPES = {1: "uint8", 2: "int8", 3: "int16", 4: "int32", 5: "int64", 8: "uint16"}
 _DOCUMENTS_AT_ONCE = 2**16
 
 
@@ -40,23 +40,23 @@ class MegatronFile(Source):
         magic, version, code, sequences, marks = _HEADER.unpack(header)
         if (magic, version) != (MAGIC, 1):
             raise InputError(f"{index} is not Megatron's index of version 1 (MMIDIDX).")
-        if code not in DTYPES:
+        if code not in _DTYPES:
             raise InputError(f"{index} states the type code {code}, which is no type of ids.")
         spare = index.stat().st_size - _HEADER.size - 12 * sequences - 8 * marks
         if spare not in (0, sequences) or not marks:  # a multimodal index has a byte more for each
             raise InputError(f"{index} is cut short or damaged: its size and header disagree.")
-        dtype = DTYPES[code]
-        file = cls(name, path, f"Megatron, {dtype}", index, dtype, sequences, (0, marks - 1))
-        if file._marks(0, 1)[0] or file._marks(marks - 1, marks)[0] != sequences:
+        dtype = _DTYPES[code]
+        opened = cls(name, path, f"Megatron, {dtype}", index, dtype, sequences, (0, marks - 1))
+        if opened._marks(0, 1)[0] or opened._marks(marks - 1, marks)[0] != sequences:
             raise InputError(f"The documents of {index} do not cover its sequences.")
-        if file._starts(0, 0)[0]:
+        if opened._starts(0, 0)[0]:
             raise InputError(f"{index} is damaged: its first offset is not 0. Build it again.")
-        if file.size != path.stat().st_size:
+        if opened.size != path.stat().st_size:
             raise InputError(
                 f"{path} has {path.stat().st_size:,} bytes, and its index describes "
-                f"{file.size:,}. It is cut short, or the index is another file's."
+                f"{opened.size:,}. It is cut short, or the index is another file's."
             )
-        return file
+        return opened
 
     @property
     def size(self) -> int:

@@ -1,48 +1,22 @@
 """What a set of shards holds: documents, duplicates, special and impossible ids, decodable text."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from korlab.errors import InputError
 from korlab.statistics import percentile
-from korlab.structure._decoding import FileSample, decode_file, decode_sample
-from korlab.structure._documents import Documents, FileTotals, Splitter
+from korlab.structure._decoding import decode_file, decode_sample
+from korlab.structure._documents import Documents, File, Splitter
 from korlab.structure._guards import MIN_SEQUENCES
-from korlab.structure._padding import Opening, Shard
+from korlab.structure._padding import Shard
 from korlab.structure._sources import Source
 from korlab.structure._summary import sampled_rows
-from korlab.structure._tally import FileCopies, Tally
+from korlab.structure._tally import Tally
 from korlab.structure.parameters import Parameters
 from korlab.structure.results import Lengths, ShardCheck
 from korlab.study import Runner
 from korlab.tokenization import TokenBatch, Tokenizer
-
-
-@dataclass(frozen=True)
-class File:
-    """What one file is judged by. `FileTotals` says what the counts are.
-
-    It `is_cut` if it stops within a document, as the parts of one long stream do.
-    """
-
-    start: Opening
-    packed: bool
-    is_cut: bool
-    tokens: int
-    documents: int
-    ends: int
-    missing_ends: int
-    doubled: int
-    filling: int
-    unknown: int
-    beyond: int
-    copies: float
-    repeated: float
-    longest: int
-    largest_id: int
-    sample: FileSample | None
 
 
 def end_token(parameters: Parameters, tokenizer: Tokenizer | None, vocab_size: int | None) -> int:
@@ -83,58 +57,33 @@ def check(
     The sample is of different documents or, with too few, the `blocks`.
     """
     eos_id, roles = shards[0].eos_id, tokenizer.special_ids if tokenizer else {}
-    watched = {
-        name: roles[role]
-        for name, role in (("starts", "bos"), ("unknown", "unk"))
-        if roles.get(role, eos_id) != eos_id
-    }
-    decodes = tokenizer is not None
-    splitter = Splitter(eos_id, len(shards), watched, vocab_size, decodes, parameters.seed)
+    # An id that is the end token too says nothing in its other role.
+    others = {role: index for role, index in roles.items() if index != eos_id}
+    splitter = Splitter(
+        eos_id,
+        files=len(shards),
+        bos_id=others.get("bos", -1),
+        unk_id=others.get("unk", -1),
+        vocab_size=vocab_size,
+        decodes=tokenizer is not None,
+        seed=parameters.seed,
+    )
     documents, totals = Runner.of(parameters).run(shards, splitter, "splitting")
     if documents is None or not (sampled := documents.sample.settled()).items:
         raise InputError("token_ids holds only end tokens and padding.")
     sample = sampled_rows(sampled) if len(sampled.items) >= MIN_SEQUENCES else blocks
     copies = documents.copies.by_file(splitter.file_bits, len(shards))
-    files = {
-        shard.name: _file(shard, totals.pop(shard.name, FileTotals()), copies, tokenizer)
-        for shard in shards
-    }
+    files = {}
+    for shard in shards:  # on a cluster, a file without rows has no parts, and so no totals
+        file = files[shard.name] = totals.get(shard.name) or File(shard.opening, shard.packed)
+        file.copies, file.repeated = copies.copies[shard.number], copies.repeated[shard.number]
+        if tokenizer and file.stretches and file.stretches.items:
+            file.sample = decode_file(tokenizer, sampled_rows(file.stretches))
+        file.stretches = None
     facts = _describe(files, documents, copies.distinct, counted, tokenizer, eos_id, vocab_size)
     if tokenizer:
         facts.decoded = decode_sample(tokenizer, sample, quote=parameters.include_examples)
     return facts, files, sample
-
-
-def _file(
-    shard: Shard, totals: FileTotals, copies: FileCopies, tokenizer: Tokenizer | None
-) -> File:
-    counts, stretches = totals.counts, totals.stretches
-    sample = None
-    if tokenizer and stretches and stretches.items:
-        sample = decode_file(tokenizer, sampled_rows(stretches))
-    # A packed file may stop in the middle of a document.
-    unended = 0 if shard.packed else counts["unclosed"]
-    stops_midway = shard.packed and counts["ends"] > 0 and counts["unclosed"] > 0
-    return File(
-        start=shard.opening,
-        packed=shard.packed,
-        # If the end token opens each document, as in llm.c, the last one is never closed.
-        is_cut=stops_midway and not shard.opening.starts_with_end,
-        tokens=counts["tokens"],
-        documents=counts["documents"],
-        ends=counts["ends"],
-        # Where a start token opens each document, it shows the ends that are missing between them.
-        missing_ends=unended + max(0, counts["starts"] - counts["documents"]),
-        doubled=counts["doubled"],
-        filling=counts["filling"],
-        unknown=counts["unknown"],
-        beyond=counts["beyond"],
-        copies=copies.copies[shard.number],
-        repeated=copies.repeated[shard.number],
-        longest=totals.longest,
-        largest_id=totals.largest_id,
-        sample=sample,
-    )
 
 
 def _describe(

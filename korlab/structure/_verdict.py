@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from korlab.errors import counted, some
 from korlab.report import Verdict
+from korlab.structure._documents import File
 from korlab.structure._outliers import Share, far_from_median, over_limit, pooled, standing_out
 from korlab.structure._padding import LONG_RUN
-from korlab.structure._shard import File
 from korlab.structure.parameters import Parameters
 from korlab.structure.results import ShardCheck
 from korlab.study import MIN_TEXTS

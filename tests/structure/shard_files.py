@@ -60,15 +60,6 @@ def jsonl(stem, documents, dtype):
 WRITERS = [megatron, llmc, nanogpt, packed_npy, packed_parquet, jsonl]
 
 
-def lit_llama(stem, documents, dtype, filler=0):
-    """The file is filled up to a round size, as the last of a set is."""
-    ids = flat(documents, dtype)
-    ids = np.append(ids, np.full(5000 - len(ids) % 1000, filler, dtype))
-    header = b"LITPKDS" + struct.pack("<QBQ", 1, {"int32": 4, "uint16": 8}[dtype], len(ids))
-    stem.with_suffix(".bin").write_bytes(header + ids.tobytes())
-    return stem.with_suffix(".bin")
-
-
 def dolma(stem, documents, dtype):
     flat(documents, dtype).tofile(stem.with_suffix(".npy"))
     return stem.with_suffix(".npy")

@@ -8,6 +8,7 @@ import pytest
 from korlab import InputError
 from korlab.structure import run, views
 from korlab.structure._outliers import Share, over_limit
+from korlab.study import Runner
 
 from .shard_files import flat, jsonl, megatron, nanogpt
 
@@ -147,3 +148,20 @@ def test_a_negative_id_names_its_file(check, documents, tmp_path):
     jsonl(tmp_path / "labels", [[5, -100]], "int32")
     with pytest.raises(InputError, match=r"labels\.jsonl: ids must not be negative"):
         check(write_set(tmp_path, documents, 2))
+
+
+def test_parts_of_files_add_up_to_the_same(check, encode, lines, documents, tmp_path, monkeypatch):
+    megatron(tmp_path / "foreign", encode(lines[:30], twin=1), "uint16")
+    megatron(tmp_path / "empty", [], "uint16")
+    jsonl(tmp_path / "doubled", [[*ids, 0] for ids in documents[:30]], "uint16")
+    whole = check(write_set(tmp_path, documents[20:], 2))
+    run_all = Runner.run
+
+    def in_parts(runner, shards, *arguments):
+        parts = [part for shard in shards for part in shard.split(700, 3)]
+        return run_all(runner, parts[::-1], *arguments)
+
+    monkeypatch.setattr(Runner, "run", in_parts)
+    parted = check(tmp_path)
+    assert (parted.results, parted.verdict) == (whole.results, whole.verdict)
+    assert {"foreign.bin", "doubled.jsonl"} <= set(whole.results["shard"]["failed_files"])

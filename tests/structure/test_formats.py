@@ -11,7 +11,7 @@ import torch
 
 from korlab import InputError
 
-from .shard_files import datatrove, dolma, flat, jsonl, lit_llama, llmc, megatron, nanogpt
+from .shard_files import datatrove, dolma, flat, jsonl, llmc, megatron, nanogpt
 
 
 def save_padded(path, rows, side, filler=0, *, mask=True):
@@ -70,7 +70,7 @@ def test_a_mask_that_does_not_fit_is_refused(mask, check, tmp_path):
         check(tmp_path / "a.jsonl")
 
 
-@pytest.mark.parametrize("write", [lit_llama, dolma, datatrove])
+@pytest.mark.parametrize("write", [dolma, datatrove])
 @pytest.mark.parametrize("dtype", ["uint16", "int32"])
 def test_flat_formats_give_their_ids(write, dtype, check, documents, tmp_path):
     path, right = write(tmp_path / "a", documents[:40], dtype), check(documents[:40])
@@ -80,7 +80,7 @@ def test_flat_formats_give_their_ids(write, dtype, check, documents, tmp_path):
         assert report.results["files"] == {path.name: right.results["files"]["records"]}
 
 
-def test_litdata_is_refused_by_name(check, documents, tmp_path):
+def test_lightnings_formats_are_refused_by_name(check, documents, tmp_path):
     ids = flat(documents[:2], "uint16").tobytes()
     header = struct.pack("<4I", 2, 16, 16 + 2 * len(documents[0]), 16 + len(ids))
     (tmp_path / "renamed.bin").write_bytes(header + ids)
@@ -89,6 +89,9 @@ def test_litdata_is_refused_by_name(check, documents, tmp_path):
     for name in ("renamed.bin", "chunk-0-0.zstd.bin"):
         with pytest.raises(InputError, match="is a litData chunk"):
             check(tmp_path / name)
+    (tmp_path / "a.bin").write_bytes(b"LITPKDS" + struct.pack("<QBQ", 1, 8, len(ids) // 2) + ids)
+    with pytest.raises(InputError, match="packed dataset of lit-llama"):
+        check(tmp_path / "a.bin")
 
 
 def test_what_training_leaves_in_the_folder_is_named_and_not_read(check, documents, tmp_path):
@@ -147,8 +150,6 @@ def test_wrong_offsets_are_refused(shift, check, tmp_path):
 @pytest.mark.parametrize(
     ("write", "suffix", "keep", "message"),
     [
-        (lit_llama, ".bin", -2, "cut short"),
-        (lit_llama, ".bin", 10, "cut short"),
         (datatrove, ".ds", -2, "cut short"),
         (datatrove, ".ds.index", -8, "cut short"),
         (datatrove, ".ds.index", -3, "damaged"),
