@@ -51,20 +51,20 @@ def open_ids(parameters: Parameters, vocab_size: int | None) -> tuple[list[Sourc
             except NoIdsError:
                 if path in by_name:
                     raise
+    sources = list(opened.values())
+    records = [source for source in sources if isinstance(source, Records)]
     # The texts often lie beside their shards. Among other records, one without ids is a fault.
-    texts = [path for path, source in opened.items() if _lacks_ids(source)]
-    others = [source for source in opened.values() if not isinstance(source, Records)]
-    only_texts = len(texts) + len(others) == len(opened)
-    sources = others if others and only_texts and by_name.isdisjoint(texts) else [*opened.values()]
+    if len(records) < len(sources) and all(
+        r.path not in by_name and r.lacks_ids() for r in records
+    ):
+        sources = [source for source in sources if not isinstance(source, Records)]
     if not sources:
         raise InputError(f"token_ids holds no file of ids, only {some(list(names.values()))}.")
     if not parameters.dtype:
         sources = _typed_alike(sources)
+    elif typed := [source.name for source in sources if isinstance(source, Records | TensorFile)]:
+        raise InputError(f"dtype is for bare ids; {typed[0]} states its own type.")
     return sources, sorted(set(names.values()) - {source.name for source in sources})
-
-
-def _lacks_ids(source: Source) -> bool:
-    return isinstance(source, Records) and source.lacks_ids()
 
 
 def _one_file(spec: str) -> Path | None:

@@ -77,7 +77,9 @@ def _of_ids(parameters: Parameters) -> Findings:
     if empty := [name for name, file in files.items() if not file.tokens or file.documents == 0]:
         warnings.append(f"Empty: there is no text in {some(empty, NAMED)}.")
     if passed_over:
-        warnings.append(f"Not read, as no shards of token ids: {some(passed_over, NAMED)}.")
+        warnings.append(
+            f"Not read, since they are not shards of token ids: {some(passed_over, NAMED)}."
+        )
     inputs = Inputs(
         tokenizers=[tokenizer.describe()] if tokenizer else [],
         corpora=[_entry(source, extents[source.name].rows, parameters) for source in sources],
