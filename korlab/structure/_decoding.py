@@ -9,7 +9,9 @@ from itertools import groupby, islice
 from typing import NamedTuple
 from unicodedata import normalize
 
+from korlab.statistics import Smallest
 from korlab.structure._outliers import Share
+from korlab.structure._summary import sampled_rows
 from korlab.structure.results import Decoded
 from korlab.tokenization import TokenBatch, Tokenizer
 
@@ -60,9 +62,9 @@ def decode_sample(tokenizer: Tokenizer, sample: TokenBatch, *, quote: bool) -> D
     )
 
 
-def decode_file(tokenizer: Tokenizer, sample: TokenBatch) -> FileSample | None:
+def decode_file(tokenizer: Tokenizer, sample: Smallest | None) -> FileSample | None:
     """Judge one file by its own sample."""
-    stretches = _decoded(tokenizer, sample)
+    stretches = _decoded(tokenizer, sampled_rows(sample)) if sample and sample.items else []
     if not stretches:
         return None
     tokens = sum(stretch.tokens for stretch in stretches)

@@ -105,6 +105,11 @@ class Splitter:
         """The low bits of a document's hash that make way for its file's number."""
         return (self.files - 1).bit_length()
 
+    @property
+    def sample_size(self) -> int:
+        """The stretches that are kept of each file."""
+        return min(max(_STRETCHES // self.files, _FEWEST), _MOST)
+
     def __call__(self, shard: Shard, on_read: OnRead) -> tuple[Documents | None, dict[str, File]]:
         file, total = File(shard.opening, shard.packed), None
         batches = (self._counted(shard, rows, file) for rows in shard.source.batches(on_read))
@@ -183,7 +188,7 @@ class Splitter:
         numbers = np.arange(len(owners)) - np.searchsorted(owners, owners)
         width = 8 * STRETCH_TOKENS
         return Smallest.of(
-            min(max(_STRETCHES // self.files, _FEWEST), _MOST),
+            self.sample_size,
             mix(lots[owners] + numbers.astype(np.uint64)),
             lambda at: (rows[owners[at]][numbers[at] * width : (numbers[at] + 1) * width],),
             distinct=True,

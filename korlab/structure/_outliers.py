@@ -24,7 +24,9 @@ def pooled(shares: Mapping[str, Share]) -> Share:
     return Share(sum(s.part for s in shares.values()), sum(s.whole for s in shares.values()))
 
 
-def standing_out(shares: Mapping[str, Share], limit: float, usual: float) -> list[str]:
+def standing_out(
+    shares: Mapping[str, Share], limit: float, usual: float, chance: float = _FALSE_ALARMS
+) -> list[str]:
     """Return the files over `limit` percent that a rate of `usual` percent does not explain.
 
     At a rate p, n draws reach a share q with a chance under exp(−n · D) (Chernoff's bound), where
@@ -38,7 +40,7 @@ def standing_out(shares: Mapping[str, Share], limit: float, usual: float) -> lis
         q = min(share.percent / 100, 1 - 1e-12)
         if share.percent > limit and q > p:
             divergence = q * math.log(q / p) + (1 - q) * math.log((1 - q) / (1 - p))
-            if share.whole * divergence > math.log(len(shares) / _FALSE_ALARMS):
+            if share.whole * divergence > math.log(len(shares) / chance):
                 names.append(name)
     return names
 

@@ -1,6 +1,7 @@
 """What a set of shards holds: documents, duplicates, special and impossible ids, decodable text."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -77,13 +78,35 @@ def check(
     for shard in shards:  # on a cluster, a file without rows has no parts, and so no totals
         file = files[shard.name] = totals.get(shard.name) or File(shard.opening, shard.packed)
         file.copies, file.repeated = copies.copies[shard.number], copies.repeated[shard.number]
-        if tokenizer and file.stretches and file.stretches.items:
-            file.sample = decode_file(tokenizer, sampled_rows(file.stretches))
-        file.stretches = None
+    if tokenizer:
+        _decode_files(shards, files, splitter, tokenizer, parameters)
     facts = _describe(files, documents, copies.distinct, counted, tokenizer, eos_id, vocab_size)
     if tokenizer:
         facts.decoded = decode_sample(tokenizer, sample, quote=parameters.include_examples)
     return facts, files, sample
+
+
+def _decode_files(
+    shards: Sequence[Shard],
+    files: Mapping[str, File],
+    splitter: Splitter,
+    tokenizer: Tokenizer,
+    parameters: Parameters,
+) -> None:
+    """Give each file its sample. Among many files that is small, so suspects get a larger one."""
+    suspects = []
+    for shard in shards:
+        file = files[shard.name]
+        file.sample = decode_file(tokenizer, file.stretches)
+        holds_more = file.stretches and len(file.stretches.items) == splitter.sample_size
+        file.stretches = None
+        if holds_more and file.sample and file.sample.misses.percent > 5:
+            suspects.append(shard)
+    closer = replace(splitter, files=len(suspects))
+    if suspects and closer.sample_size > splitter.sample_size:
+        _, again = Runner.of(parameters).run(suspects, closer, "sampling")
+        for name, file in again.items():
+            files[name].sample = decode_file(tokenizer, file.stretches)
 
 
 def _describe(

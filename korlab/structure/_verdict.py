@@ -15,7 +15,7 @@ from korlab.study import MIN_TEXTS
 
 NAMED = 20  # files in one message
 _ROUND_TRIP_WITH_SEAMS = 20  # where documents touch, the joined text may be cut otherwise
-_USUAL_MISSES = 2  # percent of a sound file's stretches that may not encode back, or look odd
+_USUAL_MISSES = 1  # percent of a sound file's stretches that may not encode back, or look odd
 _WRAP = 2**16
 _NEAR_WRAP = 64_000  # several vocabularies end here, and only wrapped ids go on to 65,535
 
@@ -46,7 +46,7 @@ def judge(
     for fault in reversed(faults):
         shard.failed_files |= dict.fromkeys(fault.files, fault.cause)
     sound = {key: file for key, file in sound.items() if key not in shard.failed_files}
-    for note in _notes(shard, sound, parameters):
+    for note in _notes(shard, sound):
         if note.files:
             shard.noted_files = dict.fromkeys(note.files, note.cause) | shard.noted_files
             warnings.append(f"{note.cause}: {note.detail}")
@@ -258,7 +258,7 @@ def _missing_ends(shard: ShardCheck, files: Files, parameters: Parameters) -> It
     )
 
 
-def _notes(shard: ShardCheck, files: Files, parameters: Parameters) -> Iterator[Fault]:
+def _notes(shard: ShardCheck, files: Files) -> Iterator[Fault]:
     """Yield what deserves a look in files that did not fail."""
     samples = {key: file.sample for key, file in files.items() if file.sample}
     signs: dict[str, str] = {}
@@ -282,13 +282,14 @@ def _notes(shard: ShardCheck, files: Files, parameters: Parameters) -> Iterator[
             "difference in size; otherwise check how the text was decoded and normalized.",
         )
 
-    misses, limit = _misses(files), parameters.min_round_trip_percent
-    names = [key for key, share in misses.items() if share.percent > max(100 - limit, 50)]
+    misses = _misses(files)
+    doubtful = standing_out(misses, 5, max(pooled(misses).percent, _USUAL_MISSES), chance=0.1)
+    names = sorted({*doubtful, *(key for key, share in misses.items() if share.percent > 50)})
     yield Fault(
-        "Too short to judge",
+        "Doubtful ids",
         names,
-        f"most of {some(names, NAMED)} does not encode back, but so little text can do that by "
-        "chance. Decode it, and read it.",
+        f"part of {_listed(names, lambda key: f'{misses[key].percent:.0f}%')} does not encode "
+        "back, though too little to fail. Decode it, and read it.",
     )
     names = [key for key, file in files.items() if not file.ends]
     yield Fault(

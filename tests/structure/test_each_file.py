@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from korlab import InputError
-from korlab.structure import run, views
+from korlab.structure import _documents, run, views
 from korlab.structure._outliers import Share, over_limit
 from korlab.study import Runner
 
@@ -70,6 +70,16 @@ def test_one_small_bad_file_fails_the_set(defect, cause, check, encode, lines, d
     assert reason.startswith(cause)
     assert (reason.count(".bin"), "bad.bin" in reason) == (1, True)
     assert views.files(report).text.splitlines()[2].startswith(f"bad.bin|fail: {cause}")
+
+
+def test_a_partly_foreign_file_gets_a_closer_look(
+    check, encode, lines, documents, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(_documents, "_STRETCHES", 100)  # as if there were thousands of files
+    megatron(tmp_path / "mixed", encode(lines[:20], twin=1) + documents[20:80], "uint16")
+    report = check(write_set(tmp_path, documents[80:]))
+    assert list(report.results["shard"]["failed_files"]) == ["mixed.bin"]
+    assert report.results["files"]["mixed.bin"]["round_trip_percent"] == pytest.approx(75, abs=10)
 
 
 def test_a_file_written_twice_fails_though_the_set_has_few_copies(check, documents, tmp_path):
