@@ -1,5 +1,6 @@
 """Views of a structure report."""
 
+from collections import Counter
 from hashlib import sha256
 from typing import Any
 
@@ -10,6 +11,7 @@ from korlab.structure.results import Results, Stream
 _TOO_FEW = "Too few sequences to hold any out."
 _SHOWN_FILES = 40
 _SHOWN_INPUTS = 8
+_SHOWN_SPECIALS = 10
 
 
 def _each(report: Report) -> list[tuple[str, Stream]]:
@@ -58,9 +60,12 @@ def shard(report: Report) -> Shown:
         "sample that encodes back": decoded and percent(decoded.round_trip_percent),
     }
     rows = [{"measure": name, "value": value} for name, value in facts.items() if value]
-    specials = [{"token": name, "count": count} for name, count in found.special_tokens.items()]
+    commonest = Counter(found.special_tokens).most_common(_SHOWN_SPECIALS)
+    specials = [{"token": name, "count": count} for name, count in commonest]
+    more = len(found.special_tokens) - len(specials)
+    label = f"Special tokens; {more:,} rarer ones occur too." if more else "Special tokens."
     shown = table(rows, f"Documents, split at the id {found.eos_id}. Lengths are in tokens.")
-    shown += table(specials, "Special tokens.", empty="No special token occurs.")
+    shown += table(specials, label, empty="No special token occurs.")
     if decoded and decoded.samples:
         samples = [{"decoded": text} for text in decoded.samples]
         shown += table(samples, "Some of the sample, decoded. It should read like your text.")
