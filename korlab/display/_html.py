@@ -111,7 +111,7 @@ def table(rows: Iterable[Mapping[str, Any]], label: str, *, empty: str = "") -> 
     plain = frame.map(visible).rename(columns=visible)
     text = plain.to_csv(sep="|", index=False, lineterminator="\n").strip()
     # Words do not wrap, so a table is about as wide as each column's longest word, plus margins.
-    words = (" ".join([name, *frame[name]]).split() or [""] for name in frame)
+    words = (" ".join([str(name), *frame[name]]).split() or [""] for name in frame)
     wide = sum(max(6, *map(len, column)) + 2 for column in words) > _PHONE_CHARACTERS
     hint = '<p class="korlab-hint" hidden>Swipe the table for more columns →</p>' if wide else ""
     scroller = f'<div class="korlab-table" tabindex="0" style="overflow-x:auto">{markup}</div>'
