@@ -1,18 +1,25 @@
 """Writing files so that a reader never sees half of one, and no other file is lost."""
 
 import hashlib
+import json
 import os
 import secrets
 import shutil
 import signal
 import threading
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+import warnings
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from korlab.errors import InputError
+from korlab.errors import InputError, first_line
+
+# A scratch folder holds a lock while its process lives, the files that are `new`, and, only
+# while those move in, a journal and the `old` files that they replace.
+_SCRATCH, _LOCK, _JOURNAL = ".korlab-", "lock", "journal.json"
 
 
 def cache_folder() -> Path:
@@ -63,31 +70,95 @@ def write_atomically(path: Path, content: str) -> None:
         draft.unlink(missing_ok=True)
 
 
+def destination(folder: str | os.PathLike[str]) -> Path:
+    """Return an output path in full, or refuse one that the file system cannot hold."""
+    with _writing_to(folder, ValueError, RuntimeError):  # a NUL; the home of an unknown user
+        target = Path(folder).expanduser().absolute()
+        nearest = _nearest(target)
+        for part in target.relative_to(nearest).parts:  # below a missing folder, none is checked
+            with suppress(FileNotFoundError):
+                (nearest / part).lstat()
+    return target
+
+
 @contextmanager
-def staged(folder: str | os.PathLike[str], remove: Sequence[str] = ()) -> Iterator[Path]:
+def staged(folder: str | os.PathLike[str], remove: Collection[str] = ()) -> Iterator[Path]:
     """Yield a scratch folder whose files replace their namesakes in `folder` on success.
 
     No other file is touched, except those that `remove` names by then. On failure, or when
-    the process is told to stop, `folder` stays as it was or is not made.
+    the process is told to stop, `folder` stays as it was or is not made. If the process is
+    killed while the files move, the next call for that folder puts them back.
     """
-    target = Path(folder).expanduser().absolute()
-    nearest = next(path for path in (target, *target.parents) if path.exists())
-    scratch = nearest / f".korlab-{secrets.token_hex(6)}"  # one file system, so moves are atomic
+    from filelock import FileLock  # slow to import
+
+    target = destination(folder)
+    # On the target's file system, so that each move is atomic.
+    scratch = _nearest(target) / f"{_SCRATCH}{secrets.token_hex(6)}"
+    lock = FileLock(scratch / _LOCK)
     with _stopping_cleanly():
         try:
             with _writing_to(folder):
-                (scratch / "new").mkdir(parents=True)
+                _recover(target)
+                scratch.mkdir()
+                with suppress(OSError, NotImplementedError):  # not every file system has locks
+                    lock.acquire()
+                (scratch / "new").mkdir()
             yield scratch / "new"
             with _writing_to(folder):
                 _move_in(scratch, target, remove)
         finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+            with _writing_to(folder):
+                _undo(scratch, target)
+            lock.release()
+            _remove(scratch)
+
+
+@contextmanager
+def saving(folder: str | os.PathLike[str]) -> Iterator[Path]:
+    """Like `staged`, for a folder that has no report to say which of its files are korlab's.
+
+    The cache remembers what was last saved there. Any other namesake is kept, with a warning.
+    """
+    target = destination(folder)
+    record = CacheEntry([b"saved in", os.fsencode(target.resolve())])
+    with staged(folder) as draft:
+        yield draft
+        written = hashes_under(draft)
+        notes = keep_copies(target, draft, own=json.loads(record.read() or "{}"))
+    record.write(json.dumps(written))
+    for note in notes:
+        warnings.warn(note, stacklevel=4)
+
+
+def keep_copies(target: Path, draft: Path, own: Mapping[str, str]) -> list[str]:
+    """Copy into `draft`, as `NAME.bak`, each file that it would replace in `target`.
+
+    A file needs no copy if it stays the same, or has the SHA-256 that `own` gives for its name.
+    Returns a sentence for each copy.
+    """
+    notes = []
+    for name in files_under(draft):
+        path = target / name
+        if path.is_file() and not _has_hash(path, own.get(name), file_sha256(draft / name)):
+            copy = _free_name(path)
+            with _writing_to(target):
+                shutil.copy2(path, (draft / name).with_name(copy.name))
+            notes.append(
+                f"{path} was replaced. It was not as korlab had written it, or was an input, "
+                f"so it is kept as {copy.name}."
+            )
+    return notes
 
 
 def files_under(folder: Path) -> list[str]:
     """Return the files at any depth, by their path from `folder`."""
-    found = (path for path in folder.rglob("*") if path.is_file())
-    return sorted(path.relative_to(folder).as_posix() for path in found)
+    paths = (path for path in folder.rglob("*") if path.is_file() or path.is_symlink())
+    return sorted(path.relative_to(folder).as_posix() for path in paths)
+
+
+def hashes_under(folder: Path) -> dict[str, str]:
+    """Return the SHA-256 of the files at any depth, by their path from `folder`."""
+    return {name: file_sha256(folder / name) for name in files_under(folder)}
 
 
 def check_room(folder: Path, names: Iterable[str]) -> None:
@@ -101,49 +172,102 @@ def check_room(folder: Path, names: Iterable[str]) -> None:
             )
 
 
-def _move_in(scratch: Path, target: Path, remove: Sequence[str]) -> None:
-    """Move the new files into `target`, all of them or none."""
+def _nearest(target: Path) -> Path:
+    return next(path for path in (target, *target.parents) if path.exists())
+
+
+def _has_hash(path: Path, *hashes: str | None) -> bool:
+    return path.is_file() and file_sha256(path) in hashes
+
+
+def _free_name(path: Path) -> Path:
+    """Return `path` if nothing stands there, else the first free one of `.bak`, `.bak2`, …"""
+    suffixes = {0: "", 1: ".bak"}
+    names = (Path(f"{path}{suffixes.get(number, f'.bak{number}')}") for number in count())
+    return next(name for name in names if not os.path.lexists(name))
+
+
+def _move(source: Path, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    shutil.move(source, path)
+
+
+def _move_in(scratch: Path, target: Path, remove: Collection[str]) -> None:
+    """Move the new files into `target`. Until the journal is gone, that can be undone."""
+    new = hashes_under(scratch / "new")
+    check_room(target, new)
+    journal = {"folder": os.path.relpath(target.resolve(), scratch.resolve()), "new": new}
+    write_atomically(scratch / _JOURNAL, json.dumps(journal))
     # The report goes last: whoever finds a new report finds its companions too.
-    names = sorted(files_under(scratch / "new"), key=lambda name: name == "report.json")
-    check_room(target, names)
-    target.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as undo:
-        for number, name in enumerate([*remove, *names]):
-            path, kept = target / name, scratch / f"old-{number}"
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if os.path.lexists(path):
-                undo.callback(_restore, kept, path)
-                shutil.move(path, kept)
-            if name in names:
-                undo.callback(path.unlink, missing_ok=True)
-                shutil.move(scratch / "new" / name, path)
-        undo.pop_all()
+    for name in sorted([*remove, *new], key=lambda name: name == "report.json"):
+        if os.path.lexists(target / name):
+            _move(target / name, scratch / "old" / name)
+        if name in new:
+            _move(scratch / "new" / name, target / name)
+    (scratch / _JOURNAL).unlink()
 
 
-def _restore(kept: Path, path: Path) -> None:
-    if os.path.lexists(kept):
-        shutil.move(kept, path)
+def _undo(scratch: Path, target: Path) -> None:
+    """Undo the moves into `target`, if they were not all made. It may be stopped and run again."""
+    if not os.path.lexists(scratch / _JOURNAL):
+        return
+    journal = json.loads((scratch / _JOURNAL).read_bytes())
+    if (scratch / journal["folder"]).resolve() != target.resolve():
+        return  # it waits for the next run into its own folder
+    for name, sha256 in journal["new"].items():
+        moved_in = not (scratch / "new" / name).exists()
+        if moved_in and _has_hash(target / name, sha256):  # an edited one stays
+            _move(target / name, scratch / "new" / name)
+    for name in files_under(scratch / "old"):
+        _move(scratch / "old" / name, _free_name(target / name))
+    (scratch / _JOURNAL).unlink()
+
+
+def _remove(scratch: Path) -> None:
+    """Remove a scratch folder, unless it still holds files that must go back."""
+    if not os.path.lexists(scratch / _JOURNAL):
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _recover(target: Path) -> None:
+    """Clear away this user's scratch folders, in or above `target`, whose process is dead."""
+    from filelock import FileLock
+
+    for folder in (target, *target.parents):
+        for lock in folder.glob(f"{_SCRATCH}*/{_LOCK}"):
+            # A lock that is still held raises Timeout, which is an OSError.
+            with suppress(OSError, NotImplementedError):
+                is_mine = os.name == "nt" or lock.stat().st_uid == os.getuid()
+                if is_mine and lock.with_name("new").exists():  # else it is only just starting
+                    with FileLock(lock, timeout=0):
+                        _undo(lock.parent, target)
+                    _remove(lock.parent)
 
 
 @contextmanager
-def _writing_to(folder: str | os.PathLike[str]) -> Iterator[None]:
+def _writing_to(folder: str | os.PathLike[str], *others: type[Exception]) -> Iterator[None]:
     try:
         yield
-    except OSError as error:
+    except (OSError, *others) as error:
+        cause = getattr(error, "strerror", None) or first_line(error)
         raise InputError(
-            f"Cannot write to {folder}: {error.strerror}. Choose another output folder."
+            f"Cannot write to {folder}: {cause}. Choose another output folder."
         ) from None
 
 
 @contextmanager
 def _stopping_cleanly() -> Iterator[None]:
-    """Turn SIGTERM into Ctrl-C, so that clean-up runs. A program's own handler stays."""
+    """Turn SIGTERM and SIGHUP into Ctrl-C, so that clean-up runs.
+
+    A program's own handler stays, and so does the choice of `nohup` to ignore the signal.
+    """
     in_main = threading.current_thread() is threading.main_thread()
-    if not in_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
-        yield
-        return
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    stops = [stop for stop in signal.Signals if stop.name in ("SIGTERM", "SIGHUP")]
+    taken = [stop for stop in stops if in_main and signal.getsignal(stop) == signal.SIG_DFL]
+    for stop in taken:
+        signal.signal(stop, signal.default_int_handler)
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        for stop in taken:
+            signal.signal(stop, signal.SIG_DFL)

@@ -186,6 +186,8 @@ class Report(_Part):
     """Null for a study that judges nothing."""
     outputs: dict[str, str] | None = _later()
     """The SHA-256 of each other file that runs wrote into this report's folder, by its path."""
+    checksum: str | None = _later()
+    """The SHA-256 of this file with an empty checksum. A later run sees edits by it."""
 
     _strict_json = field_validator("parameters", "results", mode="before")(plain)
 
@@ -200,7 +202,7 @@ class Report(_Part):
 
 def read_report(path: str | os.PathLike[str]) -> Report:
     """Open a `report.json`, or the one in the folder `path`."""
-    file = Path(path) / "report.json" if Path(path).is_dir() else Path(path)
+    file = Path(path, "report.json") if os.path.isdir(path) else Path(path)  # noqa: PTH112 (long names)
     try:
         data = json.loads(file.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError, RecursionError) as error:

@@ -1,5 +1,6 @@
 """The chapters and recipes that ship with the package, and a run's parameters."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -97,7 +98,7 @@ def gather(study: str, files: Sequence[str], pairs: Sequence[Sequence[str]]) -> 
     values: dict[str, Any] = {}
     for file in files:
         path = Path(file).expanduser()
-        if not path.is_file():
+        if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a long name)
             shipped = {p.stem: p for p in sorted((CHAPTERS / "recipes").glob("*.yaml"))}
             if (name := file.removesuffix(".yaml")) not in shipped:
                 raise InputError(f"No such file or recipe: {file}.{suggest(name, shipped)}")

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from korlab.errors import InputError, first_line
-from korlab.files import staged
+from korlab.files import saving
 from korlab.serialization import _attention, _state
 from korlab.serialization._config import SerializerConfig
 from korlab.serialization._requests import (
@@ -149,7 +149,7 @@ class Serializer:
         geometry = None
         with suppress(InputError):  # then `collate` will ask for the model, as it does now
             geometry = asdict(self._geometry())
-        with staged(folder) as draft:
+        with saving(folder) as draft:
             self.tokenizer.save(draft)
             saved = {
                 "schema_version": _VERSION,

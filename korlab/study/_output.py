@@ -1,13 +1,15 @@
 """A run's output folder: what a run may replace there, and what it may remove."""
 
+import hashlib
 import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from korlab.errors import InputError
-from korlab.files import check_room, file_sha256, files_under, staged
-from korlab.report import outputs_in, read_report
+from korlab.files import check_room, destination, file_sha256, hashes_under, keep_copies, staged
+from korlab.report import Report, outputs_in, read_report
 from korlab.tokenization import misread_beside
 
 
@@ -15,34 +17,64 @@ from korlab.tokenization import misread_beside
 def output_folder(folder: str, inputs: Sequence[Path], expected: Iterable[str]) -> Iterator[Path]:
     """Yield a scratch folder for a run's files, which must include `report.json`.
 
-    On success they reach `folder`, and the report records them. The names in `expected` are
+    On success they reach `folder`, and the report records them. A namesake that is not korlab's
+    own is kept under another name, with a warning in the report. The names in `expected` are
     checked before the run starts, so that a refusal costs no work. `inputs` may grow meanwhile.
     """
-    target, stale = Path(folder).expanduser(), list[str]()
-    _check(target, ["report.json", *expected], _identities(inputs))
+    target, stale = destination(folder), list[str]()
     with staged(folder, remove=stale) as draft:
+        _check(target, ["report.json", *expected], _identities(inputs))
         yield draft
-        written = {name: file_sha256(draft / name) for name in files_under(draft)}
-        protected = _identities(inputs)
-        _check(target, written, protected)
+        report, written = read_report(draft), hashes_under(draft)
+        _check(target, written, _identities(inputs))
         earlier = _still_there(target)
+        named = _identities([*inputs, *_named_files(report.parameters)])
+        # Only a file that a run wrote, that nobody has edited and that this run did not read.
+        expendable = {
+            name: sha256
+            for name, sha256 in (earlier | _unedited_report(target)).items()
+            if _identity(target / name) not in named
+        }
         stale += [
             name
-            for name, sha256 in earlier.items()
-            if _left_behind(name, written)
-            and _identity(target / name) not in protected
-            and file_sha256(target / name) == sha256  # else someone has edited it since
+            for name, sha256 in expendable.items()
+            if _left_behind(name, written) and file_sha256(target / name) == sha256
         ]
-        owned = {name: earlier[name] for name in earlier if name not in stale} | written
-        del owned["report.json"]
-        report = read_report(draft)
+        notes = keep_copies(target, draft, expendable)
         for saved in (Path(name).parent for name in written if name.endswith("/tokenizer.json")):
             leaving = [target / name for name in stale]
             if fault := misread_beside(draft / saved, target / saved, leaving):
-                notes = report.verdict.warnings if report.verdict else report.results["warnings"]
                 notes.append(f"The tokenizer in {target / saved} does not read back: {fault}")
+        if report.verdict:
+            report.verdict.warnings += notes
+        elif notes:
+            report.results.setdefault("warnings", []).extend(notes)
+        owned = {name: earlier[name] for name in earlier if name not in stale} | written
+        del owned["report.json"]
         report.outputs = dict(sorted(owned.items()))
-        report.write(draft / "report.json")
+        _write_with_checksum(report, draft / "report.json")
+
+
+def _write_with_checksum(report: Report, path: Path) -> None:
+    report.checksum = ""
+    report.write(path)
+    report.checksum = file_sha256(path)
+    report.write(path)
+
+
+def _unedited_report(target: Path) -> dict[str, str]:
+    """Return the report's name and hash, if its checksum shows it to be as a run left it."""
+    if outputs_in(target) and (checksum := read_report(target).checksum):
+        content = (target / "report.json").read_bytes()
+        if hashlib.sha256(content.replace(checksum.encode(), b"")).hexdigest() == checksum:
+            return {"report.json": hashlib.sha256(content).hexdigest()}
+    return {}
+
+
+def _named_files(parameters: Mapping[str, Any]) -> list[Path]:
+    """Return the files that any parameter names, such as a chat template."""
+    paths = [os.path.expanduser(v) for v in parameters.values() if isinstance(v, str)]  # noqa: PTH111
+    return [Path(path) for path in paths if os.path.isfile(path)]  # noqa: PTH113 (long text)
 
 
 def _identity(path: Path) -> tuple[int, int]:

@@ -2,18 +2,20 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 import time
 from functools import partial
+from pathlib import Path
 
 import pytest
 
 import korlab
 from korlab import InputError, read_report, training
 from korlab.cli import main
-from korlab.files import files_under
+from korlab.files import files_under, staged
 
 train = partial(training.run, corpus="ko-constitution", vocab_size=400, baselines=[])
 
@@ -107,6 +109,109 @@ def test_a_file_in_the_way_is_kept_and_a_failed_move_is_undone(tmp_path, monkeyp
     with pytest.raises(InputError, match="No space"):
         train(output_dir="out", vocab_size=300)
     assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("name", ["tokenizer/tokenizer.json", "report.json"])
+def test_a_users_namesake_is_kept_under_another_name(name, tmp_path):
+    (tmp_path / "tokenizer").mkdir()
+    for copy in (".bak", ".bak2"):
+        (tmp_path / name).write_text(f"mine{copy}")
+        report = train(output_dir=".")
+        (note,) = (note for note in report.results["warnings"] if name in note)
+        assert note.endswith(f"{Path(name).name}{copy}.") and name + copy not in report.outputs
+    assert korlab.load_tokenizer("tokenizer").vocab_size == 400
+    train(output_dir=".", vocab_size=300)  # korlab's own files need no copy
+    copies = {path: data for path, data in contents(tmp_path).items() if ".bak" in path}
+    assert copies == {f"{name}.bak": b"mine.bak", f"{name}.bak2": b"mine.bak2"}
+
+
+@pytest.mark.parametrize("name", ["tokenizer/tokenizer_config.json", "report.json"])
+def test_so_is_a_file_with_one_edited_value(name, tmp_path):
+    train(output_dir=".")
+    edited = re.sub(r'"(bos_token|cpu_count)"', '"note"', (tmp_path / name).read_text())
+    (tmp_path / name).write_text(edited)
+    train(output_dir=".", vocab_size=300)
+    assert [path.read_text() for path in tmp_path.rglob("*.bak*")] == [edited]
+
+
+def test_a_template_that_an_earlier_run_wrote_is_kept_as_an_input(tmp_path):
+    template = tmp_path / "o/tokenizer/chat_template.jinja"
+    text = "{% for m in messages %}{{ m.content }}{% endfor %}"
+    train(output_dir="base")
+    (tmp_path / "base/tokenizer/chat_template.jinja").write_text(text)
+    training.run(base="base/tokenizer", corpus="ko-constitution", baselines=[], output_dir="o")
+    assert "tokenizer/chat_template.jinja" in read_report("o").outputs
+    train(chat_template="o/tokenizer/chat_template.jinja", output_dir="o")
+    assert template.read_text() == text
+
+
+def test_save_keeps_a_namesake_unless_it_saved_that_there(small, tmp_path, monkeypatch):
+    monkeypatch.setenv("KORLAB_CACHE", str(tmp_path / "cache"))
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model/tokenizer.json").write_text("mine")
+    with pytest.warns(UserWarning, match="kept as tokenizer.json.bak"):
+        korlab.load_tokenizer(small["bytes"]).save("model")
+    korlab.load_tokenizer(small["merged"]).save("model")
+    assert [path.read_text() for path in tmp_path.rglob("*.bak*")] == ["mine"]
+
+
+@pytest.mark.parametrize("folder", ["x" * 300, "new/" + "x" * 300, "a/" * 3000, "a\0", "~no-one/a"])
+def test_a_path_that_cannot_exist_is_refused_before_the_work(folder, small, tmp_path):
+    with pytest.raises(InputError, match="Cannot write to"):
+        train(corpus="missing.txt", output_dir=folder)
+    tokenizer = korlab.load_tokenizer(small["bytes"])
+    for write in (tokenizer.save, lambda name: tokenizer.export(f"{name}/a.tiktoken")):
+        with pytest.raises(InputError, match="Cannot write to"):
+            write(folder)
+    with pytest.raises(InputError, match="Cannot read"):
+        read_report(folder)
+    assert not list(tmp_path.iterdir())
+
+
+KILLED = """
+import os, shutil, sys
+from korlab.files import staged
+
+def move(source, path, move=shutil.move, left=[int(sys.argv[2])]):
+    if not left[0]:
+        left[0] = -1
+        os.kill(os.getpid(), int(sys.argv[1]))
+    left[0] -= 1
+    move(source, path)
+
+shutil.move = move
+with staged("out", remove=["stale"]) as draft:
+    for name in ("a", "added", "report.json"):
+        (draft / name).write_text("new")
+"""
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGHUP])
+@pytest.mark.parametrize("moves", range(6))
+def test_a_stop_between_any_two_moves_is_undone(stop, moves, tmp_path):
+    out = tmp_path / "out"
+    out.mkdir()
+    for name in ("a", "stale", "report.json"):
+        (out / name).write_text("old")
+    before = contents(out)
+    command = [sys.executable, "-c", KILLED, str(int(stop)), str(moves)]
+    assert subprocess.run(command, capture_output=True).returncode != 0
+    assert (contents(out) == before) == (stop == signal.SIGHUP)
+    with pytest.raises(InputError, match="missing"):  # even a run that fails mends the folder
+        train(corpus="missing.txt", output_dir="out")
+    assert contents(out) == before and not list(tmp_path.rglob(".korlab*"))
+
+
+def test_recovery_spares_later_edits_and_live_runs(tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/a").write_text("old")
+    subprocess.run([sys.executable, "-c", KILLED, str(int(signal.SIGKILL)), "2"])
+    (tmp_path / "out/a").write_text("edited")
+    with staged("out") as outer:
+        (outer / "b").write_text("live")
+        with staged("out"):
+            pass
+    assert contents(tmp_path / "out") == {"a": b"edited", "a.bak": b"old", "b": b"live"}
 
 
 def test_a_config_that_would_change_the_tokenizer_is_kept_and_named(tmp_path):
