@@ -70,7 +70,7 @@ def write_atomically(path: Path, content: str) -> None:
         draft.unlink(missing_ok=True)
 
 
-def destination(folder: str | os.PathLike[str]) -> Path:
+def full_path(folder: str | os.PathLike[str]) -> Path:
     """Return an output path in full, or refuse one that the file system cannot hold."""
     with _writing_to(folder, ValueError, RuntimeError):  # a NUL; the home of an unknown user
         target = Path(folder).expanduser().absolute()
@@ -91,7 +91,7 @@ def staged(folder: str | os.PathLike[str], remove: Collection[str] = ()) -> Iter
     """
     from filelock import FileLock  # slow to import
 
-    target = destination(folder)
+    target = full_path(folder)
     # On the target's file system, so that each move is atomic.
     scratch = _nearest(target) / f"{_SCRATCH}{secrets.token_hex(6)}"
     lock = FileLock(scratch / _LOCK)
@@ -119,7 +119,7 @@ def saving(folder: str | os.PathLike[str]) -> Iterator[Path]:
 
     The cache remembers what was last saved there. Any other namesake is kept, with a warning.
     """
-    target = destination(folder)
+    target = full_path(folder)
     record = CacheEntry([b"saved in", os.fsencode(target.resolve())])
     with staged(folder) as draft:
         yield draft
@@ -143,10 +143,7 @@ def keep_copies(target: Path, draft: Path, own: Mapping[str, str]) -> list[str]:
             copy = _free_name(path)
             with _writing_to(target):
                 shutil.copy2(path, (draft / name).with_name(copy.name))
-            notes.append(
-                f"{path} was replaced. It was not as korlab had written it, or was an input, "
-                f"so it is kept as {copy.name}."
-            )
+            notes.append(f"The earlier {path} may be your work, so it is kept as {copy.name}.")
     return notes
 
 

@@ -234,7 +234,8 @@ def test_a_run_of_the_second_release_is_repeated_in_its_folder(run, in_a_copy, c
     new = getattr(korlab, old.study).run(**old.parameters, output_dir=folder)
     assert main(["diff", str(V2 / folder), str(folder)]) == 0, capsys.readouterr().out
     files = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
-    assert files == {"report.json", *new.outputs} >= old.outputs.keys()
+    # Its report has no checksum to show that nobody edited it.
+    assert files == {"report.json", "report.json.bak", *new.outputs} >= old.outputs.keys()
     for name in old.outputs:
         if name.endswith(".parquet"):
             before = pq.read_table(V2 / folder / name)

@@ -1,7 +1,9 @@
 """What each subcommand does. Each returns its exit status."""
 
 import json
+import sys
 import textwrap
+import warnings
 from argparse import Namespace
 from pathlib import Path
 
@@ -78,6 +80,11 @@ def summary_command(arguments: Namespace) -> int:
 
 
 def export_command(arguments: Namespace) -> int:
-    for path in korlab.load_tokenizer(arguments.tokenizer).export(arguments.file):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        paths = korlab.load_tokenizer(arguments.tokenizer).export(arguments.file)
+    for warning in caught:
+        print(f"korlab: warning: {visible(str(warning.message))}", file=sys.stderr)
+    for path in paths:
         print(visible(str(path)))
     return 0

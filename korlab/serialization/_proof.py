@@ -110,7 +110,7 @@ class Experiment:
     def _forward(
         self, case: Case, order: Sequence[int], removal: Removal | None
     ) -> tuple[EncodedQuestion, np.ndarray]:
-        question = replace(case[0], options=tuple(case[0].options[k] for k in order))
+        question = replace(case[0], options=tuple(case[0].options[k] for k in order), target=None)
         encoded = self.serializer._lay_out([question], case[1])[0]
         return encoded, self._states(self._batch(encoded, removal))
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sized
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self, TypeVar
 
+import numpy as np
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -51,7 +52,7 @@ def render(value: Any, where: str = "it") -> str:
     if isinstance(value, dict | list | tuple):
         check_depth(value, where)
         try:
-            value = json.dumps(value, ensure_ascii=False)
+            value = json.dumps(value, ensure_ascii=False, default=np.generic.item)
         except (TypeError, ValueError):
             raise InputError(f"{where} must hold only JSON values; images are not taken.") from None
     if not isinstance(value, str):

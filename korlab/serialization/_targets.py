@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from numbers import Real
 from typing import Any
 
 from korlab.errors import InputError
@@ -27,11 +28,11 @@ def target_weights(target: Any, kind: str, options: Sequence[str]) -> list[float
             raise InputError("target: a choice has nothing between two options; give weights")
         return [max(0.0, 1.0 - abs(index - target)) for index in range(len(options))]
     if isinstance(target, list | tuple) and len(target) == len(options):
-        if not all(isinstance(w, int | float) and 0 <= w < math.inf for w in target):
+        if not all(isinstance(w, Real) and 0 <= w < math.inf for w in target):
             raise InputError("target: each weight must be a number, 0 or more")
         if not any(target):
             raise InputError("target: its weights are all 0; leave it out instead")
-        return [weight / sum(target) for weight in target]
+        return [float(weight / sum(target)) for weight in target]
     raise InputError(
         f"target: must be an option, its index from 0 to {len(options) - 1}, or a weight for each"
     )

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from korlab.errors import InputError
-from korlab.files import check_room, destination, file_sha256, hashes_under, keep_copies, staged
+from korlab.files import check_room, file_sha256, full_path, hashes_under, keep_copies, staged
 from korlab.report import Report, outputs_in, read_report
 from korlab.tokenization import misread_beside
 
@@ -21,7 +21,7 @@ def output_folder(folder: str, inputs: Sequence[Path], expected: Iterable[str]) 
     own is kept under another name, with a warning in the report. The names in `expected` are
     checked before the run starts, so that a refusal costs no work. `inputs` may grow meanwhile.
     """
-    target, stale = destination(folder), list[str]()
+    target, stale = full_path(folder), list[str]()
     with staged(folder, remove=stale) as draft:
         _check(target, ["report.json", *expected], _identities(inputs))
         yield draft

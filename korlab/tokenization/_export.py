@@ -13,7 +13,7 @@ import numpy as np
 import regex
 
 from korlab.errors import InputError, first_line
-from korlab.files import staged, write_atomically
+from korlab.files import full_path, staged, write_atomically
 from korlab.tokenization._chat import ChatTemplate
 from korlab.tokenization._gguf import read_gguf, write_gguf
 from korlab.tokenization._lexicon import step_types
@@ -39,6 +39,7 @@ class _InexpressibleError(Exception):
 
 def export(tokenizer: Tokenizer, destination: str | os.PathLike[str]) -> list[Path]:
     """Write the format that the name ends in. Return the files."""
+    full_path(f"{destination}.json")  # refuses a name that no file can have
     path = Path(destination).expanduser()
     write = {".gguf": _to_gguf, ".tiktoken": _to_tiktoken}.get(path.suffix.lower())
     if not write:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from korlab.errors import InputError
-from korlab.files import staged, write_atomically
+from korlab.files import full_path, saving, write_atomically
 from korlab.tokenization._folders import from_folder, settings_files
 from korlab.tokenization._probes import EVERYDAY, EXOTIC
 from korlab.tokenization._settings import read_text
@@ -60,7 +60,7 @@ def _input_names(tokenizer: Tokenizer) -> list[str]:
 
 def save(tokenizer: Tokenizer, folder: str | os.PathLike[str]) -> None:
     files = {**portable_files(tokenizer), "tokenizer.json": tokenizer.definition}
-    destination = Path(folder).expanduser()
+    destination = full_path(folder)
     again = _read_back(settings_files(destination) | files, destination)
     if fault := _misread(tokenizer, again):
         raise InputError(f"{tokenizer.name} was not saved in {folder}: {fault}")
@@ -72,7 +72,7 @@ def save(tokenizer: Tokenizer, folder: str | os.PathLike[str]) -> None:
             f"otherwise than {tokenizer.engine} does, such as {min(rare, key=len)!r}.",
             stacklevel=3,
         )
-    with staged(folder) as draft:
+    with saving(folder) as draft:
         for name, content in files.items():
             write_atomically(draft / name, content)
 

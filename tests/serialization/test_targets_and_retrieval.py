@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from korlab import InputError, serialization
+from korlab import InputError, read_report, serialization
 from korlab.serialization import Serializer, SerializerConfig
 
 ROW = {"state": "It is red.", "question": "Which?", "options": ["red: warm", "blue", "green"]}
@@ -89,3 +89,11 @@ def test_the_study_counts_the_heads_that_an_option_moves(loaded, tmp_path):
     assert every.results["answer_in_head"]["moved_by_an_option_percent"] == pytest.approx(100 / 3)
     assert alone.results["answer_in_head"]["moved_by_an_option_percent"] == 0
     assert Serializer.load(tmp_path / "serializer").config.retrieval_query == "question"
+
+
+def test_the_proof_takes_rows_with_a_target(root, tmp_path, monkeypatch):
+    monkeypatch.chdir(root / "tests/fixtures/v2")
+    parameters = read_report("runs/serialization").parameters
+    row = {"state": {"n": np.int64(1)}, "question": "Which?", "options": ["hall", "door"]}
+    rows = [row | {"target": "hall"}, row | {"target": [np.int64(1), np.float32(3)]}]
+    assert serialization.run(**parameters | {"request": rows}).verdict.status == "pass"

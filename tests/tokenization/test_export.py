@@ -151,3 +151,9 @@ def test_a_pattern_that_tiktoken_cannot_run_is_refused(pattern, message, small, 
     with pytest.raises(InputError, match=message):
         korlab.load_tokenizer(tmp_path / "own.json").export(tmp_path / "out/a.tiktoken")
     assert not list(tmp_path.glob("out/*"))
+
+
+def test_the_command_prints_an_export_warning(tmp_path, capsys):
+    korlab.training.train("ko-constitution", 300, split="tekken").save(tmp_path / "saved")
+    assert main(["export", str(tmp_path / "saved"), str(tmp_path / "a.gguf")]) == 0
+    assert "korlab: warning: llama.cpp runs a simpler form" in capsys.readouterr().err
