@@ -130,7 +130,7 @@ def sentences(
         " " in cell and is_line_of_tags(cell) for cell in columns.tags.get(of_tags, ())
     )
     tags_key = label_field or "ner_tags"
-    start, tokens, tags = "", [], []
+    start, tokens, tags = "", list[str](), list[str]()
     for number, cells in _lines(path, encoding):
         if not cells:
             if tokens:

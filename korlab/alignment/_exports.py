@@ -162,7 +162,7 @@ def _from_browser(row: Row, *versions: Sequence[Any]) -> None:
 
 def span_lists(record: Any, names: Iterable[str]) -> dict[str, Sequence[Any]]:
     """Return those of the fields that could be spans. Tags and a whole text's classes cannot."""
-    lists = {}
+    lists: dict[str, Sequence[Any]] = {}
     for name in names:
         value = lookup(record, name)
         if isinstance(value, str) and "".join(value.split())[:2] in ("[]", "[[", "[{"):
