@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from korlab.errors import InputError
 from korlab.learning import EvaluationText, Split, over_budget, split_corpus
 from korlab.report import CorpusInput
 from korlab.statistics import Smallest, hashes_of, mix
-from korlab.study import MIN_TEXTS, CorpusParameters, Reading
+from korlab.study import MIN_TEXTS, CorpusParameters, Reading, Scan
 
 _MOST_SCORED = 100_000  # texts in a domain, even with scored_kib 0
 
@@ -46,22 +46,24 @@ def read_material(parameters: Parameters) -> Material:
     names = _distinct_names(readings)
 
     scored, available = {}, {}
+    scans: dict[str, Scan[Any]] = {}
     if evaluate := readings.get("evaluate"):
-        found = evaluate.scan(lambda batch: _lots(batch, seed), "reading")
-        for domain, sample in found.items():
+        scans["evaluate"] = evaluate.scan(lambda batch: _lots(batch, seed), "reading")
+        for domain, sample in scans["evaluate"].summaries.items():
             name = names["evaluate", domain]
             scored[name] = _first([text for _, text in sample.items], size)
-            available[name] = evaluate.used[domain].texts
+            available[name] = scans["evaluate"].used[domain].texts
     split = partial(split_corpus, weights={}, seed=seed)
-    splits = split(
+    scans["corpus"] = split(
         readings["corpus"],
         EvaluationText(scored.values()),
         holdout_percent=parameters.holdout_percent,
     )
+    splits = scans["corpus"].summaries
     available |= {domain: len(part.held_out) for domain, part in splits.items()}
     held = {d: _first(_shuffled(part.held_out, seed), size) for d, part in splits.items()}
     scored = held | scored
-    corpus = reduce(Split.merge, splits.values(), Split())
+    corpus = scans["corpus"].total()
     if not corpus.training:
         raise InputError(
             "No text of the corpus is left to learn from: all are held out, or are in evaluate."
@@ -69,16 +71,16 @@ def read_material(parameters: Parameters) -> Material:
 
     replay = Split()
     if reading := readings.get("replay"):
-        parts = split(reading, EvaluationText(scored.values()), holdout_percent=0)
-        replay = reduce(Split.merge, parts.values(), replay)
+        scans["replay"] = split(reading, EvaluationText(scored.values()), holdout_percent=0)
+        replay = scans["replay"].total()
         if not replay.training:
             raise InputError("Every text of replay is also scored. Give other text in replay.")
     read = [
         item.model_copy(update={"name": names[role, item.name]})
-        for role, reading in readings.items()
-        for item in reading.inputs([]).corpora
+        for role in readings
+        for item in scans[role].inputs().corpora
     ]
-    warnings = [note for reading in readings.values() for note in reading.warnings()]
+    warnings = [note for role in readings for note in scans[role].warnings()]
     warnings += [*over_budget([corpus]), *over_budget([replay])]
     return Material(corpus, replay, scored, available, bool(evaluate), read, warnings)
 

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
 from pathlib import Path
 
 from korlab.audit._identifiers import Identifiers, describe
@@ -16,7 +15,7 @@ from korlab.audit.parameters import Parameters
 from korlab.audit.results import Audited, InDomain, Results
 from korlab.report import Verdict
 from korlab.statistics import percentile, ratio
-from korlab.study import Findings, Reading, merge, study
+from korlab.study import Findings, Reading, Scan, merge_all, study
 from korlab.tokenization import load_tokenizers
 
 
@@ -39,13 +38,13 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
     tokenizers = reading.prepare(load_tokenizers([parameters.tokenizer, *others]).values())
     auditor = Auditor(tokenizers, profile)
 
-    by_domain = reading.scan(auditor, "auditing")
+    scan = reading.scan(auditor, "auditing")
+    by_domain, summary = scan.summaries, scan.total()
     domains = {t.name: _domains(by_domain, t.name, parameters.max_length) for t in tokenizers}
-    telling = [d for d in by_domain if _evidence(by_domain[d], reading, [d]).enough]
+    telling = [d for d in by_domain if _evidence(by_domain[d], scan, [d]).enough]
     losses = [domain.seen[tokenizers[0].name].loss for domain in by_domain.values()]
     lasting_percent = max(100 * loss.lasting / (loss.letters or 1) for loss in losses)
-    summary: Summary = reduce(merge, by_domain.values())  # last, since merging changes its input
-    evidence = replace(_evidence(summary, reading, by_domain), telling=tuple(telling))
+    evidence = replace(_evidence(summary, scan, by_domain), telling=tuple(telling))
 
     repair = _repair(auditor, summary, terms, lasting_percent <= parameters.max_lost_percent)
     judge, audited = Judge(profile, parameters, evidence, tokenizers[0], repair), {}
@@ -76,12 +75,13 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
         culprits = summary.seen[tokenizers[0].name].loss.culprits()
         lines = "".join(f"{culprit.model_dump_json()}\n" for culprit in culprits)
         (folder / "lost_characters.jsonl").write_text(lines, encoding="utf-8")
-    verdict = own.verdict.model_copy(update={"warnings": own.verdict.warnings + reading.warnings()})
-    return Findings(reading.inputs(tokenizers), results, verdict)
+    verdict = own.verdict.model_copy(deep=True)
+    verdict.warnings += scan.warnings(tokenizers)
+    return Findings(scan.inputs(tokenizers), results, verdict)
 
 
-def _evidence(summary: Summary, reading: Reading, domains: Iterable[str]) -> Evidence:
-    distinct = {key for domain in domains for key in reading.used[domain].sketch.hashes}
+def _evidence(summary: Summary, scan: Scan[Summary], domains: Iterable[str]) -> Evidence:
+    distinct = {key for domain in domains for key in scan.used[domain].sketch.hashes}
     share = 100 * summary.script_bytes / (summary.letter_bytes or 1)
     return Evidence(summary.lengths.total(), len(distinct), share)
 
@@ -126,7 +126,7 @@ def _finish(
     """Return one tokenizer's figures on the pooled corpus, as yet unjudged."""
     seen, sight, examples = summary.seen[name], auditor.sights[name], parameters.include_examples
     views = {view: lengths.finish(parameters.margin) for view, lengths in seen.views.items()}
-    identifiers = merge(seen.identifiers, Identifiers.of(sight, Counter(terms)))
+    identifiers = merge_all([seen.identifiers, Identifiers.of(sight, Counter(terms))])
     probes, model_limit = describe(sight, samples), sight.tokenizer.max_length
     for probe in probes:
         probe.length += int(sight.tokenizer.count([""], add_special_tokens=True)[0])

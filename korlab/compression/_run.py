@@ -27,8 +27,8 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
     reading = Reading(parameters, group=parameters.group_field, whole=parameters.chat_template)
     with Analyzers() as analyzers:
         if parameters.include_morphological and reading.is_quick:
-            found = reading.scan(partial(side_sample, parameters.seed), "sampling")
-            analyzers.start({domain: _texts(sample) for domain, sample in found.items()})
+            samples = reading.scan(partial(side_sample, parameters.seed), "sampling").summaries
+            analyzers.start({domain: _texts(sample) for domain, sample in samples.items()})
         return _measure(parameters, reading, analyzers)
 
 
@@ -43,13 +43,14 @@ def _measure(parameters: Parameters, reading: Reading, analyzers: Analyzers) -> 
     check_names(parameters, list(reading.corpus), [tokenizer.name for tokenizer in tokenizers])
     templates = list(map(ChatTemplate.of, tokenizers)) if parameters.chat_template else []
     settings = Settings(parameters.seed, parameters.unit, parameters.context_length, templates)
-    counts = reading.scan(partial(count, tokenizers, settings), "counting")
-    sizes = {domain: census.sizes[parameters.unit] for domain, census in reading.whole.items()}
+    scan = reading.scan(partial(count, tokenizers, settings), "counting")
+    counts = scan.summaries
+    sizes = {domain: census.sizes[parameters.unit] for domain, census in scan.whole.items()}
     traffic = Traffic(counts, sizes, parameters)
     samples = {domain: _texts(c.sample) for domain, c in counts.items()}
     if parameters.include_morphological and not analyzers.samples:
         analyzers.start(samples)
-    comparisons, lossless, verdict = judge(tokenizers, counts, traffic, reading, parameters)
+    comparisons, lossless, verdict = judge(tokenizers, scan, traffic, parameters)
     if any(c.with_tools for c in counts.values()):
         verdict.warnings += [
             f"The chat template of {template.tokenizer.name} leaves tools out, so they cost it "
@@ -61,12 +62,12 @@ def _measure(parameters: Parameters, reading: Reading, analyzers: Analyzers) -> 
         bool(lossless.lost_texts or lossless.lost_probes),
         *(c.lossy for c in comparisons.values()),
     ]
-    enough = all(c.distinct >= MIN_TEXTS for d, c in reading.used.items() if traffic.weights[d])
+    enough = all(c.distinct >= MIN_TEXTS for d, c in scan.used.items() if traffic.weights[d])
     nfd, parallel = _costs.nfd_cost(tokenizers, samples), _costs.parallel_cost(tokenizers)
     morphemes, missing = analyzers.results()
     results = Results(
         candidate=tokenizers[0].name,
-        sample={d: f"{c.texts:,} of {reading.whole[d].texts:,} texts" for d, c in counts.items()},
+        sample={d: f"{c.texts:,} of {scan.whole[d].texts:,} texts" for d, c in counts.items()},
         metrics={
             tokenizer.name: _metrics(tokenizer, column, counts, samples, parameters.repeats)
             for column, tokenizer in enumerate(tokenizers)
@@ -83,7 +84,7 @@ def _measure(parameters: Parameters, reading: Reading, analyzers: Analyzers) -> 
         skipped_files=reading.corpus.skipped,
         examples=examples(tokenizers, counts) if parameters.include_examples else None,
     )
-    return Findings(reading.inputs(tokenizers), results, verdict)
+    return Findings(scan.inputs(tokenizers), results, verdict)
 
 
 def _metrics(

@@ -1,6 +1,6 @@
 """The verdict over all baselines, and what a reader should know beside it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from korlab.compression._traffic import Traffic
 from korlab.compression.parameters import Parameters
 from korlab.compression.results import Comparison, LosslessCheck
 from korlab.report import Verdict, worst
-from korlab.study import MIN_TEXTS, Reading
+from korlab.study import MIN_TEXTS, Scan
 from korlab.tokenization import Tokenizer, share_trained_on
 
 _TRAINED_ON = 0.1  # below this share, matches may be stock phrases that any corpus has
@@ -18,21 +18,21 @@ _TRAINED_ON = 0.1  # below this share, matches may be stock phrases that any cor
 
 def judge(
     tokenizers: Sequence[Tokenizer],
-    counts: Mapping[str, Counts],
+    scan: Scan[Counts],
     traffic: Traffic,
-    reading: Reading,
     parameters: Parameters,
 ) -> tuple[dict[str, Comparison], LosslessCheck, Verdict]:
     candidate, *baselines = tokenizers
+    counts = scan.summaries
     total = sum(c.texts for c in counts.values())
     lost = total - np.sum([c.lossless for c in counts.values()], axis=0)
     check = _gate.check_lossless(candidate, total, lost[0])
     losses = list(_gate.losses(candidate.name, check))
     disqualified = parameters.require_lossless and bool(losses)
-    distinct = {domain: census.distinct for domain, census in reading.used.items()}
+    distinct = {domain: census.distinct for domain, census in scan.used.items()}
 
     comparisons, reasons = {}, []
-    warnings = [*reading.warnings(), *_flattery(tokenizers, reading)]
+    warnings = [*scan.warnings(tokenizers), *_flattery(tokenizers, scan)]
     for column, baseline in enumerate(baselines, 1):
         pairs = {domain: c.buckets[:, [0, column]] for domain, c in counts.items()}
         comparison, why = _gate.compare(
@@ -53,7 +53,7 @@ def judge(
     elif losses:
         warnings += losses
     else:
-        held = sum(census.texts for census in reading.whole.values())
+        held = sum(census.texts for census in scan.whole.values())
         reasons.append(
             f"No text was lost in {total:,} of {held:,} texts, nor in {check.probes} awkward "
             "probes."
@@ -66,14 +66,14 @@ def judge(
     verdict = Verdict(
         status=worst(comparison.status for comparison in comparisons.values()),
         reasons=reasons,
-        warnings=[*warnings, *_corpus_warnings(reading, parameters.normalize)],
+        warnings=[*warnings, *_corpus_warnings(scan, parameters.normalize)],
     )
     return comparisons, check, verdict
 
 
-def _flattery(tokenizers: Sequence[Tokenizer], reading: Reading) -> Iterator[str]:
+def _flattery(tokenizers: Sequence[Tokenizer], scan: Scan[Counts]) -> Iterator[str]:
     for tokenizer in tokenizers:
-        shares = {d: share_trained_on(tokenizer, c.sketch.hashes) for d, c in reading.whole.items()}
+        shares = {d: share_trained_on(tokenizer, c.sketch.hashes) for d, c in scan.whole.items()}
         if seen := [domain for domain, share in shares.items() if share >= _TRAINED_ON]:
             yield (
                 f"{tokenizer.name} was trained on texts of {', '.join(seen)}, which flatters it. "
@@ -81,11 +81,11 @@ def _flattery(tokenizers: Sequence[Tokenizer], reading: Reading) -> Iterator[str
             )
 
 
-def _corpus_warnings(reading: Reading, normalize: str) -> Iterator[str]:
-    if absent := reading.corpus.unavailable:
+def _corpus_warnings(scan: Scan[Counts], normalize: str) -> Iterator[str]:
+    if absent := scan.reading.corpus.unavailable:
         yield f"These domains are absent and were not measured: {', '.join(absent)}."
-    for domain, census in reading.used.items():
-        whole = reading.whole[domain]
+    for domain, census in scan.used.items():
+        whole = scan.whole[domain]
         if census.distinct < MIN_TEXTS:
             yield (
                 f"The domain {domain!r} has only {census.distinct} different texts or groups, too "

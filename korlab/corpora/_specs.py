@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -58,12 +59,12 @@ def load_corpus(
     A string is always a spec; literal texts go through `Corpus.from_texts`. The other arguments
     are the studies' parameters of the same names.
     """
-    if not isinstance(stop_after, int) or stop_after < 0:
+    if not isinstance(stop_after, Integral) or stop_after < 0:
         raise InputError("stop_after is a number of records, or 0 for all.")
     whose = (roles,) if isinstance(roles, str) else tuple(roles)
     names = [header] if isinstance(header, str) else header
     fields = Fields(text_field or "", domain_field or None, whose)
-    return resolve(spec, Options(fields, encoding, names, stop_after))
+    return resolve(spec, Options(fields, encoding, names, int(stop_after)))
 
 
 def resolve(spec: Any, options: Options) -> Corpus:

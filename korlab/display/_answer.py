@@ -1,6 +1,7 @@
 """What every report shows in the same way: its answer, what it read, and its signature."""
 
 from collections.abc import Iterator, Sequence
+from hashlib import sha256
 from importlib import import_module
 from itertools import groupby
 from pathlib import Path
@@ -103,7 +104,12 @@ def what_was_read(report: Report) -> Shown:
 def signature(report: Report) -> Shown:
     """Return what identifies a run: tokenizers and corpora by hash, seed and version."""
     parts = [f"{item.name}:{item.sha256[:8]}" for item in report.inputs.tokenizers]
-    parts += [f"{item.name}:{item.sha256[:8]}" for item in report.inputs.corpora]
+    corpora = report.inputs.corpora
+    if len(corpora) > _SHOWN_DOMAINS:  # one hash of all their hashes
+        joined = sha256("".join(item.sha256 for item in corpora).encode()).hexdigest()
+        parts.append(f"{len(corpora):,} inputs:{joined[:8]}")
+    else:
+        parts += [f"{item.name}:{item.sha256[:8]}" for item in corpora]
     if "seed" in report.parameters:
         parts.append(f"seed:{report.parameters['seed']}")
     parts.append(f"korlab:{report.environment['packages'].get('korlab')}")

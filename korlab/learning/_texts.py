@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from korlab.corpora import Batch
 from korlab.learning._overlap import EvaluationText, content
 from korlab.statistics import hashes_of, mix
-from korlab.study import Reading
+from korlab.study import Reading, Scan
 
 MEMORY_GIB = 8
 # What learning takes at its peak: in any case, for each byte of text, and for each text.
@@ -34,12 +34,6 @@ class Split:
     hashes: list[int] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
 
-    def merge(self, other: "Split") -> "Split":
-        for name in ("training", "copies", "contents", "held_out", "hashes"):
-            getattr(self, name).extend(getattr(other, name))
-        self.counts.update(other.counts)
-        return self
-
 
 def split_corpus(
     reading: Reading,
@@ -49,7 +43,7 @@ def split_corpus(
     weights: Mapping[str, float],
     seed: int,
     memory_gib: float = MEMORY_GIB,
-) -> dict[str, Split]:
+) -> Scan[Split]:
     """Return each domain's texts by their fate. Of too large a corpus, a seeded share is taken."""
 
     def cost(batch: Batch) -> NDArray[Any]:
@@ -57,7 +51,7 @@ def split_corpus(
         needs = kept * (_PER_BYTE * batch.sizes("bytes") + _PER_TEXT)
         return np.bincount(_lots(batch, seed), needs.round(), _LOTS)
 
-    needed = np.cumsum(sum(reading.scan(cost, "sizing").values()))
+    needed = np.cumsum(reading.scan(cost, "sizing").total())
     taken = int(np.searchsorted(needed, (memory_gib - _FIXED_GIB) * 2**30, "right"))
     return reading.scan(_Splitter(evaluation, holdout_percent, weights, seed, taken), "reading")
 

@@ -1,7 +1,7 @@
 """The structure study, step by step."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial, reduce
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +20,7 @@ from korlab.structure._verdict import NAMED, judge
 from korlab.structure._widths import read_too_wide
 from korlab.structure.parameters import Parameters
 from korlab.structure.results import FileResults, HeldOut, Results, Stream
-from korlab.study import Findings, Reading, Runner, merge, study
+from korlab.study import Findings, Reading, Runner, study
 from korlab.tokenization import TokenBatch, load_tokenizer, load_tokenizers
 
 Bits = NDArray[np.float64]
@@ -108,9 +108,10 @@ def _of_texts(parameters: Parameters) -> Findings:
     reading = Reading(parameters)
     tokenizers = reading.prepare(load_tokenizers(parameters.tokenizers).values())
     summarize = partial(summarize_texts, tokenizers, parameters.seed)
-    totals, blocks = reduce(merge, reading.scan(summarize, "counting").values())
+    scan = reading.scan(summarize, "counting")
+    totals, blocks = scan.total()
     texts = [text for _, text in blocks.items]
-    results, bits = Results(streams={}, warnings=reading.warnings()), {}
+    results, bits = Results(streams={}, warnings=scan.warnings(tokenizers)), {}
     for tokenizer in tokenizers:
         name, sample = tokenizer.name, tokenizer.encode(texts)
         if not len(sample.ids):
@@ -126,7 +127,7 @@ def _of_texts(parameters: Parameters) -> Findings:
     _add_bits_per_byte(results.streams, bits, texts, parameters.seed)
     for name, stream in results.streams.items():
         results.warnings += _warnings(name, stream)
-    return Findings(reading.inputs(tokenizers), results)
+    return Findings(scan.inputs(tokenizers), results)
 
 
 def _finish(

@@ -48,7 +48,7 @@ class Sample:
 
     def merge(self, other: Self) -> Self:
         items = other.settled().items
-        self._waiting += items
+        self._waiting = self._waiting + items
         self._bytes += sum(len(data) for _, data in items)
         if len(self._waiting) > SAMPLE_SEQUENCES / 4 or self._bytes > 2 * SAMPLE_TOKENS:
             self.settled()

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from korlab.errors import InputError
+from korlab.study import merge
 from korlab.tokenization import TokenBatch
 
 _HALF = np.uint64(32)
@@ -57,7 +58,7 @@ class Counts:
         return cls(keys[starts], _gaps(starts, len(keys)))
 
     def merge(self, other: Self) -> Self:
-        self._parts += other._parts
+        self._parts = self._parts + other._parts
         self._size += other._size
         if self._size > self._GROWTH * len(self._parts[0][0]):
             self.settled()
@@ -106,17 +107,12 @@ class FileCopies(NamedTuple):
 class Copies:
     """How often each 64-bit hash occurs, in little memory: only one of 16 parts sorts at a time."""
 
-    parts: list[_SmallCounts]
+    parts: tuple[_SmallCounts, ...]
 
     @classmethod
     def of(cls, hashes: NDArray[np.uint64]) -> Self:
         part = hashes >> np.uint64(60)
-        return cls([_SmallCounts.of(hashes[part == number]) for number in range(16)])
-
-    def merge(self, other: Self) -> Self:
-        for own, theirs in zip(self.parts, other.parts, strict=True):
-            own.merge(theirs)
-        return self
+        return cls(tuple(_SmallCounts.of(hashes[part == number]) for number in range(16)))
 
     def counts(self) -> NDArray[np.int64]:
         """Return the copies of each distinct hash."""
@@ -147,11 +143,6 @@ class Tally:
     tokens: Counts
     pairs: Counts
     distances: Counts
-
-    def merge(self, other: "Tally") -> "Tally":
-        for name in ("tokens", "pairs", "distances"):
-            getattr(self, name).merge(getattr(other, name))
-        return self
 
 
 def clean(batch: TokenBatch, vocab_size: int | None, ignore_id: int | None) -> TokenBatch:
@@ -232,5 +223,5 @@ def tally_stream(blocks: Iterator[NDArray[Any]]) -> Tally | None:
         known, newest = np.unique(np.concatenate([distinct, known]), return_index=True)
         latest = np.concatenate([done + last, latest])[newest]
         previous, done = block[-1:].astype(np.uint64), done + len(block)
-        total = total.merge(part) if total else part
+        total = merge(total, part)
     return total

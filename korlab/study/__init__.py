@@ -17,10 +17,11 @@ from korlab.study._parameters import (
     read_yaml,
     structured,
 )
-from korlab.study._reading import Reading
+from korlab.study._reading import Reading, Scan
 from korlab.study._results import Float32, Interval, Number, Part, Timing, Warnings
 from korlab.study._run import Findings, study
-from korlab.study._scan import Runner, merge
+from korlab.study._scan import Runner
+from korlab.study._summaries import merge, merge_all
 
 MIN_TEXTS = 20  # the different texts that any pass needs
 
@@ -38,6 +39,7 @@ __all__ = [
     "Reading",
     "Runner",
     "ScaledParameters",
+    "Scan",
     "Spec",
     "Specs",
     "StudyParameters",
@@ -49,6 +51,7 @@ __all__ = [
     "load_config",
     "load_model",
     "merge",
+    "merge_all",
     "model_name",
     "output_folder",
     "read_yaml",

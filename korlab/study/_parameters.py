@@ -1,6 +1,7 @@
 """How a study declares its parameters, and how typed values become checked ones."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -83,7 +84,14 @@ def structured(value: Any) -> Any:
 
 
 def listed(value: Any) -> list[Any]:
-    """Read a list; a lone value is a list of one."""
+    """Read a list; a lone value is a list of one.
+
+    >>> listed("[a, b]"), listed("a"), listed("[INST] Hi, you [/INST]")
+    (['a', 'b'], ['a'], ['[INST] Hi, you [/INST]'])
+    """
+    # Text that goes on after its first bracket closes, as `[INST] Hi [/INST]` does, is no list.
+    if isinstance(value, str) and re.match(r"""\[[^\[\]"',]+\]\s*\S""", value.strip()):
+        return [value.strip()]
     value = structured(value)
     if isinstance(value, str) and value.startswith("[") and "," in value:
         raise ValueError("the list is not closed; write it as [a, b]")

@@ -3,7 +3,8 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from korlab.corpora import (
     FIELDLESS,
@@ -20,6 +21,7 @@ from korlab.report import CorpusInput, Inputs
 from korlab.study import _sampling
 from korlab.study._parameters import CorpusParameters
 from korlab.study._scan import Census, Runner
+from korlab.study._summaries import merge_all
 from korlab.tokenization import FORMER_ENGINES, Tokenizer, spread
 
 S = TypeVar("S")
@@ -29,7 +31,10 @@ _FIRST_TEXTS, _EXCERPT = 3, 120
 
 
 class Reading:
-    """The corpus of a study's parameters, normalized and sampled as they ask."""
+    """The corpus of a study's parameters, normalized and sampled as they ask.
+
+    It does not change once it is made, so its methods may be called in any order.
+    """
 
     def __init__(
         self,
@@ -51,15 +56,18 @@ class Reading:
         self.corpus = resolve(parameters.corpus, options)
         if parameters.normalize:
             self.corpus = self.corpus.normalized(parameters.normalize)
-        self._unsampled, self._parameters = self.corpus, parameters
+        self.parameters = parameters
+        self.unsampled = self.corpus
+        self.first_texts = _first_texts(self.corpus) if parameters.include_examples else {}
         self._runner = Runner.of(parameters)
-        self._engine = getattr(parameters, "engine", "auto")
-        self._notes: list[str] = []
-        self._first_texts = _first_texts(self.corpus) if parameters.include_examples else {}
-        self.whole: Mapping[str, Census] = {}
-        self.used: Mapping[str, Census] = {}
-        if parameters.limit_per_domain:
-            self._sample(parameters.limit_per_domain, parameters.seed)
+        self._whole: Mapping[str, Census] = {}
+        if limit := parameters.limit_per_domain:
+            # The sample is kept in memory. Choosing it costs 8 bytes per text.
+            hashes, self._whole = self._runner.scan(self.corpus, _sampling.hashes, "sampling")
+            if any(census.texts > limit for census in self._whole.values()):
+                seed = parameters.seed
+                self.corpus = _sampling.draw(self.corpus, hashes, self._runner, limit, seed)
+                self._runner = Runner()  # the sample is small, and already here
 
     @property
     def is_quick(self) -> bool:
@@ -73,41 +81,55 @@ class Reading:
         texts = [text for batch in firsts for text in spread(batch.texts, len(shards))]
         seen = sum(int(batch.sizes("bytes").sum()) for batch in firsts)
         small = self.is_quick and seen < _WORTH_AN_ENGINE
-        engine = (
-            "tokenizers" if small and self._engine in ("auto", *FORMER_ENGINES) else self._engine
-        )
+        engine = getattr(self.parameters, "engine", "auto")
+        if small and engine in ("auto", *FORMER_ENGINES):
+            engine = "tokenizers"
         with ThreadPoolExecutor(os.cpu_count()) as pool:  # engines load side by side
             settled = list(pool.map(lambda one: one.with_engine(engine, texts), tokenizers))
-        self._notes += [note for tokenizer in settled for note in tokenizer.warnings()]
-        for tokenizer in settled if small else ():
-            if tokenizer.engine == "tokenizers":  # the check has met much of a small corpus
+        for tokenizer in settled:
+            if small and tokenizer.engine == "tokenizers":  # the check has met much of the corpus
                 tokenizer.forget()
         return settled
 
-    def scan(self, summarize: Callable[[Batch], S], description: str) -> dict[str, S]:
-        """Read the texts in use once, and return each domain's merged summary."""
-        summaries, self.used = self._runner.scan(self.corpus, summarize, description)
-        self.whole = self.whole or self.used
-        return summaries
+    def scan(self, summarize: Callable[[Batch], S], description: str) -> "Scan[S]":
+        """Read the texts in use once."""
+        summaries, used = self._runner.scan(self.corpus, summarize, description)
+        return Scan(self, summaries, used, self._whole or used)
 
-    def inputs(self, tokenizers: Iterable[Tokenizer]) -> Inputs:
-        """Return the report's account of what was read, after a `scan`."""
+
+@dataclass(frozen=True)
+class Scan(Generic[S]):
+    """One pass over a corpus. By domain: its summary, and the census of the texts `used` and of
+    the `whole` that they were sampled from."""
+
+    reading: Reading
+    summaries: dict[str, S]
+    used: Mapping[str, Census]
+    whole: Mapping[str, Census]
+
+    def total(self) -> S:
+        """Return the summary of all domains."""
+        return merge_all(self.summaries.values())
+
+    def inputs(self, tokenizers: Iterable[Tokenizer] = ()) -> Inputs:
+        """Return the report's account of what was read."""
         return Inputs(
             tokenizers=[tokenizer.describe() for tokenizer in tokenizers],
-            corpora=list(map(self._describe, self._unsampled.values())),
+            corpora=list(map(self._describe, self.reading.unsampled.values())),
         )
 
-    def warnings(self) -> list[str]:
+    def warnings(self, tokenizers: Iterable[Tokenizer] = ()) -> list[str]:
         """Return what the reader should know about what was left out, and about the tokenizers."""
-        notes = []
-        if skipped := self.corpus.skipped:
-            notes.append(f"Not read as part of the corpus: {some(skipped)}.")
-        if stopped := [name for name, domain in self.corpus.items() if domain.stopped_early]:
+        corpus, notes = self.reading.corpus, []
+        if corpus.skipped:
+            notes.append(f"Not read as part of the corpus: {some(corpus.skipped)}.")
+        if stopped := [name for name, domain in corpus.items() if domain.stopped_early]:
+            first = counted(self.reading.parameters.stop_after, "record")
             notes.append(
-                f"Only the first {counted(self._parameters.stop_after, 'record')} of each source "
-                f"were read for {some(stopped)}. That is no random sample: the rest may differ."
+                f"Only the first {first} of each source were read for {some(stopped)}. "
+                "That is no random sample: the rest may differ."
             )
-        return notes + self._notes
+        return notes + [note for tokenizer in tokenizers for note in tokenizer.warnings()]
 
     def _describe(self, domain: Domain) -> CorpusInput:
         whole, shards = self.whole[domain.name], domain.shards
@@ -127,24 +149,19 @@ class Reading:
             records=whole.records,
             files=sum(len(shard.source.paths) for shard in shards) or None,
             stopped_early=domain.stopped_early,
-            first_texts=self._first_texts.get(domain.name),
+            first_texts=self.reading.first_texts.get(domain.name),
         )
-
-    def _sample(self, limit: int, seed: int) -> None:
-        """Keep `limit` texts of each domain, in memory. Choosing costs 8 bytes per text."""
-        hashes, self.whole = self._runner.scan(self.corpus, _sampling.hashes, "sampling")
-        if any(census.texts > limit for census in self.whole.values()):
-            self.corpus = _sampling.draw(self.corpus, hashes, self._runner, limit, seed)
-            self._runner = Runner()  # the sample is small, and already here
 
 
 def _first_texts(corpus: Corpus) -> dict[str, list[str]]:
     """Return the beginnings of each domain's first texts, reading no further than need be."""
-    found: dict[str, list[str]] = {}
+    firsts: dict[str, list[str]] = {}
     for shard in corpus.shards:
-        for batch in () if shard.domain in found else shard.batches():
+        if shard.domain in firsts:
+            continue
+        for batch in shard.batches():
             if batch.texts:
-                found.setdefault(batch.domain, [t[:_EXCERPT] for t in batch.texts[:_FIRST_TEXTS]])
-            if shard.domain in found or len(found) == len(corpus):
+                firsts.setdefault(batch.domain, [t[:_EXCERPT] for t in batch.texts[:_FIRST_TEXTS]])
+            if shard.domain in firsts or len(firsts) == len(corpus):
                 break
-    return found
+    return firsts

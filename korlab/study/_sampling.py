@@ -55,10 +55,10 @@ def draw(
 ) -> Corpus:
     """Choose by the hashes of a first pass, and collect the chosen texts in a second."""
     chosen = {name: _choose(np.concatenate(all_hashes[name]), limit, seed) for name in corpus}
-    found, _ = runner.scan(corpus, partial(_collect, chosen), "sampling")
+    collected, _ = runner.scan(corpus, partial(_collect, chosen), "sampling")
     domains = []
     for name, domain in corpus.items():
-        items = [found[name][key] for key in sorted(chosen[name].elements())]
+        items = [collected[name][key] for key in sorted(chosen[name].elements())]
         sample = _Sample(Rows([], domain.source, 0), name, items=items)
         domains.append(replace(domain, shards=(sample,)))
     return Corpus(domains, corpus.skipped, corpus.unavailable)
@@ -77,9 +77,9 @@ def _choose(hashes: NDArray[np.uint64], limit: int, seed: int) -> Counter[int]:
 
 
 def _collect(chosen: Mapping[str, Counter[int]], batch: Batch) -> dict[int, _Item]:
-    wanted, found = chosen[batch.domain], dict[int, _Item]()
+    wanted, items = chosen[batch.domain], dict[int, _Item]()
     for key, text, beside in zip(batch.hashes.tolist(), batch.texts, batch.beside, strict=True):
         if key in wanted:
             item = _Item(text, beside)
-            found[key] = item.merge(found[key]) if key in found else item
-    return found
+            items[key] = item.merge(items[key]) if key in items else item
+    return items

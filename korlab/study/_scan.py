@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self, TypeVar, get_args
 
@@ -13,34 +13,9 @@ from korlab.corpora import Batch, Corpus, OnRead, Shard, Unit
 from korlab.errors import require
 from korlab.progress import progress
 from korlab.study._parameters import CorpusParameters, ScaledParameters
+from korlab.study._summaries import merge
 
 S = TypeVar("S")
-
-
-def merge(left: Any, right: Any) -> Any:
-    """Merge two summaries exactly; `left` may be changed.
-
-    Numbers and arrays add, lists join, mappings merge by key, an object with a `merge` method
-    uses it, and any other dataclass merges by field.
-
-    >>> merge({"a": 1, "b": [1]}, {"b": [2], "c": 3})
-    {'a': 1, 'b': [1, 2], 'c': 3}
-    """
-    if left is None or right is None:
-        return right if left is None else left
-    if hasattr(left, "merge"):
-        return left.merge(right)
-    if isinstance(left, dict):
-        for key, value in right.items():
-            left[key] = merge(left.get(key), value)
-        return left
-    if isinstance(left, tuple):
-        return tuple(map(merge, left, right))
-    if hasattr(left, "__dataclass_fields__"):
-        names = [item.name for item in fields(left)]
-        return replace(left, **{n: merge(getattr(left, n), getattr(right, n)) for n in names})
-    return left + right
-
 
 SKETCH_SIZE = 128
 

@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial, reduce
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ from korlab.learning import (
     vocabulary_of,
 )
 from korlab.report import Inputs
-from korlab.study import MIN_TEXTS, CorpusParameters, Findings, Reading, study
+from korlab.study import MIN_TEXTS, CorpusParameters, Findings, Reading, Scan, study
 from korlab.tokenization import (
     ChatTemplate,
     TokenBatch,
@@ -84,15 +84,15 @@ def prune(base: Any, corpus: Any, vocab_size: int, **options: Any) -> TrainedTok
         return np.bincount(tokenizer.encode(batch.texts).ids, minlength=tokenizer.vocab_size)
 
     reading = Reading(CorpusParameters.check({"corpus": corpus, **options}))
-    uses = np.sum(list(reading.scan(count, "counting").values()), axis=0)
+    uses = reading.scan(count, "counting").total()
     made = pruned(start, uses, vocab_size)
-    after = reading.scan(lambda batch: int(made.count(batch.texts).sum()), "measuring")
+    after = reading.scan(lambda batch: int(made.count(batch.texts).sum()), "measuring").total()
     results = {
         "base": tokenizer.name,
         "vocab_size": made.vocab_size,
         "sha256": made.sha256,
         "tokens_before": int(uses.sum()),
-        "tokens_after": sum(after.values()),
+        "tokens_after": after,
         "unreachable": len(made.unreachable_ids()),
     }
     name = f"{tokenizer.name}-{tokenizer.vocab_size - vocab_size}"
@@ -130,8 +130,8 @@ def _make(parameters: Parameters) -> tuple[TrainedTokenizer, Inputs]:
     reading = Reading(parameters)
     others = reading.prepare(load_tokenizers([*filter(None, [base]), *baselines]).values())
 
-    splits = _split(reading, parameters)
-    texts = reduce(Split.merge, splits.values(), Split())
+    scan = _split(reading, parameters)
+    splits, texts = scan.summaries, scan.total()
     if not texts.training:
         raise InputError(
             "No text is left to train on after exclude, holdout_percent, weights and memory_gib."
@@ -145,7 +145,7 @@ def _make(parameters: Parameters) -> tuple[TrainedTokenizer, Inputs]:
     results = _measure(grown, made, splits, others, parameters)
     results.warnings = [
         *parameters.doubts(),
-        *reading.warnings(),
+        *scan.warnings(others),
         *over_budget(splits.values()),
         *grown.warnings,
         *_warnings(grown, splits),
@@ -161,11 +161,12 @@ def _make(parameters: Parameters) -> tuple[TrainedTokenizer, Inputs]:
         files=files_beside(grown.vocabulary, made, texts, base),
         results=results.stored(),
     )
-    return trained, reading.inputs(others)
+    return trained, scan.inputs(others)
 
 
-def _split(reading: Reading, parameters: Parameters) -> dict[str, Split]:
-    for domain in parameters.weights.keys() - reading.corpus.keys():
+def _split(reading: Reading, parameters: Parameters) -> Scan[Split]:
+    if unknown := parameters.weights.keys() - reading.corpus.keys():
+        domain = min(unknown)
         raise InputError(
             f"weights names the domain {domain!r}, which the corpus lacks."
             + (suggest(domain, reading.corpus) or f" It has {', '.join(reading.corpus)}.")

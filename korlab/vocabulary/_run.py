@@ -1,7 +1,7 @@
 """The vocabulary study, step by step."""
 
 from collections.abc import Mapping
-from functools import partial, reduce
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import pandas as pd
 
 from korlab.report import Verdict
 from korlab.statistics import ratio
-from korlab.study import Findings, Reading, merge, study
+from korlab.study import Findings, Reading, merge_all, study
 from korlab.tokenization import Tokenizer, load_tokenizers
 from korlab.vocabulary._entries import KINDS, entries
 from korlab.vocabulary._usage import Usage, measure
@@ -38,24 +38,27 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
     reading = Reading(parameters)
     others = [spec for spec in parameters.alternatives if spec != parameters.tokenizer]
     tokenizers = reading.prepare(load_tokenizers([parameters.tokenizer, *others]).values())
-    usages = reading.scan(partial(measure, tokenizers), "encoding")
-    distinct = sum(census.distinct for census in reading.used.values())
-    found, frames = {}, {}
+    scan = reading.scan(partial(measure, tokenizers), "encoding")
+    distinct = sum(census.distinct for census in scan.used.values())
+    inspections, frames = {}, {}
     for tokenizer in tokenizers:
         name = tokenizer.name
-        found[name], frames[name] = _inspect(tokenizer, {d: u[name] for d, u in usages.items()})
-        found[name].verdict = judge(found[name], distinct, parameters)
+        usages = {domain: summary[name] for domain, summary in scan.summaries.items()}
+        inspections[name], frames[name] = _inspect(tokenizer, usages)
+        inspections[name].verdict = judge(inspections[name], distinct, parameters)
     if folder:
         table = pd.concat(frames, names=["tokenizer"]).reset_index("tokenizer")
         table.to_parquet(folder / "vocabulary.parquet", index=False)
     name = tokenizers[0].name
-    verdict = found[name].verdict.model_copy(deep=True)
-    verdict.warnings += reading.warnings()
-    return Findings(reading.inputs(tokenizers), Results(tokenizer=name, tokenizers=found), verdict)
+    verdict = inspections[name].verdict.model_copy(deep=True)
+    verdict.warnings += scan.warnings(tokenizers)
+    return Findings(
+        scan.inputs(tokenizers), Results(tokenizer=name, tokenizers=inspections), verdict
+    )
 
 
 def _inspect(tokenizer: Tokenizer, usages: Mapping[str, Usage]) -> tuple[Inspection, pd.DataFrame]:
-    frame, total = entries(tokenizer), reduce(merge, usages.values())
+    frame, total = entries(tokenizer), merge_all(usages.values())
     frame["uses"], frame["texts"] = total.uses[frame["id"]], total.texts[frame["id"]]
     kinds = {kind: frame[kind] for kind in KINDS}
     kinds |= {"unused": frame["texts"] == 0, "rare": frame["texts"].between(1, 2)}

@@ -3,7 +3,7 @@ import re
 
 import numpy as np
 
-from korlab import display
+from korlab import display, read_report
 from korlab.display._plots import plot
 
 HOSTILE = "<img src=x onerror=alert(1)> $x^$ {{ a }} `b` &amp;"
@@ -51,3 +51,11 @@ def test_no_control_character_reaches_the_plain_text():
 def test_numpy_numbers_are_shown_as_pythons_are():
     row = {"a": np.int64(1234), "b": np.float32(0.1), "c": np.True_}
     assert display.table([row], "").text == "a|b|c\n1,234|0.100|yes"
+
+
+def test_the_signature_of_many_files_is_short_and_follows_each(root):
+    report = read_report(root / "tests/fixtures/v1/structure.json")
+    report.inputs.corpora = [report.inputs.corpora[0].model_copy() for _ in range(5000)]
+    before = display.signature(report).text
+    report.inputs.corpora[-1].sha256 = "other"
+    assert len(before) < 200 and display.signature(report).text != before
