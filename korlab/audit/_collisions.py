@@ -3,13 +3,11 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cache
 from itertools import compress, groupby
 
-import regex
 from xxhash import xxh3_64_intdigest
 
-from korlab.audit._marks import alike, marks_of, own_signs
+from korlab.audit._marks import alike, characters_of, marks_of, own_signs
 from korlab.audit._profiles import Hazard, Profile
 from korlab.audit.results import Collisions
 from korlab.statistics import Smallest
@@ -38,35 +36,24 @@ def _different(group: Iterable[str]) -> list[str]:
     return sorted({unicodedata.normalize("NFC", text).lower() for text in group})
 
 
-@cache
-def _script_letters(letter: str) -> list[str]:
-    everything = "".join(map(chr, range(0x10000)))
-    return regex.findall(f"(?V1){letter}", everything)
-
-
-def _dropped_marks(tokenizer: Tokenizer, profile: Profile) -> list[str]:
-    """Return the marks that it drops from a letter. Optional ones can tell words apart too."""
-    letter = next(filter(str.isalpha, profile.letters + profile.syllables), "a")
-    marks = marks_of(profile.script)
-    dropped = alike(tokenizer, [letter + mark for mark in marks], [letter] * len(marks))
-    return list(compress(marks, dropped))
-
-
 class Folding:
     """The letters of a script that a tokenizer cannot tell apart, and the marks that it drops."""
 
     def __init__(self, tokenizer: Tokenizer, profile: Profile) -> None:
         self.tokenizer, self.profile = tokenizer, profile
-        self.signs = own_signs(profile)
-        spelling = [*_script_letters(profile.letter), *self.signs]
+        self.alphabet = profile.alphabet | own_signs(profile)
+        spelling = [*characters_of(profile.letter, 0x10000), *own_signs(profile)]
         changed = {c: to for c in spelling if (to := tokenizer.normalize(c)) != c}
-        groups = map(
-            _different, _same_ids(tokenizer, [*changed, *changed.values(), *profile.letters])
-        )
-        merged = {c: group[0] for group in groups for c in group[1:] if len(c) == 1}
+        groups = _same_ids(tokenizer, [*changed, *changed.values(), *profile.letters])
+        merged = {c: first for first, *rest in map(_different, groups) for c in rest if len(c) == 1}
         self.letters = {*merged, *merged.values()}
-        self.dropped_marks = _dropped_marks(tokenizer, profile)
-        self.fold = str.maketrans(merged | dict.fromkeys(self.dropped_marks, ""))
+
+        # Optional marks are tried too, since they can tell words apart.
+        letter = next(filter(str.isalpha, profile.letters + profile.syllables), "a")
+        marks = marks_of(profile.script)
+        dropped = alike(tokenizer, [(letter + mark, letter) for mark in marks])
+        self.dropped_marks = dict.fromkeys(compress(marks, dropped), "")
+        self.fold = str.maketrans(merged | self.dropped_marks)
 
     def words(self, words: Iterable[str]) -> Smallest:
         """Keep the words that could merge. Partners share a key, so a sample keeps both."""
@@ -80,7 +67,7 @@ class Folding:
 
     def finish(self, letters: Iterable[str], words: Smallest, examples: bool) -> Collisions:
         """Report on the language's letters and the corpus's own."""
-        own, folded = self.profile.letters, self.letters & (self.profile.alphabet | self.signs)
+        own, folded = self.profile.letters, self.letters & self.alphabet
         groups = _same_ids(self.tokenizer, [*own, *own.upper(), *"aA", *folded, *letters])
         partners = ([word for _, word in same] for _, same in groupby(words.items, lambda w: w[0]))
         merged = _same_ids(self.tokenizer, (w for same in partners if len(same) > 1 for w in same))

@@ -2,21 +2,19 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from korlab.audit._forms import unknowns
-from korlab.audit._loss import Sight
-from korlab.audit.results import Cut, Names
+from korlab.audit._look import Look, Sight
+from korlab.audit.results import Names
 from korlab.statistics import Smallest, ratio
 
 _RUN = re.compile(r"[A-Za-z0-9_./-]{3,}")
 _MOST_PIECES = 30
 _MOST_DAMAGED = 200
-_SHOWN_CHARACTERS = 200
 
 
 def find_identifiers(text: str) -> Counter[str]:
@@ -25,12 +23,12 @@ def find_identifiers(text: str) -> Counter[str]:
     >>> list(find_identifiers("открой nas.local. и lamp, TV или Hue"))
     ['nas.local', 'Hue']
     """
-    found: Counter[str] = Counter()
+    names: Counter[str] = Counter()
     for run, count in Counter(_RUN.findall(text)).items():
         name = run.strip("./-")
         if len(name) >= 3 and not (name.isalpha() and name.islower()):
-            found[name] += count
-    return found
+            names[name] += count
+    return names
 
 
 @dataclass
@@ -49,55 +47,34 @@ class Identifiers:
     damaged: Smallest
 
     @classmethod
-    def of(cls, sight: Sight, found: Mapping[str, int]) -> Self:
-        names, counts = list(found), np.fromiter(found.values(), np.int64)
-        encoded = sight.tokenizer.encode(names)
-        look = sight.look(names, encoded)
-        lost = look.lost_by_text()
+    def of(cls, sight: Sight, occurrences: Mapping[str, int]) -> Self:
+        names, counts = list(occurrences), np.fromiter(occurrences.values(), np.int64)
+        look = Look(sight, names)
+        lost = look.lost_by_text
         damaged = np.flatnonzero(lost)
         return cls(
-            int(counts.sum()),
-            int(np.repeat(counts, [len(name) for name in names])[look.is_letter].sum()),
-            int(lost @ counts),
-            look.loss().lasting,
-            int(counts[damaged].sum()),
-            Smallest.of(_MOST_PIECES, -encoded.lengths, lambda row: (names[row],), distinct=True),
-            Smallest.of(
-                _MOST_DAMAGED, -lost[damaged], lambda row: (names[damaged[row]],), distinct=True
+            occurrences=counts.sum(),
+            letters=np.repeat(counts, np.diff(look.starts))[look.is_letter].sum(),
+            lost=lost @ counts,
+            lasting=look.loss().lasting,
+            damaged_occurrences=counts[damaged].sum(),
+            most_pieces=Smallest.of(
+                _MOST_PIECES, -look.encoded.lengths, lambda row: (names[row],), distinct=True
+            ),
+            damaged=Smallest(
+                _MOST_DAMAGED, [(-lost[row], names[row]) for row in damaged], distinct=True
             ),
         )
 
     def finish(self, sight: Sight, terms: Sequence[str], examples: bool) -> Names:
-        def listed(worst: Smallest) -> list[Cut] | None:
-            return describe(sight, [name for _, name in worst.items]) if examples else None
-
-        damaged_terms = [term for term in describe(sight, terms) if term.lost_letters]
+        damaged_terms = [term for term in sight.describe(terms) if term.lost_letters]
         return Names(
             occurrences=self.occurrences,
             damaged_occurrences=self.damaged_occurrences,
             lost_percent=ratio(100 * self.lost, self.letters),
-            most_pieces=listed(self.most_pieces),
-            damaged=listed(self.damaged),
+            most_pieces=sight.describe_worst(self.most_pieces) if examples else None,
+            damaged=sight.describe_worst(self.damaged) if examples else None,
             terms=len(terms),
             damaged_term_count=len(damaged_terms),
             damaged_terms=damaged_terms if examples else None,
         )
-
-
-def describe(sight: Sight, texts: Iterable[str]) -> list[Cut]:
-    """Return each text with its tokens and what it loses. A long one is shown cut."""
-    tokenizer, texts = sight.tokenizer, list(texts)
-    encoded = tokenizer.encode(texts)
-    lost = sight.look(texts, encoded).lost_by_text()
-    return [
-        Cut(
-            text=text[:_SHOWN_CHARACTERS],
-            tokens=tokenizer.pieces(text[:_SHOWN_CHARACTERS]),
-            length=int(length),
-            unknowns=int(unknown),
-            lost_letters=int(count),
-        )
-        for text, length, unknown, count in zip(
-            texts, encoded.lengths, unknowns(tokenizer, encoded), lost, strict=True
-        )
-    ]

@@ -1,16 +1,18 @@
 """Marks that spell words, such as vowel signs and tone marks, and whether the ids show them."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from itertools import chain, compress
 from unicodedata import normalize
 
 import numpy as np
+import pyarrow as pa
 import regex
 from numpy.typing import NDArray
 
 from korlab.audit._profiles import Profile
-from korlab.tokenization import Tokenizer, boundaries_of, ranges
+from korlab.tokenization import TokenBatch, Tokenizer, boundaries_of, ranges
 from korlab.unicode import CODE_POINTS
 
 _ATTACHED = regex.compile(r"[\p{M}\u200c\u200d]")  # a joiner may stand before a letter's mark
@@ -26,30 +28,34 @@ _OPTIONAL = regex.compile(
 # Stress, and the parts of й, ё and ї, which are letters in their own right and judged as such.
 _OPTIONAL_IN_CYRILLIC = "\u0300\u0301\u0306\u0308"
 _CLUSTER = 16  # no script puts this many marks on a letter, so the rest are not looked at
-_WEIGHTS = np.random.default_rng(0).integers(2**64, size=_CLUSTER, dtype=np.uint64)
 _PLAIN, _MARK, _ACCENTED = range(3)
-SPELLS, STRIPPED = 1, 2
+SPELLS, STRIPPED = 1, 2  # a character spells with a mark; it does, and the mark is stripped
 
 
 @cache
+def characters_of(pattern: str, end: int) -> list[str]:
+    """Return the characters below the code point `end` that match a pattern."""
+    return regex.findall(f"(?V1){pattern}", "".join(map(chr, range(end))))
+
+
 def marks_of(script: str) -> list[str]:
     """Return the marks of a script, and those that scripts share, less variation selectors."""
-    everything = "".join(map(chr, range(0x20000)))
-    marks = "".join(regex.findall(r"(?V1)[\p{M}--\p{Default_Ignorable_Code_Point}]", everything))
-    return regex.findall(rf"[\p{{Script={script}}}\p{{Inherited}}]", marks)
+    marks = r"[\p{M}--\p{Default_Ignorable_Code_Point}]"
+    return characters_of(rf"[{marks}&&[\p{{Script={script}}}\p{{Inherited}}]]", 0x20000)
 
 
-def alike(tokenizer: Tokenizer, texts: Sequence[str], others: Sequence[str]) -> list[bool]:
-    """Return whether each text reaches the model as its other does.
+def alike(tokenizer: Tokenizer, pairs: Sequence[tuple[str, str]]) -> Iterator[bool]:
+    """Yield whether the two texts of each pair reach the model alike.
 
     An unknown token hides any difference, so there the normalizer decides.
     """
-    unknown = tokenizer.special_ids.get("unk")
-    encoded = tokenizer.encode(texts).tolist(), tokenizer.encode(others).tolist()
-    return [
-        tokenizer.normalize(text) == tokenizer.normalize(other) if unknown in ids else ids == theirs
-        for text, other, ids, theirs in zip(texts, others, *encoded, strict=True)
-    ]
+    texts = list(chain(*pairs))
+    ids = dict(zip(texts, tokenizer.encode(texts).tolist(), strict=True))
+    for text, other in pairs:
+        if tokenizer.special_ids.get("unk") in ids[text]:
+            yield tokenizer.normalize(text) == tokenizer.normalize(other)
+        else:
+            yield ids[text] == ids[other]
 
 
 def spelling_marks(profile: Profile) -> frozenset[str]:
@@ -82,8 +88,7 @@ class Marks:
     """
 
     def __init__(self, tokenizer: Tokenizer, profile: Profile) -> None:
-        self.tokenizer, self.spelling = tokenizer, spelling_marks(profile)
-        self._letter = regex.compile(f"(?V1){profile.letter}")
+        self.tokenizer, self.profile, self.spelling = tokenizer, profile, spelling_marks(profile)
         self._roles = np.full(CODE_POINTS, _PLAIN, np.uint8)
         self._flags: dict[str, list[int]] = {}
 
@@ -92,58 +97,48 @@ class Marks:
         for character in characters:
             if _ATTACHED.match(character):
                 self._roles[ord(character)] = _MARK
-            elif self.hold(character) and self._letter.match(character):
+            elif self.within(character) and self.profile.own_letter.match(character):
                 self._roles[ord(character)] = _ACCENTED
 
-    def hold(self, text: str) -> bool:
-        """Whether a text holds a mark that spells, by itself or as part of a letter."""
-        return not self.spelling.isdisjoint(normalize("NFD", text))
+    def within(self, text: str) -> frozenset[str]:
+        """Return the marks in a text that spell, by themselves or as parts of letters."""
+        return self.spelling.intersection(normalize("NFD", text))
 
-    def flags(
-        self, text: str, codes: NDArray[np.uint32], starts: NDArray[np.int64]
-    ) -> NDArray[np.uint8]:
-        """Flag the characters that `SPELLS` with a mark, and those whose mark is `STRIPPED`.
-
-        `text` is several texts joined, which begin at `starts`.
-        """
+    def flags(self, codes: NDArray[np.uint32], starts: NDArray[np.int64]) -> NDArray[np.uint8]:
+        """Return `SPELLS`, `STRIPPED` or 0 for each character of texts that begin at `starts`."""
         roles, flags = self._roles.take(codes), np.zeros(len(codes), np.uint8)
         if not roles.any():
             return flags
         attached = np.append(roles == _MARK, False)
         attached[starts] = False  # a mark does not belong to the text before its own
-        begins = np.flatnonzero(~attached)
-        sizes = np.diff(begins).clip(max=_CLUSTER)
-        marked = (sizes > 1) | (roles[begins[:-1]] == _ACCENTED)
-        if not marked.any():
-            return flags
-        begins, sizes = begins[:-1][marked], sizes[marked]
+        edges = np.flatnonzero(~attached)
+        begins, sizes = edges[:-1], np.diff(edges).clip(max=_CLUSTER)
+        marked = (sizes > 1) | (roles[begins] == _ACCENTED)
+        places = ranges(begins[marked], sizes[marked])
 
-        # A text has few different clusters, and a hash finds them without a loop.
-        places = ranges(begins, sizes)
-        weighted = codes[places] * _WEIGHTS[places - np.repeat(begins, sizes)]
-        hashes = np.add.reduceat(weighted, boundaries_of(sizes)[:-1])
-        _, firsts, kinds = np.unique(hashes, return_index=True, return_inverse=True)
-        clusters = [text[begins[first] : begins[first] + sizes[first]] for first in firsts]
+        # A text has few different clusters, and Arrow finds them without a loop in Python.
+        ends = codes.itemsize * boundaries_of(sizes[marked])
+        buffers = [None, pa.py_buffer(ends), pa.py_buffer(codes[places])]
+        kinds = pa.Array.from_buffers(pa.large_binary(), marked.sum(), buffers).dictionary_encode()
+        clusters = [data.decode("utf-32-le") for data in kinds.dictionary.to_pylist()]
         self._test([cluster for cluster in clusters if cluster not in self._flags])
-        known = np.concatenate([self._flags[cluster] for cluster in clusters])
-        flags[places] = known[ranges(boundaries_of(sizes[firsts])[kinds], sizes)]
+        by_kind = TokenBatch.from_rows([self._flags[cluster] for cluster in clusters])
+        flags[places] = by_kind.take(kinds.indices.to_numpy()).ids
         return flags
 
     def _test(self, clusters: Sequence[str]) -> None:
         """A mark is stripped if its cluster gets the same ids without it, or none at all."""
-        trials = []
+        places, trials = [], []
         for cluster in clusters:
             self._flags[cluster] = [0] * len(cluster)
-            if not self._letter.match(cluster):
+            if not self.profile.own_letter.match(cluster):
                 continue
             for at, character in enumerate(cluster):
-                parts = normalize("NFD", character)
-                for mark in self.spelling.intersection(parts):
+                for mark in self.within(character):
                     self._flags[cluster][at] = SPELLS
-                    rest = normalize("NFC", parts.replace(mark, "", 1))
-                    trials.append((cluster, at, cluster[:at] + rest + cluster[at + 1 :]))
-                    trials.append((cluster, at, ""))
-        same = alike(self.tokenizer, [text for text, _, _ in trials], [t for _, _, t in trials])
-        for (cluster, at, _), stripped in zip(trials, same, strict=True):
-            if stripped:
-                self._flags[cluster][at] = SPELLS | STRIPPED
+                    rest = normalize("NFC", normalize("NFD", character).replace(mark, "", 1))
+                    for without in (cluster[:at] + rest + cluster[at + 1 :], ""):
+                        places.append((cluster, at))
+                        trials.append((cluster, without))
+        for cluster, at in compress(places, alike(self.tokenizer, trials)):
+            self._flags[cluster][at] = STRIPPED

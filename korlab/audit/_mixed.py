@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, Self
 
 import numpy as np
 import regex
 
+from korlab.audit._loss import commonest
 from korlab.audit._profiles import Profile
 from korlab.audit.results import MixedScript, MixedWord
 from korlab.tokenization import Tokenizer
@@ -18,11 +18,6 @@ _WORD_FROM_HERE = regex.compile(r"[\p{L}\p{M}]*")
 _LATIN = regex.compile(r"\p{Latin}")
 _NAME_WITH_ENDING = regex.compile(r"(?:\p{Latin}{3,}|[A-Z]{2}(?=\p{Ll}))\P{Latin}+")
 _LISTED = 30
-
-
-@cache
-def _touch(own: str) -> Any:
-    return regex.compile(rf"(?V1)[\p{{Latin}}&&\p{{L}}](?:(?<={own}\p{{M}}*.)|\p{{M}}*{own})")
 
 
 def corrected(word: str, look_alikes: Mapping[str, str]) -> str | None:
@@ -53,25 +48,25 @@ class Mixed:
 
     @classmethod
     def of(cls, texts: Iterable[str], profile: Profile) -> Self:
+        words, rows = Counter[str](), 0
         if profile.script == "Latin":
-            return cls(Counter(), 0)
-        touch, words, rows = _touch(profile.letter).search, Counter[str](), 0
+            return cls(words, rows)
+        own = profile.letter
+        touch = regex.compile(rf"(?V1)[\p{{Latin}}&&\p{{L}}](?:(?<={own}\p{{M}}*.)|\p{{M}}*{own})")
         for text in texts:
-            found = touch(text)
-            rows += bool(found)
-            while found:
-                start = _WORD_SO_FAR.match(text, 0, found.start()).start()
-                end = _WORD_FROM_HERE.match(text, found.end()).end()
+            end = 0
+            while match := touch.search(text, end):
+                start = _WORD_SO_FAR.match(text, 0, match.start()).start()
+                end = _WORD_FROM_HERE.match(text, match.end()).end()
                 words[text[start:end]] += 1
-                found = touch(text, end)
+            rows += end > 0
         return cls(words, rows)
 
     def finish(
         self, profile: Profile, tokenizers: Sequence[Tokenizer], examples: bool
     ) -> MixedScript:
         look_alikes = dict(zip(profile.look_alikes.latin, profile.look_alikes.own, strict=True))
-        fixes = {word: corrected(word, look_alikes) for word in self.words}
-        typos = {word: fix for word, fix in fixes.items() if fix}
+        typos = {word: fix for word in self.words if (fix := corrected(word, look_alikes))}
         counts = np.array([self.words[word] for word in typos], np.int64)
 
         def cost(tokenizer: Tokenizer, words: Iterable[str]) -> Any:
@@ -80,14 +75,15 @@ class Mixed:
         def costs(word: str) -> dict[str, int]:
             return {tokenizer.name: cost(tokenizer, [word])[0] for tokenizer in tokenizers}
 
-        ranked = sorted(self.words, key=lambda word: (word not in typos, -self.words[word], word))
-        shown = [*ranked[: min(len(typos), _LISTED)], *ranked[len(typos) :][:_LISTED]]
+        ranked = [word for word, _ in commonest(self.words)]
+        shown = [word for word in ranked if word in typos][:_LISTED]
+        shown += [word for word in ranked if word not in typos][:_LISTED]
         listed = [
             MixedWord(
                 word=word,
                 count=self.words[word],
                 kind="typo" if word in typos else "compound",
-                corrected=fixes[word],
+                corrected=typos.get(word),
                 tokens=costs(word),
                 corrected_tokens=costs(typos[word]) if word in typos else None,
             )

@@ -102,15 +102,18 @@ def _pair(given: Any) -> Any:
     return given
 
 
+def _in_a_row(given: Any) -> str:
+    return " ".join(map(str, given)) if isinstance(given, list) else str(given)
+
+
 def _letters(given: Any) -> Any:
     """Read letters in a row or a list, with ranges, in small letters.
 
     >>> _letters("А-В, ё"), _letters(["x", "y"])
     ('абвё', 'xy')
     """
-    text = " ".join(map(str, given)) if isinstance(given, list) else str(given)
     letters = ""
-    for first, last in re.findall(r"([^\s,])(?:-([^\s,]))?", normalize("NFC", text)):
+    for first, last in re.findall(r"([^\s,])(?:-([^\s,]))?", normalize("NFC", _in_a_row(given))):
         if last and last < first:
             raise ValueError(f"the range {first}-{last} runs backwards")
         letters += "".join(map(chr, range(ord(first), ord(last or first) + 1)))
@@ -122,7 +125,7 @@ def _letters(given: Any) -> Any:
 
 def _joiners(given: Any) -> str:
     """Read characters in a row or a list. Spaces and commas only stand between them."""
-    return re.sub(r"[\s,]", "", "".join(map(str, given)) if isinstance(given, list) else str(given))
+    return re.sub(r"[\s,]", "", _in_a_row(given))
 
 
 def _script(name: str) -> str:
@@ -173,12 +176,17 @@ class Profile(_Fields):
         """A pattern for one letter of the script, for `regex` in its version 1."""
         return rf"[\p{{Script={self.script}}}&&\p{{L}}]"
 
+    @cached_property
+    def own_letter(self) -> Any:
+        """That pattern, compiled."""
+        return regex.compile(f"(?V1){self.letter}")
+
     @model_validator(mode="after")
     def _of_its_script(self) -> Self:
         """A Latin i typed for the Ukrainian і would leave that letter untested."""
         foreign = rf"(?V1)[^{self.letter}\p{{M}}\p{{Lm}}]"
-        if found := regex.search(foreign, self.letters + self.syllables):
-            raise ValueError(f"{found[0]} (U+{ord(found[0]):04X}) is no {self.script} letter")
+        if stray := regex.search(foreign, self.letters + self.syllables):
+            raise ValueError(f"{stray[0]} (U+{ord(stray[0]):04X}) is no {self.script} letter")
         return self
 
 

@@ -2,85 +2,96 @@
 
 import json
 import shlex
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
 
+from korlab.audit._look import Look, Sight
+from korlab.audit._summary import Summary
 from korlab.audit.parameters import Parameters
-from korlab.tokenization import Tokenizer
 
 _HOW_TO_READ = ("text_field", "header", "roles", "encoding", "normalize")
 # The adaptation study scores a model by the tokens that it predicts.
 _PREDICTS_TOKENS = ("ForMaskedLM", "ForCausalLM", "ForPreTraining", "LMHeadModel")
-
 _DEFAULT_NEW_TOKENS = 500  # the lower of the two studies' defaults
 
-Remedy = Literal["characters", "another model", "its own remedy"]
+# The failures that need not take another model, as the advice names them.
+LOST_LETTERS = "the lost letters"
+DAMAGED_TERMS = "the damaged terms"
+DAMAGED_IDENTIFIERS = "the damaged identifiers"
+LONG_TEXTS = "the long texts"
 
 
-class Failure(NamedTuple):
-    """A reason to fail, its name in a few words, and what can mend it."""
-
-    reason: str
-    subject: str
-    needs: Remedy = "another model"
-
-
-@dataclass(frozen=True)
 class Repair:
-    """What adding the corpus's unknown `characters` to a tokenizer would do.
+    """What adding the corpus's unknown characters to a tokenizer would do.
 
-    `mends_corpus` says whether the loss would come within its limit in every domain, and
-    `mends_names` whether identifiers and terms would lose nothing. A term may need a character
-    that the corpus lacks: `terms_need_more`.
+    It would mend the failures in `mends`. Those in `apart` have a remedy of their own, and any
+    other needs another model. `domains` has each domain's summary, and `summary` their total.
     """
 
-    characters: int
-    mends_corpus: bool
-    mends_names: bool
-    terms_need_more: bool
-    may_spell_out: bool
+    def __init__(
+        self,
+        sight: Sight,
+        summary: Summary,
+        domains: Iterable[Summary],
+        terms: Sequence[str],
+        parameters: Parameters,
+    ) -> None:
+        self.tokenizer, self.parameters = sight.tokenizer, parameters
+        seen, in_terms = summary.seen[self.tokenizer.name], Look(sight, terms).loss()
+        unknown = seen.loss.unknown_characters
+        self.characters = len(set(self.tokenizer.normalize("".join(unknown))))
 
-    def advice(
-        self, failures: Sequence[Failure], tokenizer: Tokenizer, parameters: Parameters
-    ) -> Iterator[str]:
+        self.mends, self.apart = [], [LONG_TEXTS]
+        losses = (domain.seen[self.tokenizer.name].loss for domain in domains)
+        lasting_percent = max(100 * loss.lasting / (loss.letters or 1) for loss in losses)
+        if lasting_percent <= parameters.max_lost_percent:
+            self.mends.append(LOST_LETTERS)
+        if not (seen.identifiers.lasting or in_terms.lasting):
+            # The command adds the characters of the corpus alone, and a term may need others.
+            remedy = self.mends if in_terms.unknown_characters <= unknown else self.apart
+            remedy += [DAMAGED_TERMS, DAMAGED_IDENTIFIERS]
+
+        # A mended word is at worst a token for each letter and one for its start.
+        tokens = seen.word_tokens + 2 * (summary.script_letters - seen.word_letters)
+        limit = sight.marks.profile.max_tokens_per_letter
+        self.may_spell_out = tokens > limit * summary.script_letters
+
+    def advice(self, failed: Iterable[str]) -> Iterator[str]:
         """Yield what the command mends and what it does not, then the command, if it mends any."""
-        subjects: dict[str, list[str]] = {}
-        for failure in dict.fromkeys(f._replace(reason="") for f in failures):
-            subjects.setdefault(failure.needs, []).append(failure.subject)
-        mended, rest = " and ".join(subjects.pop("characters", [])), ""
-        if lasting := subjects.get("another model"):
-            rest += f" The rest need another model: {'; '.join(lasting)}."
-        if apart := subjects.get("its own remedy"):
-            rest += f" For {' and '.join(apart)}, follow the advice above."
+        subjects = dict.fromkeys(failed)
+        mended = " and ".join(subject for subject in subjects if subject in self.mends)
+        apart = " and ".join(subject for subject in subjects if subject in self.apart)
+        lasting = "; ".join(s for s in subjects if s not in self.mends + self.apart)
         if not mended:
-            if self.characters and not self.mends_corpus:
+            if self.characters and LOST_LETTERS not in self.mends:
                 yield "Adding the characters that it lacks would not be enough. Use another model."
             return
-        if rest:
-            yield f"The repair below mends only {mended}, so the audit will still fail.{rest}"
+        if lasting or apart:
+            advice = f"The repair below mends only {mended}, so the audit will still fail."
+            if lasting:
+                advice += f" The rest need another model: {lasting}."
+            if apart:
+                advice += f" For {apart}, follow the advice above."
+            yield advice
         elif self.may_spell_out:
             yield (
                 f"The repair below mends {mended}. So many words are unknown that they may then "
                 "be spelled out, which would need another model, so audit again."
             )
-        yield f"To add those that it lacks, run: {_command(tokenizer, parameters, self.characters)}"
+        yield f"To add those that it lacks, run: {self._command()}"
 
-
-def _command(tokenizer: Tokenizer, parameters: Parameters, characters: int) -> str:
-    """Return a command that grows the model or, where korlab cannot, only its tokenizer."""
-    source = "FOLDER" if tokenizer.source.startswith("<") else tokenizer.source
-    classes = tokenizer.model_settings.get("architectures") or []
-    has_model = any(str(name).endswith(_PREDICTS_TOKENS) for name in classes)
-    values = {"model" if has_model else "base": source, "corpus": parameters.corpus}
-    values |= {n: getattr(parameters, n) for n in _HOW_TO_READ if parameters.first_changed(n)}
-    # WordPiece needs a character twice: as the start of a word, and inside one.
-    if (new_tokens := 2 * characters) > _DEFAULT_NEW_TOKENS:
-        values["new_tokens"] = new_tokens
-    words = ["korlab", "run", "adaptation" if has_model else "training"]
-    for name, value in (values | {"characters_only": True}).items():
-        words += ["-p", name, _typed(value)]
-    return shlex.join([*words, "-o", "repaired"])
+    def _command(self) -> str:
+        """Return a command that grows the model or, where korlab cannot, only its tokenizer."""
+        source, parameters = self.tokenizer.source, self.parameters
+        classes = self.tokenizer.model_settings.get("architectures") or []
+        has_model = any(str(name).endswith(_PREDICTS_TOKENS) for name in classes)
+        study, role = ("adaptation", "model") if has_model else ("training", "base")
+        values = {role: "FOLDER" if source.startswith("<") else source, "corpus": parameters.corpus}
+        values |= {n: getattr(parameters, n) for n in _HOW_TO_READ if parameters.first_changed(n)}
+        # WordPiece needs a character twice: as the start of a word, and inside one.
+        if 2 * self.characters > _DEFAULT_NEW_TOKENS:
+            values["new_tokens"] = 2 * self.characters
+        options = [f"-p {name} {shlex.quote(_typed(value))}" for name, value in values.items()]
+        return f"korlab run {study} {' '.join(options)} -p characters_only true -o repaired"
 
 
 def _typed(value: object) -> str:

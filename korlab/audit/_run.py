@@ -1,21 +1,20 @@
 """The audit, step by step."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 
-from korlab.audit._identifiers import Identifiers, describe
+from korlab.audit._identifiers import Identifiers
 from korlab.audit._profiles import load_profile
 from korlab.audit._repair import Repair
 from korlab.audit._summary import Auditor, Summary
-from korlab.audit._terms import read_terms
+from korlab.audit._terms import looks_like_a_list, read_terms
 from korlab.audit._verdict import Evidence, Judge
 from korlab.audit.parameters import Parameters
 from korlab.audit.results import Audited, InDomain, Results
 from korlab.report import Verdict
 from korlab.statistics import percentile, ratio
-from korlab.study import Findings, Reading, Scan, merge_all, study
+from korlab.study import Findings, Reading, merge_all, study
 from korlab.tokenization import load_tokenizers
 
 
@@ -40,82 +39,51 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
 
     scan = reading.scan(auditor, "auditing")
     by_domain, summary = scan.summaries, scan.total()
-    domains = {t.name: _domains(by_domain, t.name, parameters.max_length) for t in tokenizers}
-    telling = [d for d in by_domain if _evidence(by_domain[d], scan, [d]).enough]
-    losses = [domain.seen[tokenizers[0].name].loss for domain in by_domain.values()]
-    lasting_percent = max(100 * loss.lasting / (loss.letters or 1) for loss in losses)
-    evidence = replace(_evidence(summary, scan, by_domain), telling=tuple(telling))
+    evidence = Evidence(summary, scan, by_domain)
+    telling = [name for name in by_domain if Evidence(by_domain[name], scan, [name]).enough]
+    judge, on_trial = Judge(profile, parameters, evidence, telling), tokenizers[0].name
+    repair = Repair(auditor.sights[on_trial], summary, by_domain.values(), terms, parameters)
 
-    repair = _repair(auditor, summary, terms, lasting_percent <= parameters.max_lost_percent)
-    judge, audited = Judge(profile, parameters, evidence, tokenizers[0], repair), {}
-    for tokenizer in tokenizers:
-        found = _finish(auditor, tokenizer.name, summary, terms, samples, parameters)
-        found.domains = domains[tokenizer.name]
-        found.verdict = judge.verdict(tokenizer, found)
-        audited[tokenizer.name] = found
-    own, lengths = audited[tokenizers[0].name], summary.lengths
+    audited = {}
+    for name, sight in auditor.sights.items():
+        audited[name] = _figures(auditor, name, summary, terms, samples, parameters)
+        audited[name].domains = {d: _gated(by_domain[d], name, parameters) for d in by_domain}
+        audited[name].verdict = judge.verdict(
+            sight, audited[name], repair if name == on_trial else None
+        )
+
     results = Results(
-        tokenizer=tokenizers[0].name,
-        texts=lengths.total(),
+        tokenizer=on_trial,
+        texts=evidence.texts,
         script=profile.script,
         tested_pairs=[(hazard.text, hazard.other) for hazard in profile.dangers],
         script_letters=summary.script_letters,
         script_percent=evidence.script_percent,
         max_tokens_per_letter=profile.max_tokens_per_letter,
-        recommended_max_length=own.recommended_max_length,
+        recommended_max_length=audited[on_trial].recommended_max_length,
         char_len={
-            "mean": sum(length * count for length, count in lengths.items()) / lengths.total(),
-            **{f"p{q}": percentile(lengths, q / 100) for q in (50, 95, 99)},
-            "max": max(lengths),
+            "mean": summary.seen[on_trial].views["orig"].characters / evidence.texts,
+            **{f"p{q}": percentile(summary.lengths, q / 100) for q in (50, 95, 99)},
+            "max": max(summary.lengths),
         },
         mixed_script=summary.mixed.finish(profile, tokenizers, parameters.include_examples),
         tokenizers=audited,
     )
     if folder:
-        culprits = summary.seen[tokenizers[0].name].loss.culprits()
+        culprits = summary.seen[on_trial].loss.culprits()
         lines = "".join(f"{culprit.model_dump_json()}\n" for culprit in culprits)
         (folder / "lost_characters.jsonl").write_text(lines, encoding="utf-8")
-    verdict = own.verdict.model_copy(deep=True)
+    verdict = audited[on_trial].verdict.model_copy(deep=True)
     verdict.warnings += scan.warnings(tokenizers)
+    if looks_like_a_list(parameters.terms, terms):
+        verdict.warnings.append(
+            "terms was tested as one term, though it holds a comma, semicolon or line break. "
+            "For several, write [a, b] or give a file."
+        )
     return Findings(scan.inputs(tokenizers), results, verdict)
 
 
-def _evidence(summary: Summary, scan: Scan[Summary], domains: Iterable[str]) -> Evidence:
-    distinct = {key for domain in domains for key in scan.used[domain].sketch.hashes}
-    share = 100 * summary.script_bytes / (summary.letter_bytes or 1)
-    return Evidence(summary.lengths.total(), len(distinct), share)
-
-
-def _repair(auditor: Auditor, summary: Summary, terms: Sequence[str], mends_corpus: bool) -> Repair:
-    """Foresee what adding characters would do for the tokenizer on trial, which is the first."""
-    name, sight = next(iter(auditor.sights.items()))
-    seen, in_terms = summary.seen[name], sight.look(terms, sight.tokenizer.encode(terms)).loss()
-    unknown = seen.loss.unknown_characters
-    # A mended word is at worst a token for each letter and one for its start.
-    tokens = seen.word_tokens + 2 * (summary.script_letters - seen.word_letters)
-    return Repair(
-        characters=len(set(sight.tokenizer.normalize("".join(unknown)))),
-        mends_corpus=mends_corpus,
-        mends_names=not (seen.identifiers.lasting or in_terms.lasting),
-        terms_need_more=not in_terms.unknown_characters <= unknown,
-        may_spell_out=tokens > auditor.profile.max_tokens_per_letter * summary.script_letters,
-    )
-
-
-def _domains(by_domain: Mapping[str, Summary], name: str, max_length: int) -> dict[str, InDomain]:
-    return {
-        domain: InDomain(
-            texts=summary.lengths.total(),
-            lost_percent=seen.loss.percent,
-            tokens_per_letter=ratio(seen.word_tokens, seen.word_letters),
-            truncated_percent=seen.views["orig"].percent_above(max_length),
-        )
-        for domain, summary in by_domain.items()
-        if (seen := summary.seen[name])
-    }
-
-
-def _finish(
+def _figures(
     auditor: Auditor,
     name: str,
     summary: Summary,
@@ -124,25 +92,38 @@ def _finish(
     parameters: Parameters,
 ) -> Audited:
     """Return one tokenizer's figures on the pooled corpus, as yet unjudged."""
-    seen, sight, examples = summary.seen[name], auditor.sights[name], parameters.include_examples
-    views = {view: lengths.finish(parameters.margin) for view, lengths in seen.views.items()}
+    sight, examples = auditor.sights[name], parameters.include_examples
+    seen, model_limit = summary.seen[name], sight.tokenizer.max_length
+    views = {form: totals.finish(parameters.margin) for form, totals in seen.views.items()}
+    pooled = _gated(summary, name, parameters)
     identifiers = merge_all([seen.identifiers, Identifiers.of(sight, Counter(terms))])
-    probes, model_limit = describe(sight, samples), sight.tokenizer.max_length
+    probes = sight.describe(samples)
     for probe in probes:
-        probe.length += int(sight.tokenizer.count([""], add_special_tokens=True)[0])
+        probe.length += sight.specials
     return Audited(
         views=views,
         length_histogram={v: dict(sorted(n.histogram.items())) for v, n in seen.views.items()},
         recommended_max_length=max(view.p99_plus_margin for view in views.values()),
-        truncated_percent=seen.views["orig"].percent_above(parameters.max_length),
+        truncated_percent=pooled.truncated_percent,
         over_model_limit_percent=model_limit and seen.views["orig"].percent_above(model_limit),
-        tokens_per_letter=ratio(seen.word_tokens, seen.word_letters),
+        tokens_per_letter=pooled.tokens_per_letter,
         loss=seen.loss.finish(),
         damaged_words=len(seen.lost_words.occurrences),
         lost_words=seen.lost_words.finish() if examples else None,
         identifiers=identifiers.finish(sight, terms, examples),
-        collisions=auditor.foldings[name].finish(summary.letters, seen.merging, examples),
+        collisions=auditor.foldings[name].finish(summary.letter_bytes, seen.merging, examples),
         samples=probes,
-        worst=describe(sight, (text for _, text in seen.worst.items)) if examples else None,
+        worst=sight.describe_worst(seen.worst) if examples else None,
         verdict=Verdict(status="undecided"),
+    )
+
+
+def _gated(summary: Summary, name: str, parameters: Parameters) -> InDomain:
+    """Return the figures of one tokenizer that have a limit, for a domain or for all."""
+    seen = summary.seen[name]
+    return InDomain(
+        texts=summary.lengths.total(),
+        lost_percent=seen.loss.percent,
+        tokens_per_letter=ratio(seen.word_tokens, seen.word_letters),
+        truncated_percent=seen.views["orig"].percent_above(parameters.max_length),
     )

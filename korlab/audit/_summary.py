@@ -1,15 +1,16 @@
 """The one pass over the corpus: what each batch adds to the audit."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from korlab.audit._collisions import Folding
-from korlab.audit._forms import Lengths, measure, other_views, unknowns
+from korlab.audit._forms import FormTotals, measure, views_of
 from korlab.audit._identifiers import Identifiers, find_identifiers
-from korlab.audit._loss import Loss, LostWords, Sight
+from korlab.audit._look import Look, Sight
+from korlab.audit._loss import Loss, LostWords
 from korlab.audit._marks import own_signs
 from korlab.audit._mixed import Mixed
 from korlab.audit._profiles import Profile
@@ -27,7 +28,7 @@ _EXCERPT = 200
 class Seen:
     """One tokenizer's totals. `word_tokens` and `word_letters` cover its known script words."""
 
-    views: dict[str, Lengths]
+    views: dict[str, FormTotals]
     loss: Loss
     lost_words: LostWords
     identifiers: Identifiers
@@ -39,13 +40,16 @@ class Seen:
 
 @dataclass
 class Summary:
-    """The corpus's totals, and each tokenizer's by name. Bytes are those of letters in UTF-8."""
+    """The corpus's totals, and each tokenizer's by name.
+
+    `lengths` counts texts by their characters. `letter_bytes` has the UTF-8 bytes that each
+    letter of any script takes in all, and `script_bytes` those of the audited script.
+    """
 
     lengths: Counter[int]
-    letters: Counter[str]
-    script_letters: int
+    letter_bytes: Counter[str]
     script_bytes: int
-    letter_bytes: int
+    script_letters: int
     mixed: Mixed
     seen: dict[str, Seen]
 
@@ -64,50 +68,38 @@ class Auditor:
         codes = code_points(joined)
         counts = np.bincount(codes)
         present = list(map(chr, np.flatnonzero(counts)))
-        words = self._words.count(codes, present)
-        letters, is_own = self._words.letters(words), self._words.pattern.match
-        views, names = other_views(batch), find_identifiers(joined)
         spelling = [c for c in present if c.isalpha() or c in self._signs]
-        sizes = {c: len(c.encode()) * int(counts[ord(c)]) for c in spelling}
-        return Summary(
-            lengths=Counter(map(len, batch.texts)),
-            letters=Counter(sizes.keys()),
-            script_letters=int(letters.sum()),
-            script_bytes=sum(size for c, size in sizes.items() if is_own(c) or c in self._signs),
-            letter_bytes=sum(sizes.values()),
-            mixed=Mixed.of(batch.texts, self.profile),
-            seen={
-                name: self._see(sight, batch.texts, views, names, words, letters)
-                for name, sight in self.sights.items()
-            },
-        )
+        sizes = Counter({c: len(c.encode()) * counts[ord(c)] for c in spelling})
+        own = [c for c in spelling if self._words.pattern.match(c) or c in self._signs]
 
-    def _see(
-        self,
-        sight: Sight,
-        texts: Sequence[str],
-        views: Mapping[str, Sequence[str]],
-        names: Mapping[str, int],
-        words: Mapping[str, int],
-        letters: np.ndarray,
-    ) -> Seen:
-        tokenizer = sight.tokenizer
-        encoded = tokenizer.encode(texts)
-        look = sight.look(texts, encoded)
-        lost = look.lost_by_text()
-        spelled = tokenizer.encode([" " + word for word in words])
-        known = unknowns(tokenizer, spelled) == 0  # an unknown word is lost, not compressed
-        # Most letters lost first; among equals, most tokens per character, short texts damped.
-        badness = 100.0 * lost + encoded.lengths / (np.fromiter(map(len, texts), np.int64) + 10)
-        return Seen(
-            views=measure(tokenizer, texts, encoded, views),
-            loss=look.loss(),
-            lost_words=look.lost_words(),
-            identifiers=Identifiers.of(sight, names),
-            word_tokens=int((spelled.lengths * np.fromiter(words.values(), np.int64))[known].sum()),
-            word_letters=int(letters[known].sum()),
-            merging=self.foldings[tokenizer.name].words(words),
-            worst=Smallest.of(
-                _WORST, -badness, lambda row: (texts[row][:_EXCERPT],), distinct=True
-            ),
+        words = self._words.count(codes, present)
+        letters, uses = self._words.letters(words), np.fromiter(words.values(), np.int64)
+        spaced = [" " + word for word in words]
+        views, names, seen = views_of(batch), find_identifiers(joined), {}
+        lengths = batch.sizes("characters")
+        for name, sight in self.sights.items():
+            look = Look(sight, batch.texts)
+            spelled, unknowns = sight.encode(spaced)
+            known = unknowns == 0  # an unknown word is lost, not compressed
+            # Most letters lost first; among equals, most tokens per character, short texts damped.
+            badness = 100.0 * look.lost_by_text + look.encoded.lengths / (lengths + 10)
+            seen[name] = Seen(
+                views=measure(look, views),
+                loss=look.loss(),
+                lost_words=look.lost_words(),
+                identifiers=Identifiers.of(sight, names),
+                word_tokens=spelled.lengths[known] @ uses[known],
+                word_letters=letters[known].sum(),
+                merging=self.foldings[name].words(words),
+                worst=Smallest.of(
+                    _WORST, -badness, lambda row: (batch.texts[row][:_EXCERPT],), distinct=True
+                ),
+            )
+        return Summary(
+            lengths=Counter(lengths.tolist()),
+            letter_bytes=sizes,
+            script_bytes=sum(sizes[c] for c in own),
+            script_letters=letters.sum(),
+            mixed=Mixed.of(batch.texts, self.profile),
+            seen=seen,
         )

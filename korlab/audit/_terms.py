@@ -1,6 +1,7 @@
 """A list of terms or probes, in which any item may name a file of them."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from pathlib import Path
@@ -13,6 +14,11 @@ def read_terms(given: Sequence[str], encoding: str) -> list[str]:
     """Return every term once, in order."""
     texts = (text.strip() for item in given for text in _texts(item, encoding))
     return list(dict.fromkeys(filter(None, texts)))
+
+
+def looks_like_a_list(given: Sequence[str], terms: Sequence[str]) -> bool:
+    """Whether `given` is a single term, and no file, that was probably meant as several."""
+    return len(given) == 1 and terms == [given[0].strip()] and bool(re.search("[,;\n]", terms[0]))
 
 
 def _texts(item: str, encoding: str) -> Iterator[str]:

@@ -1,60 +1,71 @@
 """From what the audit found of one tokenizer to its verdict."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from unicodedata import normalize
-
-import regex
+from typing import NamedTuple
 
 from korlab.audit._collisions import suffers
-from korlab.audit._marks import own_signs, spelling_marks
+from korlab.audit._look import Sight
+from korlab.audit._marks import own_signs
 from korlab.audit._profiles import Profile
-from korlab.audit._repair import Failure, Remedy, Repair
+from korlab.audit._repair import (
+    DAMAGED_IDENTIFIERS,
+    DAMAGED_TERMS,
+    LONG_TEXTS,
+    LOST_LETTERS,
+    Repair,
+)
+from korlab.audit._summary import Summary
 from korlab.audit.parameters import Parameters
 from korlab.audit.results import Audited
 from korlab.errors import counted, some
 from korlab.report import Verdict
-from korlab.study import MIN_TEXTS
+from korlab.study import MIN_TEXTS, Scan
 from korlab.tokenization import Tokenizer
 
 _MIN_SCRIPT_PERCENT = 50
 
 
-@dataclass(frozen=True)
+class Failure(NamedTuple):
+    """A reason to fail, and its name in a few words."""
+
+    reason: str
+    subject: str
+
+
 class Evidence:
-    """How much the corpus can show. `telling` names the domains that could be judged alone."""
+    """How much some domains of a scan can show together. `summary` is their total."""
 
-    texts: int
-    distinct: int
-    script_percent: float
-    telling: tuple[str, ...] = ()
-
-    @property
-    def in_script(self) -> bool:
-        return self.script_percent >= _MIN_SCRIPT_PERCENT
-
-    @property
-    def enough(self) -> bool:
-        return self.in_script and self.distinct >= MIN_TEXTS
+    def __init__(self, summary: Summary, scan: Scan[Summary], domains: Iterable[str]) -> None:
+        self.texts = summary.lengths.total()
+        self.distinct = len({key for domain in domains for key in scan.used[domain].sketch.hashes})
+        self.script_percent = 100 * summary.script_bytes / (summary.letter_bytes.total() or 1)
+        self.in_script = self.script_percent >= _MIN_SCRIPT_PERCENT
+        self.enough = self.in_script and self.distinct >= MIN_TEXTS
 
 
 @dataclass(frozen=True)
 class Judge:
+    """`telling` names the domains that have enough evidence to be judged alone."""
+
     profile: Profile
     parameters: Parameters
     evidence: Evidence
-    on_trial: Tokenizer
-    repair: Repair
+    telling: list[str]
 
-    def verdict(self, tokenizer: Tokenizer, found: Audited) -> Verdict:
-        """Damage that was seen fails on any amount of text. A pass needs enough of it."""
+    def verdict(self, sight: Sight, audited: Audited, repair: Repair | None) -> Verdict:
+        """Damage that was seen fails on any amount of text. A pass needs enough of it.
+
+        Only the tokenizer on trial has a `repair`.
+        """
+        tokenizer = sight.tokenizer
         failures = [
-            *self._lost(tokenizer, found),
-            *self._merged(found),
-            *self._spelled_out(found),
-            *self._too_long(tokenizer, found),
+            *self._lost(sight, audited, on_trial=bool(repair)),
+            *self._merged(audited),
+            *self._spelled_out(audited),
+            *self._too_long(tokenizer, audited),
         ]
-        warnings = list(self._warnings(tokenizer, found))
+        warnings = list(self._warnings(tokenizer, audited))
         for hazard in self.profile.dangers:
             if suffers(tokenizer, hazard):
                 note = f"With {tokenizer.name}, {hazard.described}. {hazard.remedy}"
@@ -63,8 +74,8 @@ class Judge:
                 else:
                     warnings.append(note)
         reasons = [failure.reason for failure in failures]
-        if tokenizer is self.on_trial:
-            reasons += self.repair.advice(failures, tokenizer, self.parameters)
+        if repair:
+            reasons += repair.advice(failure.subject for failure in failures)
         evidence, script = self.evidence, self.profile.script
         if not evidence.in_script:
             reason = (
@@ -83,64 +94,53 @@ class Judge:
         reason = (
             "Lost letters, merged letters, spelling out and truncation are within their limits. "
             f"Tested: {counted(evidence.texts, 'text')} in "
-            f"{counted(len(found.domains), 'domain')}, "
-            f"{counted(found.loss.letters, 'letter')}, the {script} alphabet and "
-            f"{counted(found.identifiers.terms, 'term')}."
+            f"{counted(len(audited.domains), 'domain')}, "
+            f"{counted(audited.loss.letters, 'letter')}, the {script} alphabet and "
+            f"{counted(audited.identifiers.terms, 'term')}."
         )
         return Verdict(status="pass", reasons=[reason], warnings=warnings)
 
-    def _lost(self, tokenizer: Tokenizer, found: Audited) -> Iterator[Failure]:
-        names, limit, repair = found.identifiers, self.parameters.max_lost_percent, self.repair
-
-        def in_names(reason: str, subject: str) -> Failure:
-            if not repair.mends_names:
-                return Failure(reason, subject)
-            if repair.terms_need_more:  # the command adds the characters of the corpus alone
-                return Failure(reason, subject, "its own remedy")
-            return Failure(reason, subject, "characters")
-
+    def _lost(self, sight: Sight, audited: Audited, on_trial: bool) -> Iterator[Failure]:
+        names, loss, limit = audited.identifiers, audited.loss, self.parameters.max_lost_percent
         if names.damaged_term_count:
             listed = some([term.text for term in names.damaged_terms or []], 5)
-            yield in_names(
+            colon = ": " if listed else ""
+            yield Failure(
                 f"{names.damaged_term_count} of {names.terms} terms lose a letter or digit"
-                f"{listed and f': {listed}'}. Rename them, or choose a tokenizer that covers them.",
-                "the damaged terms",
+                f"{colon}{listed}. Rename them, or choose a tokenizer that covers them.",
+                DAMAGED_TERMS,
             )
 
-        def reason(where: str, share: float) -> str:
-            pointer = " lost_characters.jsonl lists them." if tokenizer is self.on_trial else ""
-            return (
-                f"{share:.3g}% of the letters and digits in {where} are lost, over the limit of "
-                f"{limit:g}%. {self._remedy(found)}{pointer}"
-            )
-
-        by_domain = {name: domain.lost_percent for name, domain in found.domains.items()}
-        for where, share in _over(limit, found.loss.lost_percent, by_domain):
-            needs: Remedy = "characters" if repair.mends_corpus else "another model"
-            yield Failure(reason(where, share), "the lost letters", needs)
-        if (share := names.lost_percent or 0) > limit:
-            yield in_names(reason("identifiers", share), "the damaged identifiers")
-
-    def _remedy(self, found: Audited) -> str:
-        """Say what to do about lost letters. A mark that spells cannot be replaced."""
-        dropped = "".join(c.character for c in found.loss.characters if c.cause == "dropped")
-        too_many = 100 * found.loss.dropped > self.parameters.max_lost_percent * found.loss.letters
-        if too_many and spelling_marks(self.profile) & set(normalize("NFD", dropped)):
-            return (
+        remedy = (
+            "Replace the characters responsible before tokenizing, or choose a tokenizer that "
+            "covers them."
+        )
+        dropped = "".join(c.character for c in loss.characters if c.cause == "dropped")
+        if 100 * loss.dropped > limit * loss.letters and sight.marks.within(dropped):
+            remedy = (
                 "It drops marks that spell words, such as vowel signs or tone marks, and adding "
                 "tokens cannot mend that. Use a model that was trained with strip_accents off or, "
                 "if the text is in NFD, try NFC."
             )
-        return (
-            "Replace the characters responsible before tokenizing, or choose a tokenizer that "
-            "covers them."
-        )
+        if on_trial:
+            remedy += " lost_characters.jsonl lists them."
 
-    def _merged(self, found: Audited) -> Iterator[Failure]:
+        by_domain = {name: domain.lost_percent for name, domain in audited.domains.items()}
+        over = _over(limit, loss.lost_percent, by_domain)
+        if (share := names.lost_percent or 0) > limit:
+            over["identifiers"] = share
+        for where, share in over.items():
+            yield Failure(
+                f"{share:.3g}% of the letters and digits in {where} are lost, over the limit of "
+                f"{limit:g}%. {remedy}",
+                DAMAGED_IDENTIFIERS if where == "identifiers" else LOST_LETTERS,
+            )
+
+    def _merged(self, audited: Audited) -> Iterator[Failure]:
         """The pairs that a hazard describes are judged by that hazard."""
         known = [hazard.merged_letters for hazard in self.profile.dangers]
         alphabet = self.profile.alphabet | own_signs(self.profile)
-        own = (alphabet.intersection(group) for group in found.collisions.letters)
+        own = map(alphabet.intersection, audited.collisions.letters)
         if merged := ["=".join(sorted(g)) for g in own if len(g) > 1 and g not in known]:
             yield Failure(
                 f"Different letters get the same ids: {some(merged)}. Choose a tokenizer that "
@@ -148,10 +148,10 @@ class Judge:
                 "the merged letters",
             )
 
-    def _spelled_out(self, found: Audited) -> Iterator[Failure]:
+    def _spelled_out(self, audited: Audited) -> Iterator[Failure]:
         limit = self.profile.max_tokens_per_letter
-        by_domain = {name: found.domains[name].tokens_per_letter for name in self.evidence.telling}
-        for where, rate in _over(limit, found.tokens_per_letter, by_domain):
+        by_domain = {name: audited.domains[name].tokens_per_letter for name in self.telling}
+        for where, rate in _over(limit, audited.tokens_per_letter, by_domain).items():
             yield Failure(
                 f"{self.profile.script} words in {where} are spelled out: {rate:.2f} tokens per "
                 f"letter, over the limit of {limit:g}. Choose a model that was trained on the "
@@ -159,53 +159,46 @@ class Judge:
                 "the spelling out",
             )
 
-    def _too_long(self, tokenizer: Tokenizer, found: Audited) -> Iterator[Failure]:
+    def _too_long(self, tokenizer: Tokenizer, audited: Audited) -> Iterator[Failure]:
         limit, length = self.parameters.max_truncated_percent, self.parameters.max_length
-        if (found.over_model_limit_percent or 0) > limit:
+        if (share := audited.over_model_limit_percent or 0) > limit:
             yield Failure(
-                f"{found.over_model_limit_percent:.3g}% of texts exceed the {tokenizer.max_length} "
-                "tokens that the model can take, whatever max_length is. Split long texts, or "
-                "choose a model with more positions.",
-                "the long texts",
-                "its own remedy",
+                f"{share:.3g}% of texts exceed the {tokenizer.max_length} tokens that the model "
+                "can take, whatever max_length is. Split long texts, or choose a model with more "
+                "positions.",
+                LONG_TEXTS,
             )
             return
-        by_domain = {name: domain.truncated_percent for name, domain in found.domains.items()}
-        for where, share in _over(limit, found.truncated_percent, by_domain):
+        by_domain = {name: domain.truncated_percent for name, domain in audited.domains.items()}
+        for where, share in _over(limit, audited.truncated_percent, by_domain).items():
             yield Failure(
                 f"{share:.3g}% of texts exceed max_length {length} in {where}, over the limit of "
-                f"{limit:g}%. Raise max_length ({found.recommended_max_length} fits 99% of the "
+                f"{limit:g}%. Raise max_length ({audited.recommended_max_length} fits 99% of the "
                 "corpus), or split long texts.",
-                "the long texts",
-                "its own remedy",
+                LONG_TEXTS,
             )
 
-    def _warnings(self, tokenizer: Tokenizer, found: Audited) -> Iterator[str]:
-        if found.damaged_words:
-            worst = [f"{w.word} ({counted(w.count, 'time')})" for w in (found.lost_words or [])[:5]]
-            such_as = f", such as {', '.join(worst)}" if worst else ""
-            yield (
-                f"The model cannot read {counted(found.damaged_words, 'different word')}{such_as}."
-            )
-        if groups := found.collisions.word_groups:
-            first = ["=".join(group) for group in (found.collisions.words or [])[:3]]
-            such_as = f", such as {', '.join(first)}" if first else ""
-            yield f"Different words get the same ids in {counted(groups, 'group')}{such_as}."
-        if not found.identifiers.occurrences:
+    def _warnings(self, tokenizer: Tokenizer, audited: Audited) -> Iterator[str]:
+        if audited.damaged_words:
+            words = [f"{w.word} ({counted(w.count, 'time')})" for w in audited.lost_words or []]
+            damaged = counted(audited.damaged_words, "different word")
+            yield f"The model cannot read {damaged}{_such_as(words[:5])}."
+        if merged := audited.collisions.word_groups:
+            such_as = _such_as(["=".join(group) for group in audited.collisions.words or []][:3])
+            yield f"Different words get the same ids in {counted(merged, 'group')}{such_as}."
+        if not audited.identifiers.occurrences:
             yield "The corpus has no identifiers and no terms were given, so names were not tested."
-        if found.collisions.case_folding:
+        if audited.collisions.case_folding:
             yield "Capital and small letters get the same ids. That is noted, not failed."
-        needed = max(found.recommended_max_length, self.parameters.max_length)
+        needed = max(audited.recommended_max_length, self.parameters.max_length)
         if tokenizer.max_length and needed > tokenizer.max_length:
             yield (
                 f"The model takes {tokenizer.max_length} tokens, under {needed}. Split long texts."
             )
-        yield from self._added_tokens(tokenizer)
-
-    def _added_tokens(self, tokenizer: Tokenizer) -> Iterator[str]:
-        letter = regex.compile(f"(?V1){self.profile.letter}")
-        added = tokenizer.added_tokens.values()
-        if cutting := [t.content for t in added if letter.search(t.content) and not t.single_word]:
+        added = [
+            token.content for token in tokenizer.added_tokens.values() if not token.single_word
+        ]
+        if cutting := list(filter(self.profile.own_letter.search, added)):
             yield (
                 f"Added tokens ({some(cutting, 5)}) split apart every word that holds them, and "
                 "the model reads the parts as separate words. Put them in the vocabulary instead."
@@ -218,11 +211,14 @@ class Judge:
             )
 
 
+def _such_as(examples: list[str]) -> str:
+    return f", such as {', '.join(examples)}" if examples else ""
+
+
 def _over(
     limit: float, pooled: float | None, by_domain: Mapping[str, float | None]
-) -> list[tuple[str, float]]:
-    """Return the corpus if it is over the limit, or else its domains that are."""
-    if pooled is not None and pooled > limit:
-        return [("the corpus", pooled)]
-    over = [(name, value) for name, value in by_domain.items() if value and value > limit]
-    return [(f"the domain {name!r}", value) for name, value in over]
+) -> dict[str, float]:
+    """Return the corpus's figure if it is over the limit, or else those of its domains that are."""
+    if pooled and pooled > limit:
+        return {"the corpus": pooled}
+    return {f"the domain {name!r}": v for name, v in by_domain.items() if v and v > limit}

@@ -41,8 +41,8 @@ class Words:
         runs, counts = pc.value_counts(pc.ascii_split_whitespace(text).flatten()).flatten()
         words = Counter(dict(zip(runs.to_pylist(), counts.to_numpy().tolist(), strict=True)))
         del words[""]
-        unsure = [run for run in words if not inner.isdisjoint(run)] if inner else []
-        for run, count in [(run, words.pop(run)) for run in unsure]:
+        unsure = {run: words.pop(run) for run in list(words) if not inner.isdisjoint(run)}
+        for run, count in unsure.items():
             for word in self.pattern.findall(run):
                 words[word] += count
         return words

@@ -21,7 +21,7 @@ from korlab.report import Report
 
 
 def _each(report: Report) -> list[tuple[str, Audited]]:
-    return [(short(name, 40), found) for name, found in Results.of(report).tokenizers.items()]
+    return [(short(name, 40), audited) for name, audited in Results.of(report).tokenizers.items()]
 
 
 def _own(report: Report) -> tuple[str, Audited]:
@@ -47,19 +47,19 @@ def overview(report: Report, *, reasons: bool = True) -> Shown:
     rows = [
         {
             "tokenizer": name,
-            "verdict": found.verdict.status,
-            "letters lost": percent(found.loss.lost_percent, 2),
-            "tokens per letter": found.tokens_per_letter,
-            "merged letters": len(found.collisions.letters),
-            f"texts over {length:,} tokens": percent(found.truncated_percent),
-            "max_length needed": found.recommended_max_length,
+            "verdict": audited.verdict.status,
+            "letters lost": percent(audited.loss.lost_percent, 2),
+            "tokens per letter": audited.tokens_per_letter,
+            "merged letters": len(audited.collisions.letters),
+            f"texts over {length:,} tokens": percent(audited.truncated_percent),
+            "max_length needed": audited.recommended_max_length,
         }
-        for name, found in _each(report)
+        for name, audited in _each(report)
     ]
     failures = [
-        f"{name} fails: {' '.join(found.verdict.reasons)}"
-        for name, found in _each(report)
-        if reasons and found.verdict.status == "fail"
+        f"{name} fails: {' '.join(audited.verdict.reasons)}"
+        for name, audited in _each(report)
+        if reasons and audited.verdict.status == "fail"
     ]
     label = f"The audit on {counted(Results.of(report).texts, 'text')}."
     return table(rows, label) + paragraphs(*failures)
@@ -73,19 +73,19 @@ def domains(report: Report) -> Shown:
     rows = [
         {
             "domain": domain,
-            "letters lost": percent(found.lost_percent, 2),
-            "tokens per letter": found.tokens_per_letter,
-            "too long": percent(found.truncated_percent),
-            "texts": found.texts,
+            "letters lost": percent(figures.lost_percent, 2),
+            "tokens per letter": figures.tokens_per_letter,
+            "too long": percent(figures.truncated_percent),
+            "texts": figures.texts,
         }
-        for domain, found in own.domains.items()
+        for domain, figures in own.domains.items()
     ]
     return table(rows, f"{name} in each domain.")
 
 
 def probe(report: Report) -> Shown:
     """Return the fourth sample, or the last, cut by each tokenizer."""
-    rows = [(name, found.samples[:4][-1].tokens) for name, found in _each(report)]
+    rows = [(name, audited.samples[:4][-1].tokens) for name, audited in _each(report)]
     return strips(rows, "One probe. Each colour is one token.")
 
 
@@ -100,22 +100,21 @@ def samples(report: Report) -> Shown:
 
 def loss(report: Report) -> Shown:
     """Return what each tokenizer cannot see."""
-    if not any(
-        found.loss.distinct_characters or found.loss.lost_letters for _, found in _each(report)
-    ):
+    each = [(name, audited.loss) for name, audited in _each(report)]
+    if not any(lost.distinct_characters or lost.lost_letters for _, lost in each):
         return paragraphs("No tokenizer loses a character of this corpus.")
     rows = [
         {
             "tokenizer": name,
-            "lost": percent(found.loss.lost_percent, 2),
+            "lost": percent(lost.lost_percent, 2),
             "characters responsible": ", ".join(
-                f"{c.character} ({c.count:,})" for c in found.loss.characters[:8]
+                f"{c.character} ({c.count:,})" for c in lost.characters[:8]
             )
             or None,
-            "inside unknowns": found.loss.hidden_in_unknown,
-            "dropped": found.loss.dropped,
+            "inside unknowns": lost.hidden_in_unknown,
+            "dropped": lost.dropped,
         }
-        for name, found in _each(report)
+        for name, lost in each
     ]
     return table(rows, f"Of {_own(report)[1].loss.letters:,} letters and digits.") + paragraphs(
         "Where the characters responsible are quotes or dashes, replacing them is enough. Where "
@@ -144,20 +143,20 @@ def lost_words(report: Report) -> Shown:
 
 def collisions(report: Report) -> Shown:
     """Return the letters and corpus words that share ids."""
-    each = [(name, found.collisions) for name, found in _each(report)]
-    if not any(found.letters or found.word_groups for _, found in each):
+    each = [(name, audited.collisions) for name, audited in _each(report)]
+    if not any(merged.letters or merged.word_groups for _, merged in each):
         return paragraphs("No letters merge, and no words of this corpus.")
     rows = [
         {
             "tokenizer": name,
-            "letters": ", ".join(map("=".join, found.letters[:10])) or None,
-            "merged words": found.word_groups,
-            "such as": ", ".join(map("=".join, (found.words or [])[:4])) or None,
-            "folds case": found.case_folding,
+            "letters": ", ".join(map("=".join, merged.letters[:10])) or None,
+            "merged words": merged.word_groups,
+            "such as": ", ".join(map("=".join, (merged.words or [])[:4])) or None,
+            "folds case": merged.case_folding,
         }
-        for name, found in each
+        for name, merged in each
     ]
-    yo_merges = any(group == ["е", "ё"] for _, found in each for group in found.letters)
+    yo_merges = any(group == ["е", "ё"] for _, merged in each for group in merged.letters)
     yo = "ё with е only warns, because Russian writers often do the same."
     shown = table(rows, "Different letters, and words of the corpus, that get the same ids.")
     return shown + paragraphs(yo if yo_merges and report.parameters["language"] == "ru" else "")
@@ -165,23 +164,24 @@ def collisions(report: Report) -> Shown:
 
 def identifiers(report: Report) -> Shown:
     """Return the identifiers that are damaged, or cut most finely."""
-    found = _own(report)[1].identifiers
-    if not found.occurrences:
+    names = _own(report)[1].identifiers
+    if not names.occurrences:
         return paragraphs("The corpus has no identifiers and no terms were given: not tested.")
     shown = paragraphs(
-        f"{found.damaged_occurrences:,} of {found.occurrences:,} identifiers lose a letter or "
+        f"{names.damaged_occurrences:,} of {names.occurrences:,} identifiers lose a letter or "
         "digit."
     )
-    if found.most_pieces is None or found.damaged is None:
+    if names.most_pieces is None or names.damaged is None:
         return shown + WITHHELD
-    worst = {item.text: item.tokens for item in found.damaged[:5] + found.most_pieces[:5]}
+    worst = {item.text: item.tokens for item in names.damaged[:5] + names.most_pieces[:5]}
     return shown + strips(worst, "Any damaged ones first, then those cut into most pieces.")
 
 
 def mixed_script(report: Report) -> Shown:
     """Return the words that mix scripts, and what typos cost."""
-    mixed, (name, _) = Results.of(report).mixed_script, _own(report)
-    if Results.of(report).script == "Latin":
+    results = Results.of(report)
+    mixed, name = results.mixed_script, results.tokenizer
+    if results.script == "Latin":
         return paragraphs("The language is written in Latin letters, so this is not tested.")
     if not mixed.word_count:
         return paragraphs("No word of this corpus mixes scripts.")
@@ -231,8 +231,8 @@ def views(report: Report) -> Shown:
     return table(rows, f"Tokens per text under {name}, specials included.")
 
 
-def _histogram(found: Audited) -> tuple[np.ndarray, np.ndarray]:
-    histogram = found.length_histogram["orig"]
+def _histogram(audited: Audited) -> tuple[np.ndarray, np.ndarray]:
+    histogram = audited.length_histogram["orig"]
     return np.array(list(histogram)), np.array(list(histogram.values()))
 
 
@@ -258,12 +258,12 @@ def truncation_plot(report: Report) -> Plot:
         f"The share of texts cut at each max_length; the dashed line is the {allowed:g}% allowed."
     )
     with plot(label, height=2.9 + 0.25 * len(each)) as made:
-        for name, found in each:
-            lengths, counts = _histogram(found)
+        for name, audited in each:
+            lengths, counts = _histogram(audited)
             above = 100 * (1 - np.cumsum(counts) / counts.sum())
             made.axes.step([0, *lengths], [100, *above], where="post", label=name)
         made.axes.axhline(allowed, color=GREY, linestyle="--", linewidth=1)
-        reach = 1.2 * max(found.recommended_max_length for _, found in each)
+        reach = 1.2 * max(audited.recommended_max_length for _, audited in each)
         made.axes.set(xlabel="max_length", ylabel="texts cut (%)", xlim=(0, reach or 1))
         made.axes.figure.legend(loc="outside upper center")
     return made
@@ -275,7 +275,7 @@ def worst(report: Report) -> Shown:
         return WITHHELD
     rows = [
         (f"{name}, {counted(item.lost_letters, 'letter')} lost", item.tokens)
-        for name, found in _each(report)
-        for item in (found.worst or [])[:2]
+        for name, audited in _each(report)
+        for item in (audited.worst or [])[:2]
     ]
     return strips(rows, "The texts that lose most letters, then those cut most finely.")

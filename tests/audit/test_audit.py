@@ -171,6 +171,18 @@ def test_every_term_is_tested(audit, terms, tested, tmp_path, monkeypatch):
             audit(["да"], terms=typo)
 
 
+def test_several_terms_typed_as_one_are_pointed_out_but_not_quoted(audit, tmp_path):
+    (path := tmp_path / "lamps, doors.txt").write_text("Алиса, свет\n")
+
+    def warnings(terms):
+        return said(audit(["да"], terms=terms, include_examples=False)[0].verdict)[1]
+
+    for terms in ("Алиса,Маруся", " Алиса, Маруся ", "Алиса; Маруся", "Алиса\nМаруся"):
+        assert "tested as one term" in (warned := warnings(terms)) and "Алиса" not in warned
+    for terms in ("Алиса", "[Алиса, Маруся]", ["Алиса, свет", "Маруся"], path, []):
+        assert "one term" not in warnings(terms)
+
+
 def test_a_pass_needs_enough_text_in_the_script_and_says_how_much(audit):
     korean = list(load_corpus("ko-commands")["ko-commands"])[:316]
     verdict = audit([*korean, "включи свет"], "qwen")[0].verdict

@@ -114,7 +114,9 @@ def test_every_lost_character_is_in_the_file_and_the_remedy_is_a_command(loaded,
     assert words[:3] == ["korlab", "run", "adaptation"] and {str(path), "cp949"} < set(words)
 
 
-@pytest.mark.parametrize("name", ["google-t5/t5-small", "dslim/bert-base-NER"])
+@pytest.mark.parametrize(
+    "name", [pytest.param("google-t5/t5-small", marks=pytest.mark.slow), "dslim/bert-base-NER"]
+)
 def test_the_remedy_runs_for_a_model_that_cannot_be_adapted(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     values = {"corpus": "ko-commands", "language": "ko", "alternatives": []}
