@@ -15,6 +15,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from korlab.compression.results import Morphemes
 from korlab.files import CacheEntry
 
 _PACKAGES = {"okt": "konlpy", "mecab-ko": "mecab-ko"}
@@ -47,7 +48,7 @@ class Analyzers(ExitStack):
         self.callback(process.kill)
         return process
 
-    def results(self) -> tuple[dict[str, dict[str, Any]], dict[str, str]]:
+    def results(self) -> tuple[dict[str, dict[str, Morphemes]], dict[str, str]]:
         """Return each analyzer's counts by domain, and the reason for each that could not run."""
         counts, unavailable = {}, {}
         for name, (entry, job) in self._jobs.items():
@@ -67,11 +68,8 @@ def _answer(process: Any) -> list[int] | str:
     return f"exit status {process.returncode}" if process.returncode else json.loads(lines[-1])
 
 
-def _row(texts: Sequence[str], morphemes: int) -> dict[str, Any]:
-    units = sum(len(text.split()) for text in texts)
-    return {
-        "texts": len(texts),
-        "whitespace_units": units,
-        "morphemes": morphemes,
-        "fertility": morphemes / units,
-    }
+def _row(texts: Sequence[str], morphemes: int) -> Morphemes:
+    words = len(" ".join(texts).split())
+    return Morphemes(
+        texts=len(texts), whitespace_units=words, morphemes=morphemes, fertility=morphemes / words
+    )

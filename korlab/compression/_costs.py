@@ -1,10 +1,9 @@
 """Two costs beside the gate: decomposed input, and Korean against English."""
 
-import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from unicodedata import normalize
 
 from korlab.compression.results import NfdCost, ParallelCost
-from korlab.corpora import interface_pairs
 from korlab.statistics import ratio
 from korlab.tokenization import Tokenizer
 
@@ -12,37 +11,29 @@ _NFD_TEXTS = 200
 _NFD_CHARACTERS = 200
 
 
-def nfd_cost(
-    tokenizers: Iterable[Tokenizer], samples: Mapping[str, Sequence[str]]
-) -> dict[str, NfdCost]:
+def nfd_cost(tokenizer: Tokenizer, samples: Iterable[Sequence[str]]) -> NfdCost:
     """Count the beginnings of some texts of each domain, composed and decomposed."""
-    texts = [text[:_NFD_CHARACTERS] for sample in samples.values() for text in sample[:_NFD_TEXTS]]
-    forms = [[unicodedata.normalize(form, text) for text in texts] for form in ("NFC", "NFD")]
-    costs = {}
-    for tokenizer in tokenizers:
-        composed, decomposed = (tokenizer.encode(form).ids for form in forms)
-        unknown = tokenizer.special_ids.get("unk", -1)
-        costs[tokenizer.name] = NfdCost(
-            texts=len(texts),
-            nfc_tokens=len(composed),
-            nfd_tokens=len(decomposed),
-            ratio=ratio(len(decomposed), len(composed)),
-            nfc_unk_tokens=(composed == unknown).sum(),
-            nfd_unk_tokens=(decomposed == unknown).sum(),
-        )
-    return costs
+    texts = [text[:_NFD_CHARACTERS] for sample in samples for text in sample[:_NFD_TEXTS]]
+    composed, decomposed = (
+        tokenizer.encode(normalize(form, text) for text in texts).ids for form in ("NFC", "NFD")
+    )
+    unknown = tokenizer.special_ids.get("unk", -1)
+    return NfdCost(
+        texts=len(texts),
+        nfc_tokens=len(composed),
+        nfd_tokens=len(decomposed),
+        ratio=ratio(len(decomposed), len(composed)),
+        nfc_unk_tokens=(composed == unknown).sum(),
+        nfd_unk_tokens=(decomposed == unknown).sum(),
+    )
 
 
-def parallel_cost(tokenizers: Iterable[Tokenizer]) -> dict[str, ParallelCost]:
+def parallel_cost(tokenizer: Tokenizer, pairs: Iterable[tuple[str, str]]) -> ParallelCost:
     """Count the same interface messages in English and in Korean."""
-    english, korean = zip(*interface_pairs("ko"), strict=True)
-    costs = {}
-    for tokenizer in tokenizers:
-        in_english, in_korean = int(tokenizer.count(english).sum()), tokenizer.count(korean).sum()
-        costs[tokenizer.name] = ParallelCost(
-            texts=len(english),
-            english_tokens=in_english,
-            korean_tokens=in_korean,
-            ratio=ratio(in_korean, in_english),
-        )
-    return costs
+    english, korean = map(tokenizer.count, zip(*pairs, strict=True))
+    return ParallelCost(
+        texts=len(english),
+        english_tokens=english.sum(),
+        korean_tokens=korean.sum(),
+        ratio=ratio(korean.sum(), english.sum()),
+    )

@@ -19,18 +19,14 @@ EXCERPT = 160
 
 
 @dataclass
-class Counts:
-    """Totals of one domain. Arrays have an entry, or a column, per tokenizer.
+class DomainTotals:
+    """What the tokenizers make of one domain. Arrays have an entry, or a column, per tokenizer.
 
-    `units` has the size of each bucket instead.
+    `buckets` has tokens summed by bucket, for resampling, and a last column of each bucket's units.
     """
 
-    texts: int
-    characters: int
-    utf8_bytes: int
     whitespace_units: int
     buckets: NDArray[np.int64]
-    units: NDArray[np.int64]
     too_long: NDArray[np.int64]
     with_tools: int
     unknown: NDArray[np.int64]
@@ -39,10 +35,6 @@ class Counts:
     sample: Smallest
     worst: tuple[Smallest, ...]
     lost: Smallest
-
-    @property
-    def tokens(self) -> NDArray[np.int64]:
-        return self.buckets.sum(axis=0)
 
 
 @dataclass(frozen=True)
@@ -59,7 +51,7 @@ def side_sample(seed: int, batch: Batch) -> Smallest:
     return Smallest.of(SIDE_SAMPLE, mix(batch.hashes, seed), lambda row: (batch.texts[row],))
 
 
-def count(tokenizers: Sequence[Tokenizer], settings: Settings, batch: Batch) -> Counts:
+def count(tokenizers: Sequence[Tokenizer], settings: Settings, batch: Batch) -> DomainTotals:
     """Encode the batch once with each tokenizer; the first is the candidate."""
     texts, lots = batch.texts, mix(batch.hashes, settings.seed)
     encoded, times = [], []
@@ -68,7 +60,8 @@ def count(tokenizers: Sequence[Tokenizer], settings: Settings, batch: Batch) -> 
         encoded.append(tokenizer.encode(texts))
         times.append(perf_counter_ns() - start)
     pairs = list(zip(tokenizers, encoded, strict=True))
-    with ThreadPoolExecutor() as pool:  # unlike encoding, decoding takes only one core
+    # Decoding takes only one core, so it runs side by side. It waits for the timed encoding.
+    with ThreadPoolExecutor() as pool:
         decoding = [pool.submit(tokenizer.round_trips, texts, rows) for tokenizer, rows in pairs]
         words = _words(texts)
         intact = [future.result() for future in decoding]
@@ -88,13 +81,9 @@ def count(tokenizers: Sequence[Tokenizer], settings: Settings, batch: Batch) -> 
         )
 
     lost = np.flatnonzero(~intact[0])
-    return Counts(
-        texts=len(texts),
-        characters=sum(map(len, texts)),
-        utf8_bytes=int(batch.sizes("bytes").sum()),
+    return DomainTotals(
         whitespace_units=words,
-        buckets=bucket_sums(batch.groups, lengths),
-        units=bucket_sums(batch.groups, [batch.sizes(settings.unit)]),
+        buckets=bucket_sums(batch.groups, [*lengths, batch.sizes(settings.unit)]),
         too_long=np.sum(np.array(lengths) > (settings.context_length or np.inf), axis=1),
         with_tools=sum('"tools": [' in text or '"tool_calls": [' in text for text in conversations),
         unknown=np.array(unknown),
@@ -112,5 +101,5 @@ def _words(texts: Sequence[str]) -> int:
     >>> _words([" a  b", "c\\u00a0d "])
     4
     """
-    space = table("isspace").take(code_points(" " + " ".join(texts)))
+    space = table("isspace").take(code_points(" ".join(["", *texts])))
     return int(np.count_nonzero(space[:-1] > space[1:]))

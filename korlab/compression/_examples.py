@@ -5,23 +5,23 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from korlab.compression._counting import EXAMPLES, EXCERPT, Counts
+from korlab.compression._counting import EXAMPLES, EXCERPT, DomainTotals
 from korlab.compression.results import Examples, LostText, WorstText
 from korlab.tokenization import Tokenizer
 
 
-def examples(tokenizers: Sequence[Tokenizer], counts: Mapping[str, Counts]) -> Examples:
+def examples(tokenizers: Sequence[Tokenizer], totals: Mapping[str, DomainTotals]) -> Examples:
     candidate, *baselines = tokenizers
     worst = {}
     for index, baseline in enumerate(baselines):
-        found: list[Any] = sorted(
-            (*item, d) for d, c in counts.items() for item in c.worst[index].items
+        costliest: list[Any] = sorted(
+            (*item, domain) for domain, own in totals.items() for item in own.worst[index].items
         )
         worst[baseline.name] = [
             WorstText(domain=domain, text=text, tokens=tokens, baseline_tokens=tokens + saved)
-            for saved, _, text, tokens, domain in found[:EXAMPLES]
+            for saved, _, text, tokens, domain in costliest[:EXAMPLES]
         ]
-    lost = sorted((*item, domain) for domain, c in counts.items() for item in c.lost.items)
+    lost = sorted((*item, domain) for domain, own in totals.items() for item in own.lost.items)
     return Examples(
         worst=worst, lost=[_loss(candidate, text, domain) for _, text, domain in lost[:EXAMPLES]]
     )

@@ -4,17 +4,18 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from korlab.compression import _costs
 from korlab.compression._analyzers import Analyzers
-from korlab.compression._counting import Counts, Settings, count, side_sample
+from korlab.compression._costs import nfd_cost, parallel_cost
+from korlab.compression._counting import DomainTotals, Settings, count, side_sample
 from korlab.compression._examples import examples
 from korlab.compression._timing import time_counting
 from korlab.compression._traffic import Traffic, check_names
 from korlab.compression._verdict import judge
 from korlab.compression.parameters import Parameters
 from korlab.compression.results import Metric, Results
+from korlab.corpora import interface_pairs
 from korlab.statistics import Smallest, ratio
-from korlab.study import MIN_TEXTS, Findings, Reading, study
+from korlab.study import Findings, Reading, Scan, study
 from korlab.tokenization import ChatTemplate, Tokenizer, load_tokenizers
 
 
@@ -44,36 +45,33 @@ def _measure(parameters: Parameters, reading: Reading, analyzers: Analyzers) -> 
     templates = list(map(ChatTemplate.of, tokenizers)) if parameters.chat_template else []
     settings = Settings(parameters.seed, parameters.unit, parameters.context_length, templates)
     scan = reading.scan(partial(count, tokenizers, settings), "counting")
-    counts = scan.summaries
-    sizes = {domain: census.sizes[parameters.unit] for domain, census in scan.whole.items()}
-    traffic = Traffic(counts, sizes, parameters)
-    samples = {domain: _texts(c.sample) for domain, c in counts.items()}
+    totals, traffic = scan.summaries, Traffic(scan, parameters)
+    samples = {domain: _texts(own.sample) for domain, own in totals.items()}
     if parameters.include_morphological and not analyzers.samples:
         analyzers.start(samples)
     comparisons, lossless, verdict = judge(tokenizers, scan, traffic, parameters)
-    if any(c.with_tools for c in counts.values()):
+    if any(own.with_tools for own in totals.values()):
         verdict.warnings += [
             f"The chat template of {template.tokenizer.name} leaves tools out, so they cost it "
             "nothing."
             for template in templates
             if not template.shows_tools
         ]
-    lossy = [
-        bool(lossless.lost_texts or lossless.lost_probes),
-        *(c.lossy for c in comparisons.values()),
-    ]
-    enough = all(c.distinct >= MIN_TEXTS for d, c in scan.used.items() if traffic.weights[d])
-    nfd, parallel = _costs.nfd_cost(tokenizers, samples), _costs.parallel_cost(tokenizers)
+    lossy = [bool(lossless.lost_texts or lossless.lost_probes)]
+    lossy += [comparison.lossy for comparison in comparisons.values()]
+    nfd = {tokenizer.name: nfd_cost(tokenizer, samples.values()) for tokenizer in tokenizers}
+    messages = interface_pairs("ko")
+    parallel = {tokenizer.name: parallel_cost(tokenizer, messages) for tokenizer in tokenizers}
     morphemes, missing = analyzers.results()
     results = Results(
         candidate=tokenizers[0].name,
-        sample={d: f"{c.texts:,} of {scan.whole[d].texts:,} texts" for d, c in counts.items()},
+        sample={d: f"{scan.used[d].texts:,} of {scan.whole[d].texts:,} texts" for d in totals},
         metrics={
-            tokenizer.name: _metrics(tokenizer, column, counts, samples, parameters.repeats)
+            tokenizer.name: _metrics(tokenizer, column, scan, samples, parameters.repeats)
             for column, tokenizer in enumerate(tokenizers)
         },
         comparisons=comparisons,
-        ranking=traffic.ranking(tokenizers, lossy, enough),
+        ranking=traffic.ranking(tokenizers, lossy),
         weights=traffic.weights,
         volume=traffic.volume,
         lossless=lossless,
@@ -82,7 +80,7 @@ def _measure(parameters: Parameters, reading: Reading, analyzers: Analyzers) -> 
         parallel=parallel,
         unavailable=reading.corpus.unavailable | missing,
         skipped_files=reading.corpus.skipped,
-        examples=examples(tokenizers, counts) if parameters.include_examples else None,
+        examples=examples(tokenizers, totals) if parameters.include_examples else None,
     )
     return Findings(scan.inputs(tokenizers), results, verdict)
 
@@ -90,29 +88,30 @@ def _measure(parameters: Parameters, reading: Reading, analyzers: Analyzers) -> 
 def _metrics(
     tokenizer: Tokenizer,
     column: int,
-    counts: Mapping[str, Counts],
+    scan: Scan[DomainTotals],
     samples: Mapping[str, Sequence[str]],
     repeats: int,
 ) -> dict[str, Metric]:
+    """Return one tokenizer's figures by domain. Repeats are timed on the `samples`."""
     medians = time_counting(tokenizer, samples, repeats) if repeats > 1 else {}
     metrics = {}
-    for domain, c in counts.items():
-        tokens = int(c.tokens[column])
-        timed, size, seconds = c.texts, c.utf8_bytes, c.nanoseconds[column] / 1e9
+    for domain, totals in scan.summaries.items():
+        tokens, sizes = totals.buckets[:, column].sum(), scan.used[domain].sizes
+        timed, size, seconds = sizes["texts"], sizes["bytes"], totals.nanoseconds[column] / 1e9
         if medians:
             timed, seconds = len(samples[domain]), medians[domain]
-            size = sum(len(text.encode()) for text in samples[domain])
+            size = len("".join(samples[domain]).encode())
         metrics[domain] = Metric(
-            texts=c.texts,
-            characters=c.characters,
-            utf8_bytes=c.utf8_bytes,
-            whitespace_units=c.whitespace_units,
+            texts=sizes["texts"],
+            characters=sizes["characters"],
+            utf8_bytes=sizes["bytes"],
+            whitespace_units=totals.whitespace_units,
             tokens=tokens,
-            fertility=tokens / c.whitespace_units,
-            characters_per_token=ratio(c.characters, tokens),
-            bytes_per_token=ratio(c.utf8_bytes, tokens),
-            unk_tokens=c.unknown[column],
-            lossless_share=c.lossless[column] / c.texts,
+            fertility=tokens / totals.whitespace_units,
+            characters_per_token=ratio(sizes["characters"], tokens),
+            bytes_per_token=ratio(sizes["bytes"], tokens),
+            unk_tokens=totals.unknown[column],
+            lossless_share=totals.lossless[column] / sizes["texts"],
             timed_texts=timed,
             elapsed_s_median=seconds,
             throughput_mib_s=ratio(size / 2**20, seconds),

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from korlab.compression.results import Comparison, Results
+from korlab.compression.results import Comparison, Rank, Results
 from korlab.display import (
     BLUE,
     GREY,
@@ -64,8 +64,8 @@ def headline(report: Report) -> list[str]:
     return [*sentences, sizes]
 
 
-def _named(name: str, comparison: Comparison) -> str:
-    return short(name, 40) + (" (lossy)" if comparison.lossy else "")
+def _named(name: str, measured: Comparison | Rank) -> str:
+    return short(name, 40) + (" (lossy)" if measured.lossy else "")
 
 
 def ranking(report: Report) -> Shown:
@@ -74,7 +74,7 @@ def ranking(report: Report) -> Shown:
     rows = []
     for place, rank in enumerate(results.ranking, 1):
         row: dict[str, Any] = {
-            "tokenizer": f"{place}. {short(rank.name, 40)}{' (lossy)' if rank.lossy else ''}",
+            "tokenizer": f"{place}. {_named(rank.name, rank)}",
             f"tokens per 1,000 {unit}": f"{rank.tokens_per_1000:,.1f}",
         }
         if report.parameters["prices"] != {}:
@@ -88,13 +88,11 @@ def ranking(report: Report) -> Shown:
         )
     mix = ", ".join(f"{share:.0%} {domain}" for domain, share in results.weights.items())
     priced = f" The cost is for {results.volume:,.0f} {unit}." if "cost" in rows[0] else ""
-    told_apart = any(rank.distinct_from_next for rank in results.ranking)
-    note = (
-        ""
-        if told_apart
-        else f"None is clearly ahead: that takes {MIN_TEXTS} texts per domain or more."
-    )
-    return table(rows, f"Shortest first, on {mix}.{priced}") + paragraphs(note)
+    shown = table(rows, f"Shortest first, on {mix}.{priced}")
+    if any(rank.distinct_from_next for rank in results.ranking):
+        return shown
+    note = f"None is clearly ahead: that takes {MIN_TEXTS} texts per domain or more."
+    return shown + paragraphs(note)
 
 
 def ranking_plot(report: Report) -> Plot:
@@ -105,7 +103,8 @@ def ranking_plot(report: Report) -> Plot:
     what = f"cost of {results.volume:,.0f} {unit}" if priced else f"tokens per 1,000 {unit}"
     values = [(rank.cost or 0) if priced else rank.tokens_per_1000 for rank in ranks]
     label = f"The {what} with each tokenizer; a shorter bar is cheaper."
-    label += " A grey one loses text, so its bar is too short." * any(r.lossy for r in ranks)
+    if any(rank.lossy for rank in ranks):
+        label += " A grey one loses text, so its bar is too short."
     with plot(label, height=0.9 + 0.36 * len(ranks)) as made:
         colours = [GREY if rank.lossy else BLUE for rank in ranks]
         bars = made.axes.barh(range(len(ranks)), values, color=colours)
@@ -214,8 +213,8 @@ def side_by_side(reports: Sequence[Report]) -> Shown:
     for name, first in runs[0].comparisons.items():
         rows.append({"baseline": _named(name, first)})
         for results in runs:
-            found = results.comparisons[name]
-            saved = f"{percent(found.macro_reduction_percent)} ({interval(found.interval)})"
+            own = results.comparisons[name]
+            saved = f"{percent(own.macro_reduction_percent)} ({interval(own.interval)})"
             rows[-1][", ".join(results.sample)] = saved
     return table(rows, f"Tokens that {runs[0].candidate} saves, with 95% intervals.")
 
@@ -233,15 +232,15 @@ def by_domain(report: Report, baseline: str) -> Shown:
 
 def weakest_domain(report: Report) -> Shown:
     """Return where the candidate saves least, in words."""
-    found = [
+    savings = [
         (saved, domain, baseline)
         for baseline, comparison in Results.of(report).comparisons.items()
         for domain, saved in comparison.reduction_percent.items()
         if saved is not None
     ]
-    if not found:
+    if not savings:
         return paragraphs("No reduction is defined.")
-    saved, domain, baseline = min(found)
+    saved, domain, baseline = min(savings)
     side = "reaches" if saved >= report.parameters["gate_percent"] else "is below"
     return paragraphs(
         f"The smallest reduction is {percent(saved)}, on {domain} against {baseline}. "
@@ -260,8 +259,8 @@ def worst_texts(report: Report) -> Shown:
             "baseline's": example.baseline_tokens,
             "baseline": short(baseline),
         }
-        for baseline, found in examples.worst.items()
-        for example in found[:3]
+        for baseline, texts in examples.worst.items()
+        for example in texts[:3]
     ]
     shown = table(rows, "The texts that cost the most extra tokens, or save the fewest.")
     if lost := [example.stored() for example in examples.lost]:

@@ -56,6 +56,16 @@ def test_metrics_of_a_case_small_enough_to_count(run, small):
     assert comparison["macro_reduction_percent"] == pytest.approx(sum(by_domain.values()) / 2)
 
 
+def test_korean_is_set_against_english_on_the_same_messages(run, some_messages):
+    english, korean = (len("".join(side).encode()) for side in zip(*some_messages, strict=True))
+    assert run().results["parallel"]["bytes.json"] == {
+        "texts": len(some_messages),
+        "english_tokens": english,
+        "korean_tokens": korean,
+        "ratio": korean / english,
+    }
+
+
 def test_the_gate_is_held_against_the_interval(run, law):
     low, high = run().results["comparisons"]["bytes.json"]["interval"]
     statuses = [run(gate_percent=gate).verdict.status for gate in (low, high, high + 1e-9)]
@@ -118,6 +128,7 @@ def test_counts_that_differ_between_repeats_are_an_error(run, monkeypatch):
         run(repeats=2)
 
 
+@pytest.mark.slow
 def test_both_analyzers_run_and_their_counts_are_kept(run, monkeypatch, tmp_path):
     monkeypatch.setenv("KORLAB_CACHE", str(tmp_path))
     report = run(["고양이가 물을 마신다"], include_morphological=True)

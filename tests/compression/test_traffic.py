@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,6 +8,8 @@ from transformers import AutoTokenizer
 import korlab
 from korlab import Corpus, InputError
 from korlab.compression import views
+from korlab.compression._traffic import Traffic
+from korlab.statistics import bucket_sums, hashes_of
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SIZES = {"characters": len, "bytes": lambda text: len(text.encode()), "texts": lambda _: 1}
@@ -103,20 +106,29 @@ def test_names_and_numbers_that_fit_nothing_are_refused(run, given, message):
         run(**given)
 
 
-def test_the_ranking_interval_covers_the_true_rate(run, small, domains):
-    """Each run samples from two known populations. A counter makes the texts different."""
+def test_the_ranking_interval_covers_the_true_rate(small, domains):
+    """Each round samples from two known populations. A counter makes the texts different."""
     merged, generator = korlab.load_tokenizer(small["merged"]), np.random.default_rng(0)
-    weights = {"law": 0.7, "english": 0.3}
-    pools = {d: [f"{t} {n}" for t in texts for n in range(10)] for d, texts in domains.items()}
-    truth = sum(
-        1000 * weights[d] * merged.count(pool).sum() / sum(map(len, pool))
-        for d, pool in pools.items()
-    )
+    parameters = korlab.compression.Parameters(weights={"law": 0.7, "english": 0.3})
+    populations, truth = {}, 0
+    for domain, texts in domains.items():
+        pool = [f"{text} {number}" for text in texts for number in range(10)]
+        tokens, characters = merged.count(pool), np.array(list(map(len, pool)))
+        populations[domain] = hashes_of(map(str.encode, pool)), tokens, characters
+        truth += 1000 * parameters.weights[domain] * tokens.sum() / characters.sum()
+
     covered = 0
     for _ in range(100):
-        drawn = {d: generator.choice(pool, 60).tolist() for d, pool in pools.items()}
-        results = run(candidate=merged, corpus=Corpus.from_texts(drawn), weights=weights).results
-        low, high = results["ranking"][0]["interval"]
+        totals, censuses = {}, {}
+        for domain, population in populations.items():
+            drawn = generator.choice(len(population[0]), 60)
+            hashes, tokens, characters = (column[drawn] for column in population)
+            buckets = bucket_sums(hashes, [tokens, characters])
+            totals[domain] = SimpleNamespace(buckets=buckets, too_long=[0])
+            sizes = {"characters": characters.sum()}
+            censuses[domain] = SimpleNamespace(texts=60, distinct=60, sizes=sizes)
+        scan = SimpleNamespace(summaries=totals, used=censuses, whole=censuses)
+        low, high = Traffic(scan, parameters).ranking([merged], [False])[0].interval
         covered += low <= truth <= high
     assert 89 <= covered <= 99
 
