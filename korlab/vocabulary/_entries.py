@@ -6,7 +6,7 @@ from functools import cache
 import pandas as pd
 import regex
 
-from korlab.tokenization import Tokenizer, is_whole
+from korlab.tokenization import Tokenizer
 
 _SCRIPTS = "Hangul Latin Cyrillic Han Hiragana Katakana Arabic Devanagari Thai Greek Hebrew"
 _SCRIPT = regex.compile("|".join(rf"(?P<{name}>\p{{{name}}})" for name in _SCRIPTS.split()))
@@ -26,18 +26,17 @@ KINDS = ("partial_character", "unreachable", *_PATTERNS, "boilerplate")
 def entries(tokenizer: Tokenizer) -> pd.DataFrame:
     """Return a row per token that is not special, with a column for each of `KINDS`."""
     tokens = tokenizer.bytes_by_id()
-    texts = [data.decode(errors="ignore") for data in tokens.values()]
-    partial = [not is_whole(data) for data in tokens.values()]
+    shown = [data.decode(errors="backslashreplace") for data in tokens.values()]
+    texts = pd.Series([data.decode(errors="ignore") for data in tokens.values()], dtype=object)
+    partial = texts != shown  # only a cut character is decoded in two ways
     frame = pd.DataFrame(
         {
             "id": list(tokens),
-            "text": [data.decode(errors="backslashreplace") for data in tokens.values()],
-            "script": [
-                "partial" if cut else _script(t) for t, cut in zip(texts, partial, strict=True)
-            ],
+            "text": shown,
+            "script": texts.map(_script).mask(partial, "partial"),
             "partial_character": partial,
-            **{kind: [bool(p.search(text)) for text in texts] for kind, p in _PATTERNS.items()},
-            "boilerplate": list(map(_is_boilerplate, texts)),
+            **{kind: texts.map(pattern.search).notna() for kind, pattern in _PATTERNS.items()},
+            "boilerplate": texts.map(_is_boilerplate),
         }
     )
     frame["unreachable"] = frame["id"].isin(tokenizer.unreachable_ids())
@@ -45,7 +44,8 @@ def entries(tokenizer: Tokenizer) -> pd.DataFrame:
 
 
 def _script(text: str) -> str:
-    scripts = set(map(_script_of, text)) - {""}
+    scripts = set(map(_script_of, text))
+    scripts.discard("")
     return "mixed" if len(scripts) > 1 else next(iter(scripts), "no letters")
 
 
@@ -58,8 +58,8 @@ def _script_of(character: str) -> str:
 
 
 def _is_boilerplate(text: str) -> bool:
-    words = [word for word in text.split() if any(map(str.isalpha, word))]
-    if len(words) < _BOILERPLATE_WORDS:
+    if 2 * len(text) < _BOILERPLATE_COLUMNS:  # as nearly every entry is
         return False
+    words = [word for word in text.split() if any(map(str.isalpha, word))]
     columns = sum(1 + (unicodedata.east_asian_width(c) == "W") for c in " ".join(words))
-    return columns >= _BOILERPLATE_COLUMNS
+    return len(words) >= _BOILERPLATE_WORDS and columns >= _BOILERPLATE_COLUMNS

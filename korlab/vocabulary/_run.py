@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -62,13 +61,12 @@ def _inspect(tokenizer: Tokenizer, usages: Mapping[str, Usage]) -> tuple[Inspect
     frame["uses"], frame["texts"] = total.uses[frame["id"]], total.texts[frame["id"]]
     kinds = {kind: frame[kind] for kind in KINDS}
     kinds |= {"unused": frame["texts"] == 0, "rare": frame["texts"].between(1, 2)}
-    counts: dict[str, Any] = {kind: chosen.sum() for kind, chosen in kinds.items()}
     overall = _in_domain(total)
     inspection = Inspection(
         vocab_size=tokenizer.vocab_size,
         entries=len(frame),
-        by_script={str(name): int(n) for name, n in frame["script"].value_counts().items()},
-        **counts,
+        by_script=frame["script"].value_counts().to_dict(),
+        **{kind: chosen.sum() for kind, chosen in kinds.items()},
         tokens_per_emoji=_tokens_per_emoji(tokenizer),
         prefix_break_percent=overall.prefix_break_percent,
         morpheme_boundary_percent=overall.morpheme_boundary_percent,

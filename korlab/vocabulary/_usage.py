@@ -39,25 +39,25 @@ def measure(tokenizers: Sequence[Tokenizer], batch: Batch) -> dict[str, Usage]:
     for row in np.unique(np.searchsorted(starts, np.flatnonzero(within_word), "right") - 1):
         morpheme_end[starts[row] + _morpheme_ends(batch.texts[row])] = True
 
-    found = {}
+    usages = {}
     for tokenizer in tokenizers:
         encoded, size = tokenizer.encode(batch.texts, offsets=True), tokenizer.vocab_size
-        assert encoded.offsets is not None
-        spans = encoded.offsets + starts[encoded.row_numbers, None]
+        rows = encoded.row_numbers
+        spans = np.asarray(encoded.offsets) + starts[rows, None]
         inside = covered(spans[spans[:, 1] > spans[:, 0]] + [1, 0], len(codes))
         shared = spans[1:, 0] < spans[:-1, 1]  # two tokens hold bytes of one character
         cut_up = np.unique(spans[1:, 0][shared])
         cuts = within_word & ~inside
-        in_texts = np.unique(encoded.row_numbers * size + encoded.ids) % size
-        found[tokenizer.name] = Usage(
+        in_texts = np.unique(rows * size + encoded.ids) % size
+        usages[tokenizer.name] = Usage(
             uses=np.bincount(encoded.ids, minlength=size),
             texts=np.bincount(in_texts, minlength=size),
-            word_ends=int(word_end.sum()),
-            breaks=int((word_end & inside).sum()),
-            hangul_cuts=int(cuts.sum() + hangul[cut_up].sum()),
-            on_morphemes=int((cuts & morpheme_end[:-1]).sum()),
+            word_ends=word_end.sum(),
+            breaks=(word_end & inside).sum(),
+            hangul_cuts=cuts.sum() + hangul[cut_up].sum(),
+            on_morphemes=(cuts & morpheme_end[:-1]).sum(),
         )
-    return found
+    return usages
 
 
 def _morpheme_ends(text: str) -> NDArray[np.int64]:

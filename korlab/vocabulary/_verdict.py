@@ -2,20 +2,19 @@
 
 from collections.abc import Iterator
 
-from korlab.errors import some
 from korlab.report import Verdict
 from korlab.study import MIN_TEXTS
 from korlab.vocabulary.parameters import Parameters
 from korlab.vocabulary.results import Inspection
 
 
-def judge(found: Inspection, distinct_texts: int, limits: Parameters) -> Verdict:
+def judge(inspection: Inspection, distinct_texts: int, limits: Parameters) -> Verdict:
     """The limits on the corpus decide nothing without enough of it."""
-    failures, breaks = list(_of_entries(found, limits)), found.prefix_break_percent
+    failures, breaks = list(_of_entries(inspection, limits)), inspection.prefix_break_percent
     on_corpus = (limits.max_prefix_break_percent, limits.max_unused_percent) != (None, None)
     enough = distinct_texts >= MIN_TEXTS and breaks is not None
     if enough:
-        failures += _of_corpus(found, limits)
+        failures += _of_corpus(inspection, limits)
     warnings = []
     if breaks and breaks > 1:
         warnings.append(
@@ -28,47 +27,47 @@ def judge(found: Inspection, distinct_texts: int, limits: Parameters) -> Verdict
         reason = f"The limits on the corpus need {MIN_TEXTS} different texts of several words."
         return Verdict(status="undecided", reasons=[reason], warnings=warnings)
     reason = (
-        f"Of {found.entries:,} entries, {found.unreachable:,} are unreachable, {found.markup:,} "
-        f"hold markup and {found.boilerplate:,} look like boilerplate. An emoji takes "
-        f"{found.tokens_per_emoji:.1f} tokens. All are within the limits."
+        f"Of {inspection.entries:,} entries, {inspection.unreachable:,} are unreachable, "
+        f"{inspection.markup:,} hold markup and {inspection.boilerplate:,} look like boilerplate. "
+        f"An emoji takes {inspection.tokens_per_emoji:.1f} tokens. All are within the limits."
     )
     return Verdict(status="pass", reasons=[reason], warnings=warnings)
 
 
-def _of_entries(found: Inspection, limits: Parameters) -> Iterator[str]:
+def _of_entries(inspection: Inspection, limits: Parameters) -> Iterator[str]:
     def such_as(kind: str) -> str:
-        return some([repr(text) for text in found.examples[kind][:2]])
+        return ", ".join(map(repr, inspection.examples[kind][:2]))
 
-    if 100 * found.unreachable / found.entries > limits.max_unreachable_percent:
+    if 100 * inspection.unreachable / inspection.entries > limits.max_unreachable_percent:
         yield (
-            f"{found.unreachable:,} entries are not given by their own text, such as "
+            f"{inspection.unreachable:,} entries are not given by their own text, such as "
             f"{such_as('unreachable')}. Prune them."
         )
-    if found.markup > limits.max_markup_tokens:
+    if inspection.markup > limits.max_markup_tokens:
         yield (
-            f"{found.markup:,} entries hold markup, such as {such_as('markup')}. Clean the "
+            f"{inspection.markup:,} entries hold markup, such as {such_as('markup')}. Clean the "
             "training text, or train with a blocklist."
         )
-    if found.boilerplate > limits.max_boilerplate_tokens:
+    if inspection.boilerplate > limits.max_boilerplate_tokens:
         yield (
-            f"{found.boilerplate:,} entries look like boilerplate, such as "
+            f"{inspection.boilerplate:,} entries look like boilerplate, such as "
             f"{such_as('boilerplate')}. Train with template_tokens."
         )
-    if found.tokens_per_emoji > limits.max_tokens_per_emoji:
+    if inspection.tokens_per_emoji > limits.max_tokens_per_emoji:
         yield (
-            f"A common emoji takes {found.tokens_per_emoji:.1f} tokens. Train with the alphabet "
-            "emoji."
+            f"A common emoji takes {inspection.tokens_per_emoji:.1f} tokens. Train with the "
+            "alphabet emoji."
         )
 
 
-def _of_corpus(found: Inspection, limits: Parameters) -> Iterator[str]:
-    breaks, limit = found.prefix_break_percent or 0, limits.max_prefix_break_percent
+def _of_corpus(inspection: Inspection, limits: Parameters) -> Iterator[str]:
+    breaks, limit = inspection.prefix_break_percent or 0, limits.max_prefix_break_percent
     if limit is not None and breaks > limit:
         yield (
             f"{breaks:.1f}% of word ends lie inside a token, over the limit of {limit:g}%. Train "
             "with fewer multi-word tokens, or none."
         )
-    unused, limit = 100 * found.unused / found.entries, limits.max_unused_percent
+    unused, limit = 100 * inspection.unused / inspection.entries, limits.max_unused_percent
     if limit is not None and unused > limit:
         yield (
             f"The corpus never uses {unused:.1f}% of the entries, over the limit of {limit:g}%. "

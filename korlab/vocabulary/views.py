@@ -17,12 +17,12 @@ _KINDS = {
 
 
 def _each(report: Report) -> list[tuple[str, Inspection]]:
-    return [(short(name), found) for name, found in Results.of(report).tokenizers.items()]
+    return [(short(name), own) for name, own in Results.of(report).tokenizers.items()]
 
 
 def headline(report: Report) -> list[str]:
     """Return the answer as sentences."""
-    others = [f"{name}: {found.verdict.status}" for name, found in _each(report)[1:]]
+    others = [f"{name}: {own.verdict.status}" for name, own in _each(report)[1:]]
     return [f"By the same limits, {'; '.join(others)}."] if others else []
 
 
@@ -31,12 +31,12 @@ def overview(report: Report) -> Shown:
     each = _each(report)
     columns = {
         name: {
-            "verdict": found.verdict.status,
-            "entries": f"{found.entries:,}",
-            **{label: f"{getattr(found, kind):,}" for kind, label in _KINDS.items()},
-            "tokens per emoji": f"{found.tokens_per_emoji:.1f}",
+            "verdict": own.verdict.status,
+            "entries": f"{own.entries:,}",
+            **{label: f"{getattr(own, kind):,}" for kind, label in _KINDS.items()},
+            "tokens per emoji": f"{own.tokens_per_emoji:.1f}",
         }
-        for name, found in each
+        for name, own in each
     }
     rows = [
         {"": label, **{name: column[label] for name, column in columns.items()}}
@@ -48,15 +48,15 @@ def overview(report: Report) -> Shown:
 def scripts(report: Report) -> Shown:
     """Return the entries of each script."""
     each = _each(report)
-    names = dict.fromkeys(script for _, found in each for script in found.by_script)
-    rows = [{"script": s, **{n: found.by_script.get(s, 0) for n, found in each}} for s in names]
+    names = dict.fromkeys(script for _, own in each for script in own.by_script)
+    rows = [{"script": s, **{n: own.by_script.get(s, 0) for n, own in each}} for s in names]
     return table(rows, "Entries by the script of their letters.")
 
 
 def examples(report: Report) -> Shown:
     """Return some entries of each kind, for the tokenizer on trial."""
-    name, found = _each(report)[0]
-    rows = {label: found.examples[kind] for kind, label in _KINDS.items() if found.examples[kind]}
+    name, own = _each(report)[0]
+    rows = {label: own.examples[kind] for kind, label in _KINDS.items() if own.examples[kind]}
     return strips(rows, f"Some entries of {name}. A dot is a space, and \\xea a lone byte.")
 
 
@@ -64,7 +64,7 @@ def cuts(report: Report) -> Shown:
     """Return how each tokenizer cuts numbers, indentation, line breaks and emoji."""
     each, shown = _each(report), paragraphs()
     for probe in each[0][1].cuts:
-        shown += strips([(name, found.cuts[probe]) for name, found in each], f"{probe.title()}.")
+        shown += strips([(name, own.cuts[probe]) for name, own in each], f"{probe.title()}.")
     return shown
 
 
@@ -73,9 +73,9 @@ def boundaries(report: Report) -> Shown:
     rows = [
         {
             "tokenizer": name,
-            **{d: percent(x.prefix_break_percent) for d, x in found.domains.items()},
+            **{d: percent(x.prefix_break_percent) for d, x in own.domains.items()},
         }
-        for name, found in _each(report)
+        for name, own in _each(report)
     ]
     return table(rows, "Prompt-boundary breaks: word ends that lie inside a token.")
 
@@ -85,11 +85,11 @@ def morphemes(report: Report) -> Shown:
     rows = [
         {
             "tokenizer": name,
-            "on a morpheme boundary": percent(found.morpheme_boundary_percent),
-            "cuts": sum(domain.hangul_cuts for domain in found.domains.values()),
+            "on a morpheme boundary": percent(own.morpheme_boundary_percent),
+            "cuts": sum(domain.hangul_cuts for domain in own.domains.values()),
         }
-        for name, found in _each(report)
-        if found.morpheme_boundary_percent is not None
+        for name, own in _each(report)
+        if own.morpheme_boundary_percent is not None
     ]
     label = "Cuts inside Korean words, against the morphemes of MeCab-ko."
     return table(rows, label, empty="No Korean word of this corpus is cut.")

@@ -6,7 +6,9 @@ import tokenizers
 
 import korlab
 from korlab import Corpus
+from korlab.corpora import Batch
 from korlab.tokenization import byte_level_definition, spell
+from korlab.vocabulary._usage import measure
 
 
 def made_of(words, loose=()):
@@ -57,8 +59,8 @@ def test_prefix_breaks_equal_their_definition(name, loaded, law):
         for text in texts
         for end in re.finditer(r"(?<=\S)\s", text)
     ]
-    _, found = inspect(tokenizer, texts)
-    assert found["prefix_break_percent"] == pytest.approx(100 * sum(broken) / len(broken))
+    usage = measure([tokenizer], Batch("", texts))[tokenizer.name]
+    assert (usage.breaks, usage.word_ends) == (sum(broken), len(broken))
 
 
 def test_cuts_are_held_to_morphemes():
@@ -73,8 +75,15 @@ def test_cuts_are_held_to_morphemes():
 def test_the_first_vocabulary_fails_for_its_junk_and_the_second_passes(loaded, law):
     reasons = " ".join(inspect(loaded("korlab-128k"), law)[0].verdict.reasons)
     assert "hold markup" in reasons and "boilerplate" in reasons and "emoji" in reasons
-    second = loaded("korlab-128k-v2")
-    verdict = inspect(second, law)[0].verdict
+    verdict = inspect(loaded("korlab-128k-v2"), law)[0].verdict
     assert verdict.status == "pass" and "token healing" in verdict.warnings[0]
-    assert inspect(second, law, max_prefix_break_percent=1)[0].verdict.status == "fail"
-    assert inspect(second, law[:3], max_unused_percent=100)[0].verdict.status == "undecided"
+
+
+def test_the_limits_on_the_corpus_need_enough_of_it():
+    def status(size, **limits):
+        texts = [f"x y {number}" for number in range(size)]
+        return inspect(made_of(["x y"]), texts, max_tokens_per_emoji=4, **limits)[0].verdict.status
+
+    assert status(20) == "pass"
+    assert status(20, max_prefix_break_percent=1) == status(20, max_unused_percent=50) == "fail"
+    assert status(3, max_unused_percent=100) == "undecided"
