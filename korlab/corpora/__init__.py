@@ -1,16 +1,20 @@
 """A spec becomes shards of records; text is one field of them. This package only reads."""
 
 from korlab.corpora._builtin import BUILTIN, interface_pairs
+from korlab.corpora._columns import sentence_lines
 from korlab.corpora._corpus import Batch, Beside, Corpus, Domain, Shard, Unit
 from korlab.corpora._fields import VIEWS, Fields, json_field, lookup
 from korlab.corpora._folders import corpus_files, matching_files
 from korlab.corpora._json import check_depth
 from korlab.corpora._klue import dev_rows, find_dev_file
+from korlab.corpora._layouts import Options
 from korlab.corpora._names import field_key
-from korlab.corpora._records import FORMATS, RecordFile, split_name, text_encoding
-from korlab.corpora._sources import FIELDLESS, Rows
-from korlab.corpora._specs import Options, load_corpus, resolve
-from korlab.corpora._streams import MAX_TEXT_CHARACTERS, OnRead, read_lines
+from korlab.corpora._records import FIELDLESS, FORMATS, RecordFile, split_name, text_encoding
+from korlab.corpora._sources import FileSource, InMemory, Record, Records, Source
+from korlab.corpora._specs import load_corpus, resolve
+from korlab.corpora._streams import MAX_TEXT_CHARACTERS, OnRead, quietly, read_lines
+
+Rows = InMemory
 
 __all__ = [
     "BUILTIN",
@@ -23,11 +27,16 @@ __all__ = [
     "Corpus",
     "Domain",
     "Fields",
+    "FileSource",
+    "InMemory",
     "OnRead",
     "Options",
+    "Record",
     "RecordFile",
+    "Records",
     "Rows",
     "Shard",
+    "Source",
     "Unit",
     "check_depth",
     "corpus_files",
@@ -39,8 +48,10 @@ __all__ = [
     "load_corpus",
     "lookup",
     "matching_files",
+    "quietly",
     "read_lines",
     "resolve",
+    "sentence_lines",
     "split_name",
     "text_encoding",
 ]

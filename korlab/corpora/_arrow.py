@@ -23,6 +23,13 @@ def records_of(table: pa.Table | pa.RecordBatch) -> list[dict[str, Any]]:
     return list(map(restore, rows)) if restore else rows
 
 
+def class_names(schema: pa.Schema | None, field: str | None) -> tuple[str, ...]:
+    """Return the names behind the numbers of a `ClassLabel` column, from its table's schema."""
+    described = json.loads(((schema and schema.metadata) or {}).get(b"huggingface", "{}"))
+    feature = described.get("info", {}).get("features", {}).get(field)
+    return tuple(feature.get("names") or ()) if isinstance(feature, dict) else ()
+
+
 def holds_tool_data(name: object, siblings: Iterable[object]) -> bool:
     """Whether a field holds tools or a call's arguments, whose keys differ from row to row.
 

@@ -78,7 +78,8 @@ def text_of(turn: Turn) -> str:
 def _said(content: Any) -> Iterator[str]:
     """Yield the text parts of a turn's content. Images and sounds have none."""
     if isinstance(content, str):
-        yield from filter(None, [content])
+        if content:
+            yield content
     elif isinstance(content, list):
         for part in content:
             if not isinstance(part, Mapping):

@@ -6,16 +6,18 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from korlab.corpora._datasets import is_table
+from korlab.corpora._datasets import is_table, open_table
 from korlab.corpora._fields import Fields, lookup, values_at
-from korlab.corpora._sources import Rows, Source
-from korlab.corpora._streams import MAX_TEXT_CHARACTERS, OnRead
+from korlab.corpora._layouts import Options
+from korlab.corpora._sources import InMemory, Record, Records, Source
+from korlab.corpora._streams import MAX_TEXT_CHARACTERS, OnRead, quietly
 from korlab.errors import InputError
 
 BATCH_CHARACTERS = 1_900_000  # just under what a tokenizer encodes at once
@@ -74,7 +76,8 @@ class Batch:
             raise InputError(
                 f"has a text of over {MAX_TEXT_CHARACTERS:,} characters, the limit; split it"
             )
-        self.not_nfc += not unicodedata.is_normalized("NFC", text)
+        if not unicodedata.is_normalized("NFC", text):
+            self.not_nfc += 1
         text = unicodedata.normalize(form, text) if form else text
         try:
             data = text.encode()
@@ -88,26 +91,35 @@ class Batch:
 
 @dataclass(frozen=True)
 class Shard:
-    """A piece of a corpus that one process reads. With no `domain`, a field gives it."""
+    """A piece of a corpus that one process reads. With no `domain`, a field gives it.
+
+    With `stop_after`, it is only so many of its source's records.
+    """
 
     source: Source
     domain: str | None
-    fields: Fields = field(default_factory=Fields)
+    fields: Fields = Fields()  # noqa: RUF009 (it is frozen)
     form: Form | None = None
+    stop_after: int | None = None
 
     @property
     def size(self) -> int:
-        return self.source.size
+        return 0 if self.stop_after else self.source.size
 
     def split(self, size: int, workers: int) -> list["Shard"]:
         """Return shards of about `size` bytes that hold the same texts."""
+        if self.stop_after:
+            return [self]
         return [replace(self, source=part) for part in self.source.split(size, workers)]
 
-    def batches(self, on_read: OnRead | None = None) -> Iterator[Batch]:
+    def records(self, on_read: OnRead = quietly) -> Records:
+        return islice(self.source.records(quietly if self.stop_after else on_read), self.stop_after)
+
+    def batches(self, on_read: OnRead = quietly) -> Iterator[Batch]:
         pending: dict[str, Batch] = {}
         characters = count = 0
         plain = not (self.fields.views or self.fields.group or self.fields.chat)
-        for number, record in self.source.records(on_read):
+        for number, record in self.records(on_read):
             try:
                 texts = self.fields.texts(record)
                 domain = self.domain or self._domain_of(record, texts)
@@ -134,26 +146,23 @@ class Shard:
         """Return the fault of a record, with the place where that record stands."""
         return InputError(f"{self.source.locate(number)}, {error}.")
 
-    def _domain_of(self, record: Mapping[str, Any], texts: list[str]) -> str | None:
-        value = next(values_at(record, self.fields.domain or ""), None)
-        if self.fields.labels and isinstance(value, int):  # `datasets` has −1 for no label
-            value = self.fields.labels[value] if 0 <= value < len(self.fields.labels) else None
-        if name := "" if value is None else str(value).strip():
+    def _domain_of(self, record: Record, texts: list[str]) -> str | None:
+        if name := _name_at(record, self.fields.domain or "", self.fields.labels):
             return name
         if any(text.strip() for text in texts):
             raise InputError(f"has no value in {self.fields.domain!r}; every text needs a domain")
         return None
 
-    def _beside(self, record: Mapping[str, Any]) -> Beside:
+    def _beside(self, record: Record) -> Beside:
         fields = self.fields
         views = [lookup(record, name) for name in fields.views]
         if not all(isinstance(view, str) for view in views):
             raise InputError(f"lacks text in one of {', '.join(fields.views)}")
         conversation = fields.conversation(record, self._normalized) if fields.chat else ""
-        group = conversation or None
+        group = conversation
         if fields.group:
-            value = next(values_at(record, fields.group), None)
-            if not (group := "" if value is None else str(value).strip()):
+            group = _name_at(record, fields.group)
+            if not group:
                 raise InputError(f"has no value in {fields.group!r}; every text needs a group")
         return Beside(
             tuple(map(self._normalized, views)),
@@ -163,6 +172,14 @@ class Shard:
 
     def _normalized(self, text: str) -> str:
         return unicodedata.normalize(self.form, text) if self.form else text
+
+
+def _name_at(record: Record, path: str, labels: Sequence[str] = ()) -> str:
+    """Return the value of a field as a name, which is empty if there is none."""
+    value = next(values_at(record, path), None)
+    if labels and isinstance(value, int):  # `datasets` has −1 for no label
+        value = labels[value] if 0 <= value < len(labels) else None
+    return "" if value is None else str(value).strip()
 
 
 @dataclass(frozen=True)
@@ -177,10 +194,16 @@ class Domain:
     stopped_early: bool = False
 
     @classmethod
-    def of(cls, name: str, texts: Sequence[str], source: str, revision: str | None = None) -> Self:
-        """Return a domain of texts that are in memory."""
-        shard = Shard(Rows.of(texts, source), name)
-        return cls(name, (shard,), source, texts_sha256([shard]), revision)
+    def of(cls, name: str, texts: Iterable[Any], source: str, revision: str | None = None) -> Self:
+        """Return a domain of texts that are in memory, or of a table's text column."""
+        if is_table(texts):
+            rows, fields = open_table(texts, Options())
+        else:
+            texts = list(texts)
+            size = sum(len(text) for text in texts if isinstance(text, str))
+            rows, fields = InMemory([{"text": text} for text in texts], source, size), Fields()
+        shard = Shard(rows, name, fields)
+        return cls(name, (shard,), rows.label, texts_sha256([shard]), revision)
 
     def batches(self) -> Iterator[list[str]]:
         """Yield the texts in lists of about two million characters."""
@@ -239,20 +262,15 @@ class Corpus(Mapping[str, Domain]):
         groups = texts if isinstance(texts, Mapping) else {"texts": texts}
         if any(isinstance(group, str) for group in groups.values()):
             raise InputError("Pass a list of texts, not one string.")
-        from korlab.corpora._specs import load_corpus  # which builds on this module
-
-        return load_corpus(
-            {
-                name: group if is_table(group) else Domain.of(str(name), list(group), "<texts>")
-                for name, group in groups.items()
-            }
+        return cls(
+            Domain.of(str(name), group, "<texts>") for name, group in groups.items()
         ).checked()
 
     def checked(self) -> Self:
         """Return the corpus if every domain has a text."""
         for domain in self.values():
-            found_in_field = any(shard.domain is None for shard in domain.shards)
-            if not found_in_field and next(domain.batches(), None) is None:
+            named_by_field = any(shard.domain is None for shard in domain.shards)
+            if not named_by_field and next(domain.batches(), None) is None:
                 roles = any(shard.fields.roles for shard in domain.shards)
                 raise InputError(
                     f"The domain {domain.name!r} is empty: {domain.source} has no text"
@@ -267,7 +285,13 @@ class Corpus(Mapping[str, Domain]):
     def changed(self, change: Callable[[Shard], Shard]) -> "Corpus":
         """Return the corpus with each shard changed."""
         made = {id(shard): change(shard) for shard in self.shards}
-        domains = [replace(d, shards=tuple(made[id(s)] for s in d.shards)) for d in self.values()]
+        return self.with_domains(
+            replace(domain, shards=tuple(made[id(shard)] for shard in domain.shards))
+            for domain in self.values()
+        )
+
+    def with_domains(self, domains: Iterable[Domain]) -> "Corpus":
+        """Return other domains, with this corpus's account of what was not read."""
         return Corpus(domains, self.skipped, self.unavailable)
 
     @property

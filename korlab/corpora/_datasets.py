@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -13,9 +13,10 @@ import numpy as np
 import pyarrow as pa
 
 from korlab.corpora._arrow import holds_tool_data, records_of
+from korlab.corpora._layouts import Opened, Options, choose_fields
 from korlab.corpora._names import field_key
 from korlab.corpora._records import RecordFile
-from korlab.corpora._sources import Rows, Source
+from korlab.corpora._sources import InMemory, Source
 from korlab.corpora._streams import scratch_file
 from korlab.errors import InputError, first_line
 from korlab.progress import progress
@@ -29,16 +30,25 @@ def is_table(value: Any) -> bool:
     return hasattr(value, "column_names") or hasattr(value, "iloc")
 
 
-def rows_of(table: Any, label: str) -> Rows:
+def open_table(table: Any, options: Options) -> Opened:
+    """Open anything that `is_table`."""
+    label = f"<{type(table).__name__}>"
+    if hasattr(table, "features"):
+        return Dataset(table, label).open(options)
+    rows = _rows_of(table, label)
+    return rows, choose_fields(rows.head(options.head_size), options, label)
+
+
+def _rows_of(table: Any, label: str) -> InMemory:
     """Return the rows of a DataFrame, a Series or an Arrow table. A missing value is null."""
     if isinstance(table, pa.Table):
-        return Rows(records_of(table), label, table.nbytes, kind="Arrow table")
+        return InMemory(records_of(table), label, table.nbytes, "Arrow table")
     frame = table if hasattr(table, "columns") else table.to_frame("text")
     frame = frame.astype(object).where(frame.notna(), None).rename(columns=str)
     if not frame.columns.is_unique:
         raise InputError(f"{label} has two columns of one name. Rename one.")
     rows = [_plain(row) for row in frame.to_dict("records")]
-    return Rows(rows, label, int(frame.memory_usage(deep=True).sum()), kind="DataFrame")
+    return InMemory(rows, label, int(frame.memory_usage(deep=True).sum()), "DataFrame")
 
 
 def _plain(value: Any, sparse: bool = False) -> Any:
@@ -56,15 +66,8 @@ def _plain(value: Any, sparse: bool = False) -> Any:
     return value
 
 
-def class_names(schema: pa.Schema | None, field: str | None) -> tuple[str, ...]:
-    """Return the names behind the numbers of a `ClassLabel` column, from its table's schema."""
-    described = json.loads(((schema and schema.metadata) or {}).get(b"huggingface", "{}"))
-    feature = described.get("info", {}).get("features", {}).get(field)
-    return tuple(feature.get("names") or ()) if isinstance(feature, dict) else ()
-
-
 @dataclass(frozen=True)
-class _Records:
+class _ArrowRows:
     """A dataset's rows, read as Arrow. Where it holds JSON, `datasets` makes the text 007 a 7."""
 
     dataset: Any
@@ -76,8 +79,8 @@ class _Records:
     def __len__(self) -> int:
         return len(self.dataset)
 
-    def select(self, span: range) -> Self:
-        return type(self)(self.dataset.select(span))
+    def __getitem__(self, part: slice) -> Self:
+        return type(self)(self.dataset.select(range(len(self))[part]))
 
 
 class Dataset:
@@ -87,44 +90,56 @@ class Dataset:
         self.dataset, self.label = dataset, label
         self.schema = dataset.features.arrow_schema if dataset.features else None
 
-    def head(self, count: int, wanted: Sequence[str]) -> list[Any]:
-        """Return the first records: of the `wanted` columns if all exist, else without media."""
-        columns = None
-        if self.schema:
-            keys = set(map(field_key, wanted))
-            columns = [name for name in self.schema.names if field_key(name) in keys]
-            if len(columns) < len(keys):
-                columns = [c.name for c in self.schema if "binary" not in str(c.type)]
+    def open(self, options: Options) -> Opened:
+        """Choose the fields by the first records, and return a source of only their columns."""
         with _reading(self.label):
-            return list(islice(self._records(self._select(columns)), count))
+            likely = self._select(self._likely_columns(options))
+            head = list(islice(self._records(likely), options.head_size))
+            fields = choose_fields(head, options, self.label, self.schema)
+            present = self.schema.names if self.schema else {name for row in head for name in row}
+            dataset = self._select(sorted(set(present) & set(fields.names)))
+            return self._source(dataset, options.stop_after), fields
 
-    def source(self, columns: Sequence[str], count: int | None) -> Source:
-        """Return these columns. A stream is read once, up to `count` rows, into a scratch file."""
-        with _reading(self.label):
-            dataset = self._select(columns)
-            if hasattr(dataset, "__len__"):
-                return Rows(_Records(dataset), self.label, dataset.data.nbytes, kind="dataset")
-            path = scratch_file(".jsonl")
-            with path.open("w") as out, progress("streaming", count, " rows") as bar:
-                for row in islice(self._records(dataset), count):
-                    out.write(json.dumps(row, default=str) + "\n")
-                    bar.update()
-        return RecordFile(path, self.label, copy_of="dataset")
+    def _likely_columns(self, options: Options) -> list[str] | None:
+        """Return the columns that are asked for if all exist, else all that hold no media."""
+        if not self.schema:
+            return None
+        asked = options.asking(options.fields.text or "text").fields.names
+        keys = {field_key(name) for name in asked if "." not in name}
+        columns = [name for name in self.schema.names if field_key(name) in keys]
+        if len(columns) < len(keys):
+            return [column.name for column in self.schema if "binary" not in str(column.type)]
+        return columns
+
+    def _source(self, dataset: Any, stop_after: int) -> Source:
+        """A stream is read once, into a scratch file."""
+        if hasattr(dataset, "__len__"):
+            return InMemory(_ArrowRows(dataset), self.label, dataset.data.nbytes, "dataset")
+        count = stop_after + 1 if stop_after else None  # one more shows whether any is left
+        path = scratch_file(".jsonl")
+        with path.open("w") as out, progress("streaming", count, " rows") as bar:
+            for row in islice(self._records(dataset), count):
+                out.write(json.dumps(row, default=str) + "\n")
+                bar.update()
+        return RecordFile(path, self.label, called="dataset")
 
     def _records(self, dataset: Any) -> Iterable[Any]:
         """A caller's stream may yield any objects of Python's, which Arrow need not hold."""
-        return _Records(dataset) if hasattr(dataset, "__len__") else map(_plain, dataset)
+        return _ArrowRows(dataset) if hasattr(dataset, "__len__") else map(_plain, dataset)
 
-    def _select(self, columns: Sequence[str] | None) -> Any:
+    def _select(self, columns: list[str] | None) -> Any:
         plain = self.dataset.with_format(None)
-        return plain if columns is None else plain.select_columns(list(columns))
+        return plain if columns is None else plain.select_columns(columns)
 
 
 class HubDataset(Dataset):
     """One split of a dataset on the hub, at one commit, streamed."""
 
     def __init__(self, spec: str) -> None:
-        self.repository, self.config, revision, self.split = parse_hub_spec(spec)
+        if not (match := _SPEC.fullmatch(spec)):
+            raise InputError(f"Write {spec!r} as hf:OWNER/NAME[/CONFIG][@REVISION][:SPLIT].")
+        self.repository, self.config, revision, self.split = match.groups()
+        self.name = "/".join(filter(None, [self.repository, self.config]))
         self.revision = _commit(self.repository, revision) or revision
         super().__init__(self._load(), spec)
 
@@ -132,22 +147,23 @@ class HubDataset(Dataset):
         from huggingface_hub import constants
 
         streaming = not constants.HF_HUB_OFFLINE  # offline, only a downloaded copy can serve
-        place = (self.repository, self.config, self.revision, self.split)
-        return load_split(*place, streaming=streaming, **options)
+        return load_split(
+            self.repository, self.config, self.revision, self.split, streaming=streaming, **options
+        )
 
     def _records(self, dataset: Any) -> Iterable[Any]:
         holds_json = "arrow.json" in str(self.schema)
-        return _Records(dataset) if holds_json else super()._records(dataset)
+        return _ArrowRows(dataset) if holds_json else super()._records(dataset)
 
-    def _select(self, columns: Sequence[str] | None) -> Any:
+    def _select(self, columns: list[str] | None) -> Any:
         streams = not hasattr(self.dataset, "__len__")
         if columns and streams and self.dataset.info.builder_name == "parquet":
-            return self._load(columns=list(columns))  # the other columns are not even fetched
+            return self._load(columns=columns)  # the other columns are not even fetched
         if columns and self.dataset.info.builder_name == "csv":
-            return self._as_text(columns).select_columns(list(columns))
+            return self._as_text(columns).select_columns(columns)
         return super()._select(columns)
 
-    def _as_text(self, columns: Sequence[str]) -> Any:
+    def _as_text(self, columns: list[str]) -> Any:
         """Load a CSV or TSV with its cells as text. pandas would take NA for null and 007 for 7."""
         from datasets import ClassLabel, Features, Value
 
@@ -165,17 +181,6 @@ class HubDataset(Dataset):
             ):
                 raise
             return self.dataset
-
-
-def parse_hub_spec(spec: str) -> tuple[str, str | None, str | None, str | None]:
-    """Return the id, configuration, revision and split of a spec.
-
-    >>> parse_hub_spec("hf:klue/klue/sts@main:validation")
-    ('klue/klue', 'sts', 'main', 'validation')
-    """
-    if not (match := _SPEC.fullmatch(spec)):
-        raise InputError(f"Write {spec!r} as hf:OWNER/NAME[/CONFIG][@REVISION][:SPLIT].")
-    return match[1], match[2], match[3], match[4]
 
 
 def load_split(

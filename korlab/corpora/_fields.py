@@ -7,13 +7,14 @@ from typing import Any
 
 from korlab.corpora import _chat
 from korlab.corpora._names import field_key
+from korlab.corpora._sources import Record
 from korlab.errors import InputError
 
 VIEWS = ("text_nofinal", "text_strip")
 _MISSING = object()
 
 
-def lookup(record: Mapping[str, Any], name: str, default: Any = None) -> Any:
+def lookup(record: Record, name: str, default: Any = None) -> Any:
     """Return a field by its exact name or, failing that, in any letter case."""
     if name in record:
         return record[name]
@@ -21,7 +22,7 @@ def lookup(record: Mapping[str, Any], name: str, default: Any = None) -> Any:
     return next((value for other, value in record.items() if field_key(other) == key), default)
 
 
-def json_field(record: Mapping[str, Any], name: str) -> Any:
+def json_field(record: Record, name: str) -> Any:
     """Return a field that is not text; a spreadsheet's cell holds it as JSON.
 
     >>> json_field({"Input IDs": "[1, 2]"}, "input_ids"), json_field({"spans": ""}, "spans")
@@ -76,7 +77,7 @@ class Fields:
         paths += _chat.BESIDE_TURNS if self.whole and self.chat else ()
         return tuple(dict.fromkeys([*paths, *(path.split(".")[0] for path in paths)]))
 
-    def texts(self, record: Mapping[str, Any]) -> list[str]:
+    def texts(self, record: Record) -> list[str]:
         """Return a record's texts: one, or one per chat turn. A null is a blank text."""
         if self.chat:
             asked = set(map(_chat.role_key, self.roles))
@@ -89,18 +90,18 @@ class Fields:
             return [text]
         return list(map(self._text, self._values(record)))
 
-    def turns(self, record: Mapping[str, Any]) -> list[_chat.Turn]:
+    def turns(self, record: Record) -> list[_chat.Turn]:
         """Return a chat record's turns, whoever's they are."""
         return [turn for value in self._values(record) for turn in _chat.turns_of(value)]
 
-    def conversation(self, record: Mapping[str, Any], normalize: Callable[[str], str]) -> str:
+    def conversation(self, record: Record, normalize: Callable[[str], str]) -> str:
         """Return a chat record as JSON, in the form that chat templates take."""
         system, tools, functions = (lookup(record, name) for name in _chat.BESIDE_TURNS)
         if self.whole and (tools or functions):
             tools = json_field(record, "tools" if tools else "functions")
         return _chat.as_json(self.turns(record), system, tools if self.whole else None, normalize)
 
-    def _values(self, record: Mapping[str, Any]) -> list[Any]:
+    def _values(self, record: Record) -> list[Any]:
         values = list(values_at(record, self.text))
         if not values and record and lookup(record, self.text.split(".")[0]) != []:
             raise InputError(f"has no field {self.text!r}; give it one, or set text_field")

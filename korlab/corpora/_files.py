@@ -7,26 +7,33 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from korlab.corpora._layouts import is_header
-from korlab.corpora._names import field_key
+from korlab.corpora._layouts import Head, Options, is_header
 from korlab.corpora._records import FORMATS, RecordFile, split_name
 from korlab.corpora._streams import Seal, read_lines, scratch_file
-from korlab.corpora._tables import Header
+from korlab.corpora._tables import names_wanted
 
 _HEAD_LINES = 50
 
 
-def open_records(
-    path: Path, label: str, encoding: str, wanted: tuple[str, ...], header: Header, *, hashed: bool
-) -> RecordFile:
-    """Return a file's records, sealed against change. `wanted` helps to find a header."""
-    if piped := not path.is_file():
+def open_records(path: Path, label: str, options: Options) -> RecordFile:
+    """Return a file's records, sealed against change."""
+    asked = options.fields
+    wanted = asked.names if asked.text else ("text", "text_orig", "messages", *asked.names)
+    read_as = ""
+    if not path.is_file():
         path = _copy_of_pipe(path)
-    read_as = _format_of_pipe(path, encoding) if piped and not path.suffix else ""
-    file = RecordFile(path.absolute(), label, encoding, wanted, header=header, read_as=read_as)
-    if file.format == ".txt" and _is_table(file):
-        file = replace(file, read_as=".tsv")
-    return replace(file, seal=Seal.of(path, hashed=hashed))
+        if not path.suffix:
+            read_as = _format_of_pipe(path, options.encoding)
+    file = RecordFile(
+        path.absolute(),
+        label,
+        options.encoding,
+        tuple(filter(None, wanted)),
+        header=options.header,
+        seals=[Seal.of(path, hashed=not options.stop_after)],
+        read_as=read_as,
+    )
+    return replace(file, read_as=".tsv") if file.format == ".txt" and _is_table(file) else file
 
 
 def _copy_of_pipe(path: Path) -> Path:
@@ -52,9 +59,9 @@ def _is_table(file: RecordFile) -> bool:
     names, *rows = [line.rstrip("\n").split("\t") for line in islice(lines, _HEAD_LINES)] or [[]]
     if len(names) < 2:
         return False
-    if not set(map(field_key, file.wanted)).isdisjoint(map(field_key, names)):
+    if names_wanted(names, file.wanted):
         return True
     if any(len(cells) != len(names) for cells in rows):
         return False
-    head = [dict(zip(names, cells, strict=True)) for cells in rows]
+    head: Head = [dict(zip(names, cells, strict=True)) for cells in rows]
     return file.header is not None or (all(names) and is_header(head, names))

@@ -6,7 +6,6 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -30,14 +29,6 @@ _BOOKKEEPING = ("dataset_dict.json", "dataset_info.json", "dataset_infos.json")
 _NUMBERED = re.compile(r"(.*?)[-_.]?\d+-of-\d+(?:-\w+)?|(?:part|shard|chunk)[-_.]?\d.*")
 
 
-@dataclass(frozen=True)
-class Listing:
-    """The files of each domain by its name, and the names of the files that are not read."""
-
-    domains: dict[str, list[Path]]
-    skipped: list[str]
-
-
 def is_document(path: Path) -> bool:
     return split_name(path)[1] in DOCUMENTS
 
@@ -46,19 +37,19 @@ def matching_files(spec: str) -> list[Path]:
     """Return the files under a folder or a glob's matches, less clutter and korlab's own."""
     location = os.path.expanduser(spec)  # noqa: PTH111 (a string, since it may be a pattern)
     if os.path.isdir(location):  # noqa: PTH112 (Path.is_dir raises on a long name)
-        found = list(_walk(Path(location), set()))
+        paths = list(_walk(Path(location), set()))
     else:
         named = [Path(name) for name in glob.glob(location, recursive=True)]  # noqa: PTH207
         files = [path for path in named if path.is_file()]
         # `data/*` names subfolders only if it names no file, as `data/**` names both.
-        found = files or [path for folder in named for path in _walk(folder, set())]
+        paths = files or [path for folder in named for path in _walk(folder, set())]
     recorded = cache(outputs_in)
 
     def is_output(path: Path) -> bool:
         path = path.absolute()
         return any(path.relative_to(up).as_posix() in recorded(up) for up in path.parents[:3])
 
-    return sorted(p for p in found if not p.name.startswith(_CLUTTER) and not is_output(p))
+    return sorted(p for p in paths if not p.name.startswith(_CLUTTER) and not is_output(p))
 
 
 def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
@@ -73,8 +64,8 @@ def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
             yield path
 
 
-def list_domains(paths: Sequence[Path], spec: str) -> Listing:
-    """Sort a folder's or a glob's files into domains."""
+def list_domains(paths: Sequence[Path], spec: str) -> tuple[dict[str, list[Path]], list[str]]:
+    """Return the files of each domain by its name, and the names of those that are not read."""
     candidates = [path for path in paths if not _PAPERWORK.match(path.name)]
     records = [path for path in candidates if split_name(path)[1] in FORMATS]
     documents = [path for path in candidates if is_document(path)]
@@ -93,7 +84,7 @@ def list_domains(paths: Sequence[Path], spec: str) -> Listing:
     for path, name in zip(files, _domain_names(files, spec), strict=True):
         domains.setdefault(unicodedata.normalize("NFC", name), []).append(path)
     unread, top = sorted(set(paths) - set(files)), common_folder(paths)
-    return Listing(domains, [_absolute(path).relative_to(top).as_posix() for path in unread])
+    return domains, [_absolute(path).relative_to(top).as_posix() for path in unread]
 
 
 def _domain_names(files: Sequence[Path], spec: str) -> Iterator[str]:
@@ -148,6 +139,6 @@ def corpus_files(spec: Any) -> Iterator[Path]:
             if os.path.isfile(path):  # noqa: PTH113
                 yield path
             else:
-                found = matching_files(location.removeprefix("klue:"))
-                records = [path for path in found if split_name(path)[1] in FORMATS]
-                yield from records or filter(is_document, found)
+                paths = matching_files(location.removeprefix("klue:"))
+                records = [path for path in paths if split_name(path)[1] in FORMATS]
+                yield from records or filter(is_document, paths)

@@ -15,9 +15,9 @@ _BLANK = re.compile(r"\s*")
 
 
 def _no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(found := dict(pairs)) < len(pairs):
+    if len(record := dict(pairs)) < len(pairs):
         raise InputError("has an object that gives a key twice, so one value would be lost.")
-    return found
+    return record
 
 
 _DECODERS = {False: json.JSONDecoder(), True: json.JSONDecoder(object_pairs_hook=_no_repeats)}

@@ -1,15 +1,15 @@
 """The validation split of KLUE, from the hub or from its makers' files."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import groupby
 from pathlib import Path
-from typing import Any
 
+from korlab.corpora._columns import sentence_lines
 from korlab.corpora._corpus import Corpus, Domain
 from korlab.corpora._datasets import load_split
 from korlab.corpora._fields import values_at
 from korlab.corpora._records import RecordFile
+from korlab.corpora._sources import Record
 from korlab.corpora._streams import read_lines
 from korlab.errors import InputError
 from korlab.files import file_sha256
@@ -27,7 +27,7 @@ FIELDS = {
 }
 
 
-def _texts(task: str, rows: Iterable[Mapping[str, Any]], source: str) -> Iterator[str]:
+def _texts(task: str, rows: Iterable[Record], source: str) -> Iterator[str]:
     for number, row in enumerate(rows, 1):
         for path in FIELDS[task]:
             if not (values := list(values_at(row, path))):
@@ -39,7 +39,7 @@ def klue_from_hub() -> Corpus:
     """Return all eight domains at the pinned revision."""
     splits = {task: load_split("klue/klue", task, REVISION, "validation") for task in FIELDS}
     return Corpus(
-        Domain.of(task, list(_texts(task, rows, "klue")), "klue", REVISION)
+        Domain.of(task, _texts(task, rows, "klue"), "klue", REVISION)
         for task, rows in splits.items()
     ).checked()
 
@@ -49,7 +49,7 @@ def klue_from_folder(folder: str) -> Corpus:
     domains, unavailable = [], {}
     for task in FIELDS:
         if path := find_dev_file(folder, task):
-            texts = list(_texts(task, dev_rows(task, path), str(path)))
+            texts = _texts(task, dev_rows(task, path), str(path))
             domain = Domain.of(task, texts, f"klue:{folder}")
             domains.append(replace(domain, sha256=file_sha256(path)))
         else:
@@ -75,7 +75,7 @@ def find_dev_file(folder: str, task: str) -> Path | None:
     return paths[0] if paths else None
 
 
-def dev_rows(task: str, path: Path) -> Iterator[Mapping[str, Any]]:
+def dev_rows(task: str, path: Path) -> Iterator[Record]:
     """Yield the rows of one of the makers' files, shaped as the hub has them."""
     if task in ("ner", "dp"):
         yield from _tsv_rows(task, path)
@@ -88,14 +88,13 @@ def dev_rows(task: str, path: Path) -> Iterator[Mapping[str, Any]]:
             yield from ({**paragraph, **question} for question in paragraph.get("qas", [{}]))
 
 
-def _tsv_rows(task: str, path: Path) -> Iterator[Mapping[str, Any]]:
+def _tsv_rows(task: str, path: Path) -> Iterator[Record]:
     """Read blocks of `## id<tab>sentence` and then a line per character or word."""
-    lines = (line.removesuffix("\n") for line in read_lines(path, "utf-8-sig"))
-    for filled, block in groupby(lines, key=lambda line: bool(line.strip())):
-        rows = [line.split("\t") for line in block]
+    for sentence in sentence_lines(read_lines(path, "utf-8-sig")):
+        rows = [line.split("\t") for _, line in sentence]
         titles = [row for row in rows if row[0].startswith("## klue-")]
         body = [row for row in rows if not row[0].startswith("## ")]
-        if not filled or not body:
+        if not body:
             continue
         if len(titles) != 1 or min(map(len, titles + body)) < 2:
             raise InputError(f"{path} is not in KLUE's layout: a sentence's block is broken.")

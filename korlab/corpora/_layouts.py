@@ -1,45 +1,75 @@
 """The rules that say which field of a source holds its text. What they leave open is refused."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from numbers import Number
-from typing import Any
+from typing import Any, Self
 
 from korlab.corpora import _chat
+from korlab.corpora._arrow import class_names
 from korlab.corpora._fields import VIEWS, Fields, values_at
 from korlab.corpora._names import field_key, is_number, reads_like_text, usually_text
+from korlab.corpora._sources import Record, Source
+from korlab.corpora._tables import Header
 from korlab.errors import InputError
 
-Head = Sequence[Mapping[str, Any]]
+_HEAD_RECORDS = 200
+
+Head = list[Record]
+Opened = tuple[Source, Fields]  # a source, and the fields that were chosen for it
 
 
-def choose_fields(head: Head, asked: Fields, label: str, *, doubt_header: bool) -> Fields:
-    """Settle `asked`, whose `text` may be empty, against a source's first records.
+@dataclass(frozen=True)
+class Options:
+    """How to read: the fields asked for, whose `text` may be empty, and the files' settings."""
+
+    fields: Fields = Fields("")  # noqa: RUF009 (it is frozen)
+    encoding: str = "utf-8-sig"
+    header: Header = None
+    stop_after: int = 0
+
+    @property
+    def head_size(self) -> int:
+        """The records by which a source's layout is told."""
+        return min(_HEAD_RECORDS, self.stop_after or _HEAD_RECORDS)
+
+    def asking(self, text_field: str) -> Self:
+        """Return the same options with another text field."""
+        return replace(self, fields=replace(self.fields, text=text_field))
+
+
+def choose_fields(
+    head: Head, options: Options, label: str, schema: Any = None, doubt_header: bool = False
+) -> Fields:
+    """Settle the fields that were asked for against a source's first records and Arrow schema.
 
     With `doubt_header`, the names come from a table's first row, which may be data.
     """
+    if not head:
+        raise InputError(f"The corpus is empty: {label} has no records.")
+    asked = options.fields
     names = list(dict.fromkeys(name for record in head for name in record))
     by_key = {field_key(name): name for name in reversed(names)}
     listing = f"Its fields are: {', '.join(repr(str(name)[:40]) for name in names[:30])}."
 
     def spelled(path: str, parameter: str) -> str:
-        if not _values(head, path, blank=True):
+        if not _has(head, path):
             hint = " If the table has no header, set header to false." if doubt_header else ""
             raise InputError(f"{label} has no field {path!r} ({parameter}).{hint}", quoting=listing)
         return path if path in names else by_key.get(field_key(path), path)
 
     domain = asked.domain and spelled(asked.domain, "domain_field")
     # In a mix of sources, only some may have groups.
-    has_groups = asked.group and _values(head, asked.group, blank=True)
-    group = spelled(asked.group, "group_field") if asked.group and has_groups else None
-    has_views = bool(asked.views) and {"text_orig", *VIEWS} <= by_key.keys()
+    group = spelled(asked.group, "group_field") if asked.group and _has(head, asked.group) else None
+    fields = Fields(domain=domain, group=group, labels=class_names(schema, domain))
+    has_views = asked.views and {"text_orig", *VIEWS} <= by_key.keys()
     if has_views and field_key(asked.text) in ("", "text_orig"):
         views = tuple(by_key[name] for name in VIEWS)
-        return Fields(by_key["text_orig"], domain, views=views, group=group)
+        return replace(fields, text=by_key["text_orig"], views=views)
 
     others = [name for name in names if name not in (domain, group)]
     text = spelled(asked.text, "text_field") if asked.text else _known_layout(head, others)
-    if doubt_header and not asked.text and not is_header(head, names, named=bool(domain or group)):
+    if doubt_header and not asked.text and not is_header(head, names, bool(domain or group)):
         raise InputError(
             f"{label} may have no header. If its first row names the columns, set text_field, "
             "or header to true; if not, set header to false.",
@@ -50,7 +80,7 @@ def choose_fields(head: Head, asked: Fields, label: str, *, doubt_header: bool) 
             f"Cannot tell which field of {label} holds the text. Name it with text_field.",
             quoting=listing,
         )
-    fields = Fields(text, domain, group=group)
+    fields = replace(fields, text=text)
     if chat := _chat_layout(head, text):
         return replace(fields, roles=asked.roles, whole=asked.whole, layout=chat, chat=True)
     return replace(fields, layout="Telegram export") if _is_telegram(head) else fields
@@ -72,7 +102,7 @@ def _known_layout(head: Head, names: Sequence[str]) -> str | None:
     return left[0] if fits and all(isinstance(value, str) for value in values) else None
 
 
-def is_header(head: Head, names: Sequence[str], *, named: bool = False) -> bool:
+def is_header(head: Head, names: Sequence[str], named: bool = False) -> bool:
     """Whether a table's first row, `names`, is surely no data.
 
     It holds no number, and either a known name or a word above a column of numbers.
@@ -86,13 +116,15 @@ def is_header(head: Head, names: Sequence[str], *, named: bool = False) -> bool:
     return any(field_key(name) == "text" or _holds_no_text(head, name) for name in names)
 
 
-def _values(head: Head, path: str, *, blank: bool = False) -> list[Any]:
-    found = [value for record in head for value in values_at(record, path)]
-    return found if blank else [value for value in found if not _is_blank(value)]
+def _has(head: Head, path: str) -> bool:
+    """Whether some record has the field, even if it is blank."""
+    return bool([*values_at(head, path)])
 
 
-def _is_blank(value: Any) -> bool:
-    return value is None or (isinstance(value, str | list) and not value)
+def _values(head: Head, path: str) -> list[Any]:
+    """Return the values of a field that are not blank."""
+    values = (value for value in values_at(head, path) if value is not None)
+    return [value for value in values if not isinstance(value, str | list) or value]
 
 
 def _holds_no_text(head: Head, name: str) -> bool:

@@ -2,24 +2,27 @@
 
 import codecs
 import io
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pyarrow as pa
 
 from korlab.corpora import _chat, _json
 from korlab.corpora._arrow import records_of
+from korlab.corpora._columns import conllu_records
 from korlab.corpora._names import field_key
+from korlab.corpora._sources import FileSource, InMemory, Record, Records, WholeFiles
 from korlab.corpora._streams import (
     UNPACKERS,
     OnRead,
     Seal,
     line_starts,
+    quietly,
     read_document,
     read_lines,
     read_whole,
@@ -41,10 +44,9 @@ FORMATS = {
 }
 TABLES = (".csv", ".tsv", ".xlsx")
 COLUMNAR = (".parquet", ".arrow")
+FIELDLESS = (FORMATS[".txt"], WholeFiles.kind, InMemory.kind)  # records that are bare text
 _BY_LINE = (".txt", ".jsonl", ".ndjson")
 _TURN_RECORDS = 16
-
-Records = Iterator[tuple[int, Mapping[str, Any]]]
 
 
 def split_name(path: Path) -> tuple[str, str]:
@@ -69,7 +71,7 @@ def text_encoding(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class RecordFile:
+class RecordFile(FileSource):
     """A file of records.
 
     `wanted` names the fields that the caller looks for. They help to find a table's header,
@@ -77,8 +79,6 @@ class RecordFile:
     a range of bytes or of Parquet row groups, or `turn`: (i, n) takes every n-th run of records.
     """
 
-    path: Path
-    label: str
     encoding: str = "utf-8-sig"
     wanted: tuple[str, ...] = ("text",)
     only_wanted: bool = False
@@ -87,9 +87,9 @@ class RecordFile:
     turn: tuple[int, int] = (0, 1)
     part_size: int | None = None
     header: Header = None
-    seal: Seal | None = None
+    seals: Sequence[Seal] = ()
     read_as: str = ""  # a format, where the name does not give the right one
-    copy_of: str = ""  # what it is a scratch copy of, if it is one
+    called: str = ""  # its `kind`, where that is not its format
 
     def __post_init__(self) -> None:
         if not self.path.is_file():
@@ -104,32 +104,29 @@ class RecordFile:
     def format(self) -> str:
         return self.read_as or split_name(self.path)[1]
 
-    @property
-    def kind(self) -> str:
-        return self.copy_of or FORMATS[self.format]
-
-    @property
-    def paths(self) -> list[Path]:
-        return [] if self.copy_of else [self.path]
+    @cached_property
+    def kind(self) -> str:  # type: ignore[override]
+        return self.called or FORMATS[self.format]
 
     @property
     def _packed(self) -> bool:
         return self.path.suffix.lower() in UNPACKERS
 
-    @property
-    def size(self) -> int:
-        """Bytes that `records` will report to `on_read`."""
+    @cached_property
+    def size(self) -> int:  # type: ignore[override]
         return self.path.stat().st_size if self.part_size is None else self.part_size
 
-    def split(self, size: int, workers: int) -> list["RecordFile"]:
+    def split(self, size: int, workers: int) -> list[Self]:
         """Return parts of about `size` bytes that hold the same records.
 
         Where a record's start cannot be found without reading all before it, each worker
         parses the whole range and keeps its own turn.
         """
         parts = []
-        for span, span_size in self._spans(size):
-            seekable = span is not None and self.format != ".parquet"
+        spans = self._spans(size)
+        for span in spans or [None]:
+            span_size = self.size * (span[1] - span[0]) // spans[-1][1] if span else self.size
+            seekable = span and self.format != ".parquet"
             turns = 1 if seekable else max(1, min(workers, -(-span_size // size)))
             parts += [
                 replace(self, span=span, turn=(turn, turns), part_size=span_size // turns)
@@ -137,29 +134,25 @@ class RecordFile:
             ]
         return parts
 
-    def _spans(self, size: int) -> Sequence[tuple[tuple[int, int] | None, int]]:
-        cuts = []
+    def _spans(self, size: int) -> list[tuple[int, int]]:
+        """Return ranges of bytes or of row groups, if the format lets a reader start there."""
         if self.format in _BY_LINE and not self._packed:
-            cuts = line_starts(self.path, self.encoding, size)
-            return [((a, b), b - a) for a, b in pairwise(cuts)] or [(None, self.size)]
+            return list(pairwise(line_starts(self.path, self.encoding, size)))
         if self.format == ".parquet" and not self._packed:
-            import pyarrow.parquet as pq
-
-            groups = pq.read_metadata(self.path).num_row_groups
-            step = max(1, groups * size // self.size)
-            cuts = [*range(0, groups, step), groups]
-        spans = [((a, b), self.size * (b - a) // cuts[-1]) for a, b in pairwise(cuts)]
-        return spans or [(None, self.size)]
+            with self._columnar() as (file, _):
+                return [
+                    (run.start, run.stop) for run in self.runs(range(file.num_row_groups), size)
+                ]
+        return []
 
     def locate(self, number: int) -> str:
-        """Return where a record stands, for a message."""
         unit = "row" if self.format in (*COLUMNAR, ".xlsx") else "line"
         unit = "record" if self.format == ".json" else unit
         if self.span and unit == "line":
             number += sum(1 for _ in read_lines(self.path, self.encoding, (0, self.span[0])))
         return f"{self.label}, {unit} {number}"
 
-    def records(self, on_read: OnRead | None = None) -> Records:
+    def records(self, on_read: OnRead = quietly) -> Records:
         """Yield each record with its line or row number."""
         mine, turns = self.turn
         self._check_seal()
@@ -172,36 +165,37 @@ class RecordFile:
         """Return the columns of a Parquet or Arrow file."""
         if self.format not in COLUMNAR:
             return None
-        with self._columnar() as file:
-            return file.schema_arrow if self.format == ".parquet" else file.schema
+        with self._columnar() as (_, schema):
+            return schema
 
     def _check_seal(self) -> None:
-        if self.seal:
-            self.seal.check()
+        for seal in self.seals:
+            seal.check()
 
-    def _records(self, on_read: OnRead | None) -> Records:
-        def lines(final: bool = True) -> Iterator[str]:
-            return read_lines(self.path, self.encoding, self.span, on_read if final else None)
-
-        if self.format == ".txt":
-            for number, line in enumerate(lines(), 1):
-                yield number, {"text": line.removesuffix("\n")}
-        elif self.format in (".jsonl", ".ndjson"):
-            yield from self._json_lines(lines())
-        elif self.format == ".conllu":
-            yield from self._sentences(lines())
-        elif self.format in (".csv", ".tsv"):
-            tabs = self.format == ".tsv"
-            yield from read_delimited(self.label, tabs, lines, self.wanted, self.header)
-        elif self.format == ".parquet":
-            yield from self._parquet(on_read)
-        else:
-            if self.format == ".xlsx":
+    def _records(self, on_read: OnRead) -> Records:
+        reread = partial(read_lines, self.path, self.encoding, self.span)
+        lines = reread(on_read)  # which opens nothing until it is read
+        match self.format:
+            case ".txt":
+                for number, line in enumerate(lines, 1):
+                    yield number, {"text": line.removesuffix("\n")}
+            case ".jsonl" | ".ndjson":
+                yield from self._json_lines(lines)
+            case ".conllu":
+                yield from conllu_records(lines)
+            case ".csv" | ".tsv":
+                usual = "," if self.format == ".csv" else "\t"
+                yield from read_delimited(
+                    self.label, usual, reread, lines, self.wanted, self.header
+                )
+            case ".parquet" | ".arrow":
+                yield from self._rows(on_read)
+            case ".xlsx":
                 yield from read_workbook(self.path, self.wanted, self.header)
-            else:
-                yield from self._json() if self.format == ".json" else self._arrow()
-            if on_read:
-                on_read(self.size)
+            case ".json":
+                yield from self._json()
+        if self.format in (".arrow", ".xlsx", ".json"):  # these tell nothing on the way
+            on_read(self.size)
 
     def _json_lines(self, lines: Iterator[str]) -> Records:
         for number, line in enumerate(lines, 1):
@@ -221,7 +215,7 @@ class RecordFile:
         for number, value in enumerate(values, 1):
             yield number, self._record(number, value)
 
-    def _record(self, number: int, value: Any) -> Mapping[str, Any]:
+    def _record(self, number: int, value: Any) -> Record:
         if isinstance(value, dict):
             return value
         if value is None or isinstance(value, str):
@@ -232,56 +226,41 @@ class RecordFile:
             return {self.wanted[0]: value}
         raise InputError(f"{self.locate(number)}, is a {type(value).__name__}, not an object.")
 
-    def _sentences(self, lines: Iterator[str]) -> Records:
-        """Read CoNLL-U: a sentence's `# key = value` comments are its fields."""
-        record: dict[str, str] = {}
-        start = 0
-        for number, line in enumerate(lines, 1):
-            if not line.strip():
-                if start:
-                    yield start, record
-                record, start = {}, 0
-            elif not line.startswith("#"):
-                start = start or number
-            elif comment := re.fullmatch(r"#\s*([^=]+?)\s*= ?(.*)\n?", line):
-                record[comment[1]] = comment[2]
-        if start:
-            yield start, record
-
     @contextmanager
     def _columnar(self) -> Iterator[Any]:
+        """Open a Parquet or Arrow file, and give its schema with it."""
         import pyarrow.parquet as pq
 
         try:
             data = pa.BufferReader(read_whole(self.path)) if self._packed else None
             if self.format == ".parquet":
-                yield pq.ParquetFile(data or self.path, buffer_size=2**20, pre_buffer=False)
+                file = pq.ParquetFile(data or self.path, buffer_size=2**20, pre_buffer=False)
+                yield file, file.schema_arrow
             else:
                 data = data or pa.memory_map(str(self.path))
                 # Arrow's file format, or Feather, is its stream format behind these bytes.
                 data.seek(8 if data.read(8) == b"ARROW1\0\0" else 0)
-                yield pa.ipc.open_stream(data)
+                file = pa.ipc.open_stream(data)
+                yield file, file.schema
         except (pa.ArrowException, OSError, UnicodeError) as error:
             cause = first_line(error)
-            raise InputError(f"Cannot read {self.label} as {self.kind}: {cause}") from None
+            raise InputError(
+                f"Cannot read {self.label} as {FORMATS[self.format]}: {cause}"
+            ) from None
 
-    def _columns(self, schema: pa.Schema) -> list[str]:
-        keys = set(map(field_key, self.wanted))
-        return [name for name in schema.names if not self.only_wanted or field_key(name) in keys]
-
-    def _parquet(self, on_read: OnRead | None) -> Records:
-        with self._columnar() as file:
-            first, last = self.span or (0, file.num_row_groups)
-            number = sum(file.metadata.row_group(group).num_rows for group in range(first))
-            columns = self._columns(file.schema_arrow)
-            for batch in file.iter_batches(256, range(first, last), columns, use_threads=False):
+    def _rows(self, on_read: OnRead) -> Records:
+        """Read Parquet or Arrow, a batch at a time."""
+        keys, number = set(map(field_key, self.wanted)), 0
+        with self._columnar() as (file, schema):
+            columns = [n for n in schema.names if not self.only_wanted or field_key(n) in keys]
+            if self.format == ".parquet":
+                first, last = self.span or (0, file.num_row_groups)
+                number = sum(file.metadata.row_group(group).num_rows for group in range(first))
+                batches = file.iter_batches(256, range(first, last), columns, use_threads=False)
+            else:
+                batches = (batch.select(columns) for batch in file)
+            for batch in batches:
                 yield from enumerate(records_of(batch), number + 1)
                 number += len(batch)
-                if on_read:
+                if self.format == ".parquet":
                     on_read(self.size * len(batch) // file.metadata.num_rows)
-
-    def _arrow(self) -> Records:
-        with self._columnar() as stream:
-            columns = self._columns(stream.schema)
-            rows = (row for batch in stream for row in records_of(batch.select(columns)))
-            yield from enumerate(rows, 1)

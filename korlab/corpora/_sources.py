@@ -1,89 +1,111 @@
-"""Records that are not one file of them: rows in memory, whole documents, a source's start."""
+"""The one kind of thing that every study reads from: a `Source` of numbered records."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
-from korlab.corpora._records import FORMATS, Records
-from korlab.corpora._streams import OnRead, Seal, read_lines
+from korlab.corpora._streams import OnRead, Seal, quietly, read_lines
 
-FIELDLESS = (FORMATS[".txt"], "a text per file", "texts")  # the kinds of record that are bare text
+Record = Mapping[str, Any]
+Records = Iterator[tuple[int, Record]]
 
 
-class Source(Protocol):
-    """Records that can be read again and again, in any process."""
+class Source:
+    """Records that can be read again and again, in any process.
+
+    `label` names it in messages, and `kind` tells the report what a record is. `size` is the
+    bytes that `records` reports to `on_read`. `seals` are of the files that must not change.
+    """
+
+    label: str
+    kind: str
+    size: int
+    seals: Sequence[Seal] = ()
 
     @property
-    def size(self) -> int:
-        """Bytes that `records` will report to `on_read`."""
-
-    @property
-    def kind(self) -> str:
-        """What a record is, for the report."""
-
-    @property
-    def paths(self) -> Sequence[Path]:
+    def paths(self) -> list[Path]:
         """The user's files behind it."""
+        return [seal.path for seal in self.seals]
 
-    def records(self, on_read: OnRead | None = None) -> Records: ...
-    def locate(self, number: int) -> str: ...
-    def split(self, size: int, workers: int) -> Sequence["Source"]: ...
+    def records(self, on_read: OnRead = quietly) -> Records:
+        """Yield each record with its number."""
+        raise NotImplementedError
+
+    def head(self, count: int) -> list[Record]:
+        """Return the first records."""
+        return [record for _, record in islice(self.records(), count)]
+
+    def locate(self, number: int) -> str:
+        """Return where a record stands, for a message."""
+        return f"{self.label}, row {number}"
+
+    def split(self, size: int, workers: int) -> Sequence[Self]:
+        """Return parts of about `size` bytes that hold the same records."""
+        return [self]
+
+    def runs(self, items: Any, size: int) -> list[Any]:
+        """Cut a list or a range, whose items make up this source, into runs of `size` bytes."""
+        step = max(1, len(items) * size // max(self.size, 1))
+        return [items[at : at + step] for at in range(0, len(items), step)]
 
 
 @dataclass(frozen=True)
-class Rows:
-    """Records in memory, or in a memory-mapped dataset."""
+class FileSource(Source):
+    """One file, or a part of it."""
+
+    path: Path
+    label: str
+
+    @cached_property
+    def size(self) -> int:  # type: ignore[override]
+        return self.path.stat().st_size
+
+
+@dataclass(frozen=True)
+class InMemory(Source):
+    """Records in memory, or in a memory-mapped dataset. `before` counts those of earlier parts."""
 
     rows: Any
     label: str
     size: int
-    first: int = 0
     kind: str = "texts"
-    paths: Sequence[Path] = ()
+    before: int = 0
 
-    @classmethod
-    def of(cls, texts: Sequence[Any], label: str) -> Self:
-        size = sum(len(text) for text in texts if isinstance(text, str))
-        return cls([{"text": text} for text in texts], label, size)
-
-    def records(self, on_read: OnRead | None = None) -> Records:
-        share = self.size / max(len(self.rows), 1)
-        for number, row in enumerate(self.rows, 1):
+    def records(self, on_read: OnRead = quietly) -> Records:
+        for number, row in enumerate(self.rows, self.before + 1):
             yield number, row
-            if on_read and number % 1024 == 0:
-                on_read(int(1024 * share))
-
-    def locate(self, number: int) -> str:
-        return f"{self.label}, row {self.first + number}"
+            if number % 1024 == 0:
+                on_read(1024 * self.size // len(self.rows))
 
     def split(self, size: int, workers: int) -> list[Self]:
         total = len(self.rows)
-        cut = getattr(self.rows, "select", lambda span: self.rows[span.start : span.stop])
         return [
-            replace(self, rows=cut(span), size=self.size * len(span) // total, first=span.start)
-            for span in _spans(total, self.size, size)
+            replace(
+                self,
+                rows=self.rows[run.start : run.stop],
+                size=self.size * len(run) // total,
+                before=run.start,
+            )
+            for run in self.runs(range(total), size)
         ]
 
 
 @dataclass(frozen=True)
-class Documents:
+class WholeFiles(Source):
     """Files each of which is one text."""
 
     seals: Sequence[Seal]
-    encoding: str
-    kind: str = "a text per file"
+    encoding: str = "utf-8-sig"
+    kind = "a text per file"
 
-    @property
-    def paths(self) -> list[Path]:
-        return [seal.path for seal in self.seals]
-
-    @property
-    def size(self) -> int:
+    @cached_property
+    def size(self) -> int:  # type: ignore[override]
         return sum(seal.size for seal in self.seals)
 
-    def records(self, on_read: OnRead | None = None) -> Records:
+    def records(self, on_read: OnRead = quietly) -> Records:
         for number, seal in enumerate(self.seals, 1):
             seal.check()
             yield number, {"text": "".join(read_lines(seal.path, self.encoding, None, on_read))}
@@ -92,37 +114,4 @@ class Documents:
         return str(self.seals[number - 1].path)
 
     def split(self, size: int, workers: int) -> list[Self]:
-        spans = _spans(len(self.seals), self.size, size)
-        return [replace(self, seals=self.seals[span.start : span.stop]) for span in spans]
-
-
-@dataclass(frozen=True)
-class First:
-    """The first `count` records of a source."""
-
-    whole: Source
-    count: int
-    size: int = 0
-
-    @property
-    def kind(self) -> str:
-        return self.whole.kind
-
-    @property
-    def paths(self) -> Sequence[Path]:
-        return self.whole.paths
-
-    def records(self, on_read: OnRead | None = None) -> Records:
-        return islice(self.whole.records(), self.count)
-
-    def locate(self, number: int) -> str:
-        return self.whole.locate(number)
-
-    def split(self, size: int, workers: int) -> list[Self]:
-        return [self]
-
-
-def _spans(total: int, total_size: int, size: int) -> list[range]:
-    """Cut `total` items of `total_size` bytes in all into runs of about `size` bytes."""
-    step = max(1, total * size // max(total_size, 1))
-    return [range(at, min(at + step, total)) for at in range(0, total, step)]
+        return [replace(self, seals=run) for run in self.runs(self.seals, size)]

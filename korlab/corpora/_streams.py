@@ -27,7 +27,7 @@ MAX_DOCUMENT_BYTES = 512 * 2**20  # for formats that are read whole: .json and .
 
 _QUICKLY_HASHED = 2**20
 
-OnRead = Callable[[int], Any]
+OnRead = Callable[[int], Any]  # is told how many more bytes were read
 
 UNPACKERS: dict[str, Callable[[Any], Any]] = {
     ".gz": gzip.open,
@@ -37,6 +37,10 @@ UNPACKERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
+def quietly(size: int) -> None:
+    """The `OnRead` of a reading that shows no progress."""
+
+
 @dataclass(frozen=True)
 class Seal:
     """A file as it was when it was loaded, so that no other content is reported under its hash."""
@@ -44,13 +48,13 @@ class Seal:
     path: Path
     size: int
     modified: int
-    sha256: str | None
+    sha256: str  # empty if it was not hashed
 
     @classmethod
-    def of(cls, path: Path, *, hashed: bool = True) -> Self:
+    def of(cls, path: Path, hashed: bool = True) -> Self:
         with _reading(path):
             status = path.stat()
-            sha256 = file_sha256(path) if hashed else None
+            sha256 = file_sha256(path) if hashed else ""
         return cls(path.absolute(), status.st_size, status.st_mtime_ns, sha256)
 
     def check(self) -> None:
@@ -74,7 +78,7 @@ def scratch_file(suffix: str) -> Path:
 class _Window(io.RawIOBase):
     """A range of a file's bytes that reports how many were read."""
 
-    def __init__(self, stream: IO[bytes], size: int, on_read: OnRead | None) -> None:
+    def __init__(self, stream: IO[bytes], size: int, on_read: OnRead) -> None:
         self.stream, self.left, self.on_read = stream, size, on_read
 
     def readable(self) -> bool:
@@ -84,14 +88,13 @@ class _Window(io.RawIOBase):
         data = self.stream.read(min(len(buffer), self.left))
         buffer[: len(data)] = data
         self.left -= len(data)
-        if self.on_read:
-            self.on_read(len(data))
+        self.on_read(len(data))
         return len(data)
 
 
 @contextmanager
-def open_bytes(
-    path: Path, span: tuple[int, int] | None = None, on_read: OnRead | None = None
+def _open_bytes(
+    path: Path, span: tuple[int, int] | None = None, on_read: OnRead = quietly
 ) -> Iterator[Any]:
     """Open the file, or the bytes in `span`, unpacking it if its name says how."""
     with _reading(path), path.open("rb") as raw:
@@ -117,10 +120,10 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def read_lines(
-    path: Path, encoding: str, span: tuple[int, int] | None = None, on_read: OnRead | None = None
+    path: Path, encoding: str, span: tuple[int, int] | None = None, on_read: OnRead = quietly
 ) -> Iterator[str]:
     """Yield lines with their ends, each kind of which becomes `\\n`."""
-    with open_bytes(path, span, on_read) as stream:
+    with _open_bytes(path, span, on_read) as stream:
         inside = span and span[0] and encoding == "utf-8-sig"  # there U+FEFF is text, not a mark
         text = io.TextIOWrapper(stream, "utf-8" if inside else encoding)
         while line := text.readline(MAX_LINE_CHARACTERS + 1):
@@ -150,7 +153,7 @@ def line_starts(path: Path, encoding: str, step: int) -> list[int]:
 
 def read_whole(path: Path) -> bytes:
     """Return the bytes of a file whose format cannot be streamed."""
-    with open_bytes(path) as stream:
+    with _open_bytes(path) as stream:
         data = stream.read(MAX_DOCUMENT_BYTES + 1)
     check_document_size(path, len(data))
     return data

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from korlab.corpora._names import field_key, is_number
+from korlab.corpora._sources import Records
 from korlab.corpora._streams import MAX_LINE_CHARACTERS, check_document_size, read_whole
 from korlab.errors import InputError, first_line
 
-Row = tuple[int, list[str]]
+Cells = tuple[int, list[str]]
 Header = bool | Sequence[str] | None  # None: there is one. A list names the columns instead.
 _HEAD_ROWS = 50  # how far down a header may stand
 _ONE_COLUMN = "\x1f"  # a separator that text does not hold
@@ -34,37 +35,35 @@ def _spaced(cells: Sequence[str]) -> bool:
     return _reach(cells) > 1 and all(cell.startswith(" ") for cell in cells[1 : _reach(cells)])
 
 
-def _names_wanted(cells: Sequence[str], wanted: Sequence[str]) -> bool:
+def names_wanted(cells: Sequence[str], wanted: Sequence[str]) -> bool:
     return not set(map(field_key, wanted)).isdisjoint(map(field_key, cells))
 
 
-def _find_header(head: Sequence[Row], wanted: Sequence[str]) -> int:
+def _find_header(head: Sequence[Cells], wanted: Sequence[str]) -> int:
     """Return the header's index in `head`. Only titles may stand above it.
 
     A title is narrower than the header, or a sentence. Above a lone column, where every row
     is as narrow, an empty line must set it off.
     """
     usual = Counter(_reach(cells) for _, cells in head).most_common(1)[0][0]
-    found = next(at for at, (_, cells) in enumerate(head) if _reach(cells) >= usual)
+    header_at = next(at for at, (_, cells) in enumerate(head) if _reach(cells) >= usual)
     for at, (line, cells) in enumerate(head):
-        if not _names_wanted(cells, wanted) or (at and any(map(is_number, cells))):
+        if not names_wanted(cells, wanted) or (at and any(map(is_number, cells))):
             continue
         set_off = usual == 1 and line > head[at - 1][0] + 1 and at <= 3
         if set_off or all(
             _reach(above) < _reach(cells) or (_spaced(above) and not _spaced(cells))
             for _, above in head[:at]
         ):
-            found = at
-    return found
+            header_at = at
+    return header_at
 
 
 def _headless(header: Header) -> bool:
     return header is not None and header is not True
 
 
-def _records(
-    label: str, rows: Iterable[Row], wanted: Sequence[str], header: Header
-) -> Iterator[tuple[int, Any]]:
+def _records(label: str, rows: Iterable[Cells], wanted: Sequence[str], header: Header) -> Records:
     filled = (row for row in rows if _reach(row[1]))
     if not (head := list(islice(filled, _HEAD_ROWS))):
         return
@@ -91,7 +90,7 @@ def _records(
 
 def _rows(
     lines: Iterable[str], separator: str, quoted: bool, strict: bool, spaced: bool = False
-) -> Iterator[Row]:
+) -> Iterator[Cells]:
     csv.field_size_limit(MAX_LINE_CHARACTERS)
     quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     reader = csv.reader(
@@ -122,7 +121,7 @@ def _choose_separator(head: list[str], wanted: Sequence[str], usual: str, header
 
     def merit(separator: str) -> tuple[bool, bool, float, int]:
         rows = _from_header_on(head, separator, wanted, header) or [[]]
-        named = not _headless(header) and _names_wanted(rows[0], wanted)
+        named = not _headless(header) and names_wanted(rows[0], wanted)
         even = sum(len(cells) == len(rows[0]) for cells in rows) / len(rows)
         # Without a wanted name, a few commas in one column of text are not a table.
         is_table = named or even == 1 or (even > 0.5 and not _headless(header))
@@ -144,22 +143,27 @@ def _uses_quotes(lines: Iterable[str], separator: str) -> bool:
 
 def read_delimited(
     label: str,
-    tabs: bool,
-    lines: Callable[[bool], Iterator[str]],
+    usual: str,
+    lines: Callable[[], Iterator[str]],
+    last_reading: Iterator[str],
     wanted: Sequence[str],
     header: Header,
-) -> Iterator[tuple[int, Any]]:
-    """Yield the records of a `.csv` or `.tsv`. `lines(final)` opens the file anew."""
-    if not (head := list(islice(lines(False), 4 * _HEAD_ROWS))):
+) -> Records:
+    """Yield the records of a `.csv` or `.tsv`. `usual` is the separator that its name suggests.
+
+    `lines` opens the file anew, to find how it was written. `last_reading` gives the records.
+    """
+    if not (head := list(islice(lines(), 4 * _HEAD_ROWS))):
         return
     hint = re.fullmatch(r'"?sep=(.)"?\n', head[0], re.IGNORECASE)  # Excel's own
     try:
-        separator = hint[1] if hint else _choose_separator(head, wanted, ",\t"[tabs], header)
-        quoted = not (tabs or separator == "\t") or _uses_quotes(lines(False), separator)
-        first_rows = _from_header_on(head[bool(hint) :], separator, wanted, header)
+        separator = hint[1] if hint else _choose_separator(head, wanted, usual, header)
+        quoted = "\t" not in (usual, separator) or _uses_quotes(lines(), separator)
+        skipped = 1 if hint else 0
+        first_rows = _from_header_on(head[skipped:], separator, wanted, header)
         spaced = bool(first_rows) and _spaced(first_rows[0])
-        rows = _rows(lines(True), separator, quoted, True, spaced)
-        yield from _records(label, islice(rows, bool(hint), None), wanted, header)
+        rows = _rows(last_reading, separator, quoted, True, spaced)
+        yield from _records(label, islice(rows, skipped, None), wanted, header)
     except csv.Error as error:
         raise InputError(
             f"{label} has broken quoting at {error}. Put quotes around the whole cell and "
@@ -167,11 +171,11 @@ def read_delimited(
         ) from None
 
 
-def read_workbook(path: Path, wanted: Sequence[str], header: Header) -> Iterator[tuple[int, Any]]:
+def read_workbook(path: Path, wanted: Sequence[str], header: Header) -> Records:
     """Yield the records of the one visible sheet that has data, or that has a wanted column."""
     import openpyxl
 
-    def rows(sheet: Any) -> Iterator[Row]:
+    def rows(sheet: Any) -> Iterator[Cells]:
         sheet.reset_dimensions()  # writers often record a wrong size, which would cut rows off
         for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
             if _reach(cells := [_cell_text(value) for value in values]):
@@ -188,7 +192,7 @@ def read_workbook(path: Path, wanted: Sequence[str], header: Header) -> Iterator
     except Exception as error:
         raise InputError(f"{path} is not an Excel workbook: {first_line(error)}.") from None
     headers = {sheet: head[_find_header(head, wanted)][1] for sheet, head in heads.items()}
-    sheets = [sheet for sheet in heads if _names_wanted(headers[sheet], wanted)] or list(heads)
+    sheets = [sheet for sheet in heads if names_wanted(headers[sheet], wanted)] or list(heads)
     if len(sheets) > 1:
         raise InputError(
             f"{path} has {len(sheets)} sheets that could hold the data. Save each on its own.",
