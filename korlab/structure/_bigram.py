@@ -52,7 +52,7 @@ def held_out_bits(fit: Any, tune: Any, test: Any, vocab_size: int) -> HeldOutBit
         wanted = contexts[part] * size + parts[part]
         at = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
         context = contexts[part]
-        return pair_counts[at] * (keys[at] == wanted), followers[context], before[context]
+        return np.where(keys[at] == wanted, pair_counts[at], 0), followers[context], before[context]
 
     def bigram(counts: tuple[np.ndarray, ...], lower: np.ndarray, b: float, d: float) -> np.ndarray:
         pair, kinds, context = counts

@@ -23,7 +23,7 @@ _SHOWN = 5
 _EXCERPT = 200
 
 
-class Stretch(NamedTuple):
+class DecodedStretch(NamedTuple):
     """Some ids, decoded: whether they are valid text, and whether that encodes to the same."""
 
     tokens: int
@@ -69,7 +69,7 @@ def decode_file(tokenizer: Tokenizer, sample: Smallest | None) -> FileSample | N
         return None
     tokens = sum(stretch.tokens for stretch in stretches)
 
-    def share(holds: Callable[[Stretch], bool]) -> Share:
+    def share(holds: Callable[[DecodedStretch], bool]) -> Share:
         part = sum(stretch.tokens for stretch in stretches if holds(stretch)) / tokens
         return Share(part * len(stretches), len(stretches))
 
@@ -97,7 +97,7 @@ def _is_garbled(text: str) -> bool:
     return 2 * (mended + text.count("\ufffd")) > len(text) - plain
 
 
-def _decoded(tokenizer: Tokenizer, sample: TokenBatch) -> list[Stretch]:
+def _decoded(tokenizer: Tokenizer, sample: TokenBatch) -> list[DecodedStretch]:
     stretches = list(islice(_stretches(tokenizer, sample), STRETCHES))
     if not stretches:
         return []
@@ -109,7 +109,7 @@ def _decoded(tokenizer: Tokenizer, sample: TokenBatch) -> list[Stretch]:
     for ids, kept, text, back in zip(stretches, known, texts, again, strict=True):
         # A stretch may begin or end inside a character. A text may also hold U+FFFD itself.
         valid = kept == ids and (back == ids or "\ufffd" not in text.strip("\ufffd"))
-        decoded.append(Stretch(len(ids), text, valid, kept == ids and _inside(ids, back)))
+        decoded.append(DecodedStretch(len(ids), text, valid, kept == ids and _inside(ids, back)))
     return decoded
 
 

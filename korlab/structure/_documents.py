@@ -10,27 +10,23 @@ from numpy.typing import NDArray
 from korlab.corpora import OnRead
 from korlab.statistics import Smallest, hashes_of, mix
 from korlab.structure._decoding import STRETCH_TOKENS, FileSample
-from korlab.structure._padding import Opening, Shard, closed_rows, end_runs
-from korlab.structure._summary import BLOCK, SAMPLE_SEQUENCES, SAMPLE_TOKENS, Sample, rows_as_bytes
-from korlab.structure._tally import Copies, Counts
+from korlab.structure._padding import CheckedFile, Opening, closed_rows, end_runs
+from korlab.structure._sources import id_batches
+from korlab.structure._summary import (
+    BLOCK,
+    SAMPLE_SEQUENCES,
+    SAMPLE_TOKENS,
+    Sample,
+    rows_as_bytes,
+    sample_blocks,
+)
+from korlab.structure._tally import Copies, Frequencies
 from korlab.study import merge
 from korlab.tokenization import TokenBatch, as_batch
 
 _HASHED = 2**20  # a longer document is known by so many tokens, and by its length
 # The files share this many stretches to decode, within the bounds for one file.
 _STRETCHES, _FEWEST, _MOST = 16_000, 16, 500
-_SUMMED = (
-    "tokens",
-    "documents",
-    "ends",
-    "starts",
-    "unknown",
-    "beyond",
-    "unclosed",
-    "doubled",
-    "filling",
-    "stretches",
-)
 
 
 @dataclass
@@ -69,19 +65,21 @@ class File:
         return bool(self.packed and self.ends and self.unclosed and not self.start.starts_with_end)
 
     def merge(self, other: Self) -> Self:
-        for name in _SUMMED:
-            setattr(self, name, merge(getattr(self, name), getattr(other, name)))
-        self.largest_id = max(self.largest_id, other.largest_id)
-        self.longest = max(self.longest, other.longest)
+        """Add a later part of the same file."""
+        for name, value in vars(other).items():
+            if name in ("largest_id", "longest"):
+                setattr(self, name, max(getattr(self, name), value))
+            elif name not in ("start", "packed"):  # which are the same for every part
+                setattr(self, name, merge(getattr(self, name), value))
         return self
 
 
 @dataclass
-class Documents:
+class DocumentTotals:
     """The totals of some documents."""
 
     copies: Copies
-    lengths: Counts
+    lengths: Frequencies
     sample: Sample
 
 
@@ -110,14 +108,17 @@ class Splitter:
         """The stretches that are kept of each file."""
         return min(max(_STRETCHES // self.files, _FEWEST), _MOST)
 
-    def __call__(self, shard: Shard, on_read: OnRead) -> tuple[Documents | None, dict[str, File]]:
+    def __call__(
+        self, shard: CheckedFile, on_read: OnRead
+    ) -> tuple[DocumentTotals | None, dict[str, File]]:
         file, total = File(shard.opening, shard.packed), None
-        batches = (self._counted(shard, rows, file) for rows in shard.source.batches(on_read))
-        for documents, lengths in (self._across if shard.packed else self._within)(batches):
+        batches = (self._counted(shard, rows, file) for rows in id_batches(shard.source, on_read))
+        cut = self._across if shard.packed else self._within
+        for documents, lengths in cut(batches):
             total = merge(total, self._summarize(shard, documents, lengths, file))
-        return total, {shard.name: file}
+        return total, {shard.source.label: file}
 
-    def _counted(self, shard: Shard, padded: TokenBatch, file: File) -> TokenBatch:
+    def _counted(self, shard: CheckedFile, padded: TokenBatch, file: File) -> TokenBatch:
         """Add some rows' ids to the file's totals, and return the rows without their padding."""
         rows = shard.unpadded(padded)
         ends, _, run_lengths = end_runs(rows, self.eos_id)
@@ -155,41 +156,31 @@ class Splitter:
             yield as_batch(carried), np.array([len(carried) + dropped])
 
     def _summarize(
-        self, shard: Shard, cut: TokenBatch, lengths: NDArray[Any], file: File
-    ) -> Documents:
+        self, shard: CheckedFile, cut: TokenBatch, lengths: NDArray[Any], file: File
+    ) -> DocumentTotals:
         closed = closed_rows(cut, self.eos_id)
         lengths = lengths - closed
         filled = np.flatnonzero(lengths)
         lengths = lengths[filled]
         rows = list(rows_as_bytes(cut.dropping(cut.ids == self.eos_id).take(filled)))
-        hashes = hashes_of(row[: 8 * _HASHED] for row in rows) + lengths.astype(np.uint64)
+        heads = [row[: 8 * _HASHED] for row in rows]
+        hashes = hashes_of(heads) + lengths.astype(np.uint64)
         lots = mix(hashes, self.seed)
         file.documents += len(rows)
         file.unclosed += int((~closed).sum())
         file.longest = max(file.longest, int(lengths.max(initial=0)))
         if self.decodes:
-            file.stretches = merge(file.stretches, self._stretches(rows, lengths, lots))
+            # From anywhere in the documents, since foreign ids make one long one.
+            stretches = sample_blocks(
+                heads, hashes, self.seed, 8 * STRETCH_TOKENS, self.sample_size
+            )
+            file.stretches = merge(file.stretches, stretches)
         beginnings = [(lot, row[: 8 * BLOCK]) for lot, row in zip(lots.tolist(), rows, strict=True)]
         bits = np.uint64(self.file_bits)
-        return Documents(
+        return DocumentTotals(
             copies=Copies.of((hashes >> bits << bits) | np.uint64(shard.number)),
-            lengths=Counts.of(lengths),
+            lengths=Frequencies.of(lengths),
             sample=Sample(
                 Smallest(SAMPLE_SEQUENCES, beginnings, distinct=True, budget=8 * SAMPLE_TOKENS)
             ),
-        )
-
-    def _stretches(
-        self, rows: list[bytes], lengths: NDArray[Any], lots: NDArray[np.uint64]
-    ) -> Smallest:
-        """Sample stretches from anywhere in the documents, since foreign ids make one long one."""
-        counts = -(-np.minimum(lengths, _HASHED) // STRETCH_TOKENS)
-        owners = np.repeat(np.arange(len(rows)), counts)
-        numbers = np.arange(len(owners)) - np.searchsorted(owners, owners)
-        width = 8 * STRETCH_TOKENS
-        return Smallest.of(
-            self.sample_size,
-            mix(lots[owners] + numbers.astype(np.uint64)),
-            lambda at: (rows[owners[at]][numbers[at] * width : (numbers[at] + 1) * width],),
-            distinct=True,
         )

@@ -7,12 +7,29 @@ from pathlib import Path
 
 import numpy as np
 
-from korlab.corpora import FORMATS, RecordFile, matching_files, split_name, text_encoding
+from korlab.corpora import (
+    FORMATS,
+    InMemory,
+    RecordFile,
+    Source,
+    json_field,
+    matching_files,
+    split_name,
+    text_encoding,
+)
 from korlab.errors import InputError, some
-from korlab.structure._headers import NoIdsError, open_stated
-from korlab.structure._megatron import MAGIC, MegatronFile
-from korlab.structure._sources import FIELD, MASK, ArrayFile, InMemory, Records, Source, TensorFile
-from korlab.structure._widths import ENOUGH_BYTES, holds, read_too_narrow, read_too_wide
+from korlab.structure._headers import HEADER_BYTES, NoIdsError, open_stated
+from korlab.structure._megatron import MAGIC
+from korlab.structure._sources import (
+    FIELD,
+    MASK,
+    SELF_DESCRIBED,
+    ArrayFile,
+    TensorFile,
+    first_batch,
+    is_raw,
+)
+from korlab.structure._widths import ENOUGH_BYTES, read_too_narrow, read_too_wide
 from korlab.structure.parameters import Parameters
 from korlab.tokenization import TokenBatch, as_batch
 
@@ -28,43 +45,48 @@ _LEFT_BY_TRAINING = re.compile(
 
 
 def open_ids(parameters: Parameters, vocab_size: int | None) -> tuple[list[Source], list[str]]:
-    """Return a source for each file that `token_ids` names, and the files that hold no ids."""
+    """Return a source for each file that `token_ids` names, and the files that hold no ids.
+
+    A file that was given by its own name is read or refused, never passed over.
+    """
     given = parameters.token_ids
     if isinstance(given, TokenBatch):
-        return [InMemory("records", Path(), "token ids", given)], []
-    specs = [given] if isinstance(given, str) else given
+        return [InMemory([{FIELD: given}], "records", given.ids.nbytes, SELF_DESCRIBED)], []
     paths, by_name = [], set()
-    for spec in specs:
+    for spec in [given] if isinstance(given, str) else given:
         if file := _one_file(spec):
             by_name.add(file)
         paths += [file] if file else _matching(spec)
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError("token_ids names a file twice, which would make its documents duplicates.")
     top = os.path.commonpath([path.parent for path in paths])
-    names = {path: path.relative_to(top).as_posix() for path in paths}
+    names = [path.relative_to(top).as_posix() for path in paths]
 
-    opened = {}
-    for path, name in names.items():
+    sources = []
+    for path, name in zip(paths, names, strict=True):
         if path in by_name or not _LEFT_BY_TRAINING.fullmatch(path.name):
             try:
-                opened[path] = _open(name, path, parameters, vocab_size)
+                sources.append(_open(path, name, parameters, vocab_size))
             except NoIdsError:
                 if path in by_name:
                     raise
-    sources = list(opened.values())
-    records = [source for source in sources if isinstance(source, Records)]
     # The texts often lie beside their shards. Among other records, one without ids is a fault.
-    if len(records) < len(sources) and all(
-        r.path not in by_name and r.lacks_ids() for r in records
-    ):
-        sources = [source for source in sources if not isinstance(source, Records)]
+    binary = [source for source in sources if not isinstance(source, RecordFile)]
+    records = (source for source in sources if isinstance(source, RecordFile))
+    if binary and all(file.path not in by_name and _lacks_ids(file) for file in records):
+        sources = binary
     if not sources:
-        raise InputError(f"token_ids holds no file of ids, only {some(list(names.values()))}.")
+        raise InputError(f"token_ids holds no file of ids, only {some(names)}.")
     if not parameters.dtype:
         sources = _typed_alike(sources)
-    elif typed := [source.name for source in sources if isinstance(source, Records | TensorFile)]:
+    elif typed := [file.label for file in sources if isinstance(file, RecordFile | TensorFile)]:
         raise InputError(f"dtype is for bare ids; {typed[0]} states its own type.")
-    return sources, sorted(set(names.values()) - {source.name for source in sources})
+    return sources, sorted(set(names) - {source.label for source in sources})
+
+
+def _lacks_ids(file: RecordFile) -> bool:
+    """Whether its first record is of something else."""
+    return any(json_field(record, FIELD) is None for record in file.head(1))
 
 
 def _one_file(spec: str) -> Path | None:
@@ -79,7 +101,12 @@ def _matching(spec: str) -> list[Path]:
     if not files:
         raise InputError(f"No such file: {spec}")
     for file in files:
-        if (shard := _indexed_by(file)) and not shard.exists():
+        shard = file
+        if file.suffix == ".idx" and _start_of(file).startswith(MAGIC):
+            shard = file.with_suffix(".bin")
+        elif file.name.endswith(".ds.index"):
+            shard = file.with_suffix("")
+        if not shard.exists():
             raise InputError(f"{shard} is missing, though its index is there. Restore the file.")
     shards = [file.absolute() for file in files if split_name(file)[1] in _IN_FOLDERS]
     if not shards:
@@ -87,60 +114,52 @@ def _matching(spec: str) -> list[Path]:
     return shards
 
 
-def _indexed_by(file: Path) -> Path | None:
-    """Return the shard that a file is the index of, if it is one."""
-    if file.suffix == ".idx" and _starts_with(file, MAGIC):
-        return file.with_suffix(".bin")
-    return file.with_suffix("") if file.name.endswith(".ds.index") else None
-
-
-def _starts_with(path: Path, magic: bytes) -> bool:
+def _start_of(path: Path) -> bytes:
     with path.open("rb") as file:
-        return file.read(len(magic)) == magic
+        return file.read(HEADER_BYTES)
 
 
-def _open(name: str, path: Path, parameters: Parameters, vocab_size: int | None) -> Source:
-    suffix, dtype = path.suffix.lower(), parameters.dtype
-    if suffix in _NEVER_EMPTY and not path.stat().st_size:
+def _open(path: Path, name: str, parameters: Parameters, vocab_size: int | None) -> Source:
+    suffix, start, dtype = path.suffix.lower(), _start_of(path), parameters.dtype
+    if suffix in _NEVER_EMPTY and not start:
         raise InputError(f"{name} is empty, without even a header. Write it again, or remove it.")
-    # Dolma names its bare ids .npy.
-    if suffix in _FLAT and not _starts_with(path, np.lib.format.MAGIC_PREFIX):
-        index = path.with_suffix(".idx")
-        is_indexed = suffix == ".bin" and index.is_file()
-        stated = MegatronFile.open(name, path, index) if is_indexed else open_stated(name, path)
-        if stated and dtype and stated.size and np.dtype(dtype) != np.dtype(stated.dtype):
-            raise InputError(f"dtype is {dtype}, and {name} is {stated.layout}. Leave dtype out.")
-        return stated or _raw(name, path, parameters, vocab_size)
+    if suffix in _FLAT and not start.startswith(np.lib.format.MAGIC_PREFIX):
+        # Even a .npy may be bare: Dolma names its ids so.
+        stated = open_stated(path, name, start)
+        if stated and dtype and stated.size and np.dtype(dtype) != stated.dtype:
+            raise InputError(f"dtype is {dtype}, and {name} is {stated.kind}. Leave dtype out.")
+        return stated or _raw(path, name, parameters, vocab_size)
     if suffix in _FLAT:
-        file = ArrayFile(name, path, "token ids")
+        file = ArrayFile(path, name)
         array = file.array()
         as_batch(array[:1] if getattr(array, "ndim", 0) else None, f"The ids in {name}")
-        if dtype and np.dtype(dtype) != array.dtype:
+        if dtype and array.dtype != dtype:
             raise InputError(f"dtype is for bare ids; {name} states its own type, {array.dtype}.")
         return file
     if suffix in (".pt", ".pth"):
-        return TensorFile(name, path, "token ids")
-    if split_name(path)[1] not in FORMATS:
+        return TensorFile(path, name)
+    suffix = split_name(path)[1]
+    if suffix not in FORMATS:
         raise InputError(f"token_ids must be a file that ends in {', '.join(_IN_FOLDERS)}: {name}")
     # A line of JSON may be a bare list, which is taken for the one field that is wanted.
-    wanted = (FIELD, MASK) if split_name(path)[1] in (".parquet", ".arrow") else (FIELD,)
-    records = RecordFile(path, name, text_encoding(parameters.encoding), wanted, only_wanted=True)
-    return Records(name, path, "token ids", records)
+    wanted = (FIELD, MASK) if suffix in (".parquet", ".arrow") else (FIELD,)
+    encoding = text_encoding(parameters.encoding)
+    return RecordFile(path, name, encoding, wanted, only_wanted=True, called=SELF_DESCRIBED)
 
 
-def _raw(name: str, path: Path, parameters: Parameters, vocab_size: int | None) -> ArrayFile:
+def _raw(path: Path, name: str, parameters: Parameters, vocab_size: int | None) -> ArrayFile:
     """Open bare ids, as nanoGPT writes them. With a tokenizer, decoding will check their type."""
 
     def read_as(dtype: str) -> ArrayFile:
-        return ArrayFile(name, path, f"raw, {dtype}", dtype)
+        return ArrayFile(path, name, f"raw, {dtype}", dtype)
 
     if dtype := parameters.dtype:
-        if vocab_size and not holds(dtype, vocab_size):
+        if vocab_size and vocab_size - 1 > np.iinfo(dtype).max:
             raise InputError(
                 f"dtype is {dtype}, which cannot hold a vocabulary of {vocab_size:,}. If {name} "
                 "was written so, its larger ids have wrapped: tokenize it again as uint32."
             )
-        if not parameters.gives_verdict() and read_too_narrow(read_as(dtype).head().ids):
+        if not parameters.gives_verdict() and read_too_narrow(first_batch(read_as(dtype)).ids):
             raise InputError(
                 f"{name} is not {dtype}: every second id would be zero or nearly. Set dtype to "
                 "the type that it was written with, such as int32."
@@ -150,20 +169,20 @@ def _raw(name: str, path: Path, parameters: Parameters, vocab_size: int | None) 
         raise InputError(f"{name} is raw, so it needs dtype, such as uint16 or uint32.")
     for wide in ("uint64", "uint32"):
         fits = path.stat().st_size % np.dtype(wide).itemsize == 0
-        if fits and not read_too_wide(read_as(wide).head().ids):
+        if fits and not read_too_wide(first_batch(read_as(wide)).ids):
             return read_as(wide)
     return read_as("uint16")
 
 
 def _typed_alike(sources: list[Source]) -> list[Source]:
     """Give bare files that are too short to show their type that of the largest."""
-    bare = [file for file in sources if isinstance(file, ArrayFile) and file.is_raw]
+    bare = [file for file in sources if isinstance(file, ArrayFile) and is_raw(file)]
     if not bare:
         return sources
     largest = max(bare, key=lambda file: file.path.stat().st_size)
     retyped = {
-        file.name: replace(file, dtype=largest.dtype, layout=largest.layout)
+        file.label: replace(file, dtype=largest.dtype, kind=largest.kind)
         for file in bare
         if file.path.stat().st_size < ENOUGH_BYTES
     }
-    return [retyped.get(source.name, source) for source in sources]
+    return [retyped.get(source.label, source) for source in sources]

@@ -17,6 +17,7 @@ RENYI_ORDER = 2.5
 MIN_SEQUENCES = 10
 _SIZES = 6
 _SHORTEST_RUN = 32
+_TOO_FEW = None, np.empty(0)
 
 
 def vocabulary_use(counted: Tally, vocab_size: int, source: str) -> VocabularyUse:
@@ -73,7 +74,7 @@ def _without_shared_runs(rows: TokenBatch, others: TokenBatch, length: int) -> T
 
 def held_out(
     sample: TokenBatch, vocab_size: int, seed: int, *, may_overlap: bool
-) -> tuple[HeldOut, NDArray[np.float64]] | None:
+) -> tuple[HeldOut | None, NDArray[np.float64]]:
     """Score a bigram model on unseen rows. Also return the bits that each of them cost.
 
     The sample is in random order: 70% of its rows fit the model, 10% tune it, 20% test it.
@@ -81,22 +82,24 @@ def held_out(
     """
     size = len(sample)
     if size < MIN_SEQUENCES:
-        return None
+        return _TOO_FEW
     first_test = int(test_rows(size)[0])
     first_tune = first_test - size // 10
     tune, test = sample.rows(first_tune, first_test), sample.rows(first_test, size)
     seen = whole = sample.rows(0, first_tune)
     if not all(len(part.ids) for part in (whole, tune, test)):
-        return None
+        return _TOO_FEW
     if may_overlap:  # a run that costs 128 bits does not come back by chance
         cost = max(held_out_bits(whole, tune, test, vocab_size).bigram.mean(), 1e-3)
         length = max(_SHORTEST_RUN, math.ceil(128 / cost))
         seen = _without_shared_runs(whole, sample.rows(first_tune, size), length)
     if not len(seen.ids):
-        return None
+        return _TOO_FEW
     fits = [seen.rows(0, rows) for rows in sorted({first_tune >> k for k in range(_SIZES)})]
     points = []
-    for fit in (fit for fit in fits if len(fit.ids)):
+    for fit in fits:
+        if not len(fit.ids):
+            continue
         unigram, bigram = held_out_bits(fit, tune, test, vocab_size)
         counted, mixed = (from_tally(tally(b), vocab_size) for b in (fit, _shuffled(fit, seed)))
         points.append(

@@ -79,8 +79,8 @@ def token_structure(
     Conditional entropy from counts is far too low when most pairs are seen once; `run` guards
     against that.
 
-    >>> found = token_structure([3, 1, 3, 3, 2, 1])
-    >>> found.vocab_size, found.repeat_within_4, found.median_repeat_distance
+    >>> measured = token_structure([3, 1, 3, 3, 2, 1])
+    >>> measured.vocab_size, measured.repeat_within_4, measured.median_repeat_distance
     (4, 0.6, 2.0)
     """
     if vocab_size is not None and not (hasattr(vocab_size, "__index__") and vocab_size > 0):

@@ -5,17 +5,17 @@ After its header the index holds each sequence's length (int32), each sequence's
 """
 
 import struct
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from korlab.corpora import OnRead
+from korlab.corpora import FileSource, OnRead, Records, quietly
 from korlab.errors import InputError
-from korlab.structure._sources import BATCH_TOKENS, Source
+from korlab.structure._sources import BATCH_TOKENS, FIELD
 from korlab.tokenization import TokenBatch
 
 _HEADER = struct.Struct("<9sQBQQ")  # magic, version, type, sequences, documents + 1
@@ -25,16 +25,17 @@ _DOCUMENTS_AT_ONCE = 2**16
 
 
 @dataclass(frozen=True)
-class MegatronFile(Source):
+class MegatronFile(FileSource):
     """The documents in `span`, each as a row."""
 
+    kind: str
     index: Path
-    dtype: str
+    dtype: np.dtype[Any]
     sequences: int
-    span: tuple[int, int]
+    span: range
 
     @classmethod
-    def open(cls, name: str, path: Path, index: Path) -> Self:
+    def open(cls, path: Path, name: str, index: Path) -> Self:
         with index.open("rb") as file:
             header = file.read(_HEADER.size).ljust(_HEADER.size, b"\xff")
         magic, version, code, sequences, marks = _HEADER.unpack(header)
@@ -45,38 +46,35 @@ class MegatronFile(Source):
         spare = index.stat().st_size - _HEADER.size - 12 * sequences - 8 * marks
         if spare not in (0, sequences) or not marks:  # a multimodal index has a byte more for each
             raise InputError(f"{index} is cut short or damaged: its size and header disagree.")
-        dtype = _DTYPES[code]
-        opened = cls(name, path, f"Megatron, {dtype}", index, dtype, sequences, (0, marks - 1))
+        dtype = np.dtype(_DTYPES[code])
+        opened = cls(path, name, f"Megatron, {dtype}", index, dtype, sequences, range(marks - 1))
         if opened._marks(0, 1)[0] or opened._marks(marks - 1, marks)[0] != sequences:
             raise InputError(f"The documents of {index} do not cover its sequences.")
         if opened._starts(0, 0)[0]:
             raise InputError(f"{index} is damaged: its first offset is not 0. Build it again.")
-        if opened.size != path.stat().st_size:
+        if (size := path.stat().st_size) != opened.size:
             raise InputError(
-                f"{path} has {path.stat().st_size:,} bytes, and its index describes "
+                f"{path} has {size:,} bytes, and its index describes "
                 f"{opened.size:,}. It is cut short, or the index is another file's."
             )
         return opened
 
-    @property
-    def size(self) -> int:
-        start, end = (int(self._starts(document, document)[0]) for document in self.span)
-        return (end - start) * np.dtype(self.dtype).itemsize
+    @cached_property
+    def size(self) -> int:  # type: ignore[override]
+        start, end = (int(self._starts(at, at)[0]) for at in (self.span.start, self.span.stop))
+        return (end - start) * self.dtype.itemsize
 
     def split(self, size: int, workers: int) -> list[Self]:
-        first, last = self.span
-        step = max(1, (last - first) * size // max(self.size, 1))
-        return [replace(self, span=(at, min(at + step, last))) for at in range(first, last, step)]
+        return [replace(self, span=run) for run in self.runs(self.span, size)]
 
-    def batches(self, on_read: OnRead) -> Iterator[TokenBatch]:
-        at, last = self.span
-        width = np.dtype(self.dtype).itemsize
-        while at < last:
-            starts = self._starts(at, min(at + _DOCUMENTS_AT_ONCE, last))
+    def records(self, on_read: OnRead = quietly) -> Records:
+        at = self.span.start
+        while at < self.span.stop:
+            starts = self._starts(at, min(at + _DOCUMENTS_AT_ONCE, self.span.stop))
             starts = starts[: np.searchsorted(starts, starts[0] + BATCH_TOKENS) + 1]
-            first, count = int(starts[0]), int(starts[-1] - starts[0])
-            ids = np.fromfile(self.path, self.dtype, count, offset=first * width)
-            yield TokenBatch(ids, starts - first)
+            first, cuts = int(starts[0]), starts - starts[0]
+            ids = np.fromfile(self.path, self.dtype, cuts[-1], offset=first * self.dtype.itemsize)
+            yield at, {FIELD: TokenBatch(ids, cuts)}
             on_read(ids.nbytes)
             at += len(starts) - 1
 
@@ -91,10 +89,9 @@ class MegatronFile(Source):
         low = min(int(marks[0]), self.sequences - 1)
         high = min(int(marks[-1]) + 1, self.sequences)
         lengths = self._table("<i4", 0, low, high)
-        starts, askew = np.divmod(self._table("<i8", 4, low, high), np.dtype(self.dtype).itemsize)
-        if min(lengths.min(), starts[0]) < 0 or askew.any():
-            raise damaged
-        if (np.diff(starts) != lengths[:-1]).any():
+        starts, askew = np.divmod(self._table("<i8", 4, low, high), self.dtype.itemsize)
+        has_gaps = (np.diff(starts) != lengths[:-1]).any()
+        if min(lengths.min(), starts[0]) < 0 or askew.any() or has_gaps:
             raise damaged
         return np.append(starts, starts[-1] + lengths[-1])[marks - low]
 

@@ -1,14 +1,13 @@
 """A file as the check reads it: without its padding, as packed rows or as a document a row."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from korlab.corpora import OnRead
-from korlab.structure._sources import Source
+from korlab.corpora import Source
+from korlab.structure._sources import first_batch
 from korlab.structure._tally import run_starts
 from korlab.structure._widths import read_too_narrow, read_too_wide
 from korlab.tokenization import TokenBatch
@@ -30,28 +29,26 @@ class Opening:
 
 
 @dataclass(frozen=True)
-class Shard(Source):
-    """A source less its padding. If documents run on from row to row, it is read in one go.
+class CheckedFile:
+    """A source with what the check knows of it. `number` is its place in the set.
 
-    `padded_side` is where its rows are filled up with the end token, if they are.
+    `padding` has the ids that are always left out, and `padded_edge` is where its rows are filled
+    up with the end token, if they are. If it is `packed`, documents run on from row to row.
     """
 
     source: Source
-    eos_id: int
-    padding: tuple[int, ...]
-    opening: Opening
     number: int
-    padded_side: Literal["left", "right", ""]
+    eos_id: int
+    padding: set[int]
+    opening: Opening
+    padded_edge: str
     packed: bool = False
 
     @classmethod
-    def of(cls, source: Source, number: int, eos_id: int, padding: tuple[int, ...]) -> Self:
-        head = source.head()
+    def of(cls, source: Source, number: int, eos_id: int, padding: set[int]) -> Self:
+        head = first_batch(source)
         first = head.ids[:10_000]
-        side: Literal["left", "right", ""] = ""
-        filler, share, on_left = _filler(head)
-        if filler == eos_id and share > 0.05:
-            side = "left" if on_left else "right"
+        share, filler, edge = _filler(head)
         opening = Opening(
             tokens=len(head.ids),
             id_bits=8 * first.itemsize,
@@ -60,25 +57,19 @@ class Shard(Source):
             starts_with_end=first[:1].tolist() == [eos_id],
             unknown_padding=filler if share > 0.5 and filler not in (eos_id, *padding) else None,
         )
-        named = (source.name, source.path, source.layout)
-        shard = cls(*named, source, eos_id, padding, opening, number, side)
-        return replace(shard, packed=_is_packed(shard.unpadded(head), eos_id))
+        padded_edge = edge if filler == eos_id and share > 0.05 else ""
+        file = cls(source, number, eos_id, padding, opening, padded_edge)
+        return replace(file, packed=_is_packed(file.unpadded(head), eos_id))
 
     @property
     def size(self) -> int:
         return self.source.size
 
-    @property
-    def lone_length(self) -> int | None:
-        return self.source.lone_length
-
     def split(self, size: int, workers: int) -> list[Self]:
+        """A packed file is read in one go, since a cut would fall inside a document."""
         if self.packed:
             return [self]
         return [replace(self, source=part) for part in self.source.split(size, workers)]
-
-    def batches(self, on_read: OnRead) -> Iterator[TokenBatch]:
-        return map(self.unpadded, self.source.batches(on_read))
 
     def unpadded(self, rows: TokenBatch) -> TokenBatch:
         """Of end tokens that pad, the one that follows a document stays: it may be its end."""
@@ -87,15 +78,15 @@ class Shard(Source):
         places, firsts, lengths = end_runs(rows, self.eos_id)
         opens_row = np.isin(places[firsts], rows.boundaries)
         pads = lengths >= LONG_RUN
-        if self.padded_side == "left":
+        if self.padded_edge == "left":
             pads |= opens_row
-        elif self.padded_side == "right":
+        elif self.padded_edge == "right":
             pads |= np.isin(places[firsts] + lengths, rows.boundaries)
         if not pads.any():
             return rows
         unwanted = np.zeros(len(rows.ids), bool)
         unwanted[places] = np.repeat(pads, lengths)
-        kept = firsts[~opens_row] if self.padded_side == "left" else firsts
+        kept = firsts[~opens_row] if self.padded_edge == "left" else firsts
         unwanted[places[kept]] = False
         return rows.dropping(unwanted)
 
@@ -121,20 +112,20 @@ def closed_rows(rows: TokenBatch, eos_id: int) -> NDArray[np.bool_]:
     return rows.ids[rows.boundaries[1:][rows.lengths > 0] - 1] == eos_id
 
 
-def _filler(rows: TokenBatch) -> tuple[int | None, float, bool]:
-    """Return the id that most often fills a row's edge, in what share, and whether on the left.
+def _filler(rows: TokenBatch) -> tuple[float, int | None, str]:
+    """Of the id that most often fills a row's edge, return its share of rows, it, and the edge.
 
     The last row does not count, since a packed file pads that one too.
     """
     lengths = rows.lengths
-    if len(rows) < 3 or lengths.min() != lengths.max() or lengths[0] < LONG_RUN:
-        return None, 0, False
+    best: tuple[float, int | None, str] = (0, None, "")
+    if len(rows) < 3 or np.ptp(lengths) or lengths[0] < LONG_RUN:
+        return best
     table = rows.ids.reshape(len(rows), -1)[:-1]
-    best: tuple[int | None, float, bool] = (None, 0, False)
-    for on_left, edge in ((False, table[:, -_EDGE_RUN:]), (True, table[:, :_EDGE_RUN])):
+    for side, edge in (("right", table[:, -_EDGE_RUN:]), ("left", table[:, :_EDGE_RUN])):
         ids, counts = np.unique(edge[(edge == edge[:, :1]).all(axis=1), 0], return_counts=True)
-        if len(ids) and (share := counts.max() / len(table)) > best[1]:
-            best = (int(ids[counts.argmax()]), share, on_left)
+        if (share := counts.max(initial=0) / len(table)) > best[0]:
+            best = (share, int(ids[counts.argmax()]), side)
     return best
 
 

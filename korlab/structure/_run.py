@@ -1,21 +1,25 @@
 """The structure study, step by step."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from korlab.corpora import FileSource, Source
 from korlab.errors import InputError, some
 from korlab.report import CorpusInput, Inputs, describe_records
 from korlab.statistics import bucket_sums, paired_bootstrap
 from korlab.structure import _guards, _shard
+from korlab.structure._decoding import decode_sample
 from korlab.structure._files import open_ids
 from korlab.structure._measures import from_copies, from_tally
-from korlab.structure._reader import Extent, IdReader
-from korlab.structure._sources import Source
-from korlab.structure._summary import Totals, sampled_rows, summarize_texts
+from korlab.structure._padding import CheckedFile
+from korlab.structure._reader import IdTotals, count_ids
+from korlab.structure._sources import first_batch, is_raw
+from korlab.structure._summary import StreamTotals, sampled_rows, summarize_texts
 from korlab.structure._verdict import NAMED, judge
 from korlab.structure._widths import read_too_wide
 from korlab.structure.parameters import Parameters
@@ -41,67 +45,77 @@ def _of_ids(parameters: Parameters) -> Findings:
     limits = [parameters.vocab_size, tokenizer.vocab_size if tokenizer else None]
     known_size = min(filter(None, limits), default=None)
     checks = parameters.gives_verdict()
-    eos_id = _shard.end_token(parameters, tokenizer, known_size) if checks else None
+    if checks:  # before any file is opened, since a fault here is the likelier one
+        eos_id, padding = _shard.end_and_padding(parameters, tokenizer, known_size)
     sources, passed_over = open_ids(parameters, known_size)
-    shards = [] if eos_id is None else _shard.open_shards(sources, tokenizer, eos_id, parameters)
+    shards = []
+    if checks:
+        shards = [CheckedFile.of(source, n, eos_id, padding) for n, source in enumerate(sources)]
+
     # A check counts the ids beyond the vocabulary. Without one, they are an error.
-    reader = IdReader(None if checks else known_size, parameters.ignore_id, parameters.seed)
-    counted = Runner.of(parameters).run(shards or sources, reader, "counting")
-    totals, blocks, extents = counted or [None] * 3
-    if totals is None or blocks is None or totals.tally is None:
+    limit = None if checks else known_size
+    count = partial(count_ids, limit, parameters.ignore_id, parameters.seed)
+    totals = Runner.of(parameters).run(shards or sources, count, "counting") or IdTotals()
+    if not (totals.stream and totals.stream.tally and totals.sample):
         raise InputError("token_ids is empty: it holds no ids, padding aside.")
-    extents = {source.name: extents.get(source.name, Extent()) for source in sources}
-    sample, shard = sampled_rows(blocks.settled()), None
-    files = {name: FileResults(tokens=extent.tokens) for name, extent in extents.items()}
-    if shards:
-        shard, checked, sample = _shard.check(
-            shards, totals.tally, sample, tokenizer, known_size, parameters
+    sample, shard, verdict = sampled_rows(totals.sample.settled()), None, None
+    files = {source.label: FileResults(tokens=totals.tokens[source.label]) for source in sources}
+    if checks:
+        shard, checked, documents = _shard.check(
+            shards, totals.stream.tally, tokenizer, known_size, parameters
         )
+        if len(documents) >= _guards.MIN_SEQUENCES:  # a better sample than blocks of rows
+            sample = documents
+        if tokenizer:
+            shard.decoded = decode_sample(tokenizer, sample, quote=parameters.include_examples)
         for name, file in checked.items():
             files[name].documents = file.documents
             if file.sample:
                 files[name].round_trip_percent = file.sample.round_trip_percent
                 files[name].bytes_per_token = file.sample.bytes_per_token
 
-    size, whence = int(totals.tally.tokens.settled()[0][-1]) + 1, "the largest id + 1"
+    size, whence = int(totals.stream.tally.tokens.settled()[0][-1]) + 1, "the largest id + 1"
     if (stated := parameters.vocab_size or known_size or 0) >= size:
-        size, whence = (
-            stated,
-            "the parameter vocab_size" if parameters.vocab_size else "the tokenizer",
-        )
-    stream, _ = _finish(totals, sample, size, whence, parameters.seed, may_overlap=True)
-    name = sources[0].name if len(sources) == 1 else "shards"
-    warnings = list(_warnings(name, stream, checked=checks))
-    if not checks:
-        warnings += _width_warnings(sources)
-    if empty := [name for name, file in files.items() if not file.tokens or file.documents == 0]:
-        warnings.append(f"Empty: there is no text in {some(empty, NAMED)}.")
+        size = stated
+        whence = "the parameter vocab_size" if parameters.vocab_size else "the tokenizer"
+    stream, _ = _finish(totals.stream, sample, size, whence, parameters.seed, may_overlap=True)
+    name = sources[0].label if len(sources) == 1 else "shards"
+    warnings = [*_warnings(name, stream, checks), *_file_warnings(sources, files, checks)]
     if passed_over:
         warnings.append(
             f"Not read, since they are not shards of token ids: {some(passed_over, NAMED)}."
         )
+    if shard:
+        verdict = judge(shard, checked, tokenizer.name if tokenizer else "", parameters, warnings)
     inputs = Inputs(
         tokenizers=[tokenizer.describe()] if tokenizer else [],
-        corpora=[_entry(source, extents[source.name].rows, parameters) for source in sources],
+        corpora=[_entry(file, totals.rows[file.label], parameters.token_ids) for file in sources],
     )
-    whose = tokenizer.name if tokenizer else ""
-    verdict = judge(shard, checked, whose, parameters, warnings) if shard else None
     results = Results(streams={name: stream}, shard=shard, files=files, warnings=warnings)
     return Findings(inputs, results, verdict)
 
 
-def _entry(source: Source, rows: int, parameters: Parameters) -> CorpusInput:
-    spec = parameters.token_ids
-    if isinstance(spec, TokenBatch):
-        return describe_records(spec, [spec.ids, spec.boundaries], rows, rows, source.layout)
-    named = spec if isinstance(spec, str) else source.name
-    entry = describe_records(named, source.path, rows, rows, source.layout)
-    return entry.model_copy(update={"name": source.name})
+def _entry(source: Source, rows: int, spec: Any) -> CorpusInput:
+    """Return the report's account of one source of ids."""
+    if not isinstance(source, FileSource):
+        return describe_records(spec, [spec.ids, spec.boundaries], rows, rows, source.kind)
+    named = spec if isinstance(spec, str) else source.label
+    entry = describe_records(named, source.path, rows, rows, source.kind)
+    return entry.model_copy(update={"name": source.label})
 
 
-def _width_warnings(sources: Sequence[Source]) -> Iterator[str]:
-    if wide := [file.name for file in sources if file.is_raw and read_too_wide(file.head().ids)]:
-        yield f"Most ids of {some(wide, NAMED)} are in the millions. Check dtype: it may be uint16."
+def _file_warnings(
+    sources: list[Source], files: Mapping[str, FileResults], checked: bool
+) -> Iterator[str]:
+    if not checked:  # a check fails these files itself
+        raw = filter(is_raw, sources)
+        if wide := [file.label for file in raw if read_too_wide(first_batch(file).ids)]:
+            yield (
+                f"Most ids of {some(wide, NAMED)} are in the millions. Check dtype: it may be "
+                "uint16."
+            )
+    if empty := [name for name, file in files.items() if not file.tokens or file.documents == 0]:
+        yield f"Empty: there is no text in {some(empty, NAMED)}."
 
 
 def _of_texts(parameters: Parameters) -> Findings:
@@ -111,40 +125,41 @@ def _of_texts(parameters: Parameters) -> Findings:
     scan = reading.scan(summarize, "counting")
     totals, blocks = scan.total()
     texts = [text for _, text in blocks.items]
-    results, bits = Results(streams={}, warnings=scan.warnings(tokenizers)), {}
+    results, scored = Results(streams={}, warnings=scan.warnings(tokenizers)), []
     for tokenizer in tokenizers:
         name, sample = tokenizer.name, tokenizer.encode(texts)
         if not len(sample.ids):
             raise InputError(f"{name} gives no tokens for this corpus.")
-        sizes = (tokenizer.vocab_size, "the tokenizer", parameters.seed)
-        results.streams[name], bits[name] = _finish(totals[name], sample, *sizes)
-        results.streams[name].unk_tokens = totals[name].unknown
+        stream, cost = _finish(
+            totals[name], sample, tokenizer.vocab_size, "the tokenizer", parameters.seed
+        )
+        stream.unk_tokens = totals[name].unknown
+        results.streams[name] = stream
+        if stream.held_out:
+            scored.append((stream.held_out, cost))
         if lossy := len(texts) - int(tokenizer.round_trips(texts, sample).sum()):
             results.warnings.append(
                 f"{name} does not give back {lossy:,} of {len(texts):,} sampled texts. What it "
                 "drops costs no bits, so its bits per byte are too low."
             )
-    _add_bits_per_byte(results.streams, bits, texts, parameters.seed)
+    _add_bits_per_byte(scored, texts, parameters.seed)
     for name, stream in results.streams.items():
         results.warnings += _warnings(name, stream)
     return Findings(scan.inputs(tokenizers), results)
 
 
 def _finish(
-    totals: Totals,
+    totals: StreamTotals,
     sample: TokenBatch,
     vocab_size: int,
     whence: str,
     seed: int,
     *,
     may_overlap: bool = False,
-) -> tuple[Stream, Bits | None]:
+) -> tuple[Stream, Bits]:
     """Return a stream's results, and what each held-out sequence costs."""
     assert totals.tally is not None
-    held_out, bits = _guards.held_out(sample, vocab_size, seed, may_overlap=may_overlap) or (
-        None,
-        None,
-    )
+    held_out, bits = _guards.held_out(sample, vocab_size, seed, may_overlap=may_overlap)
     stream = Stream(
         token_structure=from_tally(totals.tally, vocab_size),
         sequence_structure=from_copies(totals.copies.counts(), totals.lengths.settled()[0]),
@@ -155,9 +170,7 @@ def _finish(
     return stream, bits
 
 
-def _add_bits_per_byte(
-    streams: Mapping[str, Stream], bits: Mapping[str, Bits | None], texts: list[str], seed: int
-) -> None:
+def _add_bits_per_byte(scored: list[tuple[HeldOut, Bits]], texts: list[str], seed: int) -> None:
     """Give each stream its bits per byte, and its paired difference from the first stream's."""
     sizes = np.array([len(texts[row].encode()) for row in _guards.test_rows(len(texts))])
 
@@ -166,19 +179,16 @@ def _add_bits_per_byte(
         sums = bucket_sums(np.arange(len(sizes), dtype=np.uint64), [millibits, sizes])
         return paired_bootstrap([sums], lambda t: t[..., 0] / t[..., 1] / 1000, seed=seed)
 
-    costs = {name: cost for name, cost in bits.items() if cost is not None}
-    for name, cost in costs.items():
-        held: HeldOut | None = streams[name].held_out
-        assert held is not None
-        extra = cost - next(iter(costs.values()))
-        held.test_bytes = int(sizes.sum())
-        held.bits_per_byte = float(cost.sum() / sizes.sum())
+    for held, cost in scored:
+        extra = cost - scored[0][1]
+        held.test_bytes = total = int(sizes.sum())
+        held.bits_per_byte = float(cost.sum() / total)
         held.bits_per_byte_interval = interval(cost)
-        held.bits_per_byte_over_first = float(extra.sum() / sizes.sum())
+        held.bits_per_byte_over_first = float(extra.sum() / total)
         held.bits_per_byte_over_first_interval = interval(extra)
 
 
-def _warnings(name: str, stream: Stream, *, checked: bool = False) -> Iterator[str]:
+def _warnings(name: str, stream: Stream, checked: bool = False) -> Iterator[str]:
     """Whoever has shards `checked` asks whether they are sound, not how predictable."""
     tokens, held = stream.token_structure, stream.held_out
     if not held:

@@ -1,134 +1,79 @@
-"""Where token ids come from. A source yields them in batches, and splits for a cluster."""
+"""Token ids in a `Source`: the two kinds of file that hold arrays, and batches from any kind.
 
+A record has `input_ids`. In a file of records that is one row. In a binary file it is a
+`TokenBatch`: many rows, or a stretch of one long sequence.
+"""
+
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
-from pathlib import Path
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from korlab.corpora import OnRead, RecordFile, json_field
+from korlab.corpora import FileSource, InMemory, OnRead, Records, Source, json_field, quietly
 from korlab.errors import InputError, first_line, require
 from korlab.tokenization import TokenBatch, as_array, as_batch
 
 FIELD = "input_ids"
 MASK = "attention_mask"
 BATCH_TOKENS = 2**20
+SELF_DESCRIBED = "token ids"  # the kind of a source that needs no `dtype`
 
 
 @dataclass(frozen=True)
-class Source:
-    """One file of ids, or a part of it. `name` and `layout` are for the report."""
+class ArrayFile(FileSource):
+    """A NumPy file or, with `dtype`, bare ids from `offset` on. `span` is the rows of a part.
 
-    name: str
-    path: Path
-    layout: str
+    It is mapped anew for each batch, so that what was read leaves the memory.
+    """
 
-    @property
-    def size(self) -> int:
-        return self.path.stat().st_size
-
-    @property
-    def lone_length(self) -> int | None:
-        """Its tokens, if it is one long sequence. Each batch is then a stretch of that."""
-        return None
-
-    @property
-    def is_raw(self) -> bool:
-        """Whether nothing states the type of its ids."""
-        return self.layout.startswith("raw")
-
-    def split(self, size: int, workers: int) -> list[Self]:
-        return [self]
-
-    def batches(self, on_read: OnRead) -> Iterator[TokenBatch]:
-        raise NotImplementedError
-
-    def head(self) -> TokenBatch:
-        """Return its first batch."""
-        return next(self.batches(lambda _: None), TokenBatch.from_rows([]))
-
-
-@dataclass(frozen=True)
-class ArrayFile(Source):
-    """An array in a file, or the part of it in `span`. It is mapped anew for each batch."""
-
+    kind: str = SELF_DESCRIBED
     dtype: str = ""
     offset: int = 0
-    span: tuple[int, int] | None = None
+    span: range | None = None
 
     def array(self) -> NDArray[Any]:
         try:
             if not self.dtype:
-                return np.load(self.path, mmap_mode="r", allow_pickle=False)
-            if self.path.stat().st_size == self.offset:  # nothing cannot be mapped
-                return np.empty(0, self.dtype)
-            return np.memmap(self.path, self.dtype, "r", self.offset)
+                array = np.load(self.path, mmap_mode="r", allow_pickle=False)
+            elif self.path.stat().st_size == self.offset:  # nothing cannot be mapped
+                array = np.empty(0, self.dtype)
+            else:
+                array = np.memmap(self.path, self.dtype, "r", self.offset)
         except (OSError, ValueError, EOFError) as error:
             raise InputError(
                 f"Cannot read {self.path} as token ids: {first_line(error)}."
             ) from None
+        return array[self.span.start : self.span.stop] if self.span else array
 
-    @property
-    def size(self) -> int:
-        return self.array()[slice(*self.span or [None])].nbytes
-
-    @property
-    def lone_length(self) -> int | None:
-        array = self.array()
-        return len(array) if array.ndim == 1 else None
+    @cached_property
+    def size(self) -> int:  # type: ignore[override]
+        return self.array().nbytes
 
     def split(self, size: int, workers: int) -> list[Self]:
         array = self.array()
         if array.ndim != 2:
             return [self]
-        step = max(1, size // max(array[:1].nbytes, 1))
-        return [replace(self, span=(at, at + step)) for at in range(0, len(array), step)]
+        return [replace(self, span=run) for run in self.runs(range(len(array)), size)]
 
-    def batches(self, on_read: OnRead) -> Iterator[TokenBatch]:
-        shape = self.array().shape
-        start, end = self.span or (0, shape[0])
-        step = max(1, BATCH_TOKENS // max(1, int(np.prod(shape[1:]))))
-        for at in range(start, min(end, shape[0]), step):
-            block = np.array(self.array()[at : min(at + step, end)])
-            yield as_batch(block)
+    def records(self, on_read: OnRead = quietly) -> Records:
+        rows, *widths = self.array().shape
+        step = max(1, BATCH_TOKENS // max(1, math.prod(widths)))
+        for at in range(0, rows, step):
+            block = np.array(self.array()[at : at + step])
+            yield at, {FIELD: as_batch(block)}
             on_read(block.nbytes)
 
 
-@dataclass(frozen=True)
-class InMemory(Source):
-    """Ids that a caller passed."""
-
-    given: TokenBatch | None = None
-
-    def load(self) -> TokenBatch:
-        assert self.given is not None
-        return self.given
-
-    @property
-    def size(self) -> int:
-        return self.load().ids.nbytes
-
-    @property
-    def lone_length(self) -> int | None:
-        batch = self.load()
-        return len(batch.ids) if len(batch) == 1 else None
-
-    def batches(self, on_read: OnRead) -> Iterator[TokenBatch]:
-        yield self.load()
-        on_read(self.size)
-
-
-class TensorFile(InMemory):
+class TensorFile(FileSource):
     """A `.pt` file. It is loaded whole, when it is needed."""
 
-    @property
-    def size(self) -> int:
-        return self.path.stat().st_size
+    kind = SELF_DESCRIBED
 
-    def load(self) -> TokenBatch:
+    def records(self, on_read: OnRead = quietly) -> Records:
         require("torch", extra="torch", purpose="A .pt file")
         import torch
 
@@ -139,53 +84,41 @@ class TensorFile(InMemory):
                 f"{self.path} does not load with weights_only ({type(error).__name__}). "
                 "Save a tensor, a list of tensors, or a dict with input_ids."
             ) from None
-        if isinstance(loaded, dict) and FIELD not in loaded:
-            raise InputError(f"{self.path} holds a dict with no {FIELD}.")
         fields = loaded if isinstance(loaded, dict) else {FIELD: loaded}
-        rows = as_batch(fields[FIELD], f"The ids in {self.name}")
-        if fields.get(MASK) is None:
-            return rows
-        mask = fields[MASK]
-        mask = as_batch(mask.long() if torch.is_tensor(mask) else mask, f"{MASK} in {self.name}")
-        if not np.array_equal(mask.boundaries, rows.boundaries):
-            raise InputError(f"In {self.name}, {MASK} and {FIELD} differ in shape.")
-        return rows.dropping(mask.ids == 0)
+        if FIELD not in fields:
+            raise InputError(f"{self.path} holds a dict with no {FIELD}.")
+        rows, mask = as_batch(fields[FIELD], f"The ids in {self.label}"), fields.get(MASK)
+        if mask is not None:
+            mask = as_batch(
+                mask.long() if torch.is_tensor(mask) else mask, f"{MASK} in {self.label}"
+            )
+            if not np.array_equal(mask.boundaries, rows.boundaries):
+                raise InputError(f"In {self.label}, {MASK} and {FIELD} differ in shape.")
+            rows = rows.dropping(mask.ids == 0)
+        yield 1, {FIELD: rows}
+        on_read(self.size)
 
 
-@dataclass(frozen=True)
-class Records(Source):
-    """A file of records with `input_ids`, less those that an `attention_mask` hides."""
-
-    file: RecordFile
-
-    @property
-    def size(self) -> int:
-        return self.file.size
-
-    def split(self, size: int, workers: int) -> list[Self]:
-        return [replace(self, file=part) for part in self.file.split(size, workers)]
-
-    def lacks_ids(self) -> bool:
-        """Whether its first record is of something else."""
-        return any(
-            json_field(record, FIELD) is None for _, record in islice(self.file.records(), 1)
-        )
-
-    def batches(self, on_read: OnRead) -> Iterator[TokenBatch]:
-        rows, size = [], 0
-        for number, record in self.file.records(on_read):
-            try:
-                if not isinstance(ids := json_field(record, FIELD), list):
-                    raise InputError(f"it has no list called {FIELD}.")
-                rows.append(_unmasked(as_array(ids, FIELD), json_field(record, MASK)))
-            except InputError as error:
-                raise InputError(f"{self.file.locate(number)}: {error}") from None
-            size += len(ids) + 1
-            if size >= BATCH_TOKENS:
-                yield as_batch(rows)
-                rows, size = [], 0
-        if rows:
+def id_batches(source: Source, on_read: OnRead = quietly) -> Iterator[TokenBatch]:
+    """Yield a source's ids, less those that an `attention_mask` hides."""
+    rows, size = [], 0
+    for number, record in source.records(on_read):
+        try:
+            ids = json_field(record, FIELD)
+            if isinstance(ids, TokenBatch):
+                yield ids
+                continue
+            if not isinstance(ids, list):
+                raise InputError(f"it has no list called {FIELD}.")
+            rows.append(_unmasked(as_array(ids, FIELD), json_field(record, MASK)))
+        except InputError as error:
+            raise InputError(f"{source.locate(number)}: {error}") from None
+        size += len(ids) + 1
+        if size >= BATCH_TOKENS:
             yield as_batch(rows)
+            rows, size = [], 0
+    if rows:
+        yield as_batch(rows)
 
 
 def _unmasked(ids: NDArray[Any], mask: Any) -> NDArray[Any]:
@@ -196,3 +129,21 @@ def _unmasked(ids: NDArray[Any], mask: Any) -> NDArray[Any]:
     if not numbers or len(mask) != len(ids):
         raise InputError(f"{MASK} must hold one number for each of the {len(ids):,} {FIELD}.")
     return ids[np.array(mask, bool)]
+
+
+def first_batch(source: Source) -> TokenBatch:
+    return next(id_batches(source), TokenBatch.from_rows([]))
+
+
+def lone_length(source: Source) -> int:
+    """Return its tokens if it is one long sequence, of which each batch is a stretch. Else 0."""
+    if isinstance(source, ArrayFile) and (array := source.array()).ndim == 1:
+        return len(array)
+    if isinstance(source, TensorFile | InMemory) and len(batch := first_batch(source)) == 1:
+        return len(batch.ids)
+    return 0
+
+
+def is_raw(source: Source) -> bool:
+    """Whether nothing states the type of its ids."""
+    return source.kind.startswith("raw")

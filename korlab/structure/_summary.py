@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from korlab.corpora import Batch
 from korlab.statistics import Smallest, hashes_of, mix
-from korlab.structure._tally import Copies, Counts, Tally, tally
+from korlab.structure._tally import Copies, Frequencies, Tally, tally
 from korlab.tokenization import TokenBatch, Tokenizer, as_batch
 
 SAMPLE_SEQUENCES = 50_000
@@ -20,12 +20,12 @@ BLOCK = 4096  # tokens or characters; a longer sequence enters the sample in blo
 
 
 @dataclass
-class Totals:
+class StreamTotals:
     """One stream's totals. A sequence is known by a 64-bit hash."""
 
     tally: Tally | None
     copies: Copies
-    lengths: Counts
+    lengths: Frequencies
     unknown: int = 0
 
     @classmethod
@@ -33,7 +33,7 @@ class Totals:
         return cls(
             tally(batch) if len(batch.ids) else None,
             Copies.of(hashes),
-            Counts.of(batch.lengths),
+            Frequencies.of(batch.lengths),
             int(np.count_nonzero(batch.ids == unknown_id)),
         )
 
@@ -71,33 +71,37 @@ def sampled_rows(sample: Smallest) -> TokenBatch:
 
 
 def sample_blocks(
-    sequences: Sequence[Any], hashes: NDArray[np.uint64], seed: int, block: int, budget: int
+    sequences: Sequence[Any],
+    hashes: NDArray[np.uint64],
+    seed: int,
+    block: int,
+    size: int = SAMPLE_SEQUENCES,
+    budget: int | None = None,
 ) -> Smallest:
-    """Sample blocks of texts or of bytes. Copies of a sequence count once."""
+    """Cut texts or bytes into blocks, and sample `size` of those. Copies count once.
+
+    `budget` bounds their total length.
+    """
     counts = -(-np.fromiter(map(len, sequences), np.int64) // block)
     rows = np.repeat(np.arange(len(sequences)), counts)
     numbers = np.arange(len(rows)) - np.searchsorted(rows, rows)
     lots = mix(mix(hashes[rows], seed) + numbers.astype(np.uint64))
-    blocks = [
-        (lot, sequences[row][number * block : (number + 1) * block])
-        for lot, row, number in zip(lots.tolist(), rows.tolist(), numbers.tolist(), strict=True)
-    ]
-    return Smallest(SAMPLE_SEQUENCES, blocks, distinct=True, budget=budget)
-
-
-def summarize_ids(batch: TokenBatch, seed: int) -> tuple[Totals, Sample]:
-    rows = list(rows_as_bytes(batch))
-    hashes = hashes_of(rows)
-    blocks = sample_blocks(rows, hashes, seed, 8 * BLOCK, 8 * SAMPLE_TOKENS)
-    return Totals.of(batch, hashes), Sample(blocks)
+    starts = numbers * block
+    drawn = Smallest.of(
+        size,
+        lots,
+        lambda at: (sequences[rows[at]][starts[at] : starts[at] + block],),
+        distinct=True,
+    )
+    return replace(drawn, budget=budget)
 
 
 def summarize_texts(
     tokenizers: Sequence[Tokenizer], seed: int, batch: Batch
-) -> tuple[dict[str, Totals], Smallest]:
+) -> tuple[dict[str, StreamTotals], Smallest]:
     """The sample holds texts, so that every tokenizer is scored on the same ones."""
     streams = {}
     for tokenizer in tokenizers:
         ids, unknown = tokenizer.encode(batch.texts), tokenizer.special_ids.get("unk", -1)
-        streams[tokenizer.name] = Totals.of(ids, hashes_of(rows_as_bytes(ids)), unknown)
-    return streams, sample_blocks(batch.texts, batch.hashes, seed, BLOCK, SAMPLE_CHARACTERS)
+        streams[tokenizer.name] = StreamTotals.of(ids, hashes_of(rows_as_bytes(ids)), unknown)
+    return streams, sample_blocks(batch.texts, batch.hashes, seed, BLOCK, budget=SAMPLE_CHARACTERS)

@@ -41,7 +41,7 @@ def left_of(keys: NDArray[Any]) -> NDArray[np.uint64]:
     return keys.view(">u8")[::2] if keys.dtype.kind == "S" else keys >> _HALF
 
 
-class Counts:
+class Frequencies:
     """How often each key occurs. Merged parts wait until they outweigh the settled one."""
 
     _GROWTH = 2.0
@@ -88,7 +88,7 @@ class Counts:
         return counts
 
 
-class _SmallCounts(Counts):
+class _SmallFrequencies(Frequencies):
     _GROWTH = 1.25
 
     def _stored(self, counts: NDArray[np.int64]) -> NDArray[Any]:
@@ -107,12 +107,12 @@ class FileCopies(NamedTuple):
 class Copies:
     """How often each 64-bit hash occurs, in little memory: only one of 16 parts sorts at a time."""
 
-    parts: tuple[_SmallCounts, ...]
+    parts: tuple[_SmallFrequencies, ...]
 
     @classmethod
     def of(cls, hashes: NDArray[np.uint64]) -> Self:
         part = hashes >> np.uint64(60)
-        return cls(tuple(_SmallCounts.of(hashes[part == number]) for number in range(16)))
+        return cls(tuple(_SmallFrequencies.of(hashes[part == number]) for number in range(16)))
 
     def counts(self) -> NDArray[np.int64]:
         """Return the copies of each distinct hash."""
@@ -126,13 +126,18 @@ class Copies:
         """
         distinct, copies, repeated = 0, np.zeros(files), np.zeros(files)
         for keys, counts in (part.settled() for part in self.parts):
+            # Most documents occur once. Setting those aside first keeps the arrays below small.
+            recurs = counts > 1
+            twins = np.flatnonzero((keys[1:] ^ keys[:-1]) < 2**file_bits)
+            recurs[twins] = recurs[twins + 1] = True
+            distinct += len(keys) - len(twins)
+            keys, counts = keys[recurs], counts[recurs]
             starts = run_starts(keys >> np.uint64(file_bits))
             totals = np.add.reduceat(counts, starts, dtype=np.int64)
             shares = counts * np.repeat(1 - 1 / totals, _gaps(starts, len(keys)))
             numbers = (keys & np.uint64(2**file_bits - 1)).astype(np.intp)
             copies += np.bincount(numbers, shares, files)
-            repeated += np.bincount(numbers, counts * (shares > 0), files)
-            distinct += len(starts)
+            repeated += np.bincount(numbers, counts, files)
         return FileCopies(distinct, copies.round(6).tolist(), repeated.tolist())
 
 
@@ -140,9 +145,9 @@ class Copies:
 class Tally:
     """All that `TokenStructure` is computed from."""
 
-    tokens: Counts
-    pairs: Counts
-    distances: Counts
+    tokens: Frequencies
+    pairs: Frequencies
+    distances: Frequencies
 
 
 def clean(batch: TokenBatch, vocab_size: int | None, ignore_id: int | None) -> TokenBatch:
@@ -188,20 +193,20 @@ def _count(batch: TokenBatch) -> tuple[Tally, NDArray[np.int64], NDArray[np.int6
         small = np.min_scalar_type(size)
         into_row = np.arange(size, dtype=small)
         into_row -= np.repeat(batch.boundaries[:-1].astype(small), batch.lengths)
-        distances *= distances <= into_row[positions[1:]]
+        distances *= distances <= into_row[positions[1:]]  # a mask, and quicker than indexing
         del into_row
     histogram = np.bincount(distances, minlength=1)
     del distances
     seen = np.flatnonzero(histogram[1:] > 0) + 1
-    repeats = Counts(seen, histogram[seen])
+    repeats = Frequencies(seen, histogram[seen])
     del histogram
 
     follows = np.ones(size, bool)
     follows[batch.boundaries[batch.boundaries < size]] = False
     del positions
     keys = pack(ids[:-1], ids[1:], wide=bool(distinct[-1] >> _HALF))
-    pairs = Counts.of(keys[follows[1:]] if len(batch) > 1 else keys)
-    return Tally(Counts(distinct, counts), pairs, repeats), first, last
+    pairs = Frequencies.of(keys[follows[1:]] if len(batch) > 1 else keys)
+    return Tally(Frequencies(distinct, counts), pairs, repeats), first, last
 
 
 def tally(batch: TokenBatch) -> Tally:
@@ -217,9 +222,9 @@ def tally_stream(blocks: Iterator[NDArray[Any]]) -> Tally | None:
         part, first, last = _count(TokenBatch(block, np.array([0, len(block)])))
         distinct, _ = part.tokens.settled()
         _, old, new = np.intersect1d(known, distinct, assume_unique=True, return_indices=True)
-        part.distances.merge(Counts.of(done + first[new] - latest[old]))
+        part.distances.merge(Frequencies.of(done + first[new] - latest[old]))
         seam = np.append(previous, np.uint64(block[0]))
-        part.pairs.merge(Counts.of(pack(seam[:-1], seam[1:], wide=bool(seam.max() >> _HALF))))
+        part.pairs.merge(Frequencies.of(pack(seam[:-1], seam[1:], wide=bool(seam.max() >> _HALF))))
         known, newest = np.unique(np.concatenate([distinct, known]), return_index=True)
         latest = np.concatenate([done + last, latest])[newest]
         previous, done = block[-1:].astype(np.uint64), done + len(block)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 _LARGEST_VOCABULARY = 2**20
@@ -28,7 +27,3 @@ def read_too_wide(ids: NDArray[Any]) -> bool:
     """Whether most ids are two ids in one, and so beyond any vocabulary."""
     outside = (ids >= _LARGEST_VOCABULARY) | (ids <= -_LARGEST_VOCABULARY)
     return len(ids) >= _ENOUGH and bool(outside.mean() > 0.5)
-
-
-def holds(dtype: Any, vocab_size: int) -> bool:
-    return vocab_size - 1 <= np.iinfo(dtype).max

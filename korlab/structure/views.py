@@ -42,29 +42,29 @@ def headline(report: Report) -> list[str]:
 
 def shard(report: Report) -> Shown:
     """Return the documents of the checked shards, and some of them decoded."""
-    found = Results.of(report).shard
-    if not found:
+    check = Results.of(report).shard
+    if not check:
         return paragraphs("No shard was checked. Give token_ids with tokenizer or eos_id for that.")
-    decoded, lengths = found.decoded, found.lengths
+    decoded, lengths = check.decoded, check.lengths
     facts = {
-        "documents": f"{found.documents:,}",
-        "copies of another": percent(found.duplicate_percent),
-        "without an end token": f"{found.missing_ends:,}",
-        "files with no end token": f"{len(found.files_without_end):,} of {found.files:,}",
-        "files read as packed": f"{found.packed_files:,} of {found.files:,}",
+        "documents": f"{check.documents:,}",
+        "copies of another": percent(check.duplicate_percent),
+        "without an end token": f"{check.missing_ends:,}",
+        "files with no end token": f"{len(check.files_without_end):,} of {check.files:,}",
+        "files read as packed": f"{check.packed_files:,} of {check.files:,}",
         "median length": f"{lengths.median:,}",
         "shortest and longest": f"{lengths.min:,} and {lengths.max:,}",
-        "largest id": f"{found.largest_id:,}",
-        "ids beyond the vocabulary": found.vocab_size and f"{found.ids_beyond_vocabulary:,}",
+        "largest id": f"{check.largest_id:,}",
+        "ids beyond the vocabulary": check.vocab_size and f"{check.ids_beyond_vocabulary:,}",
         "sample that is valid text": decoded and percent(decoded.valid_percent),
         "sample that encodes back": decoded and percent(decoded.round_trip_percent),
     }
     rows = [{"measure": name, "value": value} for name, value in facts.items() if value]
-    commonest = Counter(found.special_tokens).most_common(_SHOWN_SPECIALS)
+    commonest = Counter(check.special_tokens).most_common(_SHOWN_SPECIALS)
     specials = [{"token": name, "count": count} for name, count in commonest]
-    more = len(found.special_tokens) - len(specials)
+    more = len(check.special_tokens) - len(specials)
     label = f"Special tokens; {more:,} rarer ones occur too." if more else "Special tokens."
-    shown = table(rows, f"Documents, split at the id {found.eos_id}. Lengths are in tokens.")
+    shown = table(rows, f"Documents, split at the id {check.eos_id}. Lengths are in tokens.")
     shown += table(specials, label, empty="No special token occurs.")
     if decoded and decoded.samples:
         samples = [{"decoded": text} for text in decoded.samples]
@@ -161,12 +161,12 @@ def shuffle(report: Report) -> Shown:
         {
             "stream": name,
             "order": order,
-            "conditional entropy": found.conditional_entropy_bits,
-            "likeliest next token": found.mean_next_token_peak_prob,
-            "repeat within 16": found.repeat_within_16,
+            "conditional entropy": measured.conditional_entropy_bits,
+            "likeliest next token": measured.mean_next_token_peak_prob,
+            "repeat within 16": measured.repeat_within_16,
         }
         for name, stream in _each(report)
-        for order, found in (
+        for order, measured in (
             ("original", stream.shuffle.original),
             ("shuffled", stream.shuffle.shuffled),
         )
