@@ -1,4 +1,4 @@
-"""CoNLL files: a token and its tag on each line, and an empty line after each sentence.
+"""Which columns of a CoNLL file hold the tokens and the tags. `korlab.corpora` reads its lines.
 
 A line may also hold a whole sentence and, after a tab, all its tags.
 """
@@ -6,14 +6,13 @@ A line may also hold a whole sentence and, after a tab, all its tags.
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import closing
 from functools import lru_cache
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
+from korlab.alignment._row import RowOptions
 from korlab.alignment._tags import is_line_of_tags, is_tag
-from korlab.corpora import field_key, read_lines, split_name
+from korlab.corpora import Record, field_key, read_lines, sentence_lines, split_name
 from korlab.errors import InputError
 
 _NAMES = (".conll", ".conll03", ".iob", ".iob2", ".bio", ".bioes", ".ner")
@@ -31,7 +30,7 @@ _LOOKED_AT = 40
 _PHRASE = re.compile(r"[BIES]-(NP|VP|PP|NC)")
 _TYPED, _UNTYPED, _OUTSIDE, _PHRASES, _NOTHING = range(5)
 
-Line = tuple[int, list[str]]  # its number and cells; the break after a sentence has none
+Line = tuple[int, list[str]]  # its number and its cells
 
 
 class _Columns:
@@ -46,14 +45,15 @@ class _Columns:
         tags, tagged = defaultdict(set), Counter[int]()
         count, numbers, first = 0, 0, ""
         for number, cells in lines:
-            if not cells or _NOTE.match(cells[0]):
+            if _NOTE.match(cells[0]):
                 continue
             if not tagged and _is_header(cells):  # what stands above it is a title
                 self.header, self.header_line = list(map(field_key, cells)), number
                 count, numbers, first = 0, 0, ""
                 continue
             count += 1
-            numbers += len(cells) > 2 and cells[0][:1].isdecimal()
+            if len(cells) > 2 and cells[0][:1].isdecimal():
+                numbers += 1
             first = first or cells[0]
             for column, cell in enumerate(cells):
                 if _is_tags(cell):
@@ -61,6 +61,7 @@ class _Columns:
                     tagged[column] += 1
         # A few tokens may happen to be numbers, as in a date.
         self.numbered = 2 * numbers > count and (first in _FIRST_NUMBERS or count >= _LOOKED_AT)
+        self.first_column = 1 if self.numbered else 0  # after any numbers
         self.tags = {column: tags[column] for column in sorted(tags) if 2 * tagged[column] > count}
 
     def likeliest(self) -> list[int]:
@@ -78,7 +79,7 @@ class _Columns:
             return _NOTHING
         if any(len(tag) > 1 for tag in tags):
             return _TYPED
-        if column <= self.numbered:  # the tokens, which happen to be words such as I
+        if column <= self.first_column:  # the tokens, which happen to be words such as I
             return _NOTHING
         if "B" in tags or (tags >= {"I", "O"}):
             return _UNTYPED
@@ -105,7 +106,7 @@ class _Columns:
         for column, name in enumerate(self.header):
             if _TOKEN_HEADER.fullmatch(name):
                 return column
-        first = int(self.numbered)
+        first = self.first_column
         return first + 1 if first == of_tags else first
 
 
@@ -114,51 +115,47 @@ def is_conll(path: Path, encoding: str) -> bool:
     suffix = split_name(path)[1]
     if not path.is_file() or suffix not in (*_NAMES, *_PERHAPS):
         return False
-    with closing(_lines(path, encoding)) as lines:
-        columns = _Columns(islice((line for line in lines if line[1]), _LOOKED_AT))
+    columns = _Columns(islice(_every_line(path, encoding), _LOOKED_AT))
     return suffix in _NAMES or ("spans" not in columns.header and bool(columns.likeliest()))
 
 
 def sentences(
-    path: Path, label: str, encoding: str, label_field: str, labelled: bool
-) -> Iterator[tuple[str, dict[str, Any]]]:
+    path: Path, label: str, encoding: str, options: RowOptions
+) -> Iterator[tuple[str, Record]]:
     """Yield each sentence as a record of tokens and tags, with where it starts."""
-    columns = _Columns(_lines(path, encoding))
-    of_tags = columns.of_tags(label, label_field, labelled)
+    columns, chosen = _Columns(_every_line(path, encoding)), options.label_field
+    of_tags = columns.of_tags(label, chosen, options.labelled)
     of_tokens = columns.of_tokens(of_tags)
-    by_sentence = any(
+    line_is_sentence = any(
         " " in cell and is_line_of_tags(cell) for cell in columns.tags.get(of_tags, ())
     )
-    tags_key = label_field or "ner_tags"
-    start, tokens, tags = "", list[str](), list[str]()
-    for number, cells in _lines(path, encoding):
-        if not cells:
-            if tokens:
-                yield start, {"tokens": tokens, tags_key: tags}
-            tokens, tags = [], []
-            continue
-        where = f"{label}, line {number}"
-        tag = cells[of_tags] if of_tags < len(cells) else ""
-        is_note = columns.numbered and _NOTE.match(cells[0])
-        if is_note or number <= columns.header_line or (cells[0][:1] == "#" and not _is_tags(tag)):
-            continue
-        if (
-            len(cells) < 2
-            or of_tokens >= len(cells)
-            or not (_is_tags(tag) or (label_field and tag))
-        ):
-            raise InputError(
-                f"{where}, does not end in a tag such as O or B-PER, or lacks one in the column "
-                "of tags. Mend the line, or give that column's number as label_field."
-            )
-        if not cells[of_tokens]:
-            raise InputError(f"{where}, has an empty first column. The token goes there.")
-        if by_sentence:
-            yield where, {"tokens": cells[of_tokens].split(), tags_key: tag.split()}
-        else:
-            start = start if tokens else where
-            tokens.append(cells[of_tokens])
-            tags.append(tag)
+    tags_key = chosen or "ner_tags"
+    for sentence in sentence_lines(read_lines(path, encoding)):
+        start, tokens, tags = "", [], []
+        for number, cells in _cells(sentence):
+            where = f"{label}, line {number}"
+            tag = cells[of_tags] if of_tags < len(cells) else ""
+            is_note = columns.numbered and _NOTE.match(cells[0])
+            is_comment = cells[0].startswith("#") and not _is_tags(tag)  # else # is a token
+            if is_note or is_comment or number <= columns.header_line:
+                continue
+            has_tag = _is_tags(tag) or (chosen and tag)  # a chosen column may hold bare types
+            if len(cells) < 2 or of_tokens >= len(cells) or not has_tag:
+                raise InputError(
+                    f"{where}, does not end in a tag such as O or B-PER, or lacks one in the "
+                    "column of tags. Mend the line, or give that column's number as label_field."
+                )
+            token = cells[of_tokens]
+            if not token:
+                raise InputError(f"{where}, has an empty first column. The token goes there.")
+            if line_is_sentence:
+                yield where, {"tokens": token.split(), tags_key: tag.split()}
+            else:
+                start = start or where
+                tokens.append(token)
+                tags.append(tag)
+        if tokens:
+            yield start, {"tokens": tokens, tags_key: tags}
 
 
 @lru_cache(4096)
@@ -171,13 +168,14 @@ def _is_header(cells: list[str]) -> bool:
     return names_tags and not any(map(is_tag, cells))
 
 
-def _lines(path: Path, encoding: str) -> Any:
-    """Yield each `Line` but the `# key = value` comments, and a break after the last."""
-    for number, line in enumerate(read_lines(path, encoding), 1):
+def _every_line(path: Path, encoding: str) -> Iterator[Line]:
+    return _cells(chain.from_iterable(sentence_lines(read_lines(path, encoding))))
+
+
+def _cells(lines: Iterable[tuple[int, str]]) -> Iterator[Line]:
+    """Cut each line at its tabs or else at its spaces, and drop the `# key = value` comments."""
+    for number, line in lines:
         line = line.rstrip()
-        if not line or line.startswith("-DOCSTART-"):
-            yield number, []
-        elif not re.match(r"#+ \S+ = ", line):
+        if not re.match(r"#+ \S+ = ", line):
             cells = line.split("\t") if "\t" in line else re.split(" +", line.lstrip(" "))
             yield number, [cell.strip() or cell for cell in cells]  # in KLUE a space is a token
-    yield 0, []

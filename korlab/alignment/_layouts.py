@@ -1,105 +1,91 @@
 """A record becomes a `Row`: from ids, from words with tags, or from text with spans."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from korlab.alignment import _exports, _labels, _offsets, _records, _spans, _tags
-from korlab.alignment._row import Row
-from korlab.corpora import MAX_TEXT_CHARACTERS, json_field, lookup
+from korlab.alignment._row import LabelsFn, Row, RowOptions
+from korlab.corpora import MAX_TEXT_CHARACTERS, Record, json_field, lookup
 from korlab.errors import InputError
 from korlab.tokenization import TokenBatch, Tokenizer, as_array, boundaries_of
 
-Record = Mapping[str, Any]
-LabelsFn = Callable[[Record], Any]
+__all__ = ["LabelsFn", "parse"]
 
 
-@dataclass(frozen=True)
-class Parser:
-    """`id_names` and `word_names` name the numbers that label ids, and those that tag words."""
+def parse(record: Any, options: RowOptions) -> Row:
+    """Return a record as a row whose labels are checked, but not yet numbered."""
+    if not isinstance(record, Mapping):
+        raise InputError("a row must be an object with input_ids, text or tokens.")
+    query, variant = (lookup(record, name) or "" for name in ("query", "variant"))
+    if not isinstance(query, str) or not isinstance(variant, str):
+        raise InputError("query and variant must be text.")
+    text = lookup(record, options.text_field or "text")
+    tokens = _first(record, _records.TOKEN_FIELDS)
+    tags = _first(record, _records.tag_fields(options.label_field))
+    # Text with spans may list its tokens too, as Prodigy's and spaCy's rows do.
+    tagged = tags is not None and not _exports.span_lists(record, [options.label_field or "spans"])
+    if (ids := json_field(record, "input_ids")) is not None:
+        row = _from_ids(record, ids, text, options)
+    elif tokens is not None and (tagged or text is None):
+        row = _from_words(_as_list(tokens, "tokens"), text, tags, options)
+    elif tagged and isinstance(text, str) and _tags.is_line_of_tags(tags):
+        row = _from_words(text.split(), text, tags, options)
+    else:
+        row = _exports.with_text(record, options.text_field)
+        if options.labelled:
+            _exports.read_spans(row, record, options.label_field)
+    if len(row.text or "") > MAX_TEXT_CHARACTERS and row.ids is None:
+        raise InputError(f"its text has over {MAX_TEXT_CHARACTERS:,} characters, the limit.")
+    row.query, row.variant = query, variant.strip().lower()
+    return row
 
-    source: Tokenizer | None
-    labelled: bool
-    labels_fn: LabelsFn | None
-    id_names: Sequence[str]
-    word_names: Sequence[str]
-    text_field: str
-    label_field: str
 
-    def __call__(self, record: Any) -> Row:
-        if not isinstance(record, Mapping):
-            raise InputError("a row must be an object with input_ids, text or tokens.")
-        query, variant = (lookup(record, name) or "" for name in ("query", "variant"))
-        if not isinstance(query, str) or not isinstance(variant, str):
-            raise InputError("query and variant must be text.")
-        text = lookup(record, self.text_field or "text")
-        tokens = _first(record, _records.TOKEN_FIELDS)
-        tags = _first(record, _records.tag_fields(self.label_field))
-        # Text with spans may list its tokens too, as Prodigy's and spaCy's rows do.
-        tagged = tags is not None and not _exports.span_lists(record, [self.label_field or "spans"])
-        if (ids := json_field(record, "input_ids")) is not None:
-            row = self._from_ids(record, ids, text)
-        elif tokens is not None and (tagged or text is None):
-            row = self._from_words(_as_list(tokens, "tokens"), text, tags)
-        elif tagged and isinstance(text, str) and _tags.is_line_of_tags(tags):
-            row = self._from_words(text.split(), text, tags)
-        else:
-            row = _exports.with_text(record, self.text_field)
-            if self.labelled:
-                _exports.read_spans(row, record, self.label_field)
-        if len(row.text or "") > MAX_TEXT_CHARACTERS and row.ids is None:
-            raise InputError(f"its text has over {MAX_TEXT_CHARACTERS:,} characters, the limit.")
-        row.query, row.variant = query, variant.strip().lower()
+def _from_words(tokens: Any, text: Any, tags: Any, options: RowOptions) -> Row:
+    if tokens is None or not all(isinstance(token, str) for token in tokens):
+        raise InputError("tokens must be a list of strings.")
+    row = Row("tokens with tags")
+    row.text, row.words = _spans.placed(tokens, text)
+    if options.labelled:
+        tags = tags.split() if _tags.is_line_of_tags(tags) else _as_list(tags, "its list of tags")
+        if tags is None:
+            raise InputError("tokens need ner_tags or label_field, a list with a tag for each.")
+        if len(tags) != len(tokens):
+            raise InputError(f"it has {len(tokens):,} tokens and {len(tags):,} tags.")
+        row.tags = _tags.as_tags(tags, options.word_names)
+    return row
+
+
+def _from_ids(record: Record, given: Any, text: Any, options: RowOptions) -> Row:
+    if not options.source:
+        raise InputError("input_ids need a source: the tokenizer of the LLM that wrote them.")
+    ids, start = as_array(given, "input_ids"), json_field(record, "answer_start")
+    if ids.ndim != 1 or not (hasattr(start, "__index__") and 0 <= start <= len(ids)):
+        raise InputError(
+            "input_ids must be a list, and answer_start an index into it (0 if there is no prompt)."
+        )
+    options.source.check_known(ids[start:])
+    row = Row("ids with labels", ids[start:])
+    if not options.labelled:
         return row
-
-    def _from_words(self, tokens: Any, text: Any, tags: Any) -> Row:
-        if tokens is None or not all(isinstance(token, str) for token in tokens):
-            raise InputError("tokens must be a list of strings.")
-        row = Row("tokens with tags")
-        row.text, row.words = _spans.placed(tokens, text)
-        if self.labelled:
-            tags = (
-                tags.split() if _tags.is_line_of_tags(tags) else _as_list(tags, "its list of tags")
-            )
-            if tags is None:
-                raise InputError("tokens need ner_tags or label_field, a list with a tag for each.")
-            if len(tags) != len(tokens):
-                raise InputError(f"it has {len(tokens):,} tokens and {len(tags):,} tags.")
-            row.tags = _tags.as_tags(tags, self.word_names)
-        return row
-
-    def _from_ids(self, record: Record, given: Any, text: Any) -> Row:
-        if not self.source:
-            raise InputError("input_ids need a source: the tokenizer of the LLM that wrote them.")
-        ids, start = as_array(given, "input_ids"), json_field(record, "answer_start")
-        if ids.ndim != 1 or not (hasattr(start, "__index__") and 0 <= start <= len(ids)):
-            raise InputError(
-                "input_ids must be a list, and answer_start an index into it (0 if there is no "
-                "prompt)."
-            )
-        self.source.check_known(ids[start:])
-        row = Row("ids with labels", ids[start:])
-        if not self.labelled:
-            return row
-        if self.labels_fn:
-            labels = self.labels_fn(record)
-        else:
-            labels = json_field(record, self.label_field or "labels")
-        if labels is None:
-            if (spans := json_field(record, "spans")) is None:
-                raise InputError("it has no labels. Give one for each of input_ids, or spans.")
-            row.layout = "ids with spans"
-            row.text, row.spans = _on_the_answer(self.source, row.ids, spans, text)
-        elif self.id_names or _labels.are_tags(labels):
-            tags = _tags.as_tags(_listed(labels), self.id_names)
-            _check_labels(np.zeros(len(tags), np.int64), ids)
-            row.tags = tags[start:]
-        else:
-            row.labels = _check_labels(as_array(labels, "labels").ravel(), ids)[start:]
-        return row
+    if options.labels_fn:
+        labels = options.labels_fn(record)
+    else:
+        labels = json_field(record, options.label_field or "labels")
+    if labels is None:
+        if (spans := json_field(record, "spans")) is None:
+            raise InputError("it has no labels. Give one for each of input_ids, or spans.")
+        row.layout = "ids with spans"
+        row.text, row.spans = _on_the_answer(options.source, row.ids, spans, text)
+    elif options.label_names or _labels.are_tags(labels):
+        tags = _tags.as_tags(_listed(labels), options.label_names)
+        _check_labels(np.zeros(len(tags), np.int64), ids)  # that there is one for each id
+        row.tags = tags[start:]
+    else:
+        row.labels = _check_labels(as_array(labels, "labels").ravel(), ids)[start:]
+    return row
 
 
 def _on_the_answer(source: Tokenizer, ids: Any, spans: Any, claimed: Any) -> tuple[str, Any]:
@@ -115,9 +101,8 @@ def _on_the_answer(source: Tokenizer, ids: Any, spans: Any, claimed: Any) -> tup
         if len(text) - len(text.lstrip(" ")) > len(decoded) - len(decoded.lstrip(" ")):
             shown = text[1:]
     shift = len(text) - len(shown)
-    return text, [
-        (start + shift, end + shift, kind) for start, end, kind in _spans.checked(spans, shown)
-    ]
+    given = _spans.checked(spans, shown)
+    return text, [(start + shift, end + shift, kind) for start, end, kind in given]
 
 
 def _first(record: Record, names: Sequence[str]) -> Any:

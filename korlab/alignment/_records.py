@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from korlab.alignment import _conll
+from korlab.alignment._row import RowOptions
 from korlab.corpora import RecordFile, dev_rows, find_dev_file, lookup, text_encoding
 from korlab.errors import InputError
 
@@ -29,22 +30,21 @@ def rows_file(spec: str) -> Path:
     return path
 
 
-def locate(
-    rows: Any, encoding: str, text_field: str, label_field: str, labelled: bool
-) -> Iterator[tuple[str, Any]]:
+def located(rows: Any, options: RowOptions) -> Iterator[tuple[str, Any]]:
     """Pair each record with where it stands."""
     if isinstance(rows, Mapping):
         raise InputError("Pass a list of rows, not one row.")
     if is_file(rows):
-        spec, encoding = os.fspath(rows), text_encoding(encoding)
+        spec, encoding = os.fspath(rows), text_encoding(options.encoding)
+        path = rows_file(spec)
         if spec.startswith("klue:"):
-            rows = ({**r, "text": "".join(r["tokens"])} for r in dev_rows("ner", rows_file(spec)))
-        elif _conll.is_conll(rows_file(spec), encoding):
-            return _conll.sentences(rows_file(spec), spec, encoding, label_field, labelled)
+            rows = ({**row, "text": "".join(row["tokens"])} for row in dev_rows("ner", path))
+        elif _conll.is_conll(path, encoding):
+            return _conll.sentences(path, spec, encoding, options)
         else:
             # The last marks a lone task of Label Studio as a record, and no wrapper of records.
-            wanted = ("input_ids", text_field or "text", *TOKEN_FIELDS, "total_annotations")
-            file = RecordFile(rows_file(spec), spec, encoding, wanted, unique_keys=True)
+            wanted = ("input_ids", options.text_field or "text", *TOKEN_FIELDS, "total_annotations")
+            file = RecordFile(path, spec, encoding, wanted, unique_keys=True)
             return ((file.locate(number), record) for number, record in file.records())
     return ((f"Row {number}", record) for number, record in enumerate(rows, 1))
 

@@ -1,6 +1,6 @@
-"""One labelled answer, whatever layout it came in."""
+"""One labelled answer, whatever layout it came in, and the options by which rows are read."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,30 @@ from numpy.typing import NDArray
 from korlab.alignment._labels import Span
 from korlab.alignment._spans import Given, Place
 from korlab.alignment._tags import Tag
+from korlab.corpora import Record
+from korlab.tokenization import Tokenizer
+
+LabelsFn = Callable[[Record], Any]
+
+
+@dataclass
+class RowOptions:
+    """How to read rows. Most fields are the study's parameters of the same names.
+
+    `source` wrote the rows' `input_ids`. Unless rows are `labelled`, their labels are not read.
+    `label_names` name the numbers that label ids, and `word_names` those that tag words, which
+    a dataset may declare itself.
+    """
+
+    source: Tokenizer | None
+    labelled: bool
+    encoding: str = "utf-8-sig"
+    labels_fn: LabelsFn | None = None
+    entity_types: Sequence[str] = ()
+    label_names: Sequence[str] = ()
+    word_names: Sequence[str] = ()
+    text_field: str = ""
+    label_field: str = ""
 
 
 @dataclass

@@ -4,92 +4,84 @@
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from korlab.alignment import _exports, _labelling, _records, _tags
-from korlab.alignment._layouts import LabelsFn, Parser
-from korlab.alignment._row import Row
+from korlab.alignment._exports import agreed
+from korlab.alignment._labelling import finish
+from korlab.alignment._layouts import parse
+from korlab.alignment._records import declared_names, is_file, located
+from korlab.alignment._row import Row, RowOptions
+from korlab.alignment._tags import Tag, names_of, parse_tag, types_in_order
 from korlab.errors import InputError
 from korlab.tokenization import Tokenizer
 
 _BATCH_ROWS, _BATCH_SIZE = 1024, 200_000
 
 
-class Rows:
-    """The rows of a file or an iterable. A file is read twice, and is not held in between.
+class LabelledRows:
+    """The rows of a file or an iterable. The keywords are the fields of `RowOptions`.
 
-    The first reading checks every row, and finds the `types`: type k has the labels 2k + 1 and
-    2k + 2. `names` has each label's tag, if all have one. `count` includes the rows whose labels
-    are not gold, and `left_out` counts those by reason.
+    No row's labels can be numbered until all the types are known, so there are two readings.
+    Making this object is the first, which checks every row. Iterating it is the second. A file
+    is not held in between.
+
+    Type k of `types` has the labels 2k + 1 and 2k + 2. `names` has each label's tag, if all have
+    one. `count` includes the rows whose labels are not gold, and `left_out` counts those by reason.
     """
 
-    def __init__(
-        self,
-        source: Tokenizer | None,
-        given: Any,
-        *,
-        labelled: bool,
-        encoding: str = "utf-8-sig",
-        labels_fn: LabelsFn | None = None,
-        entity_types: Sequence[str] = (),
-        label_names: Sequence[str] = (),
-        text_field: str = "",
-        label_field: str | int = "",
-    ) -> None:
-        label_field = str(label_field).strip()
-        word_names = label_names or _records.declared_names(given, label_field)
-        self._parse = Parser(
-            source, labelled, labels_fn, label_names, word_names, text_field, label_field
-        )
-        self._given, self._encoding = given, encoding
+    def __init__(self, source: Tokenizer | None, given: Any, **keywords: Any) -> None:
+        options = RowOptions(source, **keywords)
+        options.label_field = str(options.label_field).strip()  # it may be a column's number
+        options.word_names = options.label_names or declared_names(given, options.label_field)
+        self._given, self._options = given, options
         self._held = None
-        if labels_fn or not _records.is_file(given):  # either may give its rows only once
+        if options.labels_fn or not is_file(given):  # either may give its rows only once
             self._held = list(self._rows())
-        self._survey(entity_types, word_names)
 
-    def __iter__(self) -> Iterator[Row]:
-        for batch in batched(self._rows()):
-            _labelling.finish(self._parse.source, batch, self.types, self._marks)
-            yield from batch
-
-    def _survey(self, entity_types: Sequence[str], word_names: Sequence[str]) -> None:
-        """Find what no single row can tell."""
         self.count, self.layouts, self.left_out = 0, set[str](), Counter[str]()
-        tags, kinds, largest = set[Any](), set[Any](), 0
+        tags, span_types, largest_label = set[Tag](), set[Any](), 0
         for row in self._rows():
             self.count += 1
             self.layouts.add(row.layout)
             if row.left_out:
                 self.left_out[row.left_out] += 1
             tags.update(filter(None, row.tags or ()))
-            kinds.update(kind for *_, kind in row.spans)
+            span_types.update(kind for _, _, kind in row.spans)
             if row.labels is not None:
-                largest = row.labels.max(initial=largest)
+                largest_label = row.labels.max(initial=largest_label)
         self._marks = {tag.mark for tag in tags}
 
-        numbers = {kind for kind in kinds if isinstance(kind, int)}
-        used = (kinds - numbers) | {tag.kind for tag in tags if tag.kind}
-        if used and numbers:
+        # A span's type is a name, or the number of its B label.
+        numbered = {kind for kind in span_types if isinstance(kind, int)}
+        named = (span_types - numbered) | {tag.kind for tag in tags if tag.kind}
+        if named and numbered:
             raise InputError("Some spans have a named label and some do not. Name them all.")
-        if not entity_types:  # a plain I has the type of the tag before it, and none of its own
-            used |= {_tags.parse_tag(name).kind for name in word_names if name != "I"} - {""}
-        self.types = _tags.types_in_order(used, entity_types)
-        all_named = self.types and max([largest, *numbers]) <= 2 * len(self.types)
-        self.names = _tags.names_of(self.types) if all_named else []
+        if not options.entity_types:
+            # A declared type counts though no row has it. A plain I has no type of its own.
+            named |= {parse_tag(name).kind for name in options.word_names if name != "I"} - {""}
+        self.types = types_in_order(named, options.entity_types)
+        all_are_named = self.types and max([largest_label, *numbered]) <= 2 * len(self.types)
+        self.names = names_of(self.types) if all_are_named else []
+
+    def __iter__(self) -> Iterator[Row]:
+        for batch in batched(self._rows()):
+            finish(self._options.source, batch, self.types, self._marks)
+            yield from batch
 
     def _rows(self) -> Iterable[Row]:
-        return _exports.agreed(self._parsed()) if self._held is None else self._held
+        """Return the rows as they were parsed, before their labels are numbered."""
+        return agreed(self._parsed()) if self._held is None else self._held
 
     def _parsed(self) -> Iterator[Row]:
-        parse = self._parse
-        for where, record in _records.locate(
-            self._given, self._encoding, parse.text_field, parse.label_field, parse.labelled
-        ):
+        for where, record in located(self._given, self._options):
             try:
-                yield parse(record)
+                yield parse(record, self._options)
             except InputError as error:
                 raise InputError(f"{where}: {error.without_quotes}") from None
+
+
+Rows = LabelledRows
 
 
 def batched(rows: Iterable[Row]) -> Iterator[list[Row]]:
@@ -97,7 +89,8 @@ def batched(rows: Iterable[Row]) -> Iterator[list[Row]]:
     batch, size = [], 0
     for row in rows:
         batch.append(row)
-        size += len(row.query) + len(row.text or "" if row.ids is None else row.ids)
+        answer = (row.text or "") if row.ids is None else row.ids
+        size += len(row.query) + len(answer)
         if len(batch) == _BATCH_ROWS or size >= _BATCH_SIZE:
             yield batch
             batch, size = [], 0

@@ -41,7 +41,7 @@ def from_browser(spans: Any, text: str) -> list[Given] | None:
     """
     readings = []
     if max(text, default="") > _LAST_SHORT:
-        units = accumulate((1 + (character > _LAST_SHORT) for character in text), initial=0)
+        units = accumulate((2 if character > _LAST_SHORT else 1 for character in text), initial=0)
         for places in (None, {unit: at for at, unit in enumerate(units)}):
             with suppress(InputError):
                 readings.append(checked(spans, text, places))
@@ -127,7 +127,7 @@ def _unspaced(text: str) -> str:
 
 def _label(span: Mapping[str, Any]) -> Any:
     """Return a span object's label, under any of the names that labelling tools give it."""
-    label = next((found for key in _LABEL_KEYS if (found := lookup(span, key)) is not None), 1)
+    label = next((value for key in _LABEL_KEYS if (value := lookup(span, key)) is not None), 1)
     if isinstance(label, list) and len(label) != 1:
         raise InputError(f"a span has {len(label)} labels, and BIO can express one.")
     return label[0] if isinstance(label, list) else label

@@ -116,10 +116,12 @@ def openings(tags: Sequence[Tag | None]) -> list[bool]:
 
 def numbered(tags: Sequence[Tag | None], types: Sequence[str]) -> NDArray[np.int64]:
     """Return korlab's labels: type k has the B label 2k + 1 and the I label 2k + 2."""
-    labels = [
-        IGNORE if tag is None else 2 * types.index(tag.kind) + 2 - opens if tag.kind else 0
-        for tag, opens in zip(tags, openings(tags), strict=True)
-    ]
+    labels = []
+    for tag, opens in zip(tags, openings(tags), strict=True):
+        if tag and tag.kind:
+            labels.append(2 * types.index(tag.kind) + (1 if opens else 2))
+        else:
+            labels.append(0 if tag else IGNORE)
     return np.array(labels, np.int64)
 
 
