@@ -134,7 +134,7 @@ class RecordFile(FileSource):
             ]
         return parts
 
-    def _spans(self, size: int) -> list[tuple[int, int]]:
+    def _spans(self, size: int) -> list[Any]:
         """Return ranges of bytes or of row groups, if the format lets a reader start there."""
         if self.format in _BY_LINE and not self._packed:
             return list(pairwise(line_starts(self.path, self.encoding, size)))

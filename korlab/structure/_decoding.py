@@ -64,7 +64,7 @@ def decode_sample(tokenizer: Tokenizer, sample: TokenBatch, *, quote: bool) -> D
 
 def decode_file(tokenizer: Tokenizer, sample: Smallest | None) -> FileSample | None:
     """Judge one file by its own sample."""
-    stretches = _decoded(tokenizer, sampled_rows(sample)) if sample and sample.items else []
+    stretches = _decoded(tokenizer, sampled_rows(sample)) if sample else []
     if not stretches:
         return None
     tokens = sum(stretch.tokens for stretch in stretches)
@@ -119,8 +119,8 @@ def _stretches(tokenizer: Tokenizer, sample: TokenBatch) -> Iterator[list[int]]:
     for row in sample:
         beginning = row[: _PER_DOCUMENT * STRETCH_TOKENS].tolist()
         for special, run in groupby(beginning, specials.__contains__):
-            ids = [] if special else list(run)
-            yield from (ids[at : at + STRETCH_TOKENS] for at in range(0, len(ids), STRETCH_TOKENS))
+            while not special and (ids := list(islice(run, STRETCH_TOKENS))):
+                yield ids
 
 
 def _inside(ids: list[int], back: list[int]) -> bool:

@@ -113,8 +113,7 @@ class Splitter:
     ) -> tuple[DocumentTotals | None, dict[str, File]]:
         file, total = File(shard.opening, shard.packed), None
         batches = (self._counted(shard, rows, file) for rows in id_batches(shard.source, on_read))
-        cut = self._across if shard.packed else self._within
-        for documents, lengths in cut(batches):
+        for documents, lengths in self._documents(batches, shard.packed):
             total = merge(total, self._summarize(shard, documents, lengths, file))
         return total, {shard.source.label: file}
 
@@ -133,18 +132,19 @@ class Splitter:
         file.largest_id = max(file.largest_id, int(rows.ids.max(initial=0)))
         return rows
 
-    def _within(self, batches: Iterator[TokenBatch]) -> Iterator[tuple[TokenBatch, NDArray[Any]]]:
-        """Cut after each end token, and at the end of each row."""
-        for batch in batches:
-            cuts = np.union1d(batch.boundaries, np.flatnonzero(batch.ids == self.eos_id) + 1)
-            yield TokenBatch(batch.ids, cuts), np.diff(cuts)
+    def _documents(
+        self, batches: Iterator[TokenBatch], packed: bool
+    ) -> Iterator[tuple[TokenBatch, NDArray[Any]]]:
+        """Cut after each end token and, unless rows are `packed`, at the end of each row.
 
-    def _across(self, batches: Iterator[TokenBatch]) -> Iterator[tuple[TokenBatch, NDArray[Any]]]:
-        """Cut after each end token. Of an open document, keep only what will be hashed."""
+        Yield the documents with their full lengths. Of one that is still open at the end of a
+        batch, only what will be hashed is carried on.
+        """
         carried, dropped = np.empty(0, np.uint64), 0
         for batch in batches:
             ids = np.concatenate([carried, batch.ids.astype(np.uint64)])
-            cuts = np.append(0, np.flatnonzero(ids == self.eos_id) + 1)
+            ends = np.flatnonzero(ids == self.eos_id) + 1
+            cuts = np.union1d([0] if packed else batch.boundaries, ends)
             if len(cuts) > 1:
                 lengths = np.diff(cuts)
                 lengths[0] += dropped
@@ -159,7 +159,7 @@ class Splitter:
         self, shard: CheckedFile, cut: TokenBatch, lengths: NDArray[Any], file: File
     ) -> DocumentTotals:
         closed = closed_rows(cut, self.eos_id)
-        lengths = lengths - closed
+        lengths = np.where(closed, lengths - 1, lengths)
         filled = np.flatnonzero(lengths)
         lengths = lengths[filled]
         rows = list(rows_as_bytes(cut.dropping(cut.ids == self.eos_id).take(filled)))

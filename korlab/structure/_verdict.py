@@ -1,6 +1,6 @@
 """Is each file safe to train on? Each failure names its cause, its files and its remedy."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from statistics import median
 from typing import NamedTuple
 
@@ -37,15 +37,22 @@ def judge(
 
     `name` is the tokenizer's. Wrong ids hide a file's end tokens too, so it is judged no further.
     """
-    faults, sound = [], dict(files)
-    for step in (_unreadable, _wrapped, _foreign):
-        faults += [fault for fault in step(shard, sound, name, parameters) if fault.files]
-        failed = {file for fault in faults for file in fault.files}
-        sound = {key: file for key, file in sound.items() if file.documents and key not in failed}
-    faults += [fault for fault in _wrong_documents(shard, sound, parameters) if fault.files]
-    for fault in reversed(faults):
-        shard.failed_files |= dict.fromkeys(fault.files, fault.cause)
-    sound = {key: file for key, file in sound.items() if key not in shard.failed_files}
+    faults: list[Fault] = []
+
+    def record(step: Iterable[Fault]) -> Files:
+        """Keep the faults of one step, and return the files with text that are still sound."""
+        for fault in step:
+            if fault.files:
+                faults.append(fault)
+                shard.failed_files = dict.fromkeys(fault.files, fault.cause) | shard.failed_files
+        return {
+            k: file for k, file in files.items() if file.documents and k not in shard.failed_files
+        }
+
+    sound = record(_unreadable(shard, files))
+    sound = record(_wrapped(shard, sound, parameters))
+    sound = record(_foreign(shard, sound, name, parameters))
+    sound = record(_wrong_documents(shard, sound, parameters))
     for note in _notes(shard, sound):
         if note.files:
             shard.noted_files = dict.fromkeys(note.files, note.cause) | shard.noted_files
@@ -73,9 +80,7 @@ def _with_shares(names: Sequence[str], shares: Mapping[str, Share]) -> str:
     return _listed(names, lambda name: f"{shares[name].percent:.1f}% of {shares[name].whole:,}")
 
 
-def _unreadable(
-    shard: ShardCheck, files: Files, name: str, parameters: Parameters
-) -> Iterator[Fault]:
+def _unreadable(shard: ShardCheck, files: Files) -> Iterator[Fault]:
     remedy = "Set dtype to the type that was written, or write the file again with the right one."
     narrow = shard.files_read_too_narrow
     yield Fault(
@@ -113,7 +118,7 @@ def _misses(files: Files) -> dict[str, Share]:
     return {key: file.sample.misses for key, file in files.items() if file.sample}
 
 
-def _wrapped(shard: ShardCheck, files: Files, name: str, parameters: Parameters) -> Iterator[Fault]:
+def _wrapped(shard: ShardCheck, files: Files, parameters: Parameters) -> Iterator[Fault]:
     size = shard.vocab_size or shard.eos_id + 1
     imperfect = set(over_limit(_misses(files), 1, _USUAL_MISSES))
 

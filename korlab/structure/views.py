@@ -210,6 +210,13 @@ def vocabulary(report: Report) -> Shown:
     return table(rows, f"Vocabulary use. The size is from {', '.join(sources)}.")
 
 
+def _label_axes(made: Plot, scaled: str, **settings: Any) -> None:
+    """Make the `scaled` axes logarithmic, and name the axes and the streams."""
+    logarithmic(made.axes, scaled)
+    made.axes.set(**settings)
+    made.axes.figure.legend(loc="outside upper center", ncols=3)
+
+
 def rank_plot(report: Report) -> Plot:
     """Return frequency against rank."""
     label = "How often each token occurs, against its rank; both scales are logarithmic."
@@ -217,9 +224,7 @@ def rank_plot(report: Report) -> Plot:
         for name, stream in _each(report):
             curve = stream.vocabulary.rank_frequency
             made.axes.plot(curve.rank, curve.count, label=name)
-        logarithmic(made.axes, "xy")
-        made.axes.set(xlabel="rank", ylabel="occurrences")
-        made.axes.figure.legend(loc="outside upper center", ncols=3)
+        _label_axes(made, "xy", xlabel="rank", ylabel="occurrences")
     return made
 
 
@@ -238,9 +243,7 @@ def repeat_plot(report: Report) -> Plot:
                     markersize=3,
                     label=name if order == "original" else None,
                 )
-        logarithmic(made.axes, "x")
-        made.axes.set(xlabel="distance (bins that double)", ylabel="tokens (%)")
-        made.axes.figure.legend(loc="outside upper center", ncols=3)
+        _label_axes(made, "x", xlabel="distance (bins that double)", ylabel="tokens (%)")
     return made
 
 
@@ -261,7 +264,5 @@ def size_plot(report: Report) -> Plot | Shown:
             made.axes.plot(sizes, [p.conditional_entropy_bits for p in points], "--", color=colour)
             shuffled = [point.shuffled_conditional_entropy_bits for point in points]
             made.axes.plot(sizes, shuffled, ":", color=colour)
-        logarithmic(made.axes, "x")
-        made.axes.set(xlabel="tokens counted", ylabel="bits per token", ylim=(0, None))
-        made.axes.figure.legend(loc="outside upper center", ncols=3)
+        _label_axes(made, "x", xlabel="tokens counted", ylabel="bits per token", ylim=(0, None))
     return made
