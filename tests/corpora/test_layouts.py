@@ -175,6 +175,17 @@ def test_the_report_and_the_answer_say_what_was_read(small, tmp_path):
     assert "창문" not in korlab.structure.run(**values, include_examples=False).model_dump_json()
 
 
+@pytest.mark.parametrize("content", [lines({"text": "да"}, {"text": "нет"}), "да\nнет\n"])
+def test_a_pipe_is_copied_so_that_it_can_be_read_twice(content):
+    reading, writing = os.pipe()
+    with os.fdopen(writing, "w") as stream:
+        stream.write(content)
+    with os.fdopen(reading):
+        (domain,) = load_corpus(f"/dev/fd/{reading}").values()
+    assert list(domain) == list(domain) == ["да", "нет"]
+
+
+@pytest.mark.slow  # starts a kernel
 @pytest.mark.parametrize(
     "line", ["cat a.jsonl | {} /dev/stdin", "{} <(cut -d'\"' -f4 a.jsonl)"], ids=["stdin", "fd"]
 )

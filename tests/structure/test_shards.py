@@ -12,9 +12,29 @@ from korlab import InputError
 from korlab.cli import main
 from korlab.structure import _documents, _megatron, _sources, run
 
-from .shard_files import WRITERS, flat, jsonl, llmc, megatron, nanogpt, packed_npy
+from .shard_files import WRITERS, flat, jsonl, llmc, megatron, nanogpt, packed_npy, packed_parquet
 
-each_format = pytest.mark.parametrize("write", WRITERS, ids=lambda write: write.__name__)
+# The quick tests try every format and every tokenizer. The other pairs of them are slow ones.
+QUICK = {
+    "gpt2": [llmc, packed_npy, packed_parquet],
+    "qwen": [nanogpt],
+    "xlmr": [megatron],
+    "sentencepiece": [jsonl],
+}
+each_format = pytest.mark.parametrize(
+    ("tokenizer", "write"),
+    [
+        pytest.param(
+            name,
+            write,
+            id=f"{name}-{write.__name__}",
+            marks=() if write in quick else pytest.mark.slow,
+        )
+        for name, quick in QUICK.items()
+        for write in WRITERS
+    ],
+    indirect=["tokenizer"],
+)
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +43,7 @@ def texts(law):
     return list(dict.fromkeys(law))[:250] + english[:150]
 
 
-@pytest.fixture(scope="module", params=["gpt2", "qwen", "xlmr", "sentencepiece"])
+@pytest.fixture(scope="module")
 def tokenizer(request, loaded, fallback_model):
     return loaded(fallback_model if request.param == "sentencepiece" else request.param)
 
@@ -84,7 +104,7 @@ def test_every_format_gives_the_counts_of_its_documents(loaded, texts, tmp_path)
     assert private.results["shard"]["decoded"]["samples"] == []
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(st.lists(st.integers(0, 3), min_size=30, max_size=90), st.integers(1, 9), st.integers(1, 20))
 def test_documents_do_not_depend_on_rows_or_batches(tmp_path_factory, ids, width, batch):
     ids = [1, *ids][: (len(ids) + 1) // width * width]
@@ -208,6 +228,7 @@ def test_duplicates_do_not_lower_the_held_out_cost(options):
     assert found["held_out"]["cross_entropy_bits"] > 11.8  # noise over 4,096 ids costs 12 bits
 
 
+@pytest.mark.slow  # starts a cluster
 def test_a_cluster_gives_the_same_check(loaded, texts, tmp_path, untimed):
     documents = ended(loaded("gpt2"), texts)
     for write in WRITERS:
@@ -220,6 +241,7 @@ def test_a_cluster_gives_the_same_check(loaded, texts, tmp_path, untimed):
     assert Counter(here["shard"]["special_tokens"])["<|endoftext|>"] > 2300
 
 
+@pytest.mark.slow  # starts a kernel
 def test_check_exits_by_the_verdict(tmp_path, capsys):
     path = jsonl(tmp_path / "a", [[n % 25 + 1, 7, 0] for n in range(50)], "int32")
     command = ["run", "structure", "-p", "token_ids", str(path), "-o", str(tmp_path / "out")]

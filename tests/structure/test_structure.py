@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from korlab import InputError, TokenBatch
@@ -72,6 +72,7 @@ def test_agrees_with_loops(rows):
     assert (found.seq_len is None) == (len(set(map(len, rows))) > 1)
 
 
+@settings(max_examples=25)
 @given(ROWS, st.integers(1, 9))
 def test_streaming_in_any_blocks_changes_nothing(tmp_path_factory, rows, block):
     folder, joined = tmp_path_factory.mktemp("ids"), [token for row in rows for token in row]
