@@ -39,8 +39,7 @@ def common_characters(texts: Iterable[str], alphabets: Sequence[str]) -> list[st
     """Return the named alphabets and the texts' common characters, commonest first."""
     counts = np.zeros(CODE_POINTS, np.int64)
     for chunk in chunks(texts):
-        found = np.bincount(code_points("".join(chunk)))
-        counts[: len(found)] += found
+        counts += np.bincount(code_points("".join(chunk)), minlength=CODE_POINTS)
     counts[:128] = 0
     ranked = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts > 1)]
     covered = np.searchsorted(np.cumsum(counts[ranked]), _COVERAGE * counts.sum()) + 1
@@ -71,15 +70,13 @@ def spelled_in_bytes(
     known = vocabulary.ids
     wanted = [c for c in common_characters(texts, []) if c not in known]
     spelled = vocabulary.base.encode(wanted)
-    documents = {
-        character: 0
+    kept = {
+        character
         for character, ids in zip(wanted, spelled, strict=True)
         if character.encode() in bytes(vocabulary.base.join_bytes(ids)[0])  # not normalized away
     }
-    for text in texts:
-        for character in documents.keys() & set(text):
-            documents[character] += 1
-    return [Entry(c, None) for c, count in documents.items() if count >= min_documents]
+    documents = Counter(character for text in texts for character in kept.intersection(text))
+    return [Entry(c, None) for c in wanted if documents[c] >= min_documents]
 
 
 def lost_to_unknown(vocabulary: Vocabulary, texts: Iterable[str]) -> list[list[Entry]]:
@@ -87,24 +84,20 @@ def lost_to_unknown(vocabulary: Vocabulary, texts: Iterable[str]) -> list[list[E
 
     WordPiece needs a character twice: as the start of a word, and inside one.
     """
-    base, known, prefix = vocabulary.base, vocabulary.ids, vocabulary.prefix
-    cut, lost = base.backend.engine.pre_tokenizer, Counter[str]()
+    base, known, prefix = vocabulary.base, vocabulary.ids, vocabulary.base.prefix
+    engine, unknown, lost = base.backend.engine, base.special_ids["unk"], Counter[str]()
+    cut = engine.pre_tokenizer
     for chunk in chunks(texts):
         batch = base.encode(chunk)
-        for row in np.unique(batch.row_numbers[batch.ids == base.special_ids["unk"]]):
+        for row in np.unique(batch.row_numbers[batch.ids == unknown]):
             text = base.normalize(chunk[row])
             words = [word for word, _ in cut.pre_tokenize_str(text)] if cut else [text]
             for word in words:
-                lacking = [c for at, c in enumerate(word) if prefix * bool(at) + c not in known]
-                if lacking and _has_unknown(vocabulary, word):
+                lacking = [c for at, c in enumerate(word) if (prefix + c if at else c) not in known]
+                # A longer token may cover a character that has none of its own.
+                if lacking and any(piece.id == unknown for piece in engine.model.tokenize(word)):
                     lost.update(lacking)
     return [
         [Entry(form, None) for form in dict.fromkeys([c, prefix + c]) if form not in known]
         for c in sorted(lost, key=lambda c: (-lost[c], c))
     ]
-
-
-def _has_unknown(vocabulary: Vocabulary, word: str) -> bool:
-    """A longer token may cover a character that has none of its own."""
-    pieces = vocabulary.base.backend.engine.model.tokenize(word)
-    return any(piece.id == vocabulary.base.special_ids["unk"] for piece in pieces)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +12,35 @@ from korlab.errors import InputError
 from korlab.learning._pairs import BARRIER
 from korlab.learning._vocabulary import Vocabulary
 from korlab.progress import progress
-from korlab.tokenization import TokenBatch, Tokenizer, boundaries_of, chunks, run_hashes
+from korlab.tokenization import (
+    TokenBatch,
+    Tokenizer,
+    boundaries_of,
+    chunks,
+    run_hashes,
+    word_encoder,
+)
 from korlab.unicode import covered
 
 Part = tuple[TokenBatch, NDArray[np.bool_]]  # ids, and the ones that no merge may join leftwards
 _LONGEST_RUN = 20_000
 _LONG_RUN = re.compile(rf"(?<!\S)\S{{{_LONGEST_RUN + 1},}}")
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What a stage may learn.
+
+    With `by_sentence`, no token spans two sentences or lines. With `whole_characters`, none
+    starts inside a character. `template_tokens` is as in the parameters.
+    """
+
+    stage: str
+    blocklist: Sequence[str]
+    min_documents: int = 1
+    template_tokens: int = 0
+    by_sentence: bool = False
+    whole_characters: bool = False
 
 
 class Coded(NamedTuple):
@@ -30,21 +54,16 @@ class Coded(NamedTuple):
 def in_parts(text: str) -> Iterator[str]:
     """Yield a text, cut inside any run without a space that would stall a split pattern."""
     start = 0
-    for run in _LONG_RUN.finditer(text) if len(text) > _LONGEST_RUN else ():
-        for cut in range(run.start() + _LONGEST_RUN, run.end(), _LONGEST_RUN):
-            yield text[start:cut]
-            start = cut
+    if len(text) > _LONGEST_RUN:
+        for run in _LONG_RUN.finditer(text):
+            for cut in range(run.start() + _LONGEST_RUN, run.end(), _LONGEST_RUN):
+                yield text[start:cut]
+                start = cut
     yield text[start:]
 
 
 def coded(
-    tokenizer: Tokenizer,
-    vocabulary: Vocabulary,
-    texts: Sequence[str],
-    stage: str,
-    *,
-    by_sentence: bool,
-    template_tokens: int,
+    tokenizer: Tokenizer, vocabulary: Vocabulary, texts: Sequence[str], rules: Rules
 ) -> Coded:
     rows = [list(in_parts(text)) for text in texts]
     owners = np.repeat(np.arange(len(texts)), list(map(len, rows)))
@@ -57,16 +76,19 @@ def coded(
             closed[index] |= bool(re.fullmatch(r"<0x[0-9A-F]{2}>", token))
             opens_word[index] = token.startswith("▁")
     parts: list[Part] = []
-    with progress(f"{stage}: encoding", len(texts), " texts") as bar:
+    encode = word_encoder(tokenizer, texts)
+    with progress(f"{rules.stage}: encoding", len(texts), " texts") as bar:
         for chunk in chunks(texts):
-            batch, starts = tokenizer.encode_words(chunk)
+            marked = encode(chunk)
+            batch, starts = TokenBatch(marked.ids >> 1, marked.boundaries), marked.ids & 1 > 0
             starts |= opens_word[batch.ids] | closed[batch.ids] | np.roll(closed[batch.ids], 1)
             parts.append((batch, starts))
             bar.update(len(chunk))
-    if by_sentence:
+    del encode  # and with it the fast engine, before the largest arrays are made
+    if rules.by_sentence:
         _cut_sentences(parts, tokenizer)
-    if template_tokens:
-        parts = _without_repeats(parts, _tokens_like(tokenizer, rb" ?\d+$")[0], template_tokens)
+    if length := rules.template_tokens:
+        parts = _without_repeats(parts, _tokens_like(tokenizer, rb" ?\d+$"), length)
 
     size = sum(len(batch.ids) + int(starts.sum()) for batch, starts in parts) + 1
     if size >= 2**31:
@@ -82,21 +104,17 @@ def coded(
     return Coded(cells, boundaries_of(np.concatenate(lengths))[:-1], owners)
 
 
-def _tokens_like(tokenizer: Tokenizer, *patterns: bytes) -> NDArray[np.bool_]:
-    """Return, for each pattern and by id, whether a token's bytes start with a match."""
-    tokens = tokenizer.bytes_by_id()
-    found = np.zeros((len(patterns), tokenizer.vocab_size), bool)
-    for row, pattern in zip(found, patterns, strict=True):
-        row[list(tokens)] = list(
-            map(bool, map(re.compile(pattern, re.DOTALL).match, tokens.values()))
-        )
-    return found
+def _tokens_like(tokenizer: Tokenizer, pattern: bytes) -> NDArray[np.bool_]:
+    """Return, by id, whether a token's bytes start with a match."""
+    match, like = re.compile(pattern, re.DOTALL).match, np.zeros(tokenizer.vocab_size, bool)
+    like[[index for index, data in tokenizer.bytes_by_id().items() if match(data)]] = True
+    return like
 
 
 def _cut_sentences(parts: list[Part], tokenizer: Tokenizer) -> None:
     """Add barriers after a sentence, and before the text of a new or indented line."""
     patterns = rb".*[.!?]\Z", rb".*(\n|\s\s)\Z", rb" \S", rb"\s+\Z"
-    ends_sentence, ends_gap, starts_word, blank = _tokens_like(tokenizer, *patterns)
+    ends_sentence, ends_gap, starts_word, blank = (_tokens_like(tokenizer, p) for p in patterns)
     for batch, starts in parts:
         before, own = batch.ids[:-1], batch.ids[1:]
         starts[1:] |= (ends_sentence[before] & starts_word[own]) | (ends_gap[before] & ~blank[own])
@@ -118,10 +136,10 @@ def _without_repeats(parts: list[Part], is_number: NDArray[np.bool_], length: in
         return parts
     met, kept = np.zeros(len(repeating), bool), []
     for batch, starts in parts:
-        found, places = runs_of(batch)
-        order = np.argsort(found, kind="stable")
-        which = np.searchsorted(repeating, found[order]).clip(max=len(repeating) - 1)
-        repeats = repeating[which] == found[order]
+        own_hashes, places = runs_of(batch)
+        order = np.argsort(own_hashes, kind="stable")
+        which = np.searchsorted(repeating, own_hashes[order]).clip(max=len(repeating) - 1)
+        repeats = repeating[which] == own_hashes[order]
         which, places = which[repeats], places[order][repeats]
         again = places[met[which] | (np.diff(which, prepend=-1) == 0)]
         met[which] = True

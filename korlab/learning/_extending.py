@@ -1,13 +1,12 @@
 """Adding tokens to a base tokenizer: first the characters that it lacks, then joined tokens."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from korlab.errors import counted
 from korlab.learning._characters import lost_to_unknown, spelled_in_bytes
-from korlab.learning._merges import Rules, learn
+from korlab.learning._coding import Rules
+from korlab.learning._merges import learn
 from korlab.learning._texts import Split
 from korlab.learning._vocabulary import Entry, Vocabulary
 from korlab.tokenization import Tokenizer, portable_files, training_record
@@ -15,17 +14,13 @@ from korlab.tokenization import Tokenizer, portable_files, training_record
 _LONGEST = 30
 
 
-class Extension(NamedTuple):
-    """A grown vocabulary, and what a report should say about it."""
-
-    vocabulary: Vocabulary
-    warnings: list[str]
-
-
 def extend_vocabulary(
     base: Vocabulary, texts: Split, count: int, rules: Rules, *, characters_only: bool = False
-) -> Extension:
-    """Add up to `count` entries. Every lost character comes first, a held-out text's too."""
+) -> tuple[Vocabulary, list[str]]:
+    """Add up to `count` entries. Every lost character comes first, a held-out text's too.
+
+    Return the grown vocabulary, and what a report should say about it.
+    """
     characters: list[Entry] = []
     warnings = []
     if base.base.byte_fallback:
@@ -34,27 +29,19 @@ def extend_vocabulary(
         characters = common[: count if characters_only else count // 2]
     elif "unk" in base.base.special_ids and not base.base.byte_level:
         lost = lost_to_unknown(base, [*texts.training, *texts.held_out])
-        characters, left = _as_many_as_fit(lost, count)
-        if left:
-            warnings.append(
-                f"The new tokenizer still loses {counted(left, 'character')} of the corpus. "
-                f"Raise new_tokens to {sum(map(len, lost)):,} or more."
-            )
+        for number, forms in enumerate(lost):  # a character gets all its forms, or none
+            if len(characters) + len(forms) > count:
+                warnings.append(
+                    f"The new tokenizer still loses {counted(len(lost) - number, 'character')} of "
+                    f"the corpus. Raise new_tokens to {sum(map(len, lost)):,} or more."
+                )
+                break
+            characters += forms
     grown = base.grown(characters)
     if not characters_only:
         rules = replace(rules, whole_characters=base.base.byte_level)
         grown = learn(grown, texts, count - len(characters), rules)
-    return Extension(grown, warnings)
-
-
-def _as_many_as_fit(groups: Sequence[list[Entry]], room: int) -> tuple[list[Entry], int]:
-    """Return the entries of the first whole groups, and how many groups are left out."""
-    taken: list[Entry] = []
-    for number, group in enumerate(groups):
-        if len(taken) + len(group) > room:
-            return taken, len(groups) - number
-        taken += group
-    return taken, 0
+    return grown, warnings
 
 
 def longest(vocabulary: Vocabulary, made: Tokenizer) -> list[str]:

@@ -6,15 +6,14 @@ vocabulary's, fire on text exactly as they did in training.
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 import numpy as np
 import regex
 
-from korlab.learning._coding import coded
-from korlab.learning._pairs import Merge, Merger
+from korlab.learning._coding import Rules, coded
+from korlab.learning._pairs import Join, Merger
 from korlab.learning._texts import Split
 from korlab.learning._vocabulary import Entry, Vocabulary
 from korlab.learning._whole import rebuilt
@@ -37,22 +36,6 @@ def acceptable(data: bytes, blocklist: Sequence[Any] = ()) -> bool:
     return short and not any(pattern.search(text) for pattern in (_UNWANTED, *blocklist))
 
 
-@dataclass(frozen=True)
-class Rules:
-    """What a stage may learn.
-
-    With `by_sentence`, no token spans two sentences or lines. With `whole_characters`, none
-    starts inside a character. `template_tokens` is as in the parameters.
-    """
-
-    stage: str
-    blocklist: Sequence[str]
-    min_documents: int = 1
-    template_tokens: int = 0
-    by_sentence: bool = False
-    whole_characters: bool = False
-
-
 def learn(vocabulary: Vocabulary, texts: Split, count: int, rules: Rules) -> Vocabulary:
     """Add up to `count` acceptable tokens."""
     if count <= 0:
@@ -61,27 +44,19 @@ def learn(vocabulary: Vocabulary, texts: Split, count: int, rules: Rules) -> Voc
     entries = _entries(vocabulary, tokenizer, _merges(vocabulary, tokenizer, texts, rules), rules)
     if rules.whole_characters:
         entries = rebuilt(entries, vocabulary, tokenizer)
-    found = []
+    learned = []
     with progress(f"{rules.stage}: merging", count, " tokens") as bar:
         for entry in islice(entries, count):
-            found.append(entry)
+            learned.append(entry)
             bar.update()
-    return vocabulary.grown(found)
+    return vocabulary.grown(learned)
 
 
 def _merges(
     vocabulary: Vocabulary, tokenizer: Tokenizer, texts: Split, rules: Rules
-) -> Iterator[tuple[Merge, bool]]:
+) -> Iterator[tuple[Join, bool]]:
     """Yield each merge, and whether it occurs in enough different texts."""
-    cells, starts, owners = coded(
-        tokenizer,
-        vocabulary,
-        texts.training,
-        rules.stage,
-        by_sentence=rules.by_sentence,
-        template_tokens=rules.template_tokens,
-    )
-    tokenizer.release()
+    cells, starts, owners = coded(tokenizer, vocabulary, texts.training, rules)
     copies = np.array(texts.copies, np.uint8)[owners]
     weights = np.repeat(copies, np.diff(starts, append=len(cells)))
     contents, least = np.array(texts.contents, np.uint64)[owners], rules.min_documents
@@ -98,7 +73,7 @@ def _merges(
 def _entries(
     vocabulary: Vocabulary,
     tokenizer: Tokenizer,
-    merges: Iterator[tuple[Merge, bool]],
+    merges: Iterator[tuple[Join, bool]],
     rules: Rules,
 ) -> Iterator[Entry]:
     """Yield the merges to keep, in the vocabulary's spelling.
@@ -110,7 +85,7 @@ def _entries(
     spelled = {index: token for token, index in known.items()}
     for index, ((left, right, _), common) in enumerate(merges, vocabulary.size):
         if left in spelled and right in spelled and common:
-            token = spelled[left] + spelled[right].removeprefix(vocabulary.prefix)
+            token = spelled[left] + spelled[right].removeprefix(tokenizer.prefix)
             if token not in known and acceptable(tokenizer.bytes_of(token), blocked):
                 known[token], spelled[index] = index, token
                 yield Entry(token, (spelled[left], spelled[right]))

@@ -3,16 +3,15 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from korlab.statistics import hashes_of, mix
-from korlab.tokenization import boundaries_of
+from korlab.statistics import hashes_of
+from korlab.tokenization import TokenBatch, boundaries_of, run_hashes
 
 # Counted in bytes, a run holds about as much in any script: 40 Latin letters, 20 Cyrillic
-# ones or 14 Hangul syllables. A multiple of 8, since it is hashed 8 bytes at a time.
+# ones or 14 Hangul syllables.
 RUN_BYTES = 40
 _NOT_CONTENT = re.compile(r"[\W_]+")
 _FILTER_BITS = 26
@@ -27,27 +26,9 @@ def content(text: str) -> bytes:
     return (_NOT_CONTENT.sub("", unicodedata.normalize("NFC", text)) or text).casefold().encode()
 
 
-class Runs(NamedTuple):
-    """The hash of every run of `RUN_BYTES` inside some texts, and the text that it lies in."""
-
-    hashes: NDArray[np.uint64]
-    rows: NDArray[np.intp]
-
-
-def _runs(contents: Sequence[bytes]) -> Runs:
-    lengths = [len(item) for item in contents]
-    size = sum(lengths)
-    padded = b"".join([*contents, bytes(RUN_BYTES + 8)])
-    # With a stride of one byte, entry i is the 8 bytes from i on, read as one number.
-    eights = mix(np.ndarray(shape=size + RUN_BYTES, dtype="<u8", buffer=padded, strides=1))
-    hashes = np.zeros(size, np.uint64)
-    for start in range(0, RUN_BYTES, 8):
-        hashes *= np.uint64(0x9E3779B97F4A7C15)
-        hashes += eights[start : start + size]
-    rows = np.repeat(np.arange(len(contents)), lengths)
-    ends_of_texts = boundaries_of(lengths)[rows + 1]
-    inside = np.arange(size) + RUN_BYTES <= ends_of_texts
-    return Runs(hashes[inside], rows[inside])
+def _bytes_of(contents: Sequence[bytes]) -> TokenBatch:
+    data = np.frombuffer(b"".join(contents), np.uint8)
+    return TokenBatch(data, boundaries_of(list(map(len, contents))))
 
 
 def _leading_bits(hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:
@@ -62,7 +43,7 @@ class EvaluationText:
         for batch in batches:
             contents = [content(text) for text in batch]
             texts.append(hashes_of(contents))
-            runs.append(_runs(contents).hashes)
+            runs.append(run_hashes(_bytes_of(contents), RUN_BYTES)[0])
         self._texts = np.unique(np.concatenate(texts))
         self._runs = np.sort(np.concatenate(runs))
         self._may_hold = np.zeros(2**_FILTER_BITS, bool)  # spares most runs a binary search
@@ -74,11 +55,12 @@ class EvaluationText:
 
     def overlaps(self, contents: Sequence[bytes]) -> NDArray[np.bool_]:
         """Return which contents share a run with an evaluation text."""
-        found = np.zeros(len(contents), bool)
+        overlapping = np.zeros(len(contents), bool)
         if len(self._runs):
-            runs = _runs(contents)
-            likely = self._may_hold[_leading_bits(runs.hashes)]
-            hashes, rows = runs.hashes[likely], runs.rows[likely]
+            rows = _bytes_of(contents)
+            hashes, starts = run_hashes(rows, RUN_BYTES)
+            likely = self._may_hold[_leading_bits(hashes)]
+            hashes, starts = hashes[likely], starts[likely]
             nearest = np.searchsorted(self._runs, hashes).clip(max=len(self._runs) - 1)
-            found[rows[self._runs[nearest] == hashes]] = True
-        return found
+            overlapping[rows.row_numbers[starts[self._runs[nearest] == hashes]]] = True
+        return overlapping

@@ -1,111 +1,150 @@
 """Byte-pair encoding on an array of token ids: join the commonest pair, again and again.
 
 It gives the merges of the trainer in `tokenizers`, ties included, but one at a time and in a
-tenth of the memory. A token lies in as many cells as it had parts at the start, and its id
-stands in the first and the last of them. A pair's count can only fall once it exists, so the
-queue holds old counts, and a pair is counted again when it comes to the front.
+tenth of the memory. Three ideas keep it quick and small.
+
+**Nothing moves.** The corpus is one array of *cells*, with `BARRIER` between its words. A token
+covers as many cells as it had parts at the start, and its id stands in the first and the last
+of them, so both its neighbours can be read off. Joining a with b into X, and X with c into Y:
+
+    | a b c |   becomes   | X X c |   and then   | Y . Y |
+
+**A pair knows its places.** A *place* is the first cell of a pair's left token. A new pair can
+only arise around the token that was just made, so all its places are known from the start.
+
+**Counts are corrected late.** A pair's count can only fall after that. So the queue may hold an
+old count, and a pair is counted again when it comes to the front. If its count still holds, no
+other pair is commoner.
 """
 
 import heapq
+from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 BARRIER = -1  # no pair spans it; it also stands at both ends
-_INSIDE = -2
-_AT_ONCE = 2**22
-Places = NDArray[np.int32]
+_INSIDE = -2  # in a cell that began a token before it was joined
+_AT_ONCE = 2**22  # cells to sort together, which bounds the memory for that
+Ids = Places = NDArray[np.int32]
 
 
-class Merge(NamedTuple):
-    """Two ids, and the cells at which they were joined."""
+class Join(NamedTuple):
+    """Two ids, and the places at which they were joined."""
 
     left: int
     right: int
     places: Places
 
 
-class _Pairs(NamedTuple):
-    """Pairs in the order of the queue: a row of count, left, right, start and end in `places`."""
-
-    rows: NDArray[np.int32]
-    places: Places
+# A pair is minus its count, its left and right id, and its places. So the commonest sorts first,
+# and among equals that of the lowest ids. A group yields its pairs in that order.
+_Group = Iterator[tuple[int, int, int, Places]]
 
 
 class Merger:
-    """Changes `cells` in place. `weights` says how often each cell counts; new ids from `size`."""
+    """Yields each join in turn, and changes `cells` in place.
 
-    def __init__(
-        self, cells: NDArray[np.int32], weights: NDArray[np.uint8], size: int, least: int
-    ) -> None:
-        self._cells, self._weights, self._least = cells, weights, least
-        self._lengths, self._size = np.ones(2 * size, np.int32), size
-        self._queue: list[tuple[int, int, int, Any, int]] = []
+    `weights` says how often each cell counts. The ids in `cells` are under `size`, and new ones
+    count on from there. A pair that occurs less than `least` times is not joined.
+
+    >>> cells = np.array([BARRIER, 0, 1, 0, 1, 0, BARRIER], np.int32)
+    >>> [(j.left, j.right, j.places.tolist()) for j in Merger(cells, np.ones(7, np.uint8), 2, 2)]
+    [(0, 1, [1, 3])]
+    """
+
+    def __init__(self, cells: Ids, weights: NDArray[np.uint8], size: int, least: int) -> None:
+        self._cells, self._weights, self._size, self._least = cells, weights, size, least
+        self._widths = np.ones(2 * size, np.int32)  # by id, the cells that a token covers
+        # Pairs arise in groups, and most are never joined. So only the commonest of each group
+        # is in the queue, beside the rest of its group.
+        self._queue: list[tuple[int, int, int, Places, _Group | None]] = []
         for places in _by_left_token(cells, size):
-            self._add(places, cells[places], cells[places + 1])
+            self._add_group(places, cells[places], cells[places + 1])
 
-    def __iter__(self) -> Iterator[Merge]:
+    def __iter__(self) -> Iterator[Join]:
+        # Most arrays here are short. On those, `take`, `put` and `item` are quicker than indexing.
         cells = self._cells
         while self._queue:
-            old, left, right, held, row = heapq.heappop(self._queue)
-            if row >= 0:  # it comes from its group, whose next pair takes its turn
-                self._offer(held, row + 1)
-                held = held.places[held.rows.item(row, 3) : held.rows.item(row, 4)]
-            # A cell that was joined since has another id.
-            after = cells[self._lengths.item(left) :].take(held)
-            places = held.compress((cells.take(held) == left) & (after == right))
+            minus_count, left, right, places, group = heapq.heappop(self._queue)
+            if group:
+                self._queue_next(group)
+            # Where either token has been joined to another since, its first cell has another id.
+            rights = cells[self._widths.item(left) :].take(places)
+            places = places.compress((cells.take(places) == left) & (rights == right))
             count = int(np.add.reduce(self._weights.take(places), dtype=np.int64))
-            if count == -old:
-                yield Merge(left, right, self._join(left, right, places))
+            if count == -minus_count:
+                yield self._join(left, right, places)
             elif count >= self._least:
-                heapq.heappush(self._queue, (-count, left, right, places, -1))
+                heapq.heappush(self._queue, (-count, left, right, places, None))
 
-    def _join(self, left: int, right: int, places: Places) -> Places:
+    def _join(self, left: int, right: int, places: Places) -> Join:
+        """Write a new token at these places, and queue the pairs that it makes."""
         cells, new = self._cells, self._size
-        if new == len(self._lengths):
-            self._lengths = np.resize(self._lengths, 2 * new)
-        first = self._lengths.item(left)
-        length = first + self._lengths.item(right)
-        self._lengths[new], self._size = length, new + 1
+        self._size += 1
+        if new == len(self._widths):
+            self._widths = np.resize(self._widths, 2 * new)
+        left_width = self._widths.item(left)
+        self._widths[new] = width = left_width + self._widths.item(right)
         if left == right:
-            places = _every_other(places, first)
-        cells[first:].put(places, _INSIDE)
+            places = _every_other(places, left_width)
+
+        # `cells[n:]` at a place is the cell n further on, and spares an array of sums.
+        cells[left_width:].put(places, _INSIDE)
         cells.put(places, new)
-        cells[length - 1 :].put(places, new)
+        cells[width - 1 :].put(places, new)
 
-        before, after = cells.take(places - 1), cells[length:].take(places)
-        leads = (before != BARRIER) & (before != new)  # two new tokens are counted from the left
-        follows = after != BARRIER
-        before, after = before[leads], after[follows]
+        before, after = cells.take(places - 1), cells[width:].take(places)
+        # Two new tokens side by side are one pair, which is counted from the left one.
+        has_before = (before != BARRIER) & (before != new)
+        has_after = after != BARRIER
+        before, after = before[has_before], after[has_after]
+
+        # First come the pairs (before, new), and then the pairs (new, after).
         lefts, rights = np.full((2, len(before) + len(after)), new, np.int32)
-        lefts[: len(before)], rights[len(before) :] = before, after
-        starts = np.concatenate([places[leads] - self._lengths.take(before), places[follows]])
-        self._add(starts, lefts, rights)
-        return places
+        lefts[: len(before)] = before
+        rights[len(before) :] = after
+        starts = [places[has_before] - self._widths.take(before), places[has_after]]
+        self._add_group(np.concatenate(starts), lefts, rights)
+        return Join(left, right, places)
 
-    def _add(self, places: Places, lefts: NDArray[np.int32], rights: NDArray[np.int32]) -> None:
-        """Queue the pairs that are common enough. Each one's places come in rising order."""
+    def _add_group(self, places: Places, lefts: Ids, rights: Ids) -> None:
+        """Count the pairs that stand at these places, and queue those that are common enough.
+
+        The places of any one pair must come in rising order.
+        """
         if not len(places):
             return
+        # With a pair as one number, sorting brings the places of each into one run.
         keys = lefts.astype(np.int64) * self._size + rights
         places = places.take(_sort(keys, self._size**2))
         cuts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1], [True]]))
-        counts = np.add.reduceat(self._weights.take(places), cuts[:-1], dtype=np.int64)
-        common = counts >= self._least
-        if common.any():
-            sizes = cuts[1:] - cuts[:-1]
-            keys, ends = keys[cuts[:-1][common]], np.cumsum(sizes[common])
-            columns = [counts[common], *np.divmod(keys, self._size), ends - sizes[common], ends]
-            rows = np.array(columns).T[np.argsort(-columns[0], kind="stable")]
-            narrow = rows.astype(np.int32) if rows[0, 0] < 2**31 else rows
-            self._offer(_Pairs(narrow, places[np.repeat(common, sizes)]), 0)
+        run_starts, run_sizes = cuts[:-1], cuts[1:] - cuts[:-1]
+        counts = np.add.reduceat(self._weights.take(places), run_starts, dtype=np.int64)
 
-    def _offer(self, pairs: _Pairs, row: int) -> None:
-        if row < len(pairs.rows):
-            count, left, right = pairs.rows[row, :3].tolist()
-            heapq.heappush(self._queue, (-count, left, right, pairs, row))
+        common = counts >= self._least
+        if not common.any():
+            return
+        places = places[np.repeat(common, run_sizes)]
+        counts, keys, sizes = counts[common], keys[run_starts[common]], run_sizes[common]
+        table = np.array([counts, *np.divmod(keys, self._size), np.cumsum(sizes), sizes]).T
+        table = table[np.argsort(-counts, kind="stable")]
+        if table[0, 0] < 2**31:  # the tables stay until the end, so half the size is worth having
+            table = table.astype(np.int32)
+        self._queue_next(_pairs_of(table, places))
+
+    def _queue_next(self, group: _Group) -> None:
+        if pair := next(group, None):
+            heapq.heappush(self._queue, (*pair, group))
+
+
+def _pairs_of(table: NDArray[np.int32], places: Places) -> _Group:
+    """Yield a group's pairs. Each row of `table` names one, and its run in `places`."""
+    for row in range(len(table)):
+        count, left, right, end, size = table[row].tolist()
+        yield -count, left, right, places[end - size : end]
 
 
 def _sort(keys: NDArray[np.int64], bound: int) -> NDArray[np.int64]:
@@ -118,7 +157,9 @@ def _sort(keys: NDArray[np.int64], bound: int) -> NDArray[np.int64]:
         order = np.argsort(keys, kind="stable")
         keys.sort()
         return order
-    keys <<= bits  # sorting values, with their places in the low bits, is several times as fast
+    # Sorting values is several times as fast as `argsort`, so each key carries its own position
+    # along in its low bits.
+    keys <<= bits
     keys |= np.arange(len(keys))
     keys.sort()
     order = keys & ((1 << bits) - 1)
@@ -126,31 +167,39 @@ def _sort(keys: NDArray[np.int64], bound: int) -> NDArray[np.int64]:
     return order
 
 
-def _by_left_token(cells: NDArray[np.int32], size: int) -> Iterator[Places]:
-    """Yield where pairs start, a few left tokens at a time, so that no sort is large."""
-    blocks = range(0, len(cells) - 1, _AT_ONCE)
-    counts = np.zeros(size + 1, np.int64)
-    for at in blocks:
-        counts += np.bincount(cells[at : at + _AT_ONCE] + 1, minlength=size + 1)
-    group_of = (np.cumsum(np.append(0, counts[1:])) // _AT_ONCE)[:-1].astype(np.uint16)
-    groups: dict[int, list[Places]] = {}
-    for at in blocks:
-        block = cells[at : at + _AT_ONCE + 1]
+def _by_left_token(cells: Ids, size: int) -> Iterator[Places]:
+    """Yield the places of all pairs at the start, in groups, so that no sort is large.
+
+    A group has the pairs of a range of left tokens, and so all the places of each of its pairs.
+    """
+    block_starts = range(0, len(cells) - 1, _AT_ONCE)
+    # `uses[i + 1]` counts the token i, and `uses[0]` the barrier.
+    uses = np.zeros(size + 1, np.int64)
+    for start in block_starts:
+        uses += np.bincount(cells[start : start + _AT_ONCE] + 1, minlength=size + 1)
+    uses[0] = 0
+    # A new group begins each time that the lower tokens have filled another `_AT_ONCE` cells.
+    group_of_token = (np.cumsum(uses) // _AT_ONCE).astype(np.uint16)
+
+    parts_of_group = defaultdict(list)
+    for start in block_starts:
+        block = cells[start : start + _AT_ONCE + 1]  # with the right token of its last pair
         places = np.flatnonzero((block[:-1] != BARRIER) & (block[1:] != BARRIER))
-        own = group_of[block[places]]
-        places = places[np.argsort(own, kind="stable")] + at
-        for group, part in enumerate(np.split(places, np.cumsum(np.bincount(own)))):
-            groups.setdefault(group, []).append(part.astype(np.int32))
-    while groups:
-        yield np.concatenate(groups.popitem()[1])
+        groups = group_of_token[block[places]]
+        places = places[np.argsort(groups, kind="stable")] + start
+        for group, part in enumerate(np.split(places, np.cumsum(np.bincount(groups)))):
+            parts_of_group[group].append(part.astype(np.int32))
+    while parts_of_group:  # a group's parts are freed as soon as it has been counted
+        yield np.concatenate(parts_of_group.popitem()[1])
 
 
-def _every_other(places: Places, step: int) -> Places:
-    """In a run of one token, pairs overlap, and are joined from the left.
+def _every_other(places: Places, width: int) -> Places:
+    """In a run of one token, as in aaaa, pairs overlap. Keep the first, the third, and on.
 
     >>> _every_other(np.array([0, 1, 2, 7, 8]), 1).tolist()
     [0, 2, 7]
     """
     index = np.arange(len(places))
-    opens_run = np.diff(places, prepend=-step - 1) != step
-    return places[(index - np.maximum.accumulate(index * opens_run)) % 2 == 0]
+    opens_run = np.diff(places, prepend=-width - 1) != width
+    run_start = np.maximum.accumulate(np.where(opens_run, index, 0))
+    return places[(index - run_start) % 2 == 0]

@@ -52,47 +52,22 @@ def split_corpus(
         return np.bincount(_lots(batch, seed), needs.round(), _LOTS)
 
     needed = np.cumsum(reading.scan(cost, "sizing").total())
-    taken = int(np.searchsorted(needed, (memory_gib - _FIXED_GIB) * 2**30, "right"))
-    return reading.scan(_Splitter(evaluation, holdout_percent, weights, seed, taken), "reading")
+    lots_taken = int(np.searchsorted(needed, (memory_gib - _FIXED_GIB) * 2**30, "right"))
 
-
-def over_budget(splits: Iterable[Split]) -> Iterator[str]:
-    """Yield a warning if the corpus was sampled."""
-    fates = sum((part.counts for part in splits), Counter())
-    if left := fates["left_out_by_budget"]:
-        yield (
-            f"The corpus does not fit in the memory budget, so a random {fates.total() - left:,} "
-            f"of its {fates.total():,} texts were used."
-        )
-
-
-def _lots(batch: Batch, seed: int) -> NDArray[np.intp]:
-    return (mix(mix(batch.hashes, seed)) % np.uint64(_LOTS)).astype(np.intp)
-
-
-@dataclass(frozen=True)
-class _Splitter:
-    """Decides by a text's content alone, so that its copies, in any domain, share its fate."""
-
-    evaluation: EvaluationText
-    holdout_percent: float
-    weights: Mapping[str, float]
-    seed: int
-    lots_taken: int
-
-    def __call__(self, batch: Batch) -> Split:
-        rows = np.flatnonzero(_lots(batch, self.seed) < self.lots_taken)
+    def split(batch: Batch) -> Split:
+        """Decide by a text's content alone, so that its copies, in any domain, share its fate."""
+        rows = np.flatnonzero(_lots(batch, seed) < lots_taken)
         texts, hashes = [batch.texts[row] for row in rows], batch.hashes[rows]
         contents = [content(text) for text in texts]
         keys = hashes_of(contents)
-        equal = self.evaluation.holds(keys)
-        overlapping = self.evaluation.overlaps(contents) & ~equal
+        equal = evaluation.holds(keys)
+        overlapping = evaluation.overlaps(contents) & ~equal
         clean = ~equal & ~overlapping
 
-        lots = mix(keys, self.seed)
-        held = clean & (lots / 2**64 < self.holdout_percent / 100)
+        lots = mix(keys, seed)
+        held = clean & (lots / 2**64 < holdout_percent / 100)
         # A weight of 2.3 gives two copies, and a third to 30% of the texts.
-        copies = (self.weights.get(batch.domain, 1) + mix(lots) / 2**64).astype(np.int64)
+        copies = (weights.get(batch.domain, 1) + mix(lots) / 2**64).astype(np.int64)
         used = np.flatnonzero(clean & ~held & (copies > 0))
         return Split(
             training=[texts[row] for row in used],
@@ -109,3 +84,19 @@ class _Splitter:
                 left_out_by_budget=len(batch.texts) - len(texts),
             ),
         )
+
+    return reading.scan(split, "reading")
+
+
+def over_budget(splits: Iterable[Split]) -> Iterator[str]:
+    """Yield a warning if the corpus was sampled."""
+    fates = sum((part.counts for part in splits), Counter())
+    if left := fates["left_out_by_budget"]:
+        yield (
+            f"The corpus does not fit in the memory budget, so a random {fates.total() - left:,} "
+            f"of its {fates.total():,} texts were used."
+        )
+
+
+def _lots(batch: Batch, seed: int) -> NDArray[np.intp]:
+    return (mix(mix(batch.hashes, seed)) % np.uint64(_LOTS)).astype(np.intp)

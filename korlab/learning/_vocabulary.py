@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 from korlab.errors import InputError
-from korlab.tokenization import Tokenizer, dump, merges_of
+from korlab.tokenization import Tokenizer, by_id, dump, merges_of
 
 _UNKNOWN_PENALTY = 10  # Unigram scores an unknown character this far under its worst piece
 _BONUS = 0.01
@@ -32,15 +32,6 @@ class Vocabulary:
     entries: tuple[Entry, ...] = ()
 
     @property
-    def kind(self) -> str:
-        return self.data["model"]["type"]
-
-    @property
-    def prefix(self) -> str:
-        """What marks a token that goes on with a word, such as `##`."""
-        return self.data["model"].get("continuing_subword_prefix") or ""
-
-    @property
     def size(self) -> int:
         return self.base.vocab_size + len(self.entries)
 
@@ -64,11 +55,11 @@ class Vocabulary:
 
     def tokenizer(self) -> Tokenizer:
         model = dict(self.data["model"])
-        if self.kind == "Unigram":
+        if self.base.kind == "Unigram":
             model["vocab"] = _with_scores(model["vocab"], self.entries)
         else:
-            model["vocab"] = dict(sorted(self.ids.items(), key=lambda item: item[1]))
-        if self.kind == "BPE":
+            model["vocab"] = by_id(self.ids)
+        if self.base.kind == "BPE":
             model["merges"] = self.merges
         definition = dump({**self.data, "model": model})
         return replace(self.base.as_converted(), definition=definition, revision=None)
@@ -87,7 +78,7 @@ class Vocabulary:
 
 def vocabulary_of(base: Tokenizer) -> Vocabulary:
     """Return a BPE, WordPiece or Unigram tokenizer with nothing added yet."""
-    data, kind = json.loads(base.definition), type(base.backend.engine.model).__name__
+    data, kind = json.loads(base.definition), base.kind
     if kind not in ("BPE", "WordPiece", "Unigram"):
         raise InputError(
             f"{base.name} is a {kind} tokenizer, whose tokens do not join. Choose a BPE, WordPiece "

@@ -5,20 +5,15 @@ import lzma
 from base64 import b64decode
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
-from importlib import import_module, metadata
+from importlib import metadata
 from pathlib import Path
 
 from korlab.errors import InputError, first_line, require
 from korlab.tokenization._convert import cached, from_ranks
-from korlab.tokenization._makers import Packaged, tekkenizer
-from korlab.tokenization._tokenizer import Tokenizer
+from korlab.tokenization._lexicon import Lexicon
+from korlab.tokenization._makers import Packaged, llama_tokenizer, tekkenizer
 
 HUB_ALIASES = {"kanana-2": "kakaocorp/kanana-2-30b-a3b-instruct"}
-_FIRST_QWEN = (
-    "The alias qwen has the first Qwen's special tokens: no <tool_call>, and no chat template. "
-    "To extend Qwen2 or later, give that model's own folder or hub id as base."
-)
 
 
 def _ranks(path: Path) -> dict[bytes, int]:
@@ -28,8 +23,8 @@ def _ranks(path: Path) -> dict[bytes, int]:
 
 def _made(
     name: str, maker: Packaged, sources: list[Path], convert: Callable[[], str], **roles: str
-) -> Tokenizer:
-    return Tokenizer(
+) -> Lexicon:
+    return Lexicon(
         name,
         cached([*sources, Path(__file__)], convert),
         name,
@@ -40,11 +35,11 @@ def _made(
     )
 
 
-def _llama(name: str) -> Tokenizer:
+def _llama(name: str) -> Lexicon:
     folder = require("llama_models", extra="llama", purpose=f"The tokenizer {name}") / name
 
     def convert() -> str:
-        maker = import_module(f"llama_models.{name}.tokenizer").Tokenizer.get_instance()
+        maker = llama_tokenizer(name)
         return from_ranks(
             _ranks(folder / "tokenizer.model"),
             pattern=maker.pat_str if name == "llama3" else maker.O200K_PATTERN,
@@ -57,7 +52,7 @@ def _llama(name: str) -> Tokenizer:
     return _made(name, Packaged("llama-models", name), sources, convert, pad=pad)
 
 
-def _qwen(name: str) -> Tokenizer:
+def _qwen(name: str) -> Lexicon:
     folder = require("dashscope", extra="qwen", purpose="The tokenizer qwen")
     sources = [folder / "resources/qwen.tiktoken", folder / "tokenizers/qwen_tokenizer.py"]
 
@@ -67,16 +62,15 @@ def _qwen(name: str) -> Tokenizer:
         specials = {token: index for index, token in SPECIAL_TOKENS}
         return from_ranks(_ranks(sources[0]), pattern=PAT_STR, specials=specials, nfc=True)
 
-    made = _made(name, Packaged("dashscope", "qwen-7b-chat"), sources, convert)
-    return replace(made, note_as_base=_FIRST_QWEN)
+    return _made(name, Packaged("dashscope", "qwen-7b-chat"), sources, convert)
 
 
-def _tekken(name: str) -> Tokenizer:
+def _tekken(name: str) -> Lexicon:
     folder = require("mistral_common", purpose="The tokenizer tekken")
     return from_tekken(folder / "data/tekken_240911.json")
 
 
-def from_tekken(path: Path) -> Tokenizer:
+def from_tekken(path: Path) -> Lexicon:
     """Read one of Mistral's `tekken.json` files."""
 
     def convert() -> str:
@@ -96,7 +90,7 @@ def from_tekken(path: Path) -> Tokenizer:
     return _made("tekken", reference, [path], convert, bos="<s>", eos="</s>", pad="<pad>")
 
 
-def from_rank_file(path: Path) -> Tokenizer:
+def from_rank_file(path: Path) -> Lexicon:
     """Read Llama 3's or 4's `tokenizer.model`. It holds no split pattern, so no other will do."""
     ranks: dict[bytes, int] = {}
     with suppress(ValueError, IndexError):
@@ -111,7 +105,7 @@ def from_rank_file(path: Path) -> Tokenizer:
     )
 
 
-def from_tiktoken(spec: str) -> Tokenizer:
+def from_tiktoken(spec: str) -> Lexicon:
     import tiktoken
 
     which = spec.removeprefix("tiktoken:")
@@ -126,16 +120,16 @@ def from_tiktoken(spec: str) -> Tokenizer:
         encoding._mergeable_ranks, pattern=encoding._pat_str, specials=encoding._special_tokens
     )
     read_as = "converted, with tiktoken as the reference"
-    return Tokenizer(spec, definition, spec, maker=Packaged("tiktoken", which), read_as=read_as)
+    return Lexicon(spec, definition, spec, maker=Packaged("tiktoken", which), read_as=read_as)
 
 
-def _shipped(name: str) -> Tokenizer:
+def _shipped(name: str) -> Lexicon:
     packed = (Path(__file__).parent / name).glob("*.xz")
     files = {path.stem: lzma.decompress(path.read_bytes()).decode() for path in sorted(packed)}
-    return Tokenizer(name, files.pop("tokenizer.json"), name, files=files, read_as="as shipped")
+    return Lexicon(name, files.pop("tokenizer.json"), name, files=files, read_as="as shipped")
 
 
-ALIASES: dict[str, Callable[[str], Tokenizer]] = {
+ALIASES: dict[str, Callable[[str], Lexicon]] = {
     "korlab-128k": _shipped,
     "korlab-128k-v2": _shipped,
     "llama3": _llama,

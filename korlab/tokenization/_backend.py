@@ -3,7 +3,7 @@
 import json
 import re
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -12,7 +12,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import tokenizers
+from numpy.typing import NDArray
 
+from korlab.tokenization._batch import Encode, TokenBatch
 from korlab.tokenization._patterns import LINEAR
 
 # Put before a special token's spelling in the vocabulary, this keeps any text from matching it.
@@ -34,14 +36,24 @@ ROLES = tuple(_USUAL_NAMES)
 class Backend:
     """The engine, its special tokens by id, and their ids by role.
 
-    Every `Tokenizer` with one definition shares it, and with it the tables and the faster
-    engines in `derived`, which are costly to make.
+    Every `Tokenizer` with one definition shares it, and with it the faster engines in `fast`
+    and the table of `token_bytes`. Those are costly, so they are made on first use and then stay.
     """
 
     engine: Any
     specials: dict[int, str]
     roles: dict[str, int]
-    derived: dict[str, Any] = field(default_factory=dict)
+    fast: dict[str, Encode] = field(default_factory=dict)
+    token_bytes: pa.Array = None
+
+    def encode(self, texts: list[str]) -> TokenBatch:
+        """Return the ids that every other engine is compared with."""
+        encodings = self.engine.encode_batch_fast(texts, add_special_tokens=False)
+        return TokenBatch.from_rows([encoding.ids for encoding in encodings])
+
+    def count(self, texts: list[str]) -> NDArray[np.int64]:
+        encodings = self.engine.encode_batch_fast(texts, add_special_tokens=False)
+        return np.fromiter(map(len, encodings), np.int64)
 
     def respelled(self) -> str | None:
         """Return the engine's own definition, if its special tokens had to be hidden."""
@@ -59,8 +71,9 @@ class Backend:
         return tokens.take(pa.array(rows, mask=rows < 0))
 
 
-def build(definition: str, role_names: Mapping[str, str]) -> Backend:
-    """Load the text of a `tokenizer.json`. `role_names` maps roles such as `cls` to spellings."""
+def build(definition: str, named: Iterable[tuple[str, str]]) -> Backend:
+    """Load the text of a `tokenizer.json`. `named` pairs roles such as `cls` with spellings."""
+    role_names = dict(named)
     if re.search(r'"unk_id"\s*:', definition) or re.search(r'"Unigram"\s*,', definition):
         # Unigram matches special pieces like any others, and is slow to load twice.
         data = json.loads(definition)
@@ -72,7 +85,7 @@ def build(definition: str, role_names: Mapping[str, str]) -> Backend:
         if unknown is not None:
             specials[unknown] = pieces[unknown]
         roles = _assign_roles(specials, role_names, ids.get, unknown, by_name=True)
-        return Backend(_load(_hide(data, set(specials.values()))), specials, roles)
+        return Backend(_load_hiding(data, specials), specials, roles)
 
     engine = _load(definition)
     added = engine.get_added_tokens_decoder()
@@ -86,7 +99,7 @@ def build(definition: str, role_names: Mapping[str, str]) -> Backend:
     probes = [f"{name} {name}" for name in specials.values()]
     reached = engine.encode_batch_fast(probes, add_special_tokens=False)
     if any(index in encoding.ids for index, encoding in zip(specials, reached, strict=True)):
-        engine = _load(_hide(json.loads(definition), set(specials.values())))
+        engine = _load_hiding(json.loads(definition), specials)
     return Backend(engine, specials, roles)
 
 
@@ -117,13 +130,13 @@ def _assign_roles(
     return roles
 
 
-def with_hidden_specials(definition: str, specials: Mapping[int, str]) -> Any:
-    """Return an engine that takes a special token only where `HIDDEN` stands before it."""
-    engine = _load(_hide(json.loads(definition), set(specials.values())))
+def with_hidden_specials(definition: str, specials: dict[int, str]) -> Backend:
+    """Return a backend that takes a special token only where `HIDDEN` stands before it."""
+    engine = _load_hiding(json.loads(definition), specials)
     known = {token.content for token in engine.get_added_tokens_decoder().values()}
     engine.add_special_tokens(sorted({HIDDEN + name for name in specials.values()} - known))
     engine.encode_special_tokens = False
-    return engine
+    return Backend(engine, specials, {})
 
 
 def _load(definition: str) -> Any:
@@ -143,8 +156,9 @@ def _load(definition: str) -> Any:
     return engine
 
 
-def _hide(data: dict[str, Any], names: set[str]) -> str:
-    """Respell the special tokens so that the model cannot reach them from text."""
+def _load_hiding(data: dict[str, Any], specials: dict[int, str]) -> Any:
+    """Load with the special tokens respelled, so that the model cannot reach them from text."""
+    names = set(specials.values())
 
     def hide(name: str) -> str:
         return HIDDEN + name if name in names else name
@@ -161,7 +175,7 @@ def _hide(data: dict[str, Any], names: set[str]) -> str:
         model["merges"] = [pair for pair in pairs if names.isdisjoint([*pair, "".join(pair)])]
     for token in data.get("added_tokens") or []:
         token["content"] = hide(token["content"])
-    return json.dumps(data)
+    return _load(json.dumps(data))
 
 
 def merges_of(model: Mapping[str, Any]) -> list[list[str]]:

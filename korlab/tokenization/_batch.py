@@ -1,6 +1,6 @@
-"""Rows of token ids, held as one flat array."""
+"""Batches: lists of texts, and their rows of token ids as one flat array."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import Any, Self
@@ -8,9 +8,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from korlab.errors import InputError
 from korlab.statistics import mix
 
 _BASE = 0x9E3779B97F4A7C15
+# Enough for an engine to use several cores, and few enough at 100 bytes per token of `tokenizers`.
+_CHUNK_CHARACTERS = 2_000_000
 
 
 def boundaries_of(lengths: ArrayLike) -> NDArray[np.int64]:
@@ -106,6 +109,34 @@ class TokenBatch:
 
     def __iter__(self) -> Iterator[NDArray[Any]]:
         return (self[row] for row in range(len(self)))
+
+
+Encode = Callable[[list[str]], TokenBatch]
+
+
+def chunks(texts: Iterable[str]) -> Iterator[list[str]]:
+    """Yield the texts in lists of about two million characters."""
+    if isinstance(texts, str):
+        raise InputError("Pass a list of texts, not one string: encode([text]).")
+    if (
+        isinstance(texts, list)
+        and set(map(type, texts)) == {str}
+        and sum(map(len, texts)) + len(texts) <= _CHUNK_CHARACTERS
+    ):
+        yield texts
+        return
+    chunk: list[str] = []
+    size = 0
+    for text in texts:
+        if not isinstance(text, str):
+            raise InputError(f"A text must be a string, not {type(text).__name__}.")
+        chunk.append(text)
+        size += len(text) + 1
+        if size >= _CHUNK_CHARACTERS:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
 
 
 def run_hashes(rows: TokenBatch, length: int) -> tuple[NDArray[np.uint64], NDArray[np.intp]]:

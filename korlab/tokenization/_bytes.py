@@ -42,12 +42,12 @@ def unspell_all(tokens: pa.Array, as_text: Sequence[int] = ()) -> pa.Array:
     strings = tokens.fill_null("").to_pylist()
     byte_of = np.full(0x201, -1)
     byte_of[code_points(spell(bytes(range(256))))] = np.arange(256)
-    found = byte_of[code_points("".join(strings)).clip(max=0x200)]
+    values = byte_of[code_points("".join(strings)).clip(max=0x200)]
     ends = boundaries_of([len(string) for string in strings])
-    buffers = [None, pa.py_buffer(ends), pa.py_buffer(found.astype(np.uint8))]
+    buffers = [None, pa.py_buffer(ends), pa.py_buffer(values.astype(np.uint8))]
     table = pa.Array.from_buffers(pa.large_binary(), len(strings), buffers)
     rows = np.arange(len(strings))
-    unspellable = np.searchsorted(ends, np.flatnonzero(found < 0), "right") - 1
+    unspellable = np.searchsorted(ends, np.flatnonzero(values < 0), "right") - 1
     plain = np.union1d(unspellable, np.array(as_text, np.int64))
     rows[plain] = len(strings) + np.arange(len(plain))
     others = pa.array([strings[row].encode() for row in plain], pa.large_binary())
@@ -82,21 +82,12 @@ def readable(tokens: Sequence[bytes]) -> list[str]:
     >>> readable([b"a\\xea\\xb0", b"\\x80!", b"\\xec"])
     ['a가¹²', '가³!', '<EC>']
     """
-    text = b"".join(tokens).decode(errors="surrogateescape")
-    owners = [
-        (index, part)
-        for index, character in enumerate(text)
-        for part in range(len(character.encode(errors="surrogateescape")))
-    ]
-    shown, start = [], 0
-    for token in tokens:
-        piece = ""
-        for index, group in groupby(owners[start : start + len(token)], key=lambda o: o[0]):
-            parts = [part for _, part in group]
-            data = text[index].encode(errors="surrogateescape")
-            piece += f"<{data[0]:02X}>" if "\udc80" <= text[index] <= "\udcff" else text[index]
-            if len(parts) < len(data):
-                piece += "".join("¹²³⁴"[part] for part in parts)
-        shown.append(piece)
-        start += len(token)
+    owners = iter([index for index, token in enumerate(tokens) for _ in token])  # of each byte
+    shown = [""] * len(tokens)
+    for character in b"".join(tokens).decode(errors="surrogateescape"):
+        data = character.encode(errors="surrogateescape")
+        sign = f"<{data[0]:02X}>" if "\udc80" <= character <= "\udcff" else character
+        for owner, group in groupby("¹²³⁴"[: len(data)], key=lambda _: next(owners)):
+            numbers = "".join(group)
+            shown[owner] += sign if len(numbers) == len(data) else sign + numbers
     return shown

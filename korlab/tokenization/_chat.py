@@ -14,8 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from korlab.errors import InputError, first_line
-from korlab.tokenization import _backend
-from korlab.tokenization._tokenizer import Tokenizer, chunks
+from korlab.tokenization._backend import HIDDEN, Backend, with_hidden_specials
+from korlab.tokenization._batch import chunks
+from korlab.tokenization._lexicon import Lexicon
 
 _BREAK = "break" + secrets.token_hex(12)  # stands inside a special token's spelling in a message
 
@@ -59,27 +60,30 @@ def _with_text_content(turn: Turn) -> Turn:
     return turn | {"content": "\n".join(texts)}  # type: ignore[arg-type]
 
 
+def templates_of(lexicon: Lexicon) -> dict[str, str]:
+    """Find the templates where `transformers` does: a `.jinja` file wins over a setting."""
+    stated = lexicon.config.get("chat_template")
+    stated = stated or lexicon.json_file("chat_template.json").get("chat_template")
+    if isinstance(stated, list):
+        stated = {entry["name"]: entry["template"] for entry in stated}
+    templates = {"default": stated} if isinstance(stated, str) else dict(stated or {})
+    for name, content in lexicon.files.items():
+        if name.endswith(".jinja"):
+            stem = name.removesuffix(".jinja").rpartition("/")[2]
+            templates["default" if stem == "chat_template" else stem] = content
+    return templates
+
+
 @dataclass(frozen=True)
 class ChatTemplate:
     """A tokenizer's templates by name. `default` serves, or `tool_use` where there are tools."""
 
-    tokenizer: Tokenizer
+    tokenizer: Lexicon
     templates: dict[str, str]
 
     @classmethod
-    def of(cls, tokenizer: Tokenizer) -> "ChatTemplate":
-        """Find the templates where `transformers` does: a `.jinja` file wins over a setting."""
-        config = tokenizer.json_file("tokenizer_config.json")
-        found = config.get("chat_template") or tokenizer.json_file("chat_template.json").get(
-            "chat_template"
-        )
-        if isinstance(found, list):
-            found = {entry["name"]: entry["template"] for entry in found}
-        templates = {"default": found} if isinstance(found, str) else dict(found or {})
-        for name, content in tokenizer.files.items():
-            if name.endswith(".jinja"):
-                stem = name.removesuffix(".jinja").rpartition("/")[2]
-                templates["default" if stem == "chat_template" else stem] = content
+    def of(cls, tokenizer: Lexicon) -> "ChatTemplate":
+        templates = templates_of(tokenizer)
         if "default" not in templates:
             raise InputError(
                 f"{tokenizer.name} has no chat template. Give its instruct model's folder or hub "
@@ -94,11 +98,8 @@ class ChatTemplate:
 
     def count(self, conversations: Sequence[str]) -> NDArray[np.int64]:
         """Return the tokens of each conversation, given as JSON with `messages` and `tools`."""
-        lengths = [np.empty(0, np.int64)]
-        for texts in chunks(map(self._render, conversations)):
-            encodings = self._engine.encode_batch_fast(texts, add_special_tokens=False)
-            lengths.append(np.fromiter(map(len, encodings), np.int64))
-        return np.concatenate(lengths)
+        rendered = chunks(map(self._render, conversations))
+        return np.concatenate([np.empty(0, np.int64), *map(self._backend.count, rendered)])
 
     def _render(self, conversation: str) -> str:
         """Return the text with the template's own special tokens respelled, and no others."""
@@ -109,7 +110,7 @@ class ChatTemplate:
             except Exception as error:
                 errors.append(error)
             else:
-                hidden = self._specials.sub(lambda m: _backend.HIDDEN + m[0], text)
+                hidden = self._specials.sub(lambda m: HIDDEN + m[0], text)
                 return hidden.replace(_BREAK, "")
         raise InputError(
             f"The chat template of {self.tokenizer.name} fails on a conversation, with "
@@ -139,18 +140,11 @@ class ChatTemplate:
     @cached_property
     def _names(self) -> dict[str, str]:
         """The variables such as `bos_token` that a template may use."""
-        tokenizer = self.tokenizer
-        config = tokenizer.json_file("special_tokens_map.json")
-        config |= tokenizer.json_file("tokenizer_config.json")
-        named = {key: token for key, token in config.items() if key.endswith("_token")}
-        named = {key: t["content"] if isinstance(t, dict) else t for key, t in named.items()}
-        return {key: token for key, token in named.items() if isinstance(token, str)}
+        return self.tokenizer.named_tokens
 
     @cached_property
-    def _engine(self) -> Any:
-        return _backend.with_hidden_specials(
-            self.tokenizer.definition, self.tokenizer.special_tokens
-        )
+    def _backend(self) -> Backend:
+        return with_hidden_specials(self.tokenizer.definition, self.tokenizer.special_tokens)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"tokenizer": self.tokenizer, "templates": self.templates}

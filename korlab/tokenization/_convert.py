@@ -2,20 +2,38 @@
 
 import json
 import re
-import sys
 from collections.abc import Callable, Iterable, Mapping
-from itertools import pairwise
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 from korlab.files import CacheEntry
 from korlab.tokenization._bytes import spell
+from korlab.tokenization._merging import merged
+
+_BYTE_LEVEL = {
+    "type": "ByteLevel",
+    "add_prefix_space": False,
+    "trim_offsets": False,
+    "use_regex": False,
+}
 
 
 def added_token(content: str, index: int, *, special: bool) -> dict[str, Any]:
     """Return an entry of `added_tokens` that matches its text exactly."""
     flags = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": False}
     return {"id": index, "content": content, **flags, "special": special}
+
+
+def by_id(vocab: Mapping[Any, int]) -> dict[Any, int]:
+    """Return a vocabulary in the order of its ids."""
+    return dict(sorted(vocab.items(), key=itemgetter(1)))
+
+
+def splitting_by(pattern: str) -> dict[str, Any]:
+    """Return the pre-tokenizer that cuts a text into a pattern's matches, and spells the bytes."""
+    split = {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated"}
+    return {"type": "Sequence", "pretokenizers": [split | {"invert": False}, _BYTE_LEVEL]}
 
 
 def byte_level_definition(
@@ -30,8 +48,6 @@ def byte_level_definition(
     ignore_merges: bool = False,
 ) -> str:
     """Return a byte-level BPE's file. The same arguments give the same bytes."""
-    byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False}
-    split = {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated"}
     template = None
     if ends := [token for token in (bos, eos) if token]:
         first, last = ([{"SpecialToken": {"id": t, "type_id": 0}}] if t else [] for t in (bos, eos))
@@ -47,21 +63,17 @@ def byte_level_definition(
         "truncation": None,
         "padding": None,
         "added_tokens": [
-            added_token(token, index, special=True)
-            for token, index in sorted(specials.items(), key=lambda item: item[1])
+            added_token(token, index, special=True) for token, index in by_id(specials).items()
         ],
         "normalizer": {"type": "NFC"} if nfc else None,
-        "pre_tokenizer": {
-            "type": "Sequence",
-            "pretokenizers": [{**split, "invert": False}, {**byte_level, "use_regex": False}],
-        },
+        "pre_tokenizer": splitting_by(pattern),
         "post_processor": template,
-        "decoder": {**byte_level, "use_regex": False},
+        "decoder": _BYTE_LEVEL,
         "model": {
             "type": "BPE",
             "ignore_merges": ignore_merges,
             # Added tokens that the model lacks are renumbered on loading, so it lists them too.
-            "vocab": dict(sorted({**vocab, **specials}.items(), key=lambda item: item[1])),
+            "vocab": by_id({**vocab, **specials}),
             "merges": [list(pair) for pair in merges],
         },
     }
@@ -73,29 +85,13 @@ def dump(data: Any) -> str:
     return json.dumps(data, ensure_ascii=False, separators=(",", ":"))
 
 
-def _last_merge(token: str, ranks: Mapping[str, int]) -> list[str] | None:
-    """Return the two pieces that tiktoken joins last when it encodes `token` alone, if any.
-
-    Inside any text a token forms just as it does alone, so its other splits never fire. Leaving
-    them out halves the merges, and with them the time to load.
-
-    >>> _last_merge("abc", {"bc": 0, "ab": 1, "abc": 2})
-    ['a', 'bc']
-    """
-    parts, never = list(token), sys.maxsize
-    while len(parts) > 2:
-        found = [ranks.get(left + right, never) for left, right in pairwise(parts)]
-        if (best := min(found)) == never:
-            return None
-        at = found.index(best)
-        parts[at : at + 2] = [parts[at] + parts[at + 1]]
-    return parts if len(parts) == 2 else None
-
-
 def from_ranks(ranks: Mapping[bytes, int], *, pattern: str, **options: Any) -> str:
     """Convert a tiktoken vocabulary, in which any two neighbours that spell a token merge."""
-    vocab = {spell(token): rank for token, rank in sorted(ranks.items(), key=lambda item: item[1])}
-    merges = filter(None, (_last_merge(token, vocab) for token in vocab))
+    vocab = {spell(token): rank for token, rank in by_id(ranks).items()}
+    # Inside any text a token forms just as it does alone, so only its last merge ever fires.
+    # Leaving its other splits out halves the merges, and with them the time to load.
+    last_pieces = (merged(token, vocab, at_least=2, key="".join) for token in vocab)
+    merges = (pieces for pieces in last_pieces if len(pieces) == 2)
     # Oniguruma reads `{1,3}+` as a repeat, not as possessive, and `$` as any line's end.
     pattern = re.sub(r"(\{\d+,\d+\})\+", r"\1", pattern).replace("+$", r"+\z")
     return byte_level_definition(vocab, merges, pattern=pattern, ignore_merges=True, **options)

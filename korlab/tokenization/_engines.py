@@ -3,100 +3,73 @@
 import json
 import re
 from functools import partial
-from typing import Any, ClassVar
+from importlib import import_module
+from typing import Any
 
 import numpy as np
-from tokenizers import models
 
 from korlab.errors import require
-from korlab.tokenization._batch import TokenBatch
-from korlab.tokenization._bytes import spell
-from korlab.tokenization._guards import Encode, Guarded, routed
+from korlab.tokenization._batch import Encode, TokenBatch
+from korlab.tokenization._guards import Guarded, routed
 from korlab.tokenization._lexicon import Lexicon
 from korlab.tokenization._patterns import LINEAR
-from korlab.tokenization._pipelines import UNKNOWN_PIECE, rewritten_steps, split_pattern, steps
+from korlab.tokenization._pipelines import UNKNOWN_PIECE, engine_for, rewritten_steps, split_pattern
 
 _KEY = re.compile(r'\s*,?\s*"(\w+)"\s*:\s*')
-_BEFORE_THE_MODEL = {"added_tokens", "post_processor", "padding", "truncation"}
+_BARE: dict = {"added_tokens": [], "post_processor": None, "padding": None, "truncation": None}
 _DROPOUT = re.compile(r'"dropout"\s*:\s*\d+[.e][\de-]+')  # a whole number is that word's id
 _UNBEATABLE_SCORE = 1000.0  # the others are logarithms of probabilities
 
 
-class Engine:
-    """A compiled package that takes a `tokenizer.json`."""
-
-    package: ClassVar[str]
-
-    def __init__(self, definition: str, **replaced: Any) -> None:
-        require(self.package, extra="fast", purpose=f"The engine {self.package}")
-        self._encode = self._load(_bare(definition, **replaced)).encode_batch_flat
-
-    def _load(self, definition: str) -> Any:
-        raise NotImplementedError
-
-    def __call__(self, texts: list[str]) -> TokenBatch:
-        ids, boundaries = self._encode(texts)
-        return TokenBatch(np.frombuffer(ids, "<i4"), np.frombuffer(boundaries, "<i8"))
-
-
-class Fastokens(Engine):
-    """The engine for BPE."""
-
-    package = "fastokens"
-
-    def _load(self, definition: str) -> Any:
-        import fastokens
-
-        return fastokens.Tokenizer.from_json_str(_DROPOUT.sub('"dropout":null', definition))
-
-
-class Splintr(Engine):
-    """The engine for WordPiece and Unigram."""
-
-    package = "splintr"
-
-    def _load(self, definition: str) -> Any:
-        import splintr
-
-        return splintr.from_json_bytes(definition.encode())
-
-
-ENGINES = {engine.package: engine for engine in (Fastokens, Splintr)}
+ENGINES = ("fastokens", "splintr")  # the first is for BPE, the second for WordPiece and Unigram
 FORMER = ("gigatoken", "word-cache")  # still accepted, and taken for auto
 
 
-def guarded(name: str, lexicon: Lexicon, reference: Encode) -> Guarded:
-    """Load the engine `name` for a tokenizer whose pipeline it is known to be right for."""
-    backend = lexicon.backend
-    definition = backend.respelled() or lexicon.definition
-    replaced = rewritten_steps(lexicon)
-    engine: Encode
-    if isinstance(backend.engine.model, models.Unigram):
+class Engine:
+    """A compiled package, loaded with a `tokenizer.json` of which some parts are `replaced`."""
+
+    def __init__(self, name: str, definition: str, **replaced: Any) -> None:
+        require(name, extra="fast", purpose=f"The engine {name}")
+        package, bare = import_module(name), _bare(definition, **replaced)
+        if name == "fastokens":
+            self._loaded = package.Tokenizer.from_json_str(_DROPOUT.sub('"dropout":null', bare))
+        else:
+            self._loaded = package.from_json_bytes(bare.encode())
+
+    def __call__(self, texts: list[str]) -> TokenBatch:
+        ids, boundaries = self._loaded.encode_batch_flat(texts)
+        return TokenBatch(np.frombuffer(ids, "<i4"), np.frombuffer(boundaries, "<i8"))
+
+
+def guarded(name: str, lexicon: Lexicon) -> Encode:
+    """Load the engine `name`, or return the reference where it is not known to be right."""
+    reference = lexicon.backend.encode
+    if engine_for(lexicon) != name:
+        return reference
+    definition, alarm = lexicon.backend.respelled() or lexicon.definition, None
+    if lexicon.kind == "Unigram":
         definition, alarm = with_unknown_piece(definition)
-        engine = partial(_unless_alarmed, ENGINES[name](definition, **replaced), reference, alarm)
-    else:
-        engine = ENGINES[name](definition, **replaced)
-    # `tokenizers` matches no added token that overlaps a special token's spelling.
-    spellings = list(lexicon.special_tokens.values()) if lexicon.added_tokens else []
-    long_numbers_aside = split_pattern(steps(backend.engine.pre_tokenizer)) in LINEAR.values()
-    names = (name, lexicon.name)
-    return Guarded(engine, reference, names, lacking_bytes(lexicon), spellings, long_numbers_aside)
-
-
-def lacking_bytes(lexicon: Lexicon) -> frozenset[int]:
-    """Return the bytes without a token, which `tokenizers` drops and fastokens raises on."""
-    if not lexicon.byte_level:
-        return frozenset()
-    return frozenset(byte for byte in range(256) if lexicon.id_of(spell(bytes([byte]))) is None)
+    engine: Encode = Engine(name, definition, **rewritten_steps(lexicon))
+    if alarm:
+        engine = partial(_unless_alarmed, engine, reference, alarm)
+    return Guarded(
+        name,
+        engine,
+        reference,
+        lexicon.name,
+        lexicon.lacking_bytes,
+        # `tokenizers` matches no added token that overlaps a special token's spelling.
+        spellings=lexicon.special_tokens.values() if lexicon.added_tokens else (),
+        long_numbers_aside=split_pattern(lexicon) in LINEAR.values(),
+    )
 
 
 def _unless_alarmed(engine: Encode, reference: Encode, alarm: int, texts: list[str]) -> TokenBatch:
     """Have the reference redo the texts for which the engine gave the id `alarm`."""
     batch = engine(texts)
-    places = np.flatnonzero(batch.ids == alarm)
-    alarmed = np.unique(np.searchsorted(batch.boundaries, places, "right") - 1)
-    if not len(alarmed):
+    if alarm not in batch.ids:
         return batch
+    alarmed = np.unique(batch.row_numbers[batch.ids == alarm])
     others = np.setdiff1d(np.arange(len(texts)), alarmed)
     return routed(texts, alarmed.tolist(), lambda _: batch.take(others), reference)
 
@@ -109,8 +82,7 @@ def with_unknown_piece(definition: str) -> tuple[str, int]:
     """
     data = json.loads(definition)
     vocab = data["model"]["vocab"]
-    if (unknown := data["model"].get("unk_id")) is not None:
-        vocab[unknown][0] = UNKNOWN_PIECE
+    vocab[data["model"]["unk_id"]][0] = UNKNOWN_PIECE  # `engine_for` saw to it that there is one
     vocab.append([UNKNOWN_PIECE[:-1], _UNBEATABLE_SCORE])
     return json.dumps(data), len(vocab) - 1
 
@@ -120,7 +92,7 @@ def _bare(definition: str, **replaced: Any) -> str:
 
     Parsing a whole vocabulary would take longer than the engine needs to load it.
     """
-    replaced = dict.fromkeys(_BEFORE_THE_MODEL) | {"added_tokens": []} | replaced
+    replaced = _BARE | replaced
     parts: dict[str, Any] = {}
     decoder, at = json.JSONDecoder(), definition.index("{") + 1
     while key := _KEY.match(definition, at):

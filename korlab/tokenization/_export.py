@@ -6,6 +6,7 @@ import warnings
 from base64 import b64encode
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,13 @@ import regex
 
 from korlab.errors import InputError, first_line
 from korlab.files import full_path, staged, write_atomically
-from korlab.tokenization._chat import ChatTemplate
+from korlab.tokenization._chat import templates_of
+from korlab.tokenization._encoders import ids_of
 from korlab.tokenization._gguf import read_gguf, write_gguf
-from korlab.tokenization._lexicon import step_types
-from korlab.tokenization._probes import EVERYDAY, EXOTIC
+from korlab.tokenization._lexicon import Lexicon, step_types
+from korlab.tokenization._probes import EVERYDAY, EXOTIC, differing
 from korlab.tokenization._saving import full_config
 from korlab.tokenization._splits import SPLITS, known_split, pattern_of
-from korlab.tokenization._tokenizer import Tokenizer
 
 Encode = Callable[[list[str]], list[list[int]]]
 
@@ -37,52 +38,44 @@ class _InexpressibleError(Exception):
     """Why a format cannot hold a tokenizer."""
 
 
-def export(tokenizer: Tokenizer, destination: str | os.PathLike[str]) -> list[Path]:
+def export(lexicon: Lexicon, engine: str, destination: str | os.PathLike[str]) -> list[Path]:
     """Write the format that the name ends in. Return the files."""
     full_path(f"{destination}.json")  # refuses a name that no file can have
     path = Path(destination).expanduser()
     write = {".gguf": _to_gguf, ".tiktoken": _to_tiktoken}.get(path.suffix.lower())
     if not write:
         raise InputError(f"The name {path.name!r} must end in .gguf or .tiktoken.")
-    for taken in filter(Path.exists, [path, Path(f"{path}.json")]):  # it may be a whole model
+    if taken := next(filter(Path.exists, [path, Path(f"{path}.json")]), None):  # it may be a model
         raise InputError(f"{taken} exists. Remove it, or choose another name.")
-    data, steps = json.loads(tokenizer.definition), step_types(tokenizer.backend.engine.normalizer)
+    data, steps = json.loads(lexicon.definition), step_types(lexicon.backend.engine.normalizer)
     try:
-        if not tokenizer.byte_level or "merges" not in data["model"]:
+        if not lexicon.byte_level or lexicon.kind != "BPE":
             raise _InexpressibleError("it is no byte-level BPE")
         if others := set(steps) - {"NFC", "Sequence"}:
             raise _InexpressibleError(f"it has the normalizer {min(others)}")
         with staged(path.parent) as draft:
-            _compare(tokenizer, write(tokenizer, data, draft / path.name))
+            _compare(lexicon, engine, write(lexicon, data, draft / path.name))
             names = sorted(entry.name for entry in draft.iterdir())
     except _InexpressibleError as reason:
-        raise InputError(
-            f"{tokenizer.name} cannot be written as {path.suffix}: {reason}."
-        ) from None
+        raise InputError(f"{lexicon.name} cannot be written as {path.suffix}: {reason}.") from None
     if "NFC" in steps:
-        message = (
-            f"{tokenizer.name} applies NFC, and {path.suffix} cannot. Apply it before encoding."
-        )
+        message = f"{lexicon.name} applies NFC, and {path.suffix} cannot. Apply it before encoding."
         warnings.warn(message, stacklevel=3)
     if write is _to_gguf and known_split(data) in (SPLITS["o200k"], SPLITS["tekken"]):
-        warnings.warn(_SIMPLER_SPLIT.format(tokenizer.name), stacklevel=3)
+        warnings.warn(_SIMPLER_SPLIT.format(lexicon.name), stacklevel=3)
     return [path.parent / name for name in names]
 
 
-def _to_gguf(tokenizer: Tokenizer, data: dict[str, Any], path: Path) -> Encode:
+def _to_gguf(lexicon: Lexicon, data: dict[str, Any], path: Path) -> Encode:
     if not (split := known_split(data)):
         raise _InexpressibleError(
             f"llama.cpp takes splits by name, and its split is none of {', '.join(SPLITS)}"
         )
-    template = None
-    with suppress(InputError):
-        template = ChatTemplate.of(tokenizer).templates["default"]
-    write_gguf(tokenizer, full_config(tokenizer), split, template, path)
-    again = read_gguf(path, path.name, path.name)
-    return lambda texts: again.encode(texts).tolist()
+    write_gguf(lexicon, full_config(lexicon), split, templates_of(lexicon).get("default"), path)
+    return partial(ids_of, read_gguf(path, path.name, path.name))
 
 
-def _to_tiktoken(tokenizer: Tokenizer, data: dict[str, Any], path: Path) -> Encode:
+def _to_tiktoken(lexicon: Lexicon, data: dict[str, Any], path: Path) -> Encode:
     """The ranks go in `path`, and the rest of `Encoding`'s arguments in a `.json` beside it."""
     import tiktoken
 
@@ -93,12 +86,12 @@ def _to_tiktoken(tokenizer: Tokenizer, data: dict[str, Any], path: Path) -> Enco
             "its pattern can match the empty string, on which tiktoken stops. Train it with a "
             "split whose every branch takes a character, such as with + in place of *"
         )
-    if tokenizer.added_tokens:
+    if lexicon.added_tokens:
         raise _InexpressibleError("it has added tokens that are not special")
-    ranks = {token: index for index, token in tokenizer.bytes_by_id().items()}
+    ranks = {token: index for index, token in lexicon.bytes_by_id().items()}
     if any(bytes([byte]) not in ranks for byte in range(256)):
         raise _InexpressibleError("it lacks a token for some byte")
-    specials = {token: index for index, token in sorted(tokenizer.special_tokens.items())}
+    specials = {token: index for index, token in sorted(lexicon.special_tokens.items())}
     settings: dict[str, Any] = {"name": path.stem, "pat_str": pattern, "special_tokens": specials}
     try:
         encoding = tiktoken.Encoding(mergeable_ranks=ranks, **settings)
@@ -128,17 +121,17 @@ def _may_match_nothing(pattern: str) -> bool:
     return False
 
 
-def _compare(tokenizer: Tokenizer, encode: Encode) -> None:
+def _compare(lexicon: Lexicon, engine: str, encode: Encode) -> None:
     """Compare on the probes, on every token's own text, and on those texts shuffled and joined."""
-    own = [data.decode(errors="ignore") for data in tokenizer.bytes_by_id().values()]
+    own = [data.decode(errors="ignore") for data in lexicon.bytes_by_id().values()]
     shuffled = [own[index] for index in np.random.default_rng(0).permutation(len(own))]
     joined = ["".join(shuffled[at : at + 8]) for at in range(0, len(own), 8)]
-    texts = list(map(tokenizer.normalize, [*EVERYDAY, *EXOTIC, *own, *joined]))
+    texts = list(map(lexicon.normalize, [*EVERYDAY, *EXOTIC, *own, *joined]))
     try:
-        rows = zip(texts, tokenizer.encode(texts).tolist(), encode(texts), strict=True)
+        wrong = differing(texts, ids_of(lexicon, texts, engine), encode(texts))
     except (KeyboardInterrupt, SystemExit, MemoryError):
         raise
     except BaseException as error:  # a matcher that gives up panics, and that is no Exception
         raise _InexpressibleError(f"its pattern does not run ({first_line(error)})") from None
-    if differing := [text for text, right, found in rows if right != found]:
-        raise _InexpressibleError(f"it would cut {min(differing, key=len)!r} otherwise")
+    if wrong:
+        raise _InexpressibleError(f"it would cut {wrong[0]!r} otherwise")

@@ -9,10 +9,11 @@ from typing import Any
 from korlab.errors import InputError
 from korlab.tokenization import _older, _sentencepiece
 from korlab.tokenization._aliases import from_rank_file, from_tekken
+from korlab.tokenization._convert import dump
 from korlab.tokenization._gguf import read_gguf
+from korlab.tokenization._lexicon import Lexicon
 from korlab.tokenization._provenance import RECORD
 from korlab.tokenization._settings import model_settings, read_text, with_settings
-from korlab.tokenization._tokenizer import Tokenizer
 
 COMPANIONS = (
     "tokenizer_config.json",
@@ -50,17 +51,16 @@ def is_model_file(path: Path) -> bool:
     return any(Path(path.name.lower()).match(pattern) for pattern in MODELS)
 
 
-def from_file(path: Path, name: str, source: str) -> Tokenizer:
+def from_file(path: Path, name: str, source: str) -> Lexicon:
     """Read a vocabulary by what the file holds."""
     if path.suffix.lower() == ".gguf":
         return read_gguf(path, name, source)
     if is_model_file(path):
         if proto := _sentencepiece.read_model(path):
-            data, read_as = _sentencepiece.convert(proto), "a SentencePiece model"
+            definition, read_as = dump(_sentencepiece.convert(proto)), "a SentencePiece model"
             note = _BESIDE_A_LIST.format(name) if path.with_name("vocab.txt").exists() else ""
-            return _sentencepiece.as_tokenizer(
-                proto, data, name, source, read_as=read_as, note=note
-            )
+            converted = Lexicon(name, definition, source, read_as=read_as, note=note)
+            return _sentencepiece.run_by(proto, converted)
         return replace(from_rank_file(path), name=name, source=source)
     if path.name in ("tokenizer.json", "vocab.json", "merges.txt", "vocab.txt"):
         folder = path.parent
@@ -69,7 +69,7 @@ def from_file(path: Path, name: str, source: str) -> Tokenizer:
     text = read_text(path)
     if '"token_bytes"' in text[:5000] and '"pattern"' in text:
         return replace(from_tekken(path), name=name, source=source)
-    return Tokenizer(name, text, source, read_as="a tokenizer.json, as it is")
+    return Lexicon(name, text, source, read_as="a tokenizer.json, as it is")
 
 
 def settings_files(folder: Path) -> dict[str, str]:
@@ -78,11 +78,11 @@ def settings_files(folder: Path) -> dict[str, str]:
     return {path.relative_to(folder).as_posix(): read_text(path) for path in paths}
 
 
-def from_folder(folder: Path, name: str, source: str) -> Tokenizer:
+def from_folder(folder: Path, name: str, source: str) -> Lexicon:
     files = settings_files(folder)
     settings = model_settings(files.pop("config.json", "{}"))
     # What the folder says beside its vocabulary, which is yet to be found.
-    described = Tokenizer(name, "", source, files=files, model_settings=settings)
+    described = Lexicon(name, "", source, files=files, model_settings=settings)
     tekken = from_tekken(folder / "tekken.json") if (folder / "tekken.json").exists() else None
     if (folder / "tokenizer.json").exists():
         own = with_settings(replace(described, definition=read_text(folder / "tokenizer.json")))

@@ -1,14 +1,15 @@
 """The tokenizer of a GGUF file, llama.cpp's format. Only byte-level BPE is read or written."""
 
 import json
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from korlab.errors import InputError, first_line, require
 from korlab.tokenization._backend import merges_of
 from korlab.tokenization._convert import added_token, byte_level_definition, dump
-from korlab.tokenization._splits import SPLITS, Split
-from korlab.tokenization._tokenizer import Tokenizer
+from korlab.tokenization._lexicon import Lexicon, named_tokens
+from korlab.tokenization._splits import SPLITS, NamedSplit
 
 _KEY = "tokenizer.ggml."
 _NORMAL, _CONTROL, _USER_DEFINED, _UNUSED = 1, 3, 4, 5
@@ -25,7 +26,7 @@ _ROLES = {
 _SAME_AS = {"llama3": "llama-bpe", "llama-v3": "llama-bpe", "llama4": "gpt-4o"}
 
 
-def read_gguf(path: Path, name: str, source: str) -> Tokenizer:
+def read_gguf(path: Path, name: str, source: str) -> Lexicon:
     fields = _fields(path)
     kind, split_name = fields.get(f"{_KEY}model"), fields.get(f"{_KEY}pre", "default")
     if kind != "gpt2":
@@ -63,13 +64,16 @@ def read_gguf(path: Path, name: str, source: str) -> Tokenizer:
         config["chat_template"] = template
     files = {"tokenizer_config.json": json.dumps(config)}
     read_as = f"a GGUF's vocabulary, with the split {split_name} and no normalizer"
-    return Tokenizer(name, definition, source, files=files, read_as=read_as)
+    return Lexicon(name, definition, source, files=files, read_as=read_as)
+
+
+def _library() -> Any:
+    require("gguf", extra="gguf", purpose="A .gguf file")
+    return import_module("gguf")
 
 
 def _fields(path: Path) -> dict[str, Any]:
-    require("gguf", extra="gguf", purpose="A .gguf file")
-    import gguf
-
+    gguf = _library()
     try:
         fields = gguf.GGUFReader(path).fields
         return {key: fields[key].contents() for key in fields if key.startswith("tokenizer.")}
@@ -78,40 +82,31 @@ def _fields(path: Path) -> dict[str, Any]:
 
 
 def write_gguf(
-    tokenizer: Tokenizer, config: dict[str, Any], split: Split, template: str | None, path: Path
+    lexicon: Lexicon, config: dict[str, Any], split: NamedSplit, template: str | None, path: Path
 ) -> None:
     """Write a file that holds only the vocabulary. `config` names the special tokens' roles."""
-    require("gguf", extra="gguf", purpose="A .gguf file")
-    import gguf
-
-    tokens = tokenizer.backend.spellings.to_pylist()
-    kinds = dict.fromkeys(tokenizer.free_ids, _UNUSED)
-    kinds |= dict.fromkeys(tokenizer.added_tokens, _USER_DEFINED)
-    kinds |= dict.fromkeys(tokenizer.special_tokens, _CONTROL)
-    writer = gguf.GGUFWriter(path, "llama")
+    tokens = lexicon.backend.spellings.to_pylist()
+    kinds = dict.fromkeys(lexicon.free_ids, _UNUSED)
+    kinds |= dict.fromkeys(lexicon.added_tokens, _USER_DEFINED)
+    kinds |= dict.fromkeys(lexicon.special_tokens, _CONTROL)
+    writer = _library().GGUFWriter(path, "llama")
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre(split.llama_cpp)
     writer.add_token_list([token or f"[PAD{i}]" for i, token in enumerate(tokens)])
     writer.add_token_types([kinds.get(i, _NORMAL) for i in range(len(tokens))])
-    writer.add_token_merges(
-        list(map(" ".join, merges_of(json.loads(tokenizer.definition)["model"])))
-    )
-    ids = dict(tokenizer.special_ids)
-    for role in _ROLES:
-        if isinstance(name := config.get(f"{role}_token"), dict):
-            name = name["content"]
-        if name and (index := tokenizer.id_of(name)) is not None:
-            ids[role] = index
+    writer.add_token_merges(list(map(" ".join, merges_of(json.loads(lexicon.definition)["model"]))))
+    ids, named = dict(lexicon.special_ids), named_tokens(config)
     # llama.cpp frames a text only with these two roles, so an encoder's CLS and SEP take them.
-    framed = tokenizer.encode(["a"], add_special_tokens=True)[0].tolist()
-    for role, index, write_flag in (
-        ("bos", framed[0], writer.add_add_bos_token),
-        ("eos", framed[-1], writer.add_add_eos_token),
-    ):
-        write_flag(index in tokenizer.special_tokens)
-        if index in tokenizer.special_tokens:
-            ids[role] = index
+    before, after = lexicon.frame
+    framing = {"bos": before[:1], "eos": after[-1:]}
+    writer.add_add_bos_token(bool(before))
+    writer.add_add_eos_token(bool(after))
     for role, key in _ROLES.items():
+        name = named.get(f"{role}_token")
+        if name and (index := lexicon.id_of(name)) is not None:
+            ids[role] = index
+        if framing.get(role):
+            ids[role] = framing[role][0]
         if role in ids:
             writer.add_uint32(f"{_KEY}{key}_token_id", ids[role])
     if template:

@@ -3,8 +3,8 @@
 import random
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from tokenizers import normalizers
 
 from korlab.errors import InputError
-from korlab.tokenization._batch import TokenBatch, boundaries_of
+from korlab.tokenization._batch import Encode, TokenBatch, boundaries_of
+from korlab.tokenization._probes import differing
 from korlab.unicode import CODE_POINTS, code_points
 
-Encode = Callable[[list[str]], TokenBatch]
 _AGREED, _UNTRIED, _DISPUTED = range(3)
 _BLOCK = 2**15  # characters whose arrays stay in the processor's cache
 _LONG_NUMBER = re.compile(b"\x01" * 60)  # in flags for digits; fastokens allows for 64 bytes
@@ -29,22 +29,19 @@ class EngineDiffers(InputError):
 
 
 def routed(texts: list[str], aside: Sequence[int], usual: Encode, other: Encode) -> TokenBatch:
-    """Encode the rows `aside` with `other`, and the rest with `usual`. Offsets are kept."""
-    if not len(aside):
+    """Encode the ascending rows `aside` with `other`, and the rest with `usual`. Offsets stay."""
+    if not aside:
         return usual(texts)
     rest = np.setdiff1d(np.arange(len(texts)), aside)
-    return _interleaved(usual([texts[r] for r in rest]), other([texts[r] for r in aside]), aside)
-
-
-def _interleaved(usual: TokenBatch, other: TokenBatch, aside: Sequence[int]) -> TokenBatch:
-    """Put the rows of `other` at the places `aside`, which ascend, among those of `usual`."""
+    most, others = usual([texts[row] for row in rest]), other([texts[row] for row in aside])
+    # Inserting the few rows is several times as fast as gathering all of them in order.
     rows_before = np.asarray(aside) - np.arange(len(aside))
-    places = np.repeat(usual.boundaries[rows_before], other.lengths)
-    lengths = np.insert(usual.lengths, rows_before, other.lengths)
+    places = np.repeat(most.boundaries[rows_before], others.lengths)
+    lengths = np.insert(most.lengths, rows_before, others.lengths)
     offsets = None
-    if usual.offsets is not None and other.offsets is not None:
-        offsets = np.insert(usual.offsets, places, other.offsets, axis=0)
-    return TokenBatch(np.insert(usual.ids, places, other.ids), boundaries_of(lengths), offsets)
+    if most.offsets is not None and others.offsets is not None:
+        offsets = np.insert(most.offsets, places, others.offsets, axis=0)
+    return TokenBatch(np.insert(most.ids, places, others.ids), boundaries_of(lengths), offsets)
 
 
 def is_settled(character: str) -> bool:
@@ -63,29 +60,27 @@ def is_settled(character: str) -> bool:
     return _DECOMPOSE.normalize_str(between_marks) == unicodedata.normalize("NFKD", between_marks)
 
 
-def _first_fates() -> NDArray[np.uint8]:
-    fates = np.full(CODE_POINTS, _UNTRIED, np.uint8)
-    # Most of a corpus's distinct characters are these Han and Hangul, unchanged since Unicode 2.
-    fates[0x4E00:0x9FA6] = fates[0xAC00:0xD7A4] = _AGREED
-    return fates
-
-
 @dataclass
 class Guarded:
     """An engine that gets only the texts it is right for, and is checked on a share of those.
 
     The reference takes a text with a character that the two may class differently, one of the
     `lacking` bytes, one of the `spellings` or, with `long_numbers_aside`, a long number. It takes
-    all of a batch on which the engine raises. `names` are the engine's and the tokenizer's.
+    all of a batch on which the engine raises. `name` is the engine's.
     """
 
+    name: str
     engine: Encode
     reference: Encode
-    names: tuple[str, str]
-    lacking: frozenset[int] = frozenset()
+    tokenizer_name: str
+    lacking: set[int]
     spellings: Collection[str] = ()
     long_numbers_aside: bool = False
-    _fates: NDArray[np.uint8] = field(default_factory=_first_fates, init=False)
+
+    def __post_init__(self) -> None:
+        self._fates = np.full(CODE_POINTS, _UNTRIED, np.uint8)
+        # Most of a corpus's distinct characters are these Han and Hangul, as old as Unicode 2.
+        self._fates[0x4E00:0x9FA6] = self._fates[0xAC00:0xD7A4] = _AGREED
 
     def __call__(self, texts: list[str]) -> TokenBatch:
         try:
@@ -111,10 +106,10 @@ class Guarded:
             given.append((batch[row] if text == texts[row] else self.engine([text])[0]).tolist())
             budget -= len(text) + 1
         if self.reference(drawn).tolist() != given:
-            engine, tokenizer = self.names
             raise EngineDiffers(
-                f"{engine} gave other ids than tokenizers for a text, so what it has encoded for "
-                f"{tokenizer} cannot be trusted. Run again with engine set to tokenizers."
+                f"{self.name} gave other ids than tokenizers for a text, so what it has encoded "
+                f"for {self.tokenizer_name} cannot be trusted. Run again with engine set to "
+                "tokenizers."
             )
         return batch
 
@@ -148,7 +143,6 @@ class Guarded:
         settled = [c for c in characters if is_settled(c) and self.lacking.isdisjoint(c.encode())]
         # SentencePiece's normalizer drops what it takes for a mark after a sign such as ª.
         probes = [f"a{c}'s {c}.b 1{c}\n\n'{c}A ª{c} {c}\u0301" for c in settled]
-        rows = zip(self.engine(probes).tolist(), self.reference(probes).tolist(), strict=True)
-        agreed = [ord(c) for c, (given, right) in zip(settled, rows, strict=True) if given == right]
+        wrong = differing(settled, self.engine(probes).tolist(), self.reference(probes).tolist())
         self._fates[untried] = _DISPUTED
-        self._fates[agreed] = _AGREED
+        self._fates[list(map(ord, set(settled) - set(wrong)))] = _AGREED

@@ -25,8 +25,8 @@ def as_array(values: Any, what: str = "ids") -> NDArray[Any]:
         return array.astype(np.int64)
     if array.dtype.kind not in "iu":
         kinds = {"f": "floats", "b": "true and false", "U": "text"}
-        found = kinds.get(array.dtype.kind, "nulls, objects or numbers past 64 bits")
-        raise InputError(f"{what} must be integers, not {found}.")
+        held = kinds.get(array.dtype.kind, "nulls, objects or numbers past 64 bits")
+        raise InputError(f"{what} must be integers, not {held}.")
     return array
 
 
@@ -61,13 +61,11 @@ def _from_rows(rows: list[Any], what: str) -> TokenBatch:
     if not all(map(_is_row, rows)):
         raise InputError(f"{what} mix numbers and lists; pass numbers or rows of them.")
     if all(isinstance(row, list) for row in rows):
-        flat = as_array(list(chain.from_iterable(rows)), what)
+        arrays = [as_array(list(chain.from_iterable(rows)), what)]
     else:
         arrays = [as_array(row, what) for row in rows]
-        if any(array.ndim != 1 for array in arrays):
-            raise InputError(f"{what} have over 2 dimensions. Reshape them to (rows, tokens).")
-        wide = any(array.dtype == np.uint64 and (array >> 63).any() for array in arrays)
-        flat = np.concatenate(arrays, dtype=np.uint64 if wide else np.int64, casting="unsafe")
-    if flat.ndim != 1:
+    if any(array.ndim != 1 for array in arrays):
         raise InputError(f"{what} have over 2 dimensions. Reshape them to (rows, tokens).")
+    wide = any(array.dtype == np.uint64 and (array >> 63).any() for array in arrays)
+    flat = np.concatenate(arrays, dtype=np.uint64 if wide else np.int64, casting="unsafe")
     return TokenBatch(flat, boundaries_of([len(row) for row in rows]))

@@ -1,34 +1,33 @@
-"""What a tokenizer's ids stand for: bytes, text, special roles, and the files that hold them."""
+"""A vocabulary as it was read: what its ids stand for, and the files that hold them."""
 
 import hashlib
 import json
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import KW_ONLY, FrozenInstanceError, dataclass, field, fields
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import tokenizers
 from numpy.typing import NDArray
 
 from korlab.errors import InputError, first_line
 from korlab.tokenization import _backend
 from korlab.tokenization._batch import TokenBatch
-from korlab.tokenization._bytes import piece_bytes, readable, unspell, unspell_all
+from korlab.tokenization._bytes import piece_bytes, readable, spell, unspell, unspell_all
+from korlab.tokenization._makers import Packaged, SentencePiece
 
-
-@lru_cache(maxsize=8)
-def _shared_backend(definition: str, role_names: tuple[tuple[str, str], ...]) -> _backend.Backend:
-    """Build a backend once, however often a chapter or a worker loads the same tokenizer."""
-    return _backend.build(definition, dict(role_names))
+# A backend is built once, however often a chapter or a worker loads the same tokenizer.
+_shared_backend = lru_cache(maxsize=8)(_backend.build)
 
 
 @dataclass(eq=False, repr=False)
 class Lexicon:
-    """The half of a `Tokenizer` that goes from ids to text.
+    """A vocabulary, which never changes. It goes from ids to text; `_encoders` goes back.
 
     `definition` is the text of its `tokenizer.json`, `files` the other tokenizer files of its
     model folder by name, and `model_settings` that folder's `config.json`, if it has one.
@@ -40,6 +39,17 @@ class Lexicon:
     revision: str | None = None
     files: Mapping[str, str] = field(default_factory=dict)
     model_settings: Mapping[str, Any] = field(default_factory=dict)
+    _: KW_ONLY
+    read_as: str = ""
+    maker: Packaged | SentencePiece | None = None  # the library that its model runs with
+    rebuilt: bool = False  # whether a class of transformers may build it otherwise
+    note: str = ""  # a warning for every study
+
+    def __setattr__(self, key: str, value: Any) -> None:
+        """Freeze these fields as `frozen=True` would, but let a caller rename a tokenizer."""
+        if key in vars(self) and key in Lexicon.__annotations__ and key != "name":
+            raise FrozenInstanceError(f"A vocabulary's {key} cannot change; load another one.")
+        vars(self)[key] = value
 
     def normalize(self, text: str) -> str:
         """Return `text` as the tokenizer's normalizer leaves it."""
@@ -69,12 +79,13 @@ class Lexicon:
 
     def round_trips(self, texts: Sequence[str], batch: TokenBatch) -> NDArray[np.bool_]:
         """Return which rows of `batch` decode to their text, exactly or as its NFC form."""
-        pairs = zip(texts, self._decoded(texts, batch), strict=True)
-        same = (back == text or back == unicodedata.normalize("NFC", text) for text, back in pairs)
-        return np.fromiter(same, bool, len(texts))
-
-    def _decoded(self, texts: Sequence[str], batch: TokenBatch) -> list[str]:
-        return self._joined(batch) if self._joins_bytes else self.decode_batch(batch)
+        decoded = self._joined(batch) if self._joins_bytes else self.decode_batch(batch)
+        same = []
+        for text, back in zip(texts, decoded, strict=True):
+            if back != text and isinstance(self.maker, SentencePiece):
+                back = self.maker.round_trip(text)  # only it knows where its model puts spaces
+            same.append(back == text or back == unicodedata.normalize("NFC", text))
+        return np.array(same, bool)
 
     def _joined(self, batch: TokenBatch) -> list[str]:
         data, ends = self.join_bytes(batch.ids)
@@ -93,8 +104,8 @@ class Lexicon:
     def check_known(self, ids: NDArray[Any]) -> None:
         """Refuse ids that are not in the vocabulary."""
         unknown = (ids < 0) | (ids >= self.vocab_size)
-        if not unknown.any() and self.backend.spellings.null_count:
-            unknown = self.backend.spellings.take(ids).is_null().to_numpy(zero_copy_only=False)
+        if not unknown.any() and self.free_ids:
+            unknown = np.isin(ids, list(self.free_ids))
         if unknown.any():
             raise InputError(
                 f"{self.name} has no token with the id {ids[unknown][0]}. "
@@ -110,9 +121,11 @@ class Lexicon:
 
     def spell(self, ids: Sequence[int]) -> list[str]:
         """Return a run of ids for reading, as `pieces` does."""
-        if self.byte_level or self.byte_fallback or self._marks_spaces:
+        marks_spaces = self.id_of("▁") is not None and not self.prefix
+        if self.byte_level or self.byte_fallback or marks_spaces:
             return readable([self._bytes[index].as_py() or b"" for index in ids])
-        return [self._token(index) or "" for index in ids]
+        find = self.backend.engine.id_to_token
+        return [self.special_tokens.get(index) or find(index) or "" for index in ids]
 
     @cached_property
     def sha256(self) -> str:
@@ -133,18 +146,15 @@ class Lexicon:
         return self.backend.roles
 
     @property
-    def special_tokens(self) -> Mapping[int, str]:
+    def special_tokens(self) -> dict[int, str]:
         """Every special token's spelling, by id."""
         return self.backend.specials
 
     @property
     def max_length(self) -> int | None:
         """The most tokens that its model takes, if its folder says."""
-        config = self.json_file("tokenizer_config.json")
-        limit = config.get("model_max_length") or config.get("max_len")
-        stated = (
-            int(limit) if limit and limit < 10**9 else None
-        )  # transformers writes 1e30 for none
+        limit = self.config.get("model_max_length") or self.config.get("max_len")
+        stated = int(limit) if limit and limit < 10**9 else None  # transformers has 1e30 for none
         return min(filter(None, [stated, positions_of(self.model_settings)]), default=None)
 
     @cached_property
@@ -162,7 +172,20 @@ class Lexicon:
     @cached_property
     def byte_level(self) -> bool:
         """Whether the vocabulary spells bytes, as GPT-2's does."""
-        return "ByteLevel" in self._decoder_types + step_types(self.backend.engine.pre_tokenizer)
+        engine = self.backend.engine
+        return "ByteLevel" in step_types(engine.decoder) + step_types(engine.pre_tokenizer)
+
+    @property
+    def lacking_bytes(self) -> set[int]:
+        """The bytes without a token, which `tokenizers` drops and fastokens raises on."""
+        if not self.byte_level:
+            return set()
+        return {byte for byte in range(256) if self.id_of(spell(bytes([byte]))) is None}
+
+    @property
+    def kind(self) -> str:
+        """The model: BPE, WordPiece, Unigram or WordLevel."""
+        return type(self.backend.engine.model).__name__
 
     @cached_property
     def byte_fallback(self) -> bool:
@@ -170,28 +193,43 @@ class Lexicon:
         return bool(re.search(r'"byte_fallback"\s*:\s*true', self.definition))
 
     @cached_property
-    def _decoder_types(self) -> list[str]:
-        return step_types(self.backend.engine.decoder)
-
-    @property
     def _joins_bytes(self) -> bool:
-        return self._decoder_types == ["ByteLevel"]
+        return step_types(self.backend.engine.decoder) == ["ByteLevel"]
 
     @cached_property
-    def _marks_spaces(self) -> bool:
-        return self.backend.engine.token_to_id("▁") is not None and not self._prefix
-
-    @cached_property
-    def _prefix(self) -> str:
+    def prefix(self) -> str:
+        """What marks a token that goes on with a word, such as `##`."""
         return getattr(self.backend.engine.model, "continuing_subword_prefix", None) or ""
 
     @cached_property
+    def frame(self) -> tuple[list[int], list[int]]:
+        """The special ids that go before a text, and those that go after it."""
+        text = tokenizers.Encoding()
+        text.pad(1, pad_id=self.vocab_size)  # one token that is none of them
+        ids = self.backend.engine.post_process(text).ids
+        at = ids.index(self.vocab_size)
+        return ids[:at], ids[at + 1 :]
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """Its `tokenizer_config.json`."""
+        return self.json_file("tokenizer_config.json")
+
+    @property
+    def named_tokens(self) -> dict[str, str]:
+        """The spellings that its files give to names such as `bos_token`."""
+        return named_tokens(self.json_file("special_tokens_map.json") | self.config)
+
+    @cached_property
     def backend(self) -> _backend.Backend:
-        config = self.json_file("special_tokens_map.json") | self.json_file("tokenizer_config.json")
-        named = {role: config.get(f"{role}_token") for role in _backend.ROLES}
-        names = {r: n["content"] if isinstance(n, dict) else n for r, n in named.items() if n}
+        return self.built_by(_shared_backend)
+
+    def built_by(self, build: Any) -> _backend.Backend:
+        """Return what `_backend.build`, or a cache in front of it, gives for this vocabulary."""
+        named = self.named_tokens
+        roles = [(role, name) for role in _backend.ROLES if (name := named.get(f"{role}_token"))]
         try:
-            return _shared_backend(self.definition, tuple(names.items()))
+            return build(self.definition, tuple(roles))
         except Exception as error:  # tokenizers raises plain Exception
             raise InputError(
                 f"{self.source} is not a tokenizer that loads: {first_line(error)}. "
@@ -200,26 +238,23 @@ class Lexicon:
 
     @property
     def _bytes(self) -> pa.Array:
-        made, spellings = self.backend.derived, self.backend.spellings
-        if "bytes" not in made and self.byte_level:
+        backend = self.backend
+        if backend.token_bytes is None and self.byte_level:
             # An added token is plain text, unless it is also the vocabulary's sign for one byte.
-            added = self.backend.engine.get_added_tokens_decoder()
+            added = backend.engine.get_added_tokens_decoder()
             plain = [index for index, token in added.items() if len(token.content) > 1]
-            made["bytes"] = unspell_all(spellings, plain)
-        elif "bytes" not in made:
-            table = [None if t is None else self.bytes_of(t) for t in spellings.to_pylist()]
-            made["bytes"] = pa.array(table, pa.large_binary())
-        return made["bytes"]
-
-    def _token(self, index: int) -> str | None:
-        return self.special_tokens.get(index) or self.backend.engine.id_to_token(index)
+            backend.token_bytes = unspell_all(backend.spellings, plain)
+        elif backend.token_bytes is None:
+            table = [None if t is None else self.bytes_of(t) for t in backend.spellings.to_pylist()]
+            backend.token_bytes = pa.array(table, pa.large_binary())
+        return backend.token_bytes
 
     def bytes_of(self, token: str) -> bytes:
         """Return the bytes of a token as the vocabulary spells it."""
         if self.byte_level:
             return unspell(token)
-        if self._prefix:
-            return (token.removeprefix(self._prefix) or token).encode()
+        if self.prefix:
+            return (token.removeprefix(self.prefix) or token).encode()
         return piece_bytes(token, byte_fallback=self.byte_fallback)
 
     def json_file(self, name: str) -> dict[str, Any]:
@@ -233,6 +268,16 @@ class Lexicon:
 
     def __repr__(self) -> str:
         return f"<Tokenizer {self.name}: {self.vocab_size:,} entries>"
+
+
+def named_tokens(config: Mapping[str, Any]) -> dict[str, str]:
+    """Return a configuration's special tokens. A file may give one as text or as an object.
+
+    >>> named_tokens({"bos_token": {"content": "<s>"}, "add_bos_token": True, "pad_token": None})
+    {'bos_token': '<s>'}
+    """
+    named = {key: t.get("content") if isinstance(t, dict) else t for key, t in config.items()}
+    return {key: t for key, t in named.items() if key.endswith("_token") and isinstance(t, str)}
 
 
 def position_offset(settings: Mapping[str, Any]) -> int:

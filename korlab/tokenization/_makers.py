@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 from importlib import import_module
 from pathlib import Path
@@ -32,11 +32,12 @@ def _encoder(package: str, which: str) -> Callable[[str], list[int]]:
     if package == "dashscope":
         qwen = import_module("dashscope.tokenizers").get_tokenizer(which)
         return lambda text: qwen.encode(unicodedata.normalize("NFC", text), allowed_special=set())
-    if package == "llama-models":
-        maker = import_module(f"llama_models.{which}.tokenizer").Tokenizer.get_instance()
-    else:
-        maker = tekkenizer(Path(which))
+    maker = llama_tokenizer(which) if package == "llama-models" else tekkenizer(Path(which))
     return partial(maker.encode, bos=False, eos=False)
+
+
+def llama_tokenizer(name: str) -> Any:
+    return import_module(f"llama_models.{name}.tokenizer").Tokenizer.get_instance()
 
 
 def tekkenizer(path: Path) -> Any:
@@ -57,25 +58,21 @@ class SentencePiece:
     always: ClassVar[bool] = True
 
     def encode(self, texts: list[str]) -> TokenBatch:
-        return self._renumbered(self.processor.encode(texts))
+        batch = TokenBatch.from_rows(self.processor.encode(texts))
+        return replace(batch, ids=self._table[batch.ids])
 
     def encode_with_offsets(self, texts: list[str]) -> TokenBatch:
         rows = self.processor.encode(texts, out_type="offset_mapping")
-        batch = self._renumbered([row["ids"] for row in rows])
+        batch = TokenBatch.from_rows([row["ids"] for row in rows])
         spans = np.array([span for row in rows for span in row["offsets"]], np.int64).reshape(-1, 2)
-        pieces = [index for row in rows for index in row["ids"]]
         # Of a character's byte pieces only the last has a span. All of them hold the character.
         for at in np.flatnonzero(spans[:-1, 0] == spans[:-1, 1])[::-1].tolist():
-            if self.processor.is_byte(pieces[at]) and spans[at, 0] == spans[at + 1, 0]:
+            if self.processor.is_byte(batch.ids.item(at)) and spans[at, 0] == spans[at + 1, 0]:
                 spans[at, 1] = spans[at + 1, 1]
-        return TokenBatch(batch.ids, batch.boundaries, spans)
+        return TokenBatch(self._table[batch.ids], batch.boundaries, spans)
 
     def round_trip(self, text: str) -> str:
         return self.processor.decode(self.processor.encode(text))
-
-    def _renumbered(self, rows: list[list[int]]) -> TokenBatch:
-        batch = TokenBatch.from_rows(rows)
-        return TokenBatch(self._table[batch.ids], batch.boundaries)
 
     @cached_property
     def _table(self) -> Any:

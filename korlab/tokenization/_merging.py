@@ -2,16 +2,19 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
-
-Ranks = Mapping[tuple[str, str], int]
+from typing import Any
 
 
 def ranks_of(merges: Iterable[Sequence[str]]) -> dict[tuple[str, str], int]:
     return {(left, right): rank for rank, (left, right) in enumerate(merges)}
 
 
-def merged(token: str, ranks: Ranks, *, at_least: int = 1) -> list[str]:
+def merged(
+    token: str, ranks: Mapping[Any, int], *, at_least: int = 1, key: Any = tuple
+) -> list[str]:
     """Return the pieces that the merges leave of `token`, stopping at so many.
+
+    `key` gives what a pair of pieces is looked up by in `ranks`.
 
     >>> ranks = ranks_of([("b", "c"), ("a", "bc")])
     >>> merged("abcd", ranks), merged("abc", ranks, at_least=2)
@@ -19,9 +22,10 @@ def merged(token: str, ranks: Ranks, *, at_least: int = 1) -> list[str]:
     """
     parts = list(token)
     while len(parts) > at_least:
-        found = [(ranks[pair], at) for at, pair in enumerate(pairwise(parts)) if pair in ranks]
-        if not found:
+        pairs = enumerate(map(key, pairwise(parts)))
+        joinable = [(ranks[pair], at) for at, pair in pairs if pair in ranks]
+        if not joinable:
             break
-        _, at = min(found)
+        _, at = min(joinable)
         parts[at : at + 2] = [parts[at] + parts[at + 1]]
     return parts

@@ -8,12 +8,12 @@ from typing import Any
 import tokenizers
 
 from korlab.errors import InputError
+from korlab.tokenization._lexicon import Lexicon
 from korlab.tokenization._settings import model_settings, read_text
 from korlab.tokenization._stock import class_settings
-from korlab.tokenization._tokenizer import Tokenizer
 
 
-def from_object(loaded: Any) -> Tokenizer:
+def from_object(loaded: Any) -> Lexicon:
     """Take a loaded tokenizer of `tokenizers` or `transformers` as it is."""
     engine, kind = engine_of(loaded), type(loaded).__name__
     if not isinstance(engine, tokenizers.Tokenizer):
@@ -23,7 +23,7 @@ def from_object(loaded: Any) -> Tokenizer:
         )
     origin = getattr(loaded, "name_or_path", "")
     name = Path(origin).name if origin and Path(origin).exists() else origin or "tokenizer"
-    return Tokenizer(
+    return Lexicon(
         name,
         engine.to_str(),
         f"<{kind}>",

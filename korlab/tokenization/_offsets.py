@@ -2,13 +2,14 @@
 
 import unicodedata
 from collections.abc import Sequence
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from korlab.tokenization._batch import TokenBatch, boundaries_of, ranges
+from korlab.tokenization._batch import TokenBatch, boundaries_of
 from korlab.tokenization._lexicon import step_types
 from korlab.unicode import covered
 
@@ -25,9 +26,10 @@ def encode(engine: Any, texts: list[str]) -> TokenBatch:
     spans = np.fromiter(chain.from_iterable(pairs), np.int64, 2 * len(batch.ids)).reshape(-1, 2)
     if any(skips):
         spans += np.repeat(skips, batch.lengths)[:, None]
-    for row, text in enumerate(texts if normalizer is not None else ()):
-        if not unicodedata.is_normalized("NFKC", text):
-            _cover_composed(text, spans[batch.span(row)])
+    if normalizer is not None:
+        for row, text in enumerate(texts):
+            if not unicodedata.is_normalized("NFKC", text):
+                _cover_composed(text, spans[batch.span(row)])
     return TokenBatch(batch.ids, batch.boundaries, spans)
 
 
@@ -47,10 +49,7 @@ def _cover_composed(text: str, spans: NDArray[np.int64]) -> None:
     >>> spans.tolist()
     [[0, 3]]
     """
-
-    def composed(part: str) -> str:
-        return unicodedata.normalize("NFKC", part)
-
+    composed = partial(unicodedata.normalize, "NFKC")
     taken = np.append(covered(spans, len(text)), True)
     for token in np.flatnonzero(~taken[spans[:, 1]] & (spans[:, 0] < spans[:, 1])):
         start, end = spans[token].tolist()
@@ -67,13 +66,9 @@ def framed(batch: TokenBatch, before: Sequence[int], after: Sequence[int]) -> To
     >>> framed(TokenBatch.from_rows([[5], []]), [1], [2]).tolist()
     [[1, 5, 2], [1, 2]]
     """
-    boundaries = boundaries_of(batch.lengths + len(before) + len(after))
-    own = ranges(boundaries[:-1] + len(before), batch.lengths)
-    ids = np.full(boundaries[-1], -1, np.int32)
-    ids[own] = batch.ids
-    ids[ids < 0] = np.tile(np.array([*before, *after], np.int32), len(batch))
-    if batch.offsets is None:
-        return TokenBatch(ids, boundaries)
-    offsets = np.zeros((len(ids), 2), np.int64)
-    offsets[own] = batch.offsets
-    return TokenBatch(ids, boundaries, offsets)
+    frame = np.array([*before, *after], np.int32)
+    row_ends = np.column_stack([batch.boundaries[:-1], batch.boundaries[1:]])
+    places = np.repeat(row_ends, [len(before), len(after)], axis=1).ravel()
+    ids = np.insert(batch.ids, places, np.tile(frame, len(batch)))
+    offsets = None if batch.offsets is None else np.insert(batch.offsets, places, 0, axis=0)
+    return TokenBatch(ids, boundaries_of(batch.lengths + len(frame)), offsets)

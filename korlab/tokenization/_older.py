@@ -13,6 +13,9 @@ from korlab.errors import InputError
 from korlab.tokenization import _sentencepiece
 from korlab.tokenization._aliases import from_rank_file
 from korlab.tokenization._bytes import spell
+from korlab.tokenization._convert import dump
+from korlab.tokenization._encoders import ids_of
+from korlab.tokenization._lexicon import Lexicon
 from korlab.tokenization._objects import config_of, engine_of, from_object
 from korlab.tokenization._probes import EVERYDAY
 from korlab.tokenization._settings import listed_tokens, read_text, with_settings
@@ -22,7 +25,6 @@ from korlab.tokenization._stock import (
     two_readings,
     without_absent_tokens,
 )
-from korlab.tokenization._tokenizer import Tokenizer
 
 _BRACKETED = re.compile(r"<[^<>\s]+>|\[[^\[\]\s]+\]")
 
@@ -36,7 +38,7 @@ def _stock_if_it_holds(folder: Path, tokens: Any, *classes: str) -> Any:
     return None
 
 
-def _as_stock(loaded: Any, described: Tokenizer, files: str) -> Tokenizer:
+def _as_stock(loaded: Any, described: Lexicon, files: str) -> Lexicon:
     return replace(
         from_object(loaded),
         name=described.name,
@@ -46,7 +48,7 @@ def _as_stock(loaded: Any, described: Tokenizer, files: str) -> Tokenizer:
     )
 
 
-def from_word_list(folder: Path, described: Tokenizer) -> Tokenizer:
+def from_word_list(folder: Path, described: Lexicon) -> Lexicon:
     words = filter(None, map(str.strip, read_text(folder / "vocab.txt").split("\n")))
     loaded = _stock_if_it_holds(folder, set(words), "AutoTokenizer", "BertTokenizer")
     if loaded is None:
@@ -54,7 +56,7 @@ def from_word_list(folder: Path, described: Tokenizer) -> Tokenizer:
     return _as_stock(loaded, described, "vocab.txt")
 
 
-def from_merges(folder: Path, described: Tokenizer) -> Tokenizer:
+def from_merges(folder: Path, described: Lexicon) -> Lexicon:
     try:
         vocab, merges = tokenizers.models.BPE.read_file(
             str(folder / "vocab.json"), str(folder / "merges.txt")
@@ -78,7 +80,7 @@ def from_merges(folder: Path, described: Tokenizer) -> Tokenizer:
     return replace(made, read_as="vocab.json and merges.txt, as byte-level BPE", rebuilt=False)
 
 
-def from_model(folder: Path, models: list[Path], described: Tokenizer) -> Tokenizer:
+def from_model(folder: Path, models: list[Path], described: Lexicon) -> Lexicon:
     """SentencePiece cuts the text. The folder's other files number the pieces and frame a text."""
     if len(models) > 1:
         names = " and ".join(path.name for path in models)
@@ -100,27 +102,22 @@ def from_model(folder: Path, models: list[Path], described: Tokenizer) -> Tokeni
     data = _sentencepiece.convert(proto)
     _sentencepiece.renumber(data, ids, ordinary)
     data["post_processor"] = _frame(ids, stock, described.model_settings)
-    config = config_of(stock) | described.json_file("tokenizer_config.json")
+    config = config_of(stock) | described.config
     config.pop("tokenizer_class", None)
     config.pop("added_tokens_decoder", None)
     config = without_absent_tokens(config, lambda token: token in ids)
     read_as = f"{models[0].name}, a SentencePiece model"
-    made = _sentencepiece.as_tokenizer(
-        proto,
-        data,
-        described.name,
-        described.source,
-        files={**described.files, "tokenizer_config.json": json.dumps(config, ensure_ascii=False)},
-        model_settings=described.model_settings,
-        read_as=read_as,
+    files = {**described.files, "tokenizer_config.json": json.dumps(config, ensure_ascii=False)}
+    made = _sentencepiece.run_by(
+        proto, replace(described, definition=dump(data), files=files, read_as=read_as)
     )
-    rival = None if stock is None else describe_stock(stock)
-    return replace(
-        made, note=two_readings(made.name, read_as, made.encode(EVERYDAY).tolist(), rival)
-    )
+    if stock is None:
+        return made
+    note = two_readings(made.name, read_as, ids_of(made, EVERYDAY), describe_stock(stock))
+    return replace(made, note=note)
 
 
-def _listed_ids(path: Path, proto: Any, described: Tokenizer) -> dict[str, int]:
+def _listed_ids(path: Path, proto: Any, described: Lexicon) -> dict[str, int]:
     """Return the ids that a `vocab.txt` gives to a model's pieces, a line each, if there is one.
 
     It may have special tokens of its own. The unknown piece of `proto` then takes its name there.
@@ -130,7 +127,7 @@ def _listed_ids(path: Path, proto: Any, described: Tokenizer) -> dict[str, int]:
     # SentencePiece's own list has a score after a tab.
     lines = (line.partition("\t")[0].strip("\r ") for line in read_text(path).split("\n"))
     ids = {token: index for index, token in enumerate(lines) if token}
-    named = described.json_file("tokenizer_config.json").get("unk_token")
+    named = described.config.get("unk_token")
     for piece in proto.pieces:
         if piece.type == piece.UNKNOWN:
             names = (name for name in (named, "[UNK]", "<unk>") if str(name) in ids)
@@ -146,7 +143,7 @@ def _listed_ids(path: Path, proto: Any, described: Tokenizer) -> dict[str, int]:
 
 
 def _numbering(
-    listed: dict[str, int], proto: Any, stock: Any, described: Tokenizer
+    listed: dict[str, int], proto: Any, stock: Any, described: Lexicon
 ) -> tuple[dict[str, int], set[str]]:
     """Return the model's id of every token, and which of the added ones are not special."""
     ids = {piece.piece: index for index, piece in enumerate(proto.pieces)}

@@ -1,15 +1,14 @@
 """The split patterns that a fast engine may get, and equal ones that are quicker to match."""
 
-from korlab.tokenization._splits import SPLITS
+from korlab.tokenization._splits import PHRASES, SPLITS, THOUSANDS, WORDS
 
-_THOUSANDS = r"[0-9]{1,3}(?=(?:[0-9]{3})*(?![0-9]))"
-# That one looks to a number's end from each of its groups, which takes quadratic time. Only the
-# first group can be short, so looking once is enough.
-_THOUSANDS_LOOKING_ONCE = r"(?<![0-9])[0-9]{1,2}(?=(?:[0-9]{3})*+(?![0-9]))|[0-9]{3}"
+# `THOUSANDS` looks to a number's end from each of its groups, which takes quadratic time. Only
+# the first group can be short, so looking once is enough.
+_THOUSANDS_LOOKING_ONCE = r"(?<![0-9])[0-9]{1,2}(?=(?:[0-9]{3})*+(?![0-9]))|[0-9]{3}|\p{N}"
 
 # The two are equal only where no other alternative takes a digit, so whole patterns are listed.
 LINEAR = {
-    pattern: pattern.replace(_THOUSANDS, _THOUSANDS_LOOKING_ONCE)
+    pattern: pattern.replace(THOUSANDS, _THOUSANDS_LOOKING_ONCE)
     for pattern in (SPLITS["superbpe"].pattern, SPLITS["superbpe"].words)
 }
 
@@ -18,8 +17,6 @@ DIGITS_THEN_GPT2 = (
     r"\p{N}|'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?[^\s\p{L}\p{N}]+|\s+(?![^\s\p{N}])|\s+"
 )
 
-_BREAKS = r"\n\r\x{0b}\x{0c}\x{85}\x{2028}\x{2029}"
-_ALONE, _SPACE = rf"\r\n|[{_BREAKS}]| ?\p{{N}}{{1,3}}", rf"[^\S{_BREAKS}]"
 _QWEN_3_5 = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}"
     r"| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -33,7 +30,6 @@ KNOWN = {
     *(split.pattern for split in SPLITS.values() if split.pattern not in LINEAR),
     *LINEAR.values(),
     _QWEN_3_5,
-    # Training's two default patterns. The second is korlab-128k's.
-    rf"{_ALONE}| ?[\p{{L}}\p{{M}}]+| ?[^\s\p{{L}}\p{{M}}\p{{N}}]+|{_SPACE}+(?!\S)|{_SPACE}",
-    rf"{_ALONE}|[^\p{{N}}{_BREAKS}.!?]+(?!(?<= )\p{{N}})[.!?]*|[.!?]+",
+    WORDS,
+    PHRASES,
 }

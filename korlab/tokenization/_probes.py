@@ -1,6 +1,7 @@
 """Awkward texts on which two ways to encode are compared, and losslessness is tried."""
 
 import unicodedata
+from collections.abc import Iterable
 
 _SENTENCE = "Мой ёж съел 1234567 яблок; 한국어 떡볶이를 먹었다."
 
@@ -27,3 +28,9 @@ EXOTIC = (
     "𠜎 ٣٤ हिन्दी ไทย ▁marked",
     "x" * 300 + "ㅋ" * 300 + " " * 70 + "9" * 20,
 )
+
+
+def differing(texts: Iterable[str], one: Iterable[list], other: Iterable[list]) -> list[str]:
+    """Return the texts for which two ways to encode gave other ids, the shortest first."""
+    rows = zip(texts, one, other, strict=True)
+    return sorted((text for text, left, right in rows if left != right), key=len)

@@ -2,74 +2,76 @@
 
 import json
 import os
-import tempfile
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from korlab.errors import InputError
 from korlab.files import full_path, saving, write_atomically
+from korlab.tokenization._encoders import ids_of
 from korlab.tokenization._folders import from_folder, settings_files
-from korlab.tokenization._probes import EVERYDAY, EXOTIC
+from korlab.tokenization._lexicon import Lexicon
+from korlab.tokenization._probes import EVERYDAY, EXOTIC, differing
 from korlab.tokenization._settings import read_text
-from korlab.tokenization._stock import AS_IT_IS, stock_reading, without_absent_tokens
-from korlab.tokenization._tokenizer import Tokenizer
+from korlab.tokenization._stock import AS_IT_IS, as_folder, stock_reading, without_absent_tokens
 
 _LAST_TOKENS = 24
 
 
-def portable_files(tokenizer: Tokenizer) -> dict[str, str]:
+def portable_files(lexicon: Lexicon) -> dict[str, str]:
     """Return the files beside `tokenizer.json`, such that transformers 4 and 5 both take them."""
-    config = full_config(tokenizer)
+    config = full_config(lexicon)
     settings = config | {
         # A model's own class rebuilds parts of the pipeline; this one takes the file as it is.
         "tokenizer_class": AS_IT_IS[0],
-        "model_input_names": config.get("model_input_names") or _input_names(tokenizer),
+        "model_input_names": config.get("model_input_names") or _input_names(lexicon),
     }
     settings.pop("auto_map", None)
     if isinstance(extra := settings.get("extra_special_tokens"), list):  # 4 wants a mapping there
         settings["additional_special_tokens"] = extra
         del settings["extra_special_tokens"]
     content = json.dumps(settings, ensure_ascii=False, indent=1) + "\n"
-    return {**tokenizer.files, "tokenizer_config.json": content}
+    return {**lexicon.files, "tokenizer_config.json": content}
 
 
-def full_config(tokenizer: Tokenizer) -> dict[str, Any]:
+def full_config(lexicon: Lexicon) -> dict[str, Any]:
     """Return its `tokenizer_config.json`, with what its class or its tokens' names only imply."""
-    stock = stock_reading(tokenizer)
+    stock = stock_reading(lexicon)
     if stock and stock.settings:
-        implied = without_absent_tokens(stock.settings, lambda t: tokenizer.id_of(t) is not None)
+        implied = without_absent_tokens(stock.settings, lambda t: lexicon.id_of(t) is not None)
     else:
         implied = {
-            f"{role}_token": tokenizer.special_tokens[index]
-            for role, index in tokenizer.special_ids.items()
-            if index in tokenizer.special_tokens
+            f"{role}_token": lexicon.special_tokens[index]
+            for role, index in lexicon.special_ids.items()
+            if index in lexicon.special_tokens
         }
-    return implied | tokenizer.json_file("tokenizer_config.json")
+    return implied | lexicon.config
 
 
-def _input_names(tokenizer: Tokenizer) -> list[str]:
+def _input_names(lexicon: Lexicon) -> list[str]:
     """The generic class would give `token_type_ids` in version 4, and none in version 5."""
-    if stock := stock_reading(tokenizer):
+    if stock := stock_reading(lexicon):
         return stock.input_names
-    marks_segments = any(tokenizer.backend.engine.encode("", "").type_ids)
-    return ["input_ids", *["token_type_ids"] * marks_segments, "attention_mask"]
+    if any(lexicon.backend.engine.encode("", "").type_ids):
+        return ["input_ids", "token_type_ids", "attention_mask"]
+    return ["input_ids", "attention_mask"]
 
 
-def save(tokenizer: Tokenizer, folder: str | os.PathLike[str]) -> None:
-    files = {**portable_files(tokenizer), "tokenizer.json": tokenizer.definition}
+def save(lexicon: Lexicon, engine: str, folder: str | os.PathLike[str]) -> None:
+    """Write the folder, if it gives the ids that `engine` gives with the original."""
+    files = {**portable_files(lexicon), "tokenizer.json": lexicon.definition}
     destination = full_path(folder)
     again = _read_back(settings_files(destination) | files, destination)
-    if fault := _misread(tokenizer, again):
-        raise InputError(f"{tokenizer.name} was not saved in {folder}: {fault}")
+    if fault := _misread(lexicon, again, engine):
+        raise InputError(f"{lexicon.name} was not saved in {folder}: {fault}")
     # Pieces that were appended to a SentencePiece model often tie, and ties fall otherwise.
-    last = [tokenizer.decode([i]) for i in range(tokenizer.vocab_size)[-_LAST_TOKENS:]]
-    if rare := _differing(tokenizer, again, [*EXOTIC, *map("".join, product(last, last))]):
+    last = [lexicon.decode([i]) for i in range(lexicon.vocab_size)[-_LAST_TOKENS:]]
+    if rare := _differing(lexicon, again, engine, [*EXOTIC, *map("".join, product(last, last))]):
         warnings.warn(
-            f"The saved tokenizer.json is a conversion of {tokenizer.name}, and cuts some text "
-            f"otherwise than {tokenizer.engine} does, such as {min(rare, key=len)!r}.",
+            f"The saved tokenizer.json is a conversion of {lexicon.name}, and cuts some text "
+            f"otherwise than {engine} does, such as {rare[0]!r}.",
             stacklevel=3,
         )
     with saving(folder) as draft:
@@ -87,23 +89,21 @@ def misread_beside(saved: Path, destination: Path, leaving: Collection[Path]) ->
     return _misread(_read_back(files, saved), _read_back(staying | files, destination))
 
 
-def _read_back(files: Mapping[str, str], destination: Path) -> Tokenizer:
-    with tempfile.TemporaryDirectory() as folder:
-        for name, content in files.items():
-            write_atomically(Path(folder, name), content)
-        return from_folder(Path(folder), "saved", str(destination))
+def _read_back(files: Mapping[str, str], destination: Path) -> Lexicon:
+    with as_folder(files) as folder:
+        return from_folder(folder, "saved", str(destination))
 
 
-def _misread(tokenizer: Tokenizer, again: Tokenizer) -> str:
-    if again.vocab_size != tokenizer.vocab_size:
+def _misread(lexicon: Lexicon, again: Lexicon, engine: str = "auto") -> str:
+    if again.vocab_size != lexicon.vocab_size:
         return "files in that folder would add tokens to it. Save it in a folder of its own."
-    if differing := _differing(tokenizer, again, list(EVERYDAY)):
+    if texts := _differing(lexicon, again, engine, EVERYDAY):
         return (
-            f"as a tokenizer.json it would cut {min(differing, key=len)!r} otherwise. "
+            f"as a tokenizer.json it would cut {texts[0]!r} otherwise. "
             "Keep using its original files."
         )
     stock = stock_reading(again)
-    if stock and stock.ids != tokenizer.encode(EVERYDAY).tolist():
+    if stock and stock.ids != ids_of(lexicon, EVERYDAY, engine):
         return (
             f"beside that folder's config.json, AutoTokenizer rebuilds it as a {stock.class_name}, "
             "which gives other ids. Save it in a folder of its own, and load it from there."
@@ -111,7 +111,8 @@ def _misread(tokenizer: Tokenizer, again: Tokenizer) -> str:
     return ""
 
 
-def _differing(left: Tokenizer, right: Tokenizer, texts: list[str]) -> list[str]:
+def _differing(left: Lexicon, right: Lexicon, engine: str, texts: Sequence[str]) -> list[str]:
     """Return the texts that get other tokens. The same tokens in another order are a tie."""
-    rows = zip(texts, left.encode(texts).tolist(), right.encode(texts).tolist(), strict=True)
-    return [text for text, one, other in rows if sorted(one) != sorted(other)]
+    return differing(
+        texts, map(sorted, ids_of(left, texts, engine)), map(sorted, ids_of(right, texts))
+    )

@@ -1,4 +1,4 @@
-"""A SentencePiece model becomes a `Tokenizer` that `sentencepiece` itself runs.
+"""A SentencePiece model becomes a vocabulary that `sentencepiece` itself runs.
 
 The conversion to `tokenizer.json` serves to spell tokens, to save and to extend.
 """
@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from korlab.errors import InputError
-from korlab.tokenization._convert import added_token, dump
+from korlab.tokenization._convert import added_token, by_id
+from korlab.tokenization._lexicon import Lexicon
 from korlab.tokenization._makers import SentencePiece
-from korlab.tokenization._tokenizer import Tokenizer
 
 
 def read_model(path: Path) -> Any:
@@ -61,22 +61,19 @@ def renumber(data: dict[str, Any], ids: Mapping[str, int], ordinary: Collection[
     special = {token["content"] for token in data["added_tokens"]}
     data["added_tokens"] = [
         added_token(token, index, special=token not in ordinary)
-        for token, index in sorted(ids.items(), key=lambda item: item[1])
+        for token, index in by_id(ids).items()
         if token in special or token not in old
     ]
     if model["type"] == "BPE":
         model["vocab"] = dict(ids)
         return
-    unknown, by_id = model["vocab"][model["unk_id"]][0], {i: token for token, i in ids.items()}
-    tokens = [by_id.get(index, f"<unused {index}>") for index in range(max(by_id) + 1)]
+    unknown, spelled = model["vocab"][model["unk_id"]][0], {i: token for token, i in ids.items()}
+    tokens = [spelled.get(index, f"<unused {index}>") for index in range(max(spelled) + 1)]
     model["vocab"], model["unk_id"] = [[t, old.get(t, 0.0)] for t in tokens], ids[unknown]
 
 
-def as_tokenizer(
-    proto: Any, data: Mapping[str, Any], name: str, source: str, **rest: Any
-) -> Tokenizer:
-    """Return the tokenizer of a model and its conversion."""
-    made = Tokenizer(name, dump(data), source, **rest)
+def run_by(proto: Any, made: Lexicon) -> Lexicon:
+    """Return the conversion of a model, with the model itself as its maker."""
     specials, ids = set(made.special_tokens.values()), []
     for piece in proto.pieces:
         if piece.piece in specials and piece.type != piece.UNKNOWN:
@@ -87,5 +84,5 @@ def as_tokenizer(
     try:
         maker.encode(["a"])
     except (RuntimeError, OSError, ValueError) as error:
-        raise InputError(f"sentencepiece does not load {source}: {error}") from None
-    return replace(made, maker=maker, engine=maker.name)
+        raise InputError(f"sentencepiece does not load {made.source}: {error}") from None
+    return replace(made, maker=maker)

@@ -16,6 +16,7 @@ from korlab.tokenization._folders import (
     from_folder,
     is_model_file,
 )
+from korlab.tokenization._lexicon import Lexicon
 from korlab.tokenization._objects import from_object
 from korlab.tokenization._tokenizer import Tokenizer
 
@@ -33,13 +34,16 @@ def load_tokenizer(spec: Any) -> Tokenizer:
     if isinstance(spec, Tokenizer):
         return spec
     if isinstance(spec, os.PathLike):
-        tokenizer = _from_path(Path(spec), os.fspath(spec))
+        lexicon = _from_path(Path(spec), os.fspath(spec))
     elif isinstance(spec, str):
-        tokenizer = _from_string(spec.strip())
+        lexicon = _from_string(spec.strip())
     else:
-        tokenizer = from_object(spec)
-    if tokenizer.vocab_size <= len(tokenizer.special_tokens):
-        raise InputError(f"{tokenizer.source} has an empty vocabulary. Train it, then save it.")
+        lexicon = from_object(spec)
+    if lexicon.vocab_size <= len(lexicon.special_tokens):
+        raise InputError(f"{lexicon.source} has an empty vocabulary. Train it, then save it.")
+    engine = lexicon.maker.name if lexicon.maker and lexicon.maker.always else "auto"
+    tokenizer = Tokenizer(**lexicon.__getstate__(), engine=engine)
+    tokenizer.backend = lexicon.backend  # loading further tokenizers must not cost it its own
     return tokenizer
 
 
@@ -56,7 +60,7 @@ def load_tokenizers(specs: Iterable[Any]) -> dict[str, Tokenizer]:
     return loaded
 
 
-def _from_string(spec: str) -> Tokenizer:
+def _from_string(spec: str) -> Lexicon:
     alias, _, revision = spec.partition("@")
     if spec.lower() in ALIASES:
         return ALIASES[spec.lower()](spec.lower())
@@ -78,7 +82,7 @@ def _from_string(spec: str) -> Tokenizer:
     return _from_hub(hub[1], hub[2])
 
 
-def _from_path(path: Path, source: str) -> Tokenizer:
+def _from_path(path: Path, source: str) -> Lexicon:
     name = Path(os.path.abspath(path)).name  # noqa: PTH100 (resolving would follow links)
     try:
         return (from_folder if path.is_dir() else from_file)(path, name, source)
@@ -86,7 +90,7 @@ def _from_path(path: Path, source: str) -> Tokenizer:
         raise InputError(f"Cannot read the tokenizer {source}: {first_line(error)}.") from None
 
 
-def _from_hub(repository: str, revision: str | None) -> Tokenizer:
+def _from_hub(repository: str, revision: str | None) -> Lexicon:
     from huggingface_hub import snapshot_download
 
     def download(*patterns: str) -> Path:

@@ -1,5 +1,6 @@
 """Split patterns that runtimes implement. A split cuts text into pieces that no token crosses."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 _CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
@@ -8,7 +9,7 @@ _UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]
 _SIGNS = r" ?[^\s\p{L}\p{N}]+"
 _SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
 # Digits in threes from the right, as in 1|234|567.
-_THOUSANDS = r"[0-9]{1,3}(?=(?:[0-9]{3})*(?![0-9]))|\p{N}"
+THOUSANDS = r"[0-9]{1,3}(?=(?:[0-9]{3})*(?![0-9]))|\p{N}"
 
 
 def _by_letters(digits: str) -> str:
@@ -20,7 +21,7 @@ def _by_case(digits: str, ending: str) -> str:
     return rf"{words}|{digits}|{_SIGNS}[\r\n/]*|{_SPACES}"
 
 
-class Split(NamedTuple):
+class NamedSplit(NamedTuple):
     """`llama_cpp` is its name there, and `whole_words` whether a piece that is a token is taken
     there without merging. A split that lets tokens cross spaces has a finer one in `words`."""
 
@@ -31,32 +32,47 @@ class Split(NamedTuple):
 
 
 SPLITS = {
-    "llama3": Split(_by_letters(r"\p{N}{1,3}"), "llama-bpe", whole_words=True),
-    "o200k": Split(_by_case(r"\p{N}{1,3}", f"{_CONTRACTION}?"), "gpt-4o"),
-    "qwen2": Split(_by_letters(r"\p{N}"), "qwen2"),
-    "tekken": Split(_by_case(r"\p{N}", ""), "tekken", whole_words=True),
-    "gpt2": Split(
+    "llama3": NamedSplit(_by_letters(r"\p{N}{1,3}"), "llama-bpe", whole_words=True),
+    "o200k": NamedSplit(_by_case(r"\p{N}{1,3}", f"{_CONTRACTION}?"), "gpt-4o"),
+    "qwen2": NamedSplit(_by_letters(r"\p{N}"), "qwen2"),
+    "tekken": NamedSplit(_by_case(r"\p{N}", ""), "tekken", whole_words=True),
+    "gpt2": NamedSplit(
         rf"'s|'t|'re|'ve|'m|'ll|'d| ?\p{{L}}+| ?\p{{N}}+|{_SIGNS}|\s+(?!\S)|\s+", "gpt-2"
     ),
-    "superbpe": Split(rf"{_THOUSANDS}|\P{{N}}+", "superbpe", words=_by_letters(_THOUSANDS)),
+    "superbpe": NamedSplit(rf"{THOUSANDS}|\P{{N}}+", "superbpe", words=_by_letters(THOUSANDS)),
 }
 
+_BREAKS = r"\n\r\x{0b}\x{0c}\x{85}\x{2028}\x{2029}"
+_ALONE = rf"\r\n|[{_BREAKS}]| ?\p{{N}}{{1,3}}"  # a line break or three digits join nothing
+_SPACE = rf"[^\S{_BREAKS}]"
+# Training's default patterns: a word with its space, and a sentence up to a digit (korlab-128k's).
+WORDS = rf"{_ALONE}| ?[\p{{L}}\p{{M}}]+| ?[^\s\p{{L}}\p{{M}}\p{{N}}]+|{_SPACE}+(?!\S)|{_SPACE}"
+PHRASES = rf"{_ALONE}|[^\p{{N}}{_BREAKS}.!?]+(?!(?<= )\p{{N}})[.!?]*|[.!?]+"
 
-def pattern_of(data: dict[str, Any]) -> str | None:
+
+def pattern_of(data: Mapping[str, Any]) -> str | None:
     """Return the one pattern that a byte-level `tokenizer.json` splits by, if it has one."""
     step = data.get("pre_tokenizer") or {}
-    *before, last = step.get("pretokenizers") or [step]
-    if last.get("type") != "ByteLevel" or last.get("add_prefix_space"):
-        return None
-    if last.get("use_regex", True):
-        return None if before else SPLITS["gpt2"].pattern
-    if len(before) != 1 or before[0]["type"] != "Split":
-        return None
-    how = (before[0]["behavior"], before[0]["invert"])
-    keeps_matches = how in (("Isolated", False), ("Removed", True))
-    return before[0]["pattern"].get("Regex") if keeps_matches else None
+    match step.get("pretokenizers") or [step]:
+        case [{"type": "ByteLevel", "add_prefix_space": False} as spelling]:
+            if spelling.get("use_regex", True):  # older files leave it out
+                return SPLITS["gpt2"].pattern
+        case cuts:
+            return own_pattern(cuts)
+    return None
 
 
-def known_split(data: dict[str, Any]) -> Split | None:
+def own_pattern(cuts: list[dict[str, Any]]) -> str | None:
+    """Return the pattern of steps that only keep each of its matches, and spell the bytes."""
+    match cuts:
+        case [
+            {"pattern": {"Regex": pattern}, "behavior": behavior, "invert": invert},
+            {"type": "ByteLevel", "use_regex": False, "add_prefix_space": False},
+        ] if (behavior, invert) in (("Isolated", False), ("Removed", True)):
+            return pattern
+    return None
+
+
+def known_split(data: Mapping[str, Any]) -> NamedSplit | None:
     pattern = pattern_of(data)
     return next((split for split in SPLITS.values() if split.pattern == pattern), None)

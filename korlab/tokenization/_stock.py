@@ -2,7 +2,8 @@
 
 import json
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from korlab.files import write_atomically
 from korlab.tokenization._backend import ROLES
 from korlab.tokenization._convert import cached
 from korlab.tokenization._lexicon import Lexicon
-from korlab.tokenization._probes import EVERYDAY
+from korlab.tokenization._probes import EVERYDAY, differing
 
 AS_IT_IS = ("PreTrainedTokenizerFast", "TokenizersBackend")  # the classes that rebuild nothing
 
@@ -76,32 +77,38 @@ def stock_reading(lexicon: Lexicon) -> Stock | None:
 
     Importing `transformers` takes seconds, so the answer is kept on disk.
     """
-    named = lexicon.json_file("tokenizer_config.json").get("tokenizer_class")
+    named = lexicon.config.get("tokenizer_class")
     if named in (None, *AS_IT_IS) and not lexicon.model_settings.get("model_type"):
         return None
     files = {**lexicon.files, "tokenizer.json": lexicon.definition}
     if lexicon.model_settings:
         files["config.json"] = json.dumps(dict(lexicon.model_settings))
     key = json.dumps([files, EVERYDAY, metadata.version("transformers")]).encode()
-    found = json.loads(cached([key, Path(__file__)], lambda: _read(files)))
-    return found and Stock(*found)
+    described = json.loads(cached([key, Path(__file__)], lambda: _read(files)))
+    return described and Stock(*described)
 
 
 def _read(files: Mapping[str, str]) -> str:
-    with tempfile.TemporaryDirectory() as folder:
-        for name, content in files.items():
-            write_atomically(Path(folder, name), content)
-        loaded = load_stock(Path(folder))
+    with as_folder(files) as folder:
+        loaded = load_stock(folder)
         return json.dumps(None if loaded is None else describe_stock(loaded))
 
 
-def two_readings(name: str, taken: str, ids: list[list[int]], stock: Stock | None) -> str:
+@contextmanager
+def as_folder(files: Mapping[str, str]) -> Iterator[Path]:
+    """Yield a temporary folder that holds these files."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, content in files.items():
+            write_atomically(Path(folder, name), content)
+        yield Path(folder)
+
+
+def two_readings(name: str, taken: str, ids: list[list[int]], stock: Stock) -> str:
     """Return a warning if `transformers` would cut the probes otherwise, else nothing."""
-    if stock is None or stock.ids == ids:
+    if not (texts := differing(EVERYDAY, ids, stock.ids)):
         return ""
-    differing = [text for text, a, b in zip(EVERYDAY, ids, stock.ids, strict=True) if a != b]
     return (
         f"{name} has two readings. korlab took {taken}; AutoTokenizer builds a {stock.class_name}, "
-        f"which cuts {len(differing)} of {len(EVERYDAY)} probes otherwise, such as "
-        f"{min(differing, key=len)!r}. To measure that one, pass the loaded object."
+        f"which cuts {len(texts)} of {len(EVERYDAY)} probes otherwise, such as "
+        f"{texts[0]!r}. To measure that one, pass the loaded object."
     )

@@ -76,23 +76,20 @@ def _counter(
     """
 
     def by_encoding(smaller: Vocabulary) -> dict[str, int]:
-        tokenizer = smaller.tokenizer()
-        tokens = {domain: int(tokenizer.count(texts).sum()) for domain, texts in held.items()}
-        tokenizer.release()
-        return tokens
+        tokenizer = smaller.tokenizer().apart()  # or the fast engine of each size would stay loaded
+        return {domain: int(tokenizer.count(texts).sum()) for domain, texts in held.items()}
 
-    plain = whole.kind == "BPE" and not whole.data["model"].get("ignore_merges")
+    plain = whole.base.kind == "BPE" and not whole.data["model"].get("ignore_merges")
     if not plain or not all(entry.merge for entry in whole.entries):
         return by_encoding
     tokenizer, ids = whole.tokenizer(), whole.ids
     uses = {d: np.bincount(tokenizer.encode(held[d]).ids, minlength=whole.size) for d in held}
-    tokenizer.release()
 
     def by_parts(smaller: Vocabulary) -> dict[str, int]:
         lengths = [1] * smaller.size
         for _, merge in whole.entries[len(smaller.entries) :]:
             lengths.append(sum(lengths[ids[part]] for part in merge or ()))
-        return {domain: int(found @ lengths) for domain, found in uses.items()}
+        return {domain: int(counts @ lengths) for domain, counts in uses.items()}
 
     return by_parts
 

@@ -15,22 +15,22 @@ from numpy.typing import NDArray
 
 from korlab.errors import InputError
 from korlab.learning import Vocabulary
-from korlab.tokenization import Tokenizer, dump, merged, portable_files, ranks_of
+from korlab.tokenization import Tokenizer, by_id, dump, merged, portable_files, ranks_of
 
 
 def pruned(vocabulary: Vocabulary, uses: NDArray[np.int64], size: int) -> Tokenizer:
     """Return the tokenizer with `size` entries. `uses` counts each id in the corpus."""
     base, model = vocabulary.base, vocabulary.data["model"]
-    if vocabulary.kind != "BPE":
-        raise InputError(f"{base.name} is a {vocabulary.kind} tokenizer; only BPE can be pruned.")
-    if model.get("continuing_subword_prefix") or model.get("end_of_word_suffix"):
+    if base.kind != "BPE":
+        raise InputError(f"{base.name} is a {base.kind} tokenizer; only BPE can be pruned.")
+    if base.prefix or model.get("end_of_word_suffix"):
         raise InputError(f"{base.name} marks parts of words, and such a BPE cannot be pruned.")
     kept = _survivors(vocabulary, uses, size)
     new_ids = {old: new for new, old in enumerate(sorted(kept))}
     vocab = {token: new_ids[old] for token, old in vocabulary.ids.items() if old in kept}
     data = _renumbered({**vocabulary.data, "model": None}, new_ids)
     data["model"] = model | {
-        "vocab": dict(sorted(vocab.items(), key=lambda item: item[1])),
+        "vocab": by_id(vocab),
         "merges": [[a, b] for a, b in vocabulary.merges if {a, b, a + b} <= vocab.keys()],
     }
     files = portable_files(base)

@@ -29,6 +29,7 @@ from korlab.tokenization import (
     ChatTemplate,
     TokenBatch,
     Tokenizer,
+    differing,
     known_split,
     load_tokenizer,
     load_tokenizers,
@@ -242,17 +243,18 @@ def _warnings(grown: Grown, splits: Mapping[str, Split]) -> Iterator[str]:
 
 def _about_the_base(base: Tokenizer, texts: Sequence[str]) -> Iterator[str]:
     """An extension is a `tokenizer.json`, so it builds on the base's conversion to one."""
-    if base.note_as_base:
-        yield base.note_as_base
+    if base.maker and base.maker.name == "dashscope":
+        yield (
+            "The alias qwen has the first Qwen's special tokens: no <tool_call>, and no chat "
+            "template. To extend Qwen2 or later, give that model's own folder or hub id as base."
+        )
     if base.maker and base.engine == base.maker.name:
         sample = spread(texts)
-        rows = zip(
-            base.encode(sample).tolist(), base.as_converted().encode(sample).tolist(), strict=True
-        )
-        if differing := sum(own != converted for own, converted in rows):
+        own, converted = (one.encode(sample).tolist() for one in (base, base.as_converted()))
+        if wrong := differing(sample, own, converted):
             yield (
-                f"The extension builds on a conversion of {base.name}, which cuts {differing:,} of "
-                f"{len(sample):,} sampled texts otherwise than {base.engine} does."
+                f"The extension builds on a conversion of {base.name}, which cuts {len(wrong):,} "
+                f"of {len(sample):,} sampled texts otherwise than {base.engine} does."
             )
 
 
@@ -270,7 +272,7 @@ def _about_the_converter(vocabulary: Vocabulary) -> Iterator[str]:
     base = vocabulary.base
     hangul = re.compile(rb"\xea[\xb0-\xbf]|[\xeb-\xed]|\xe3[\x84-\x86]")
     if base.byte_level and not all(hangul.search(base.bytes_of(t)) for t, _ in vocabulary.entries):
-        split = known_split(dict(vocabulary.data))
+        split = known_split(vocabulary.data)
         name = f'"{split.llama_cpp}"' if split else "the name that it has for the base"
         yield (
             "Some new tokens are not Hangul, so llama.cpp's converter may not recognize this "

@@ -1,6 +1,7 @@
 """The stages in which a vocabulary grows: from bytes, or from a base."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -16,15 +17,15 @@ from korlab.learning import (
     learn,
     vocabulary_of,
 )
-from korlab.tokenization import SPLITS, Tokenizer, byte_level_definition, spell
+from korlab.tokenization import (
+    PHRASES,
+    SPLITS,
+    WORDS,
+    Tokenizer,
+    byte_level_definition,
+    spell,
+)
 from korlab.training.parameters import ROLES, Parameters
-
-_BREAKS = r"\n\r\x{0b}\x{0c}\x{85}\x{2028}\x{2029}"
-_ALONE = rf"\r\n|[{_BREAKS}]| ?\p{{N}}{{1,3}}"  # a line break or three digits join nothing
-_SPACE = rf"[^\S{_BREAKS}]"
-# Merges stay inside a match: a word with its space, or a sentence up to a digit.
-WORDS = rf"{_ALONE}| ?[\p{{L}}\p{{M}}]+| ?[^\s\p{{L}}\p{{M}}\p{{N}}]+|{_SPACE}+(?!\S)|{_SPACE}"
-PHRASES = rf"{_ALONE}|[^\p{{N}}{_BREAKS}.!?]+(?!(?<= )\p{{N}})[.!?]*|[.!?]+"
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Grown:
     asked: int
     starts: dict[str, int]
     by_words: Vocabulary | None = None
-    warnings: tuple[str, ...] = ()
+    warnings: Sequence[str] = ()
 
     @property
     def stage_sizes(self) -> dict[str, int]:
@@ -64,8 +65,13 @@ def of_bytes(pattern: str, parameters: Parameters) -> Vocabulary:
 def from_bytes(texts: Split, parameters: Parameters) -> Grown:
     """Learn whole characters, then parts of words, then merges that may cross spaces."""
     size, split = parameters.vocab_size, SPLITS.get(parameters.split)
-    final = split.pattern if split else parameters.split or PHRASES
-    finer = split.words if split else "" if parameters.split else WORDS
+    # The tokenizer splits by `final`. If that lets tokens cross spaces, words are learned first.
+    if split:
+        final, finer = split.pattern, split.words
+    elif parameters.split:
+        final, finer = parameters.split, ""
+    else:
+        final, finer = PHRASES, WORDS
     empty = of_bytes(finer or final, parameters)
     multiword = int((size - empty.size) * parameters.multiword_percent / 100) if finer else 0
     characters = _with_characters(empty, texts, size - multiword - empty.size, parameters)
@@ -77,7 +83,7 @@ def from_bytes(texts: Split, parameters: Parameters) -> Grown:
         by_sentence=bool(parameters.split),
     )
     for_words = Rules("words", parameters.blocklist)
-    if not finer and not empty.base.encode_words(["a b"])[1][1:].any():  # the user's joins words
+    if not finer and _joins_words(empty.base):
         for_words = replace(for_phrases, stage="words")
     words = learn(characters, texts, size - characters.size, for_words)
     starts = {"characters": empty.size, "words": characters.size}
@@ -86,6 +92,10 @@ def from_bytes(texts: Split, parameters: Parameters) -> Grown:
     first = replace(of_bytes(final, parameters), entries=words.cut(size - multiword).entries)
     phrases = learn(first, texts, size - first.size if multiword else 0, for_phrases)
     return Grown(phrases, size, starts | {"multiword": first.size}, words)
+
+
+def _joins_words(tokenizer: Tokenizer) -> bool:
+    return len(tokenizer.backend.engine.pre_tokenizer.pre_tokenize_str("a b")) < 2
 
 
 def _with_characters(
@@ -105,6 +115,8 @@ def from_base(base: Vocabulary, texts: Split, parameters: Parameters) -> Grown:
         "extending", parameters.blocklist, parameters.min_documents, parameters.template_length
     )
     only = parameters.characters_only
-    made = extend_vocabulary(base, texts, parameters.new_tokens, rules, characters_only=only)
-    asked = made.vocabulary.size if only else base.size + parameters.new_tokens
-    return Grown(made.vocabulary, asked, {"added": base.size}, warnings=tuple(made.warnings))
+    grown, warnings = extend_vocabulary(
+        base, texts, parameters.new_tokens, rules, characters_only=only
+    )
+    asked = grown.size if only else base.size + parameters.new_tokens
+    return Grown(grown, asked, {"added": base.size}, warnings=warnings)

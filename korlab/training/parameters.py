@@ -130,7 +130,9 @@ class Parameters(CorpusParameters):
 
     @property
     def template_length(self) -> int:
-        return 8 * bool(self.split) if self.template_tokens is None else self.template_tokens
+        if self.template_tokens is None:
+            return 8 if self.split else 0
+        return self.template_tokens
 
     def doubts(self) -> Iterator[str]:
         """Yield a warning for each value that was taken as one, and looks like several."""

@@ -1,14 +1,16 @@
 import json
 import pickle
+from dataclasses import FrozenInstanceError
 
 import pytest
+import tokenizers
 from hypothesis import given
 from hypothesis import strategies as st
 
 import korlab
 from korlab import InputError, TokenBatch
 from korlab.compression._timing import time_counting
-from korlab.tokenization import _engines
+from korlab.tokenization import _choice, _engines
 
 from .awkward import awkward_texts
 
@@ -22,7 +24,11 @@ PARTS = st.text(max_size=3) | st.sampled_from(
 )
 
 
-@pytest.fixture(scope="module", params=ENGINES)
+QUICK = ("smol", "uncased")  # the others take seconds to load
+SLOW = [pytest.param(name, marks=pytest.mark.slow) for name in ENGINES if name not in QUICK]
+
+
+@pytest.fixture(scope="module", params=[*QUICK, *SLOW])
 def pair(request, loaded):
     fast, plain = (loaded(request.param).with_engine(name) for name in ("auto", "tokenizers"))
     assert fast.describe().engine == ENGINES[request.param]
@@ -66,45 +72,100 @@ def test_an_engine_that_differs_on_the_corpus_is_set_aside(small, monkeypatch):
 
 def test_a_forced_engine_may_refuse_and_a_settled_one_pickles(loaded):
     with pytest.raises(InputError, match="fastokens refuses"):
-        loaded("mbert").with_engine("fastokens")
-    assert pickle.loads(pickle.dumps(loaded("mbert").with_engine("auto"))).engine == "splintr"
+        loaded("uncased").with_engine("fastokens")
+    assert pickle.loads(pickle.dumps(loaded("uncased").with_engine("auto"))).engine == "splintr"
 
 
 @pytest.mark.parametrize("name", ["gigatoken", "word-cache"])
-def test_a_former_engines_name_still_works(loaded, name):
-    assert loaded("mbert").with_engine(name).engine == "splintr"
-    report = korlab.audit.run(engine=name, alternatives=[])
+def test_a_former_engines_name_still_works(loaded, small, name):
+    assert loaded("uncased").with_engine(name).engine == "splintr"
+    report = korlab.structure.run(tokenizers=small["merged"], corpus="ko-constitution", engine=name)
     assert report.inputs.tokenizers[0].engine == "tokenizers"  # for so small a corpus
 
 
 def test_a_control_token_in_a_text_stays_text(loaded):
-    texts = ["a", "b </s> c <mask>", "𓀀", "＜unk＞", "a<unk>𓀀", "<u\x01nk>"]
-    fast = loaded("xlmr").with_engine("splintr").encode(texts)
-    assert fast.tolist() == loaded("xlmr").with_engine("tokenizers").encode(texts).tolist()
+    texts = ["a", "b </s> c <extra_id_0>", "𓀀", "＜unk＞", "a<unk>𓀀", "<u\x01nk>"]
+    fast = loaded("t5").with_engine("splintr").encode(texts)
+    assert fast.tolist() == loaded("t5").with_engine("tokenizers").encode(texts).tolist()
 
 
 def test_an_unknown_character_does_not_send_a_text_to_the_reference(loaded):
-    tokenizer, texts = loaded("xlmr"), ["a 𓀀𓀁 b"]
+    tokenizer, texts = loaded("t5"), ["a 𓀀𓀁 b"]
     definition, _ = _engines.with_unknown_piece(tokenizer.backend.respelled())
-    [ids] = _engines.Splintr(definition)(texts).tolist()
+    [ids] = _engines.Engine("splintr", definition)(texts).tolist()
     assert tokenizer.special_ids["unk"] in ids
     assert [ids] == tokenizer.with_engine("tokenizers").encode(texts).tolist()
 
 
-def test_every_further_timed_pass_starts_with_an_empty_cache(small, monkeypatch):
-    tokenizer, loads, load = (
-        korlab.load_tokenizer(small["merged"]).with_engine("fastokens"),
-        [],
-        _engines.Fastokens._load,
-    )
-    monkeypatch.setattr(_engines.Fastokens, "_load", lambda *given: loads.append(1) or load(*given))
+@pytest.fixture
+def loads(monkeypatch):
+    """The names of the fast engines that load during a test."""
+    names, load = [], _engines.Engine.__init__
+
+    def noting(self, name, *given, **replaced):
+        names.append(name)
+        load(self, name, *given, **replaced)
+
+    monkeypatch.setattr(_engines.Engine, "__init__", noting)
+    return names
+
+
+def test_every_further_timed_pass_starts_with_an_empty_cache(small, loads):
+    tokenizer = korlab.load_tokenizer(small["merged"]).with_engine("fastokens")
+    loads.clear()
     time_counting(tokenizer, {"a": ["한 번 본 낱말"]}, 3)
     assert len(loads) == 3
 
 
+@pytest.fixture
+def unmet(small, request):
+    """A function that loads a vocabulary for which no other test has loaded an engine."""
+    engine = tokenizers.Tokenizer.from_file(small["merged"])
+    engine.add_special_tokens([f"<{request.node.name}>"])
+    return lambda: korlab.load_tokenizer(engine)
+
+
+def test_a_large_count_takes_a_fast_engine_and_changes_nothing(unmet, law, loads, monkeypatch):
+    monkeypatch.setattr(_choice, "WORTH_AN_ENGINE", 1000)
+    tokenizer = unmet()
+    right = tokenizer.with_engine("tokenizers").count(law).tolist()
+    before = pickle.dumps(tokenizer), tokenizer.describe(), tokenizer.warnings()
+    assert tokenizer.count(law).tolist() == tokenizer.encode(law).lengths.tolist() == right
+    assert (pickle.dumps(tokenizer), tokenizer.describe(), tokenizer.warnings()) == before
+    assert tokenizer.engine == "auto" and loads == ["fastokens"]
+
+
+def test_an_engine_loads_once_for_all_copies_of_a_tokenizer(unmet, law, loads):
+    settled = unmet().with_engine("auto")
+    for copy in (pickle.loads(pickle.dumps(settled)), unmet().with_engine("fastokens")):
+        assert copy.count(law).tolist() == settled.count(law).tolist()
+    assert loads == ["fastokens"]
+
+
+@pytest.mark.parametrize("engine", ["fastokens", "tokenizers"])
+def test_a_tokenizer_apart_leaves_the_engines_of_others_alone(unmet, law, loads, engine):
+    shared = unmet().with_engine("fastokens")
+    before = dict(shared.backend.fast)
+    apart = unmet().with_engine(engine).apart()
+    assert apart.count(law).tolist() == shared.count(law).tolist()
+    assert loads == (["fastokens"] * 2 if engine == "fastokens" else ["fastokens"])
+    assert engine == "fastokens" or apart.backend.engine is not shared.backend.engine
+    time_counting(unmet().with_engine(engine), {"a": law[:3]}, 2)
+    assert shared.backend.fast["fastokens"] is before["fastokens"]
+
+
+def test_a_vocabulary_is_frozen_but_for_its_name(unmet):
+    tokenizer = unmet()
+    for key in ("definition", "files", "maker"):
+        with pytest.raises(FrozenInstanceError):
+            setattr(tokenizer, key, None)
+    tokenizer.name = "mine"
+    assert tokenizer.describe().name == "mine"
+
+
 @pytest.mark.parametrize("order", [1, -1])
 def test_an_engine_gets_no_template_padding_or_truncation(loaded, order):
-    data = json.loads(loaded("mbert").definition)
+    data = json.loads(loaded("uncased").definition)
     data["truncation"] = {
         "direction": "Right",
         "max_length": 2,

@@ -13,11 +13,12 @@ import korlab
 from korlab import InputError, TokenBatch, load_tokenizer
 from korlab.tokenization import (
     SPLITS,
+    _choice,
     _engines,
     _patterns,
-    _tokenizer,
     byte_level_definition,
     spell,
+    word_encoder,
 )
 from korlab.training import _stages
 
@@ -97,7 +98,7 @@ def settled_with_right_ids(stock, texts=TEXTS, asked="auto"):
     right = [row.ids for row in stock.encode_batch(texts, add_special_tokens=False)]
     assert tokenizer.encode(texts).tolist() == right
     assert [tokenizer.encode([text]).tolist()[0] for text in texts[-18:]] == right[-18:]
-    if guard := tokenizer.backend.derived.get(tokenizer.engine):  # and not by raising each time
+    if guard := tokenizer.backend.fast.get(tokenizer.engine):  # and not by raising each time
         trusted = sorted(set(range(len(texts))) - set(guard._doubtful_rows(texts)))
         assert len(trusted) > len(texts) / 4
         assert guard.engine([texts[i] for i in trusted]).tolist() == [right[i] for i in trusted]
@@ -109,11 +110,11 @@ def test_every_known_pattern_gives_the_references_ids_and_words(telling, pattern
     stock = telling(split_by(pattern))
     assert settled_with_right_ids(stock) == "fastokens"
     tokenizer = load_tokenizer(stock)
-    ids, starts = tokenizer.encode_words(TEXTS)
-    monkeypatch.setattr(_tokenizer, "_WORTH_AN_ENGINE", 0)
-    quick_ids, quick_starts = tokenizer.encode_words(TEXTS)
-    assert tokenizer.backend.derived["words"].names[0] == "regex"
-    assert (quick_ids.tolist(), quick_starts.tolist()) == (ids.tolist(), starts.tolist())
+    right = word_encoder(tokenizer, TEXTS)(TEXTS)
+    monkeypatch.setattr(_choice, "WORTH_AN_ENGINE", 0)
+    quick = word_encoder(tokenizer, TEXTS)
+    assert quick.name == "regex"
+    assert quick(TEXTS).tolist() == right.tolist()
 
 
 def test_the_patterns_that_training_uses_are_known():
@@ -205,7 +206,7 @@ def test_a_byte_without_a_token_sends_only_its_own_text_to_the_reference():
     stock = tokenizers.Tokenizer(models.BPE({token: i for i, token in enumerate(tokens)}, []))
     stock.pre_tokenizer, texts = GPT2, ["a", "", "b\x05", "c"]
     tokenizer = load_tokenizer(stock).with_engine("fastokens")
-    assert tokenizer.backend.derived["fastokens"]._doubtful_rows(texts) == [2]
+    assert tokenizer.backend.fast["fastokens"]._doubtful_rows(texts) == [2]
     assert tokenizer.count(texts).tolist() == [1, 0, 1, 1]
 
 
@@ -303,5 +304,6 @@ def test_and_so_it_stops_a_study(small, tmp_path, monkeypatch, on_dask):
             korlab.structure.run(**values)
 
 
+@pytest.mark.slow
 def test_a_new_mark_in_the_sample_does_not_choose_the_makers_library(loaded):
     assert loaded("qwen").with_engine("auto", ["o\u1ac1\u0323"]).engine == "fastokens"
