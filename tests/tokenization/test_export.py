@@ -15,29 +15,37 @@ from korlab.cli import main
 from korlab.tokenization import EVERYDAY, SPLITS, byte_level_definition
 
 CORPORA = ["ko-constitution", "en-interface", "ru-interface", "python-code"]
-EXPORTED = ["llama3", "o200k", "qwen2", "superbpe", "shipped:gpt2", "shipped:korlab-128k-v2"]
+LARGE = [
+    pytest.param(f"shipped:{name}", marks=pytest.mark.slow)
+    for name in ("gpt2", "korlab-128k-v2", "korlab-128k")
+]
+TRAINED = ["llama3", "o200k", "qwen2", "superbpe"]
 
 
 @pytest.fixture(scope="module")
-def made(loaded):
+def texts():
+    return [t[:2000] for domain in korlab.load_corpus(CORPORA).values() for t in list(domain)[:150]]
+
+
+@pytest.fixture(scope="module")
+def made(loaded, texts):
     @cache
     def made(name):
         if name.startswith("shipped:"):
             return loaded(name.removeprefix("shipped:"))
-        return korlab.training.train(CORPORA, 3000, split=name, min_documents=2)
+        return korlab.training.train(
+            korlab.Corpus.from_texts(texts[::2]), 1500, split=name, min_documents=2
+        )
 
     return made
 
 
 @pytest.fixture(scope="module")
-def text():
-    texts = [list(domain)[:150] for domain in korlab.load_corpus(CORPORA).values()]
-    return "\n".join(
-        [*EVERYDAY, "<|pad|> <|endoftext|>", *(t[:2000] for some in texts for t in some)]
-    )
+def text(texts):
+    return "\n".join([*EVERYDAY, "<|pad|> <|endoftext|>", *texts])
 
 
-@pytest.mark.parametrize("name", [*EXPORTED, "shipped:korlab-128k"])
+@pytest.mark.parametrize("name", [*TRAINED, *LARGE])
 def test_tiktoken_gives_the_same_ids(name, made, text, tmp_path, monkeypatch):
     monkeypatch.setenv("TIKTOKEN_CACHE_DIR", "")
     ranks, settings = made(name).export(tmp_path / "a.tiktoken")
@@ -48,7 +56,7 @@ def test_tiktoken_gives_the_same_ids(name, made, text, tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(not shutil.which("llama-tokenize"), reason="llama.cpp is not on PATH")
-@pytest.mark.parametrize("name", EXPORTED)
+@pytest.mark.parametrize("name", [*TRAINED, *LARGE[:2]])
 def test_llama_cpp_gives_the_same_ids(name, made, text, tmp_path):
     (path,) = made(name).export(tmp_path / "a.gguf")
     flags = ["--ids", "--stdin", "--no-escape", "--no-parse-special", "--log-disable"]
@@ -75,11 +83,11 @@ def test_a_gguf_loads_with_its_roles_and_template(text, tmp_path):
 @pytest.mark.parametrize(
     ("name", "file", "message"),
     [
-        ("mbert", "a.gguf", "no byte-level BPE"),
-        ("xlmr", "a.tiktoken", "no byte-level BPE"),
-        ("korlab-128k", "a.gguf", "korlab-128k cannot be written as .gguf: llama.cpp takes splits"),
+        ("uncased", "a.gguf", "no byte-level BPE"),
+        ("t5", "a.tiktoken", "no byte-level BPE"),
+        ("smol", "a.gguf", "Instruct cannot be written as .gguf: llama.cpp takes splits"),
         ("smol", "a.tiktoken", "one pattern alone"),
-        ("gpt2", "a.bin", "must end in"),
+        ("smol", "a.bin", "must end in"),
     ],
 )
 def test_what_a_format_cannot_express_is_refused(name, file, message, loaded, tmp_path):

@@ -38,9 +38,9 @@ def makers_encode(alias):
 @pytest.mark.parametrize(
     ("alias", "size", "special"),
     [
-        ("qwen", 151_851, (151_645, "<|im_end|>")),
-        ("llama3", 128_256, (128_009, "<|eot_id|>")),
-        ("llama4", 202_048, (200_008, "<|eot|>")),
+        pytest.param("qwen", 151_851, (151_645, "<|im_end|>"), marks=pytest.mark.slow),
+        pytest.param("llama3", 128_256, (128_009, "<|eot_id|>"), marks=pytest.mark.slow),
+        pytest.param("llama4", 202_048, (200_008, "<|eot|>"), marks=pytest.mark.slow),
         ("tekken", 131_072, (3, "[INST]")),
     ],
 )
@@ -51,7 +51,9 @@ def test_aliases_give_the_makers_ids(alias, size, special, law, loaded):
     assert tokenizer.special_tokens[special[0]] == tokenizer.decode([special[0]]) == special[1]
 
 
-@pytest.mark.parametrize("name", ["mbert", "xlmr", "t5", "modernbert", "gpt2"])
+@pytest.mark.parametrize(
+    "name", ["mbert", pytest.param("xlmr", marks=pytest.mark.slow), "t5", "modernbert", "gpt2"]
+)
 def test_special_spellings_stay_text_after_pickling(name, loaded):
     tokenizer = pickle.loads(pickle.dumps(loaded(name)))
     texts = [f"a {spelling}{spelling} b" for spelling in tokenizer.special_tokens.values()]
@@ -60,7 +62,7 @@ def test_special_spellings_stay_text_after_pickling(name, loaded):
     assert control.isdisjoint(tokenizer.encode([*texts, "＜/s＞"]).ids.tolist())
 
 
-@pytest.mark.parametrize("name", ["xlmr", "t5"])
+@pytest.mark.parametrize("name", [pytest.param("xlmr", marks=pytest.mark.slow), "t5"])
 def test_hiding_specials_changes_no_ordinary_text(name, law, loaded):
     texts = law[:50] + AWKWARD[:4]
     stock = tokenizers.Tokenizer.from_str(loaded(name).definition).encode_batch(texts)
@@ -137,15 +139,15 @@ def test_tiktoken_encoding_with_possessive_pattern_and_a_gap_before_specials(mon
 def test_transformers_object_and_saved_folder(loaded, tmp_path):
     from transformers import AutoTokenizer
 
-    loaded("mbert").save(tmp_path / "saved")
+    loaded("uncased").save(tmp_path / "saved")
     tokenizer = load_tokenizer(AutoTokenizer.from_pretrained(tmp_path / "saved"))
     assert (tokenizer.name, tokenizer.max_length) == ("saved", 512)
     assert tokenizer.special_ids == {"unk": 100, "cls": 101, "sep": 102, "mask": 103, "pad": 0}
-    assert tokenizer.encode(AWKWARD).tolist() == loaded("mbert").encode(AWKWARD).tolist()
+    assert tokenizer.encode(AWKWARD).tolist() == loaded("uncased").encode(AWKWARD).tolist()
 
 
 def test_bert_settings_overrule_the_file(loaded, tmp_path):
-    loaded("mbert").save(tmp_path)
+    (tmp_path / "tokenizer.json").write_text(loaded("mbert").definition)
     (tmp_path / "tokenizer_config.json").write_text(json.dumps({"do_lower_case": True}))
     assert load_tokenizer(tmp_path).pieces("Мой") == ["м", "##ои"]
 

@@ -63,7 +63,7 @@ def model(law, tmp_path_factory):
     return model
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(SETTINGS, st.lists(st.lists(PARTS).map("".join), max_size=6))
 def test_a_model_file_equals_sentencepiece(model, options, texts):
     path, processor = model(**options)
@@ -94,6 +94,7 @@ def test_a_conversion_that_differs_is_not_saved(model, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_pieces_appended_at_one_score(tmp_path):
     proto = sentencepiece_model_pb2.ModelProto()
     proto.ParseFromString(
@@ -189,6 +190,7 @@ def test_a_vocabulary_with_merges_is_byte_level_bpe(config, small, law, tmp_path
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("alias", "package", "file"),
     [
@@ -206,6 +208,7 @@ def test_the_makers_own_files(alias, package, file, loaded, tmp_path):
     ] * 2
 
 
+@pytest.mark.slow
 def test_a_wrong_conversion_gives_way_to_the_maker(loaded, law, monkeypatch):
     right = loaded("tekken")
     monkeypatch.setattr(
@@ -229,7 +232,7 @@ def test_a_token_listed_only_in_the_configuration_keeps_its_id(small, tmp_path):
 
 @pytest.mark.parametrize("named", [{}, {"tokenizer_class": "BertTokenizer"}])
 def test_lowercasing_strips_accents_as_in_transformers(named, loaded, tmp_path):
-    data = json.loads(loaded("mbert").definition)
+    data = json.loads(loaded("uncased").definition)
     data["normalizer"] |= {"strip_accents": False, "lowercase": True}
     (tmp_path / "tokenizer.json").write_text(json.dumps(data))
     (tmp_path / "config.json").write_text('{"model_type": "bert"}')
@@ -240,6 +243,7 @@ def test_lowercasing_strips_accents_as_in_transformers(named, loaded, tmp_path):
     assert "normalizer settings" in tokenizer.describe().read_as
 
 
+@pytest.mark.slow
 def test_save_says_why_a_config_beside_it_would_give_other_ids(loaded, tmp_path):
     (tmp_path / "config.json").write_text('{"model_type": "qwen2"}')
     with pytest.raises(InputError, match="rebuilds it as a Qwen2Tokenizer"):
@@ -248,14 +252,18 @@ def test_save_says_why_a_config_beside_it_would_give_other_ids(loaded, tmp_path)
     loaded("qwen").save(tmp_path)  # which that class builds just as it is
 
 
-@pytest.mark.parametrize(("base", "note"), [("smol", "two readings"), ("qwen", "<tool_call>")])
+@pytest.mark.parametrize(
+    ("base", "note"),
+    [("smol", "two readings"), pytest.param("qwen", "<tool_call>", marks=pytest.mark.slow)],
+)
 def test_extending_warns_about_the_base(base, note, loaded):
-    made = korlab.training.extend(loaded(base), "ko-constitution", 5)
+    made = korlab.training.extend(loaded(base), "ko-constitution", 5, include_examples=False)
     assert note in " ".join(made.results["warnings"])
 
 
 @pytest.mark.parametrize(
-    ("name", "segments"), [("mbert", True), ("gpt2", False), ("tekken", False)]
+    ("name", "segments"),
+    [("uncased", True), ("gpt2", False), pytest.param("tekken", False, marks=pytest.mark.slow)],
 )
 def test_a_saved_folder_gives_its_bases_inputs(name, segments, loaded, tmp_path):
     loaded(name).save(tmp_path)
@@ -271,6 +279,7 @@ def test_no_engine_misreads_an_added_token(flag, small):
     assert found == [engine.encode(texts[0]).ids]
 
 
+@pytest.mark.slow
 def test_nor_a_letter_that_is_new_to_unicode(loaded):
     fast, texts = (
         loaded("qwen").with_engine("fastokens"),

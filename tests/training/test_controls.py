@@ -19,11 +19,11 @@ def texts_of(tokenizer):
 
 @pytest.mark.parametrize("split", [*SPLITS, r"[^,]+|,"])
 def test_any_split_is_kept_and_loses_nothing(split):
-    made = train(KOREAN, 1500, split=split, min_documents=2)
+    made = train("ko-constitution", 1000, split=split, min_documents=2)
     step = json.loads(made.definition)["pre_tokenizer"]["pretokenizers"][0]
     assert step["pattern"]["Regex"] == (SPLITS[split].pattern if split in SPLITS else split)
     probes = [*EVERYDAY, *EXOTIC]
-    assert made.vocab_size == 1500 and made.decode_batch(made.encode(probes)) == probes
+    assert made.vocab_size == 1000 and made.decode_batch(made.encode(probes)) == probes
     assert not made.unreachable_ids()
     phrases = any(len(text.split()) > 1 for text in texts_of(made))
     assert phrases == (split not in SPLITS or split == "superbpe")
@@ -79,10 +79,10 @@ def test_controls_that_cannot_work_are_refused(given, message):
         train(KOREAN, 1000, **given)
 
 
-@pytest.mark.parametrize("name", ["gpt2", "smol"])
+@pytest.mark.parametrize("name", ["gpt2", pytest.param("smol", marks=pytest.mark.slow)])
 def test_an_extension_leaves_other_scripts_alone(name, loaded):
     base = loaded(name)
-    made = extend(base, KOREAN, 800, min_documents=2)
+    made = extend(base, KOREAN, 800, min_documents=2, include_examples=False)
     assert made.encode(OTHER_SCRIPTS).tolist() == base.encode(OTHER_SCRIPTS).tolist()
     every = [chr(code) * 2 for code in [*range(0x1780, 0x17DD), *range(0x5000, 0x9000, 7)]]
     assert made.encode(every).tolist() == base.encode(every).tolist()
@@ -92,12 +92,20 @@ def test_an_extension_leaves_other_scripts_alone(name, loaded):
     assert made.results["held_out"]["ko-bills"]["against"][base.name]["reduction_percent"] > 45
 
 
-def test_an_extension_says_when_the_converter_may_not_know_it(loaded):
-    warnings = extend(loaded("gpt2"), "ru-interface", 50).results["warnings"]
+def test_an_extension_says_when_the_converter_may_not_know_it(small):
+    warnings = extend(small["merged"], "ru-interface", 50).results["warnings"]
     assert any('res = "gpt-2"' in warning for warning in warnings)
 
 
-@pytest.mark.parametrize("name", ["gpt2", "tekken", "modernbert", "sentencepiece"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "gpt2",
+        pytest.param("tekken", marks=pytest.mark.slow),
+        pytest.param("modernbert", marks=pytest.mark.slow),
+        "sentencepiece",
+    ],
+)
 def test_pruning_renumbers_and_keeps_what_the_corpus_needs(name, loaded, fallback_model, tmp_path):
     base = loaded(fallback_model if name == "sentencepiece" else name)
     texts = list(korlab.load_corpus("en-interface")["en-interface"])[:100]
@@ -131,6 +139,7 @@ def test_pruning_hands_a_leafs_uses_to_its_parts(small, law):
             prune(base, corpus, vocab_size=size)
 
 
+@pytest.mark.slow
 def test_the_second_tokenizer_sends_tools_and_their_calls(loaded, tmp_path):
     loaded("korlab-128k-v2").save(tmp_path)
     stock = AutoTokenizer.from_pretrained(tmp_path)

@@ -1,6 +1,7 @@
 """Extending WordPiece and Unigram."""
 
 import json
+from functools import partial
 
 import pytest
 from hypothesis import given
@@ -18,11 +19,15 @@ def texts():
     return [*korlab.load_corpus("ko-commands")["ko-commands"], *ODD]
 
 
-@pytest.fixture(scope="module", params=["mbert", "t5"])
+@pytest.fixture(
+    scope="module", params=["uncased", pytest.param("mbert", marks=pytest.mark.slow), "t5"]
+)
 def grown(request, loaded, texts):
     base, corpus = loaded(request.param), korlab.Corpus.from_texts(texts)
-    only = training.extend(base, corpus, characters_only=True)
-    return base, only, training.extend(base, corpus, only.vocab_size - base.vocab_size + 100)
+    # Examples would load the vocabulary again at several sizes.
+    extend = partial(training.extend, base, corpus, include_examples=False)
+    only = extend(characters_only=True)
+    return base, only, extend(only.vocab_size - base.vocab_size + 100)
 
 
 def test_no_character_of_the_corpus_stays_lost_and_old_ids_stay(grown, texts):
@@ -55,6 +60,7 @@ def test_pieces_shorten_the_text_and_transformers_agrees(grown, texts, tmp_path)
     assert all(stock.convert_tokens_to_ids(row["token"]) == row["id"] for row in rows)
 
 
+@pytest.mark.slow
 def test_wordpiece_gets_both_forms_or_says_what_did_not_fit(loaded, texts):
     corpus = korlab.Corpus.from_texts(texts)
     made = training.extend(loaded("mbert"), corpus, characters_only=True)
@@ -66,4 +72,4 @@ def test_wordpiece_gets_both_forms_or_says_what_did_not_fit(loaded, texts):
 
 def test_only_bpe_is_pruned(loaded):
     with pytest.raises(InputError, match="only BPE"):
-        training.prune(loaded("mbert"), "ko-commands", 1000)
+        training.prune(loaded("uncased"), "ko-commands", 1000)

@@ -106,6 +106,7 @@ def test_weights_shift_the_vocabulary():
     assert light["texts"]["en-interface"]["left_out_by_weight"] > 1000
 
 
+@pytest.mark.slow
 def test_extending_qwen_keeps_old_ids_and_reaches_new_ones(loaded, law, tmp_path):
     base = loaded("qwen")
     made = extend(base, "ko-constitution", 150, min_documents=2)
@@ -130,7 +131,13 @@ def test_added_tokens_outside_the_model_keep_their_ids(small, tmp_path):
     engine.save(str(tmp_path / "tokenizer.json"))
     (tmp_path / "chat_template.jinja").write_text("{{ messages }}")
     (tmp_path / "tokenizer_config.json").write_text('{"model_max_length": 77}')
-    report = run(base=tmp_path, corpus="ko-constitution", new_tokens=40, output_dir=tmp_path / "o")
+    report = run(
+        base=tmp_path,
+        corpus="ko-constitution",
+        new_tokens=40,
+        baselines=[],
+        output_dir=tmp_path / "o",
+    )
     auto = AutoTokenizer.from_pretrained(tmp_path / "o/tokenizer")
     assert auto.encode("<|end|><tool>") == [256, 257]
     assert (len(auto), auto.chat_template, auto.model_max_length) == (298, "{{ messages }}", 77)
@@ -160,7 +167,7 @@ def test_extending_sentencepiece_with_byte_fallback(fallback_model, law):
 )
 def test_refusals(values, message):
     with pytest.raises(InputError, match=message):
-        run(**values)
+        run(baselines=[], **values)
 
 
 def test_compression_warns_about_the_training_corpus(small, tmp_path):
@@ -175,6 +182,7 @@ def test_compression_warns_about_the_training_corpus(small, tmp_path):
     assert [w for w in report.verdict.warnings if "trained on texts of ko-constitution, which" in w]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "unwanted"),
     [("korlab-128k", LINE_BREAK_JOINED), ("korlab-128k-v2", r"\n\s*\S")],  # v2 has `):\n    `
@@ -198,5 +206,5 @@ def test_exclude_is_normalized_as_the_corpus_is(law):
 def test_the_unseen_share_is_given_among_new_tokens_too(loaded):
     words = [chr(0xAC00 + 28 * n) * 3 for n in range(200)]
     corpus = Corpus.from_texts([f"뷁뷁 {word}" for word in words])
-    results = extend(loaded("gpt2"), corpus, 3).results
+    results = extend(loaded("gpt2"), corpus, 3, include_examples=False).results
     assert results["unseen_share"] > 0.99 and results["unseen_new_share"] < 0.7
