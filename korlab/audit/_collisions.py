@@ -65,7 +65,7 @@ class Folding:
         ]
         return Smallest(_TRACKED_WORDS, keyed, distinct=True)
 
-    def finish(self, letters: Iterable[str], words: Smallest, examples: bool) -> Collisions:
+    def finish(self, letters: Iterable[str], words: Smallest) -> Collisions:
         """Report on the language's letters and the corpus's own."""
         own, folded = self.profile.letters, self.letters & self.alphabet
         groups = _same_ids(self.tokenizer, [*own, *own.upper(), *"aA", *folded, *letters])
@@ -76,7 +76,7 @@ class Folding:
             case_folding=any(len(_different(group)) < len(group) for group in groups),
             word_groups=len(merged),
             words_sampled=len(words.items) == words.size,
-            words=sorted(merged)[:_LISTED] if examples else None,
+            words=sorted(merged)[:_LISTED],
         )
 
 

@@ -55,7 +55,7 @@ class Identifiers:
         return cls(
             occurrences=counts.sum(),
             letters=np.repeat(counts, np.diff(look.starts))[look.is_letter].sum(),
-            lost=lost @ counts,
+            lost=(lost * counts).sum(),
             lasting=look.loss().lasting,
             damaged_occurrences=counts[damaged].sum(),
             most_pieces=Smallest.of(
@@ -66,15 +66,15 @@ class Identifiers:
             ),
         )
 
-    def finish(self, sight: Sight, terms: Sequence[str], examples: bool) -> Names:
+    def finish(self, sight: Sight, terms: Sequence[str]) -> Names:
         damaged_terms = [term for term in sight.describe(terms) if term.lost_letters]
         return Names(
             occurrences=self.occurrences,
             damaged_occurrences=self.damaged_occurrences,
             lost_percent=ratio(100 * self.lost, self.letters),
-            most_pieces=sight.describe_worst(self.most_pieces) if examples else None,
-            damaged=sight.describe_worst(self.damaged) if examples else None,
+            most_pieces=sight.describe_worst(self.most_pieces),
+            damaged=sight.describe_worst(self.damaged),
             terms=len(terms),
             damaged_term_count=len(damaged_terms),
-            damaged_terms=damaged_terms if examples else None,
+            damaged_terms=damaged_terms,
         )

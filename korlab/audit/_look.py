@@ -7,6 +7,7 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
+from korlab.audit._collisions import Folding
 from korlab.audit._loss import Loss, LostWords
 from korlab.audit._marks import SPELLS, STRIPPED, Marks
 from korlab.audit._profiles import Profile
@@ -31,10 +32,15 @@ def _count_between(flags: NDArray[np.bool_], edges: NDArray[np.int64]) -> NDArra
 
 
 class Sight:
-    """What a tokenizer does to each character by itself, learned as characters turn up."""
+    """What a tokenizer can see of a language.
+
+    The fate of each character by itself is learned as characters turn up. `marks` knows those
+    that stand on a letter, and `folding` the letters that get the same ids.
+    """
 
     def __init__(self, tokenizer: Tokenizer, profile: Profile) -> None:
-        self.tokenizer, self.marks = tokenizer, Marks(tokenizer, profile)
+        self.tokenizer, self.profile = tokenizer, profile
+        self.marks, self.folding = Marks(tokenizer, profile), Folding(tokenizer, profile)
         self.unknown_id = tokenizer.special_ids.get("unk", -1)
         self.specials = int(tokenizer.count([""], add_special_tokens=True)[0])  # around each text
         self._fates = np.full(CODE_POINTS, _UNTESTED, np.uint8)

@@ -52,8 +52,7 @@ class Repair:
 
         # A mended word is at worst a token for each letter and one for its start.
         tokens = seen.word_tokens + 2 * (summary.script_letters - seen.word_letters)
-        limit = sight.marks.profile.max_tokens_per_letter
-        self.may_spell_out = tokens > limit * summary.script_letters
+        self.may_spell_out = tokens > sight.profile.max_tokens_per_letter * summary.script_letters
 
     def advice(self, failed: Iterable[str]) -> Iterator[str]:
         """Yield what the command mends and what it does not, then the command, if it mends any."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from korlab.audit._identifiers import Identifiers
+from korlab.audit._look import Sight
 from korlab.audit._profiles import load_profile
 from korlab.audit._repair import Repair
 from korlab.audit._summary import Auditor, Summary
@@ -46,11 +47,11 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
 
     audited = {}
     for name, sight in auditor.sights.items():
-        audited[name] = _figures(auditor, name, summary, terms, samples, parameters)
-        audited[name].domains = {d: _gated(by_domain[d], name, parameters) for d in by_domain}
-        audited[name].verdict = judge.verdict(
-            sight, audited[name], repair if name == on_trial else None
-        )
+        own = audited[name] = _figures(sight, summary, terms, samples, parameters)
+        own.domains = {d: _gated(part, name, parameters) for d, part in by_domain.items()}
+        if not parameters.include_examples:  # before the verdict, which quotes what is left
+            _withhold_text(own)
+        own.verdict = judge.verdict(sight, own, repair if name == on_trial else None)
 
     results = Results(
         tokenizer=on_trial,
@@ -84,16 +85,15 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
 
 
 def _figures(
-    auditor: Auditor,
-    name: str,
+    sight: Sight,
     summary: Summary,
     terms: Sequence[str],
     samples: Sequence[str],
     parameters: Parameters,
 ) -> Audited:
     """Return one tokenizer's figures on the pooled corpus, as yet unjudged."""
-    sight, examples = auditor.sights[name], parameters.include_examples
-    seen, model_limit = summary.seen[name], sight.tokenizer.max_length
+    name, model_limit = sight.tokenizer.name, sight.tokenizer.max_length
+    seen = summary.seen[name]
     views = {form: totals.finish(parameters.margin) for form, totals in seen.views.items()}
     pooled = _gated(summary, name, parameters)
     identifiers = merge_all([seen.identifiers, Identifiers.of(sight, Counter(terms))])
@@ -109,13 +109,20 @@ def _figures(
         tokens_per_letter=pooled.tokens_per_letter,
         loss=seen.loss.finish(),
         damaged_words=len(seen.lost_words.occurrences),
-        lost_words=seen.lost_words.finish() if examples else None,
-        identifiers=identifiers.finish(sight, terms, examples),
-        collisions=auditor.foldings[name].finish(summary.letter_bytes, seen.merging, examples),
+        lost_words=seen.lost_words.finish(),
+        identifiers=identifiers.finish(sight, terms),
+        collisions=sight.folding.finish(summary.letter_bytes, seen.merging),
         samples=probes,
-        worst=sight.describe_worst(seen.worst) if examples else None,
+        worst=sight.describe_worst(seen.worst),
         verdict=Verdict(status="undecided"),
     )
+
+
+def _withhold_text(audited: Audited) -> None:
+    """Empty every field that quotes the corpus or the terms."""
+    names = audited.identifiers
+    names.most_pieces = names.damaged = names.damaged_terms = None
+    audited.lost_words = audited.worst = audited.collisions.words = None
 
 
 def _gated(summary: Summary, name: str, parameters: Parameters) -> InDomain:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from korlab.audit._collisions import Folding
 from korlab.audit._forms import FormTotals, measure, views_of
 from korlab.audit._identifiers import Identifiers, find_identifiers
 from korlab.audit._look import Look, Sight
@@ -60,7 +59,6 @@ class Auditor:
     def __init__(self, tokenizers: Sequence[Tokenizer], profile: Profile) -> None:
         self.profile = profile
         self.sights = {tokenizer.name: Sight(tokenizer, profile) for tokenizer in tokenizers}
-        self.foldings = {tokenizer.name: Folding(tokenizer, profile) for tokenizer in tokenizers}
         self._words, self._signs = Words(profile), own_signs(profile)
 
     def __call__(self, batch: Batch) -> Summary:
@@ -90,7 +88,7 @@ class Auditor:
                 identifiers=Identifiers.of(sight, names),
                 word_tokens=spelled.lengths[known] @ uses[known],
                 word_letters=letters[known].sum(),
-                merging=self.foldings[name].words(words),
+                merging=sight.folding.words(words),
                 worst=Smallest.of(
                     _WORST, -badness, lambda row: (batch.texts[row][:_EXCERPT],), distinct=True
                 ),

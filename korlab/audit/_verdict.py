@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from korlab.audit._collisions import suffers
 from korlab.audit._look import Sight
-from korlab.audit._marks import own_signs
 from korlab.audit._profiles import Profile
 from korlab.audit._repair import (
     DAMAGED_IDENTIFIERS,
@@ -61,7 +60,7 @@ class Judge:
         tokenizer = sight.tokenizer
         failures = [
             *self._lost(sight, audited, on_trial=bool(repair)),
-            *self._merged(audited),
+            *self._merged(sight, audited),
             *self._spelled_out(audited),
             *self._too_long(tokenizer, audited),
         ]
@@ -136,11 +135,10 @@ class Judge:
                 DAMAGED_IDENTIFIERS if where == "identifiers" else LOST_LETTERS,
             )
 
-    def _merged(self, audited: Audited) -> Iterator[Failure]:
+    def _merged(self, sight: Sight, audited: Audited) -> Iterator[Failure]:
         """The pairs that a hazard describes are judged by that hazard."""
         known = [hazard.merged_letters for hazard in self.profile.dangers]
-        alphabet = self.profile.alphabet | own_signs(self.profile)
-        own = map(alphabet.intersection, audited.collisions.letters)
+        own = map(sight.folding.alphabet.intersection, audited.collisions.letters)
         if merged := ["=".join(sorted(g)) for g in own if len(g) > 1 and g not in known]:
             yield Failure(
                 f"Different letters get the same ids: {some(merged)}. Choose a tokenizer that "

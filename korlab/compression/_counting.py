@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from korlab.corpora import Batch, Unit
 from korlab.statistics import Smallest, bucket_sums, mix
 from korlab.tokenization import ChatTemplate, Tokenizer
-from korlab.unicode import code_points, table
+from korlab.unicode import table
 
 SIDE_SAMPLE = 1000  # texts per domain for timing and the analyzers
 EXAMPLES = 5
@@ -98,8 +98,10 @@ def count(tokenizers: Sequence[Tokenizer], settings: Settings, batch: Batch) -> 
 def _words(texts: Sequence[str]) -> int:
     """Return how many parts `str.split` would give, without making them.
 
-    >>> _words([" a  b", "c\\u00a0d "])
+    >>> _words([" a  b", "c\\u00a0😀 "])
     4
     """
-    space = table("isspace").take(code_points(" ".join(["", *texts])))
+    # Every kind of space is one unit of UTF-16, which is half as much to go through as UTF-32.
+    units = np.frombuffer(" ".join(["", *texts]).encode("utf-16-le"), "<u2")
+    space = table("isspace")[units]
     return int(np.count_nonzero(space[:-1] > space[1:]))

@@ -41,7 +41,7 @@ def compare(
         )
     comparison = Comparison(
         reduction_percent=dict(by_domain),
-        macro_reduction_percent=np.mean([by_domain[domain] for domain in ordered]),
+        macro_reduction_percent=float(np.mean([by_domain[domain] for domain in ordered])),
         interval=interval,
         weighted_reduction_percent=weighted,
         weighted_interval=weighted_interval,

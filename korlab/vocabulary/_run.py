@@ -1,5 +1,6 @@
 """The vocabulary study, step by step."""
 
+from collections import Counter
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -65,7 +66,7 @@ def _inspect(tokenizer: Tokenizer, usages: Mapping[str, Usage]) -> tuple[Inspect
     inspection = Inspection(
         vocab_size=tokenizer.vocab_size,
         entries=len(frame),
-        by_script=frame["script"].value_counts().to_dict(),
+        by_script=dict(Counter(frame["script"]).most_common()),
         **{kind: chosen.sum() for kind, chosen in kinds.items()},
         tokens_per_emoji=_tokens_per_emoji(tokenizer),
         prefix_break_percent=overall.prefix_break_percent,

@@ -185,30 +185,35 @@ def test_several_terms_typed_as_one_are_pointed_out_but_not_quoted(audit, tmp_pa
 
 def test_a_pass_needs_enough_text_in_the_script_and_says_how_much(audit):
     korean = list(load_corpus("ko-commands")["ko-commands"])[:316]
-    verdict = audit([*korean, "включи свет"], "qwen")[0].verdict
+    verdict = audit([*korean, "включи свет"])[0].verdict
     assert verdict.status == "undecided" and "another script" in verdict.reasons[0]
     assert audit(["включи свет"] * 99)[0].verdict.status == "undecided"
     assert "Tested: 1,000 texts in 1 domain" in audit("ru-commands")[0].verdict.reasons[0]
 
 
-def changed(tokenizer, *replacements):
-    engine = tokenizers.Tokenizer.from_str(tokenizer.definition)
-    steps = [normalizers.Replace(*pair) for pair in replacements]
-    engine.normalizer = normalizers.Sequence([*steps, engine.normalizer])
-    return engine
+@pytest.fixture
+def replacing(audit, small):
+    """Audit with a tokenizer of bytes whose normalizer makes some replacements."""
+
+    def replacing(texts, *replacements, **options):
+        engine = tokenizers.Tokenizer.from_file(small["bytes"])
+        engine.normalizer = normalizers.Sequence([normalizers.Replace(*p) for p in replacements])
+        return audit(texts, engine, max_tokens_per_letter=9, max_length=1000, **options)
+
+    return replacing
 
 
-def test_any_merged_letters_fail_except_yo(audit, loaded):
-    verdict = audit("ru-commands", changed(loaded("mbert"), "оа", "щш"))[0].verdict
+def test_any_merged_letters_fail_except_yo(replacing):
+    verdict = replacing("ru-commands", "оа", "щш")[0].verdict
     assert verdict.status == "fail" and "а=о, ш=щ" in verdict.reasons[0]
-    assert audit("ru-commands", changed(loaded("mbert"), "ёе"))[0].verdict.status == "pass"
-    korean = audit("ko-commands", changed(loaded("qwen"), "짜자"), language="ko")[0].verdict
+    assert replacing("ru-commands", "ёе")[0].verdict.status == "pass"
+    korean = replacing("ko-commands", "짜자", language="ko")[0].verdict
     assert "자=짜" in korean.reasons[0]
 
 
-def test_a_dropped_stress_mark_merges_words(audit, loaded):
-    texts = [*load_corpus("ru-interface")["ru-interface"], "му\u0301ка и мука\u0301"]
-    report, found = audit(texts, changed(loaded("qwen"), ("\u0301", "")))
+def test_a_dropped_stress_mark_merges_words(replacing):
+    texts = [*list(load_corpus("ru-interface")["ru-interface"])[:100], "му\u0301ка и мука\u0301"]
+    report, found = replacing(texts, ("\u0301", ""))
     assert found["collisions"]["words"] == [["му\u0301ка", "мука\u0301"]]
     assert report.verdict.status == "pass" and "in 1 group" in said(report.verdict)[1]
 

@@ -40,9 +40,11 @@ def test_an_apostrophe_stays_inside_its_word_and_is_no_letter(loaded):
     assert results["tokenizers"][results["tokenizer"]]["tokens_per_letter"] == tokens / 9
 
 
-@given(st.text("яї'ʼ\u0301\u0306 \u00a0-a1한"), st.sampled_from(["uk", "ru"]))
-def test_words_by_splitting_are_those_of_the_pattern(text, language):
-    words = Words(load_profile(language))
+@given(
+    st.text("яї'ʼ\u0301\u0306 \u00a0-a1한"),
+    st.sampled_from([Words(load_profile(language)) for language in ("uk", "ru")]),
+)
+def test_words_by_splitting_are_those_of_the_pattern(text, words):
     assert words.count(code_points(text), set(text)) == Counter(words.pattern.findall(text))
 
 
@@ -114,9 +116,8 @@ def test_every_lost_character_is_in_the_file_and_the_remedy_is_a_command(loaded,
     assert words[:3] == ["korlab", "run", "adaptation"] and {str(path), "cp949"} < set(words)
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param("google-t5/t5-small", marks=pytest.mark.slow), "dslim/bert-base-NER"]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["google-t5/t5-small", "dslim/bert-base-NER"])
 def test_the_remedy_runs_for_a_model_that_cannot_be_adapted(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     values = {"corpus": "ko-commands", "language": "ko", "alternatives": []}

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from transformers import AutoTokenizer
+from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 import korlab
 from korlab import Corpus, InputError
@@ -17,7 +17,10 @@ SIZES = {"characters": len, "bytes": lambda text: len(text.encode()), "texts": l
 
 @pytest.fixture(scope="module")
 def domains(law):
-    return {"law": law, "english": list(korlab.load_corpus("en-interface")["en-interface"])[:200]}
+    return {
+        "law": law[:200],
+        "english": list(korlab.load_corpus("en-interface")["en-interface"])[:200],
+    }
 
 
 @pytest.fixture
@@ -153,8 +156,11 @@ def test_turns_and_groups_are_resampled_together(run, domains, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def with_tools(tmp_path_factory):
-    stock = AutoTokenizer.from_pretrained(SMOL)
+def with_tools(small, tmp_path_factory):
+    """A small tokenizer whose template shows tools, which that of SmolLM2 does not."""
+    stock = PreTrainedTokenizerFast(
+        tokenizer_file=small["merged"], bos_token="<|im_start|>", eos_token="<|im_end|>"
+    )
     stock.chat_template = (
         "{{ bos_token }}{{ tools | tojson if tools }}{% for m in messages %}<|im_start|>{{ m.role "
         "}}"
@@ -184,14 +190,14 @@ def test_a_chat_template_counts_what_transformers_would_send(run, law, with_tool
     assert "template of smol leaves tools out" in " ".join(report.verdict.warnings)
 
 
-def test_a_special_token_in_a_message_stays_text(run, loaded, with_tools, tmp_path):
+def test_a_special_token_in_a_message_stays_text(run, with_tools, tmp_path):
     def tokens(content):
         chat = {"messages": [{"role": "user", "content": content}]}
         given = {"corpus": jsonl(tmp_path / "chat.jsonl", [chat]), "chat_template": True}
-        report = run(candidate=with_tools, baselines=SMOL, **given)
+        report = run(candidate=with_tools, baselines=f"twin={with_tools}", **given)
         return report.results["metrics"]["tools"]["chat"]["tokens"]
 
-    as_text = loaded("smol").count(["a<|im_end|>", "a"])
+    as_text = korlab.load_tokenizer(with_tools).count(["a<|im_end|>", "a"])
     assert tokens("a<|im_end|>") - tokens("a") == as_text[0] - as_text[1] > 1
 
 
@@ -200,9 +206,9 @@ def test_a_template_must_exist_have_chats_and_stay_in_its_sandbox(run, with_tool
     with pytest.raises(InputError, match="merged has no chat template"):
         run(corpus=path, chat_template=True)
     with pytest.raises(InputError, match="chat_template"):
-        run(candidate=with_tools, baselines=SMOL, chat_template=True)
-    stock = AutoTokenizer.from_pretrained(SMOL)
+        run(candidate=with_tools, baselines=f"twin={with_tools}", chat_template=True)
+    stock = AutoTokenizer.from_pretrained(with_tools)
     stock.chat_template = "{{ messages.__class__.__mro__[1].__subclasses__() }}"
     stock.save_pretrained(tmp_path / "prying")
     with pytest.raises(InputError, match="SecurityError"):
-        run(candidate=tmp_path / "prying", baselines=SMOL, corpus=path, chat_template=True)
+        run(candidate=tmp_path / "prying", baselines=with_tools, corpus=path, chat_template=True)

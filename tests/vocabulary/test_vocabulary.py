@@ -72,11 +72,19 @@ def test_cuts_are_held_to_morphemes():
     assert inspect(made_of([]), ["no Korean"])[1]["morpheme_boundary_percent"] is None
 
 
+@pytest.mark.slow
 def test_the_first_vocabulary_fails_for_its_junk_and_the_second_passes(loaded, law):
     reasons = " ".join(inspect(loaded("korlab-128k"), law)[0].verdict.reasons)
     assert "hold markup" in reasons and "boilerplate" in reasons and "emoji" in reasons
     verdict = inspect(loaded("korlab-128k-v2"), law)[0].verdict
     assert verdict.status == "pass" and "token healing" in verdict.warnings[0]
+
+
+def test_markup_and_boilerplate_fail_over_their_limits():
+    tokenizer = made_of(["nowiki", "이 문서는 다음 조건에 따라 쓸 수 있다"])
+    limits = {"max_markup_tokens": 0, "max_boilerplate_tokens": 0, "max_unreachable_percent": 50}
+    reasons = inspect(tokenizer, ["x y"], **limits)[0].verdict.reasons
+    assert "1 entries hold markup, such as 'nowiki'" in reasons[0] and "boilerplate" in reasons[1]
 
 
 def test_the_limits_on_the_corpus_need_enough_of_it():
