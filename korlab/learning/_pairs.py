@@ -28,7 +28,8 @@ from numpy.typing import NDArray
 BARRIER = -1  # no pair spans it; it also stands at both ends
 _INSIDE = -2  # in a cell that began a token before it was joined
 _AT_ONCE = 2**22  # cells to sort together, which bounds the memory for that
-Ids = Places = NDArray[np.int32]
+Ids = NDArray[np.int32]
+Places = NDArray[np.int32]
 
 
 class Join(NamedTuple):
