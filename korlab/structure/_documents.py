@@ -1,7 +1,7 @@
 """Documents: the ids between two end tokens, wherever rows happen to be cut."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -165,7 +165,6 @@ class Splitter:
         rows = list(rows_as_bytes(cut.dropping(cut.ids == self.eos_id).take(filled)))
         heads = [row[: 8 * _HASHED] for row in rows]
         hashes = hashes_of(heads) + lengths.astype(np.uint64)
-        lots = mix(hashes, self.seed)
         file.documents += len(rows)
         file.unclosed += int((~closed).sum())
         file.longest = max(file.longest, int(lengths.max(initial=0)))
@@ -175,12 +174,13 @@ class Splitter:
                 heads, hashes, self.seed, 8 * STRETCH_TOKENS, self.sample_size
             )
             file.stretches = merge(file.stretches, stretches)
-        beginnings = [(lot, row[: 8 * BLOCK]) for lot, row in zip(lots.tolist(), rows, strict=True)]
+        lots = mix(hashes, self.seed)
+        beginnings = Smallest.of(
+            SAMPLE_SEQUENCES, lots, lambda at: (rows[at][: 8 * BLOCK],), distinct=True
+        )
         bits = np.uint64(self.file_bits)
         return DocumentTotals(
             copies=Copies.of((hashes >> bits << bits) | np.uint64(shard.number)),
             lengths=Frequencies.of(lengths),
-            sample=Sample(
-                Smallest(SAMPLE_SEQUENCES, beginnings, distinct=True, budget=8 * SAMPLE_TOKENS)
-            ),
+            sample=Sample(replace(beginnings, budget=8 * SAMPLE_TOKENS)),
         )

@@ -65,12 +65,15 @@ def count_ids(
         total.rows[name] = 1
         return total
     for batch in cleaned():
-        rows = list(rows_as_bytes(batch))
-        hashes = hashes_of(rows)
-        blocks = sample_blocks(rows, hashes, seed, 8 * BLOCK, budget=8 * SAMPLE_TOKENS)
-        total.stream = merge(total.stream, StreamTotals.of(batch, hashes))
-        total.sample = merge(total.sample, Sample(blocks))
+        total.stream, total.sample = merge((total.stream, total.sample), _count_rows(batch, seed))
     return total
+
+
+def _count_rows(batch: TokenBatch, seed: int) -> tuple[StreamTotals, Sample]:
+    rows = list(rows_as_bytes(batch))
+    hashes = hashes_of(rows)
+    blocks = sample_blocks(rows, hashes, seed, 8 * BLOCK, budget=8 * SAMPLE_TOKENS)
+    return StreamTotals.of(batch, hashes), Sample(blocks)
 
 
 def _count_lone(

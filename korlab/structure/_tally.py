@@ -47,7 +47,7 @@ class Frequencies:
     _GROWTH = 2.0
 
     def __init__(self, keys: NDArray[Any], counts: NDArray[Any]) -> None:
-        self._parts = [(keys, counts)]
+        self._parts = [(keys, self._stored(counts))]
         self._size = len(keys)
 
     @classmethod
@@ -89,6 +89,8 @@ class Frequencies:
 
 
 class _SmallFrequencies(Frequencies):
+    """For keys that mostly occur once: a count takes one byte, and fewer parts wait."""
+
     _GROWTH = 1.25
 
     def _stored(self, counts: NDArray[np.int64]) -> NDArray[Any]:
