@@ -15,7 +15,7 @@ import tokenizers
 import korlab
 from benchmarks.measure import DATA, Row, fresh_study, seconds
 from korlab.alignment import Aligner
-from korlab.alignment._rows import Rows
+from korlab.alignment._rows import LabelledRows
 from korlab.serialization import Serializer, SerializerConfig
 from korlab.structure import token_structure
 
@@ -125,7 +125,7 @@ def serialization() -> Iterator[Row]:
 
 def alignment() -> Iterator[Row]:
     qwen = korlab.load_tokenizer("qwen")
-    rows = list(Rows(qwen, f"klue:{DATA / 'klue'}", labelled=True))
+    rows = list(LabelledRows(qwen, f"klue:{DATA / 'klue'}", labelled=True))
     ids, labels = [row.ids.tolist() for row in rows], [row.labels.tolist() for row in rows]
     for name in (XLMR, MBERT):
         yield from _align(Aligner(qwen, name), ids, labels)

@@ -10,7 +10,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 from korlab import InputError, display
 from korlab.alignment import Aligner, id2label, predict, run, score, training_windows
-from korlab.alignment._rows import Rows
+from korlab.alignment._rows import LabelledRows
 
 TEXT = "Ира едет в Омск"
 IRA, OMSK = [0, 3, "PER"], [11, 15, "LOC"]
@@ -51,7 +51,7 @@ def read(rows, **options):
     """Return each row's entities, or why it was left out."""
     return [
         row.left_out or [(row.text[start:end], kind) for start, end, kind in row.spans]
-        for row in Rows(None, rows, labelled=True, **options)
+        for row in LabelledRows(None, rows, labelled=True, **options)
     ]
 
 
@@ -225,12 +225,12 @@ def test_the_tags_are_found_in_any_column(saved, name, start, line):
     lines = [line.format(n=n, by_word=b, word=w, tag=t) for n, (b, w, t) in enumerate(words, 1)]
     path = saved(start + "\n".join([*lines, "", *lines]), name)
     assert read(path) == [BOTH] * 2
-    assert [row.text for row in Rows(None, path, labelled=False)] == [TEXT] * 2
+    assert [row.text for row in LabelledRows(None, path, labelled=False)] == [TEXT] * 2
 
 
 def test_tokens_that_are_numbers_or_signs_stay_tokens(saved):
     lines = "12 CD B-DATE\n2021 CD I-DATE\n# SYM O\n$ SYM O\n1-2 CD O\n"
-    (row,) = Rows(None, saved(lines, "rows.conll"), labelled=True)
+    (row,) = LabelledRows(None, saved(lines, "rows.conll"), labelled=True)
     assert (row.text, row.spans) == ("12 2021 # $ 1-2", [(0, 7, "DATE")])
 
 
@@ -255,7 +255,7 @@ def test_a_plain_i_goes_on_with_the_entity_before_it():
     for tags, names in ((["B_OG", "I", "I", "O"], ()), ([1, 2, 2, 0], ["O", "B_OG", "I"])):
         rows = [{"tokens": words, "tags": tags}]
         assert read(rows, label_names=names) == [[("한국 철도 공사", "OG")]]
-        assert Rows(None, rows, labelled=True, label_names=names).types == ["OG"]
+        assert LabelledRows(None, rows, labelled=True, label_names=names).types == ["OG"]
 
 
 def test_a_dash_is_ignored_where_o_is_outside(aligner, small):
