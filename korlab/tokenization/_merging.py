@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
+_NEVER = 2**62  # the rank of a pair that does not merge
+
 
 def ranks_of(merges: Iterable[Sequence[str]]) -> dict[tuple[str, str], int]:
     return {(left, right): rank for rank, (left, right) in enumerate(merges)}
@@ -22,10 +24,9 @@ def merged(
     """
     parts = list(token)
     while len(parts) > at_least:
-        pairs = enumerate(map(key, pairwise(parts)))
-        joinable = [(ranks[pair], at) for at, pair in pairs if pair in ranks]
-        if not joinable:
+        order = [ranks.get(pair, _NEVER) for pair in map(key, pairwise(parts))]
+        if (best := min(order)) == _NEVER:
             break
-        _, at = min(joinable)
+        at = order.index(best)
         parts[at : at + 2] = [parts[at] + parts[at + 1]]
     return parts
