@@ -2,7 +2,7 @@ title: korlab
 author: The korlab contributors
 copyright: "2026"
 only_build_toc_files: true
-exclude_patterns: [_build, ".venv*", .hypothesis, ".*_cache", dist, out, "**/korlab-out", korlab-out]
+exclude_patterns: [_build, ".venv*", .hypothesis, ".*_cache", data, dist, out, "**/korlab-out", korlab-out]
 
 execute:
   # Chapters carry their outputs, which nbval checks. Other pages run at build time.

@@ -1,4 +1,4 @@
-"""Train the scorer of the guide on KLUE-NLI in both layouts: `python book/record_scorer.py`."""
+"""Train the scorer of the guide on KLUE-NLI in both layouts: `python -m book.record_scorer`."""
 
 import json
 import re
@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from book import data
 from korlab.corpora import dev_rows, find_dev_file
 from korlab.files import file_sha256
 from korlab.statistics import bucket_sums, hashes_of, paired_bootstrap
@@ -42,7 +43,7 @@ def percent(premises: np.ndarray, flags: np.ndarray) -> dict:
 def record() -> None:
     guide: dict = {}
     exec(re.search(r"```python\n(.*?)```", (BOOK / "guides/scorer.md").read_text(), re.S)[1], guide)
-    path = find_dev_file(str(BOOK.parent.parent / "shared/data/klue"), "nli")
+    path = find_dev_file(str(data.locate("klue")), "nli")
     rows = questions(path)
     premises = hashes_of(row["state"].encode() for row in rows)
     tested = premises % np.uint64(5) == 0
