@@ -4,39 +4,35 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from korlab.errors import InputError
+from korlab.studies import STUDIES, module_of
 
 if TYPE_CHECKING:
     from korlab.corpora import Corpus, load_corpus
     from korlab.report import Report, read_report
+    from korlab.statistics import paired_interval
+    from korlab.study import Study
     from korlab.tokenization import TokenBatch, Tokenizer, load_tokenizer
 
 __all__ = [
     "Corpus",
     "InputError",
     "Report",
+    "Study",
     "TokenBatch",
     "Tokenizer",
     "load_corpus",
     "load_tokenizer",
+    "paired_interval",
     "read_report",
 ]
-
-STUDIES = (
-    "compression",
-    "training",
-    "vocabulary",
-    "adaptation",
-    "audit",
-    "structure",
-    "serialization",
-    "alignment",
-)
 
 _HOMES = {
     "Corpus": "corpora",
     "load_corpus": "corpora",
     "Report": "report",
     "read_report": "report",
+    "paired_interval": "statistics",
+    "Study": "study",
     "TokenBatch": "tokenization",
     "Tokenizer": "tokenization",
     "load_tokenizer": "tokenization",
@@ -47,5 +43,5 @@ def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(import_module(f"korlab.{_HOMES[name]}"), name)
     if name in STUDIES:
-        return import_module(f"korlab.{name}")
+        return module_of(name)
     raise AttributeError(f"module 'korlab' has no attribute {name!r}")

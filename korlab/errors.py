@@ -18,8 +18,10 @@ class InputError(ValueError):
     Whatever may be corpus text goes into `quoting`, which private runs leave out.
     """
 
+    quotes = True  # a private notebook turns this off, since any of its cells may raise
+
     def __init__(self, message: str, *, quoting: str = "") -> None:
-        super().__init__(f"{message} {quoting}" if quoting else message)
+        super().__init__(f"{message} {quoting}" if quoting and self.quotes else message)
         self.without_quotes = message
 
 

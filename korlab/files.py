@@ -72,7 +72,7 @@ def write_atomically(path: Path, content: str) -> None:
 
 def full_path(folder: str | os.PathLike[str]) -> Path:
     """Return an output path in full, or refuse one that the file system cannot hold."""
-    with _writing_to(folder, ValueError, RuntimeError):  # a NUL; the home of an unknown user
+    with _writing_to(folder):
         target = Path(folder).expanduser().absolute()
         nearest = _nearest(target)
         for part in target.relative_to(nearest).parts:  # below a missing folder, none is checked
@@ -242,10 +242,12 @@ def _recover(target: Path) -> None:
 
 
 @contextmanager
-def _writing_to(folder: str | os.PathLike[str], *others: type[Exception]) -> Iterator[None]:
+def _writing_to(folder: str | os.PathLike[str]) -> Iterator[None]:
     try:
         yield
-    except (OSError, *others) as error:
+    except (OSError, ValueError, RuntimeError) as error:  # also a NUL, or an unknown user's home
+        if isinstance(error, InputError):
+            raise
         cause = getattr(error, "strerror", None) or first_line(error)
         raise InputError(
             f"Cannot write to {folder}: {cause}. Choose another output folder."

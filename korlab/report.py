@@ -156,6 +156,10 @@ def _environment() -> dict[str, Any]:
 
 def plain(value: Any) -> Any:
     """Return `value` as strict JSON data: NumPy becomes Python, and NaN becomes None."""
+    if hasattr(value, "iloc"):  # pandas, whose labels are kept: a table goes by row, then column
+        if not all(axis.is_unique for axis in value.axes):
+            raise ValueError("a table has two rows or columns of one name")
+        value = value.to_dict("index") if value.ndim == 2 else value.to_dict()
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if hasattr(value, "tolist"):
@@ -182,6 +186,8 @@ class Report(_Part):
     """Platform, processor, Python, CPU count, memory and package versions."""
     results: dict[str, Any]
     """The study's own measures. An undefined value is null."""
+    headline: list[str] | None = _later()
+    """What a study that is only a notebook found, in its own sentences."""
     verdict: Verdict | None = None
     """Null for a study that judges nothing."""
     outputs: dict[str, str] | None = _later()

@@ -7,11 +7,14 @@ from statistics import NormalDist
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from xxhash import xxh3_64_intdigest
+
+from korlab.errors import InputError
 
 BUCKETS = 1024
 REPLICATES = 2000
+MIN_TEXTS = 20  # the different texts that any pass needs
 _NORMAL = NormalDist().inv_cdf(0.975)
 
 
@@ -132,7 +135,7 @@ def student_t(freedom: int) -> float:
 Statistic = Callable[[NDArray[np.float64]], NDArray[np.float64]]
 
 
-def resampled(strata: Sequence[NDArray[np.int64]], statistic: Statistic, seed: int) -> NDArray[Any]:
+def resampled(strata: Sequence[NDArray[Any]], statistic: Statistic, seed: int) -> NDArray[Any]:
     """Return `statistic(column totals)` in 2,000 resamples of each stratum, strata first.
 
     A stratum has a row per bucket and a column per count. Rows are resampled whole, which
@@ -140,7 +143,7 @@ def resampled(strata: Sequence[NDArray[np.int64]], statistic: Statistic, seed: i
     percentile interval is too narrow on few rows, so each stratum's deviations are widened
     by Student's t over the normal quantile and by sqrt(n / (n - 1)).
     """
-    generator, found = np.random.default_rng(seed), []
+    generator, replicates = np.random.default_rng(seed), []
     for stratum in strata:
         filled = stratum.any(axis=1)
         rows = (stratum[filled] if filled.any() else np.zeros((1, stratum.shape[1]))).astype(float)
@@ -150,8 +153,8 @@ def resampled(strata: Sequence[NDArray[np.int64]], statistic: Statistic, seed: i
         widening = student_t(n - 1) / _NORMAL * np.sqrt(n / (n - 1)) if n > 1 else 1
         with np.errstate(divide="ignore", invalid="ignore"):
             estimate = statistic(rows.sum(axis=0))
-            found.append(estimate + widening * (statistic(totals) - estimate))
-    return np.array(found)
+            replicates.append(estimate + widening * (statistic(totals) - estimate))
+    return np.array(replicates)
 
 
 def interval_of(replicates: NDArray[np.float64]) -> tuple[float, float]:
@@ -163,8 +166,31 @@ def interval_of(replicates: NDArray[np.float64]) -> tuple[float, float]:
 
 
 def paired_bootstrap(
-    strata: Sequence[NDArray[np.int64]], statistic: Statistic, *, seed: int
+    strata: Sequence[NDArray[Any]], statistic: Statistic, *, seed: int
 ) -> tuple[float, float]:
     """Return the 95% interval of the mean over `strata` of `statistic(column totals)`."""
     with np.errstate(invalid="ignore"):
         return interval_of(resampled(strata, statistic, seed).mean(axis=0))
+
+
+def paired_interval(
+    candidate: ArrayLike, baseline: ArrayLike, *, groups: Iterable[Any], seed: int = 0
+) -> tuple[float, float]:
+    """Return the 95% interval of `100 * (sum(candidate) / sum(baseline) - 1)`, a change in percent.
+
+    `candidate` and `baseline` hold a number for each text, such as its tokens. `groups` holds
+    the texts themselves, or their document ids: equal ones are resampled together, so copies do
+    not narrow the interval. With fewer than 20 different groups, both ends are NaN.
+
+    >>> paired_interval([3, 6] * 10, [4, 8] * 10, groups=range(20))
+    (-25.0, -25.0)
+    """
+    hashes = hashes_of(str(group).encode(errors="surrogatepass") for group in groups)
+    columns = [np.asarray(column, float) for column in (candidate, baseline)]
+    if any(column.shape != hashes.shape or not np.isfinite(column).all() for column in columns):
+        raise InputError("candidate and baseline need one finite number for each of groups.")
+    if len(np.unique(hashes)) < MIN_TEXTS:
+        return float("nan"), float("nan")
+    buckets = (hashes % np.uint64(BUCKETS)).astype(np.intp)
+    sums = np.column_stack([np.bincount(buckets, column, BUCKETS) for column in columns])
+    return paired_bootstrap([sums], lambda totals: -reduction(totals), seed=seed)

@@ -10,8 +10,8 @@ from docutils import nodes
 from sphinx.util.docutils import SphinxDirective
 
 import korlab
-from korlab.cli._chapters import declared
-from korlab.study import ScaledParameters
+from korlab.cli._chapters import declared, question, studies
+from korlab.study import ScaledParameters, StudyParameters
 
 
 def inline(text):
@@ -28,7 +28,9 @@ class Fields(SphinxDirective):
         listed = nodes.definition_list(classes=["korlab-fields"])
         for name, note, meaning in entries:
             anchor = nodes.make_id(f"{kind}-{prefix}-{name}")
-            term = nodes.term("", "", nodes.literal(name, name), nodes.Text(note), ids=[anchor])
+            term = nodes.term("", "", nodes.literal(name, name), ids=[anchor])
+            if note:  # as code, or its quotes would be curled
+                term += [nodes.Text(" = "), nodes.literal(note, note)]
             self.env.get_domain("std").note_object(kind, f"{prefix}.{name}", anchor)
             definition = nodes.definition("", nodes.paragraph("", "", *inline(meaning)))
             listed += nodes.definition_list_item("", term, definition)
@@ -42,23 +44,40 @@ class Parameters(Fields):
         (study,) = self.arguments
         shared = {n: (f.default, f.description) for n, f in ScaledParameters.model_fields.items()}
         if study == "shared":
-            own = {name: entry for name, entry in shared.items() if name != "corpus"}
-        else:
-            own = {
-                n: e for n, e in declared(study).items() if e != shared.get(n) and n != "output_dir"
-            }
+            del shared["corpus"]  # each study has a default of its own
+            return [self.parameters(study, shared)]
+        return self.of_study(study, shared)
+
+    def of_study(self, study, shared):
+        every = declared(study)
+        own = {n: entry for n, entry in every.items() if entry != shared.get(n)}
+        del own["output_dir"]
+        also = "`, `".join(name for name in every if name not in own)
+        return [self.parameters(study, own), nodes.paragraph("", "", *inline(f"Shared: `{also}`."))]
+
+    def parameters(self, study, declarations):
         entries = [
-            (name, f" = {json.dumps(default, ensure_ascii=False)}", f"{meaning}.")
-            for name, (default, meaning) in own.items()
+            (name, json.dumps(default, ensure_ascii=False), f"{meaning}.")
+            for name, (default, meaning) in declarations.items()
         ]
-        found = [self.listing("parameter", study, entries)]
-        if (
-            also := [name for name in declared(study) if name not in own]
-            if study != "shared"
-            else []
-        ):
-            found.append(nodes.paragraph("", "", *inline(f"Shared: `{'`, `'.join(also)}`.")))
-        return found
+        return self.listing("parameter", study, entries)
+
+
+class ChapterParameters(Parameters):
+    """A section for each shipped study that is only a notebook."""
+
+    required_arguments = 0
+
+    def run(self):
+        shared = {n: (f.default, f.description) for n, f in StudyParameters.model_fields.items()}
+        sections = []
+        for study in studies()[len(korlab.STUDIES) :]:
+            section = nodes.section(ids=[study], names=[study])
+            section += nodes.title("", study.capitalize())
+            section += nodes.paragraph("", question(study))
+            section += self.of_study(study, shared)
+            sections.append(section)
+        return sections
 
 
 class Results(Fields):
@@ -115,5 +134,6 @@ def setup(app):
     ):
         app.add_object_type(kind, kind)
         app.add_directive(f"korlab-{name}", directive)
+    app.add_directive("korlab-chapter-parameters", ChapterParameters)
     app.connect("doctree-read", hide_parameter_cells_from_search)
     return {"parallel_read_safe": True}

@@ -29,7 +29,7 @@ def _parser() -> argparse.ArgumentParser:
     listing.add_argument("study", nargs="?", metavar="STUDY")
 
     run = commands.add_parser("run", help="run a chapter; write its notebook, page and report")
-    run.add_argument("study", metavar="STUDY", help="a study, or your copy of its .ipynb or .py")
+    run.add_argument("study", metavar="STUDY", help="a study, or your own .ipynb or .py")
     run.add_argument(
         "-p",
         "--parameter",

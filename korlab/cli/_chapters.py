@@ -4,72 +4,100 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
-import korlab
 from korlab.errors import InputError, first_line, suggest
-from korlab.study import StudyParameters, read_yaml
+from korlab.notation import read_yaml
+from korlab.studies import STUDIES, module_of
+from korlab.study import StudyParameters, declare_notebook
 
-_PACKAGE = Path(korlab.__file__).parent
+_PACKAGE = Path(__file__).parent.parent
 CHAPTERS = (
     _PACKAGE / "chapters" if (_PACKAGE / "chapters").is_dir() else _PACKAGE.parent / "notebooks"
 )
 
 
-def study_module(name: str) -> ModuleType:
-    if name not in korlab.STUDIES:
-        hint = suggest(name, korlab.STUDIES) or f" The studies are {', '.join(korlab.STUDIES)}."
+def studies() -> list[str]:
+    """Return the studies that ship: those with a package, then those that are only a chapter."""
+    paths = sorted(CHAPTERS.glob("*.ipynb"))
+    return [*STUDIES, *(p.stem for p in paths if b"= korlab.Study(" in p.read_bytes())]
+
+
+def check_study(name: str) -> None:
+    if name not in (known := studies()):
+        hint = suggest(name, known) or f" The studies are {', '.join(known)}."
         raise InputError(f"Unknown study {name!r}.{hint}")
-    return import_module(f"korlab.{name}")
 
 
 @dataclass(frozen=True)
 class Chapter:
-    """A notebook to run, and the study that it runs."""
+    """A notebook to run, the study that it runs, and that study's parameters."""
 
     path: Path
-    study: str
     notebook: Any
+    study: str
+    parameters: type[StudyParameters]
 
 
 def open_chapter(name: str) -> Chapter:
-    """Return a study's own chapter, or a reader's copy of one, by its path."""
+    """Return a shipped chapter by its name, or a reader's own notebook by its path."""
     import jupytext
 
-    path = Path(name).expanduser()
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path's raises on an unknown user)
     if path.suffix.lower() not in (".ipynb", ".py"):
-        study_module(name)
+        check_study(name)
         path = CHAPTERS / f"{name}.ipynb"
     try:
         text = path.read_text(encoding="utf-8-sig")
         notebook = jupytext.reads(text, "py:percent" if path.suffix.lower() == ".py" else "ipynb")
     except Exception as error:
         raise InputError(f"Cannot read the chapter {name}: {first_line(error)}.") from None
-    code = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "code")
-    studies = set(re.findall(r"(\w+)\.Parameters\.gather\(", code)) & set(korlab.STUDIES)
-    if len(studies) != 1 or not any("parameters" in tags(cell) for cell in notebook.cells):
+    cells = [c for c in notebook.cells if c.cell_type == "code" and "lesson" not in tags(c)]
+    code = [cell.source for cell in cells]
+    tagged = [cell.source for cell in cells if "parameters" in tags(cell)]
+    copied = set(re.findall(r"(\w+)\.Parameters\.gather\(", "\n".join(code))) & set(STUDIES)
+    if tagged and (own := declare_notebook(code, tagged)):
+        return Chapter(path, notebook, *own)
+    if not tagged or len(copied) != 1:
         raise InputError(
-            f"{name} is not a copy of a chapter. It needs the cell tagged parameters, and one "
-            "line such as settings = compression.Parameters.gather(globals())."
+            f"{name} is not a copy of a chapter, nor a study of its own. It needs a cell tagged "
+            'parameters, and after it one line such as study = korlab.Study("NAME", globals()) '
+            "or settings = compression.Parameters.gather(globals())."
         )
-    return Chapter(path, studies.pop(), notebook)
+    (study,) = copied
+    return Chapter(path, notebook, study, parameters_of(study))
 
 
 def tags(cell: Any) -> list[str]:
     return cell.metadata.get("tags", [])
 
 
-def declared(study: str) -> dict[str, tuple[Any, str]]:
+def parameters_of(name: str) -> type[StudyParameters]:
+    if name in STUDIES:
+        return module_of(name).Parameters
+    return open_chapter(name).parameters
+
+
+def question(name: str) -> str:
+    """Return what a study asks: its package's docstring, or its notebook's first heading."""
+    if name in STUDIES:
+        return (module_of(name).__doc__ or "").splitlines()[0]
+    prose = [c.source for c in open_chapter(name).notebook.cells if c.cell_type == "markdown"]
+    heading = re.search(r"(?m)^# (.*)", "\n".join(prose))
+    return heading[1] if heading else name
+
+
+def declared(name: str) -> dict[str, tuple[Any, str]]:
     """Return a chapter's parameters as name: (default, help), the study's own first."""
-    model = study_module(study).Parameters
-    own = [name for name in model.__annotations__ if name in model.model_fields]
-    shared = [name for name in model.model_fields if name not in own]
-    names = [*own, *sorted(shared, key=lambda name: name in StudyParameters.model_fields)]
-    found = {n: (model.model_fields[n].default, model.model_fields[n].description) for n in names}
-    return found | {"output_dir": (f"korlab-out/{study}", found["output_dir"][1])}
+    model = parameters_of(name)
+    fields = model.model_fields
+    own = [key for key in model.__annotations__ if key in fields]
+    shared = [key for key in fields if key not in own]
+    keys = [*own, *sorted(shared, key=lambda key: key in StudyParameters.model_fields)]
+    entries = {key: (fields[key].default, fields[key].description or "") for key in keys}
+    folder, meaning = entries["output_dir"]
+    return entries | {"output_dir": (folder or f"korlab-out/{name}", meaning)}
 
 
 def recipes(study: str) -> dict[str, Path]:
@@ -92,9 +120,13 @@ def _by_name(pairs: Sequence[Sequence[Any]], where: str) -> dict[str, Any]:
     return values
 
 
-def gather(study: str, files: Sequence[str], pairs: Sequence[Sequence[str]]) -> dict[str, Any]:
-    """Return the parameters that files and then `-p` give, coerced and checked."""
-    model = study_module(study).Parameters
+def gather(
+    study: str,
+    files: Sequence[str],
+    pairs: Sequence[Sequence[str]],
+    model: type[StudyParameters] | None = None,
+) -> dict[str, Any]:
+    """Return the parameters that files and then `-p` give, coerced and checked, as plain data."""
     values: dict[str, Any] = {}
     for file in files:
         path = Path(file).expanduser()
@@ -103,10 +135,10 @@ def gather(study: str, files: Sequence[str], pairs: Sequence[Sequence[str]]) -> 
             if (name := file.removesuffix(".yaml")) not in shipped:
                 raise InputError(f"No such file or recipe: {file}.{suggest(name, shipped)}")
             path = shipped[name]
-        found = _read(path)
-        if (meant := found.pop("study", study)) != study:
+        recipe = _read(path)
+        if (meant := recipe.pop("study", study)) != study:
             raise InputError(f"{file} is a recipe for {meant}, not for {study}.")
-        values |= found
+        values |= recipe
     values |= _by_name(pairs, "the command")
-    checked = model.check(values)
-    return {name: getattr(checked, name) for name in values}
+    checked = (model or parameters_of(study)).check(values).model_dump(mode="json")
+    return {name: checked[name] for name in values}

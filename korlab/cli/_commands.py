@@ -7,25 +7,29 @@ import warnings
 from argparse import Namespace
 from pathlib import Path
 
-import korlab
 from korlab import display
-from korlab.cli._chapters import declared, gather, open_chapter, recipes, study_module
+from korlab.cli._chapters import (
+    check_study,
+    declared,
+    gather,
+    open_chapter,
+    question,
+    recipes,
+    studies,
+)
 from korlab.errors import InputError, visible
-from korlab.report import read_report
+from korlab.report import Report, read_report
 from korlab.study import output_folder
-
-
-def _question(study: str) -> str:
-    return (study_module(study).__doc__ or "").splitlines()[0]
+from korlab.tokenization import load_tokenizer
 
 
 def list_command(arguments: Namespace) -> int:
     if not arguments.study:
-        for study in korlab.STUDIES:
-            print(f"{study:14} {_question(study)}")
+        for study in studies():
+            print(f"{study:14} {question(study)}")
         print("\n`korlab list STUDY` shows a study's parameters.")
         return 0
-    print(f"{_question(arguments.study)}\n")
+    print(f"{question(arguments.study)}\n")
     for name, (default, text) in declared(arguments.study).items():
         print(f"{name} = {json.dumps(default, ensure_ascii=False)}")
         print(textwrap.fill(text, 88, initial_indent="    ", subsequent_indent="    "))
@@ -38,19 +42,17 @@ def run_command(arguments: Namespace) -> int:
     from korlab.cli._execute import execute
 
     chapter = open_chapter(arguments.study)
-    model, name = study_module(chapter.study).Parameters, chapter.path.stem
-    values = gather(chapter.study, arguments.file, arguments.parameter)
+    model, name = chapter.parameters, chapter.path.stem
+    values = gather(chapter.study, arguments.file, arguments.parameter, model)
     given = model.check(values)
     if arguments.check and not given.gives_verdict():
-        raise InputError(
-            f"This run of {chapter.study} gives no verdict, so --check has nothing to check."
-            + " Give token_ids with tokenizer or eos_id." * (chapter.study == "structure")
-        )
+        raise _nothing_to_check(chapter.study)
     target = arguments.output or values.get("output_dir") or f"korlab-out/{name}"
     inputs = [chapter.path, *(Path(file).expanduser() for file in arguments.file)]
     inputs += given.input_files()
     with output_folder(target, inputs, [*given.writes, f"{name}.ipynb", f"{name}.html"]) as folder:
-        execute(chapter, values | {"output_dir": target}, folder)
+        private = not given.include_examples
+        execute(chapter, values | {"output_dir": target}, folder, private=private)
         # A reader's copy may name other inputs in its own cells.
         inputs += model.model_construct(**read_report(folder).parameters).input_files()
         written = sorted(entry.name for entry in folder.iterdir())
@@ -58,31 +60,46 @@ def run_command(arguments: Namespace) -> int:
     print(display.answer(report).text, end="\n\n")
     for entry in written:
         print(visible(str(Path(target) / entry)))
-    return int(arguments.check and (report.verdict is None or report.verdict.status != "pass"))
+    if not arguments.check:
+        return 0
+    if report.verdict is None:  # a notebook's own code decides that, so it is known only now
+        raise _nothing_to_check(chapter.study)
+    return int(report.verdict.status != "pass")
+
+
+def _nothing_to_check(study: str) -> InputError:
+    message = f"This run of {study} gives no verdict, so --check has nothing to check."
+    if study == "structure":
+        message += " Give token_ids with tokenizer or eos_id."
+    return InputError(message)
+
+
+def _known_report(path: str) -> Report:
+    """Open a report, unless only a package that this korlab lacks could explain it."""
+    report = read_report(path)
+    if report.headline is None:
+        check_study(report.study)
+    return report
 
 
 def diff_command(arguments: Namespace) -> int:
     from korlab.cli._diff import compare, describe, parse_tolerance
 
     tolerance = parse_tolerance(arguments.tolerance)
-    old, new = read_report(arguments.old), read_report(arguments.new)
-    study_module(old.study)  # refuses a study that this korlab lacks
-    changes = compare(old, new, tolerance)
+    changes = compare(_known_report(arguments.old), read_report(arguments.new), tolerance)
     print(describe(changes))
     return int(any(change.counts for change in changes))
 
 
 def summary_command(arguments: Namespace) -> int:
-    report = read_report(arguments.report)
-    study_module(report.study)  # refuses a study that this korlab lacks
-    print(display.summary(report))
+    print(display.summary(_known_report(arguments.report)))
     return 0
 
 
 def export_command(arguments: Namespace) -> int:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        paths = korlab.load_tokenizer(arguments.tokenizer).export(arguments.file)
+        paths = load_tokenizer(arguments.tokenizer).export(arguments.file)
     for warning in caught:
         print(f"korlab: warning: {visible(str(warning.message))}", file=sys.stderr)
     for path in paths:

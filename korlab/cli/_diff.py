@@ -3,7 +3,6 @@
 import json
 import math
 from collections.abc import Iterator, Sequence
-from importlib import import_module
 from itertools import groupby
 from types import NoneType, UnionType
 from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
@@ -12,6 +11,8 @@ from pydantic import BaseModel
 
 from korlab.errors import InputError, visible
 from korlab.report import Kind, Report, Verdict
+from korlab.studies import module_of
+from korlab.study import NotebookResults
 
 _ABSENT = object()
 _SHOWN = 60
@@ -45,10 +46,13 @@ def compare(old: Report, new: Report, tolerance: float) -> list[Change]:
     """Return the changes in the inputs, the parameters, the results and the verdict."""
     if old.study != new.study:
         raise InputError(f"The reports are of different studies: {old.study} and {new.study}.")
+    results: Any = NotebookResults
+    if old.headline is None:
+        results = module_of(old.study, ".results").Results
     types = {
         "inputs": Annotated[Any, Kind.WORDING],
         "parameters": Annotated[Any, Kind.WORDING],
-        "results": import_module(f"korlab.{old.study}.results").Results,
+        "results": results,
         "verdict": Verdict,
     }
     before, after = _comparable(old), _comparable(new)
@@ -135,13 +139,14 @@ def describe(changes: Sequence[Change]) -> str:
     """Return the changes by section. Those that count come first, marked with `!`."""
     lines = []
     for section, group in groupby(changes, lambda change: change.path[0]):
-        found = sorted(group, key=lambda change: not change.counts)
+        ranked = sorted(group, key=lambda change: not change.counts)
         lines.append(section)
-        for path, old, new, counts in found[:_SHOWN]:
+        for path, old, new, counts in ranked[:_SHOWN]:
             line = f"{'.'.join(path[1:]) or section}: {_show(old)} -> {_show(new)}"
             size = f" ({(new - old) / abs(old):+.3%})" if _numbers(old, new) and old else ""
             lines.append(f" {'!' if counts else ' '} {visible(line)}{size}")
-        lines += [f"   and {len(found) - _SHOWN:,} more"] * (len(found) > _SHOWN)
+        if len(ranked) > _SHOWN:
+            lines.append(f"   and {len(ranked) - _SHOWN:,} more")
     if count := sum(change.counts for change in changes):
         return "\n".join(
             [*lines, f"Results changed beyond the tolerance: {count:,}, marked with !."]

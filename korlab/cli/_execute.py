@@ -18,12 +18,13 @@ from korlab.cli._page import render
 from korlab.errors import InputError
 from korlab.files import write_atomically
 from korlab.report import read_report
+from korlab.study import INJECTED
 
 _PARAMETERS = {"parameters", "injected-parameters"}
 _HOME = "# where relative paths start"
 
 
-def execute(chapter: Chapter, values: Mapping[str, Any], folder: Path) -> None:
+def execute(chapter: Chapter, values: Mapping[str, Any], folder: Path, *, private: bool) -> None:
     """Run a chapter without its lesson, and put everything that it writes in `folder`."""
     notebook = chapter.notebook
     notebook.cells = [cell for cell in notebook.cells if "lesson" not in tags(cell)]
@@ -33,9 +34,9 @@ def execute(chapter: Chapter, values: Mapping[str, Any], folder: Path) -> None:
     injected.metadata.tags = ["injected-parameters"]
     notebook.cells.insert(at, injected)
     with tempfile.TemporaryDirectory(prefix="korlab-") as scratch:
-        done = _run(notebook, scratch, private=not values.get("include_examples", True))
+        done = _run(notebook, scratch, private=private)
     if not (folder / "report.json").exists():
-        raise InputError(f"{chapter.path} wrote no report. Keep its line that calls run.")
+        raise InputError(f"{chapter.path} wrote no report. It must call run or finish.")
 
     done.cells[at].source = _assignments(values)
     done.metadata.pop("papermill", None)
@@ -77,7 +78,7 @@ def _run(notebook: Any, scratch: str, *, private: bool) -> Any:
 
 def _assignments(values: Mapping[str, Any]) -> str:
     """Return code that sets checked values, all of them plain data, so none can execute."""
-    return "\n".join(["# Parameters", *(f"{name} = {value!r}" for name, value in values.items())])
+    return "\n".join([INJECTED, *(f"{name} = {value!r}" for name, value in values.items())])
 
 
 def _start_quietly(manager: KernelManager, scratch: str) -> None:

@@ -20,11 +20,11 @@ def time_counting(
     elapsed: dict[str, list[float]] = {domain: [] for domain in samples}
     first: dict[str, np.ndarray] = {}
     for _ in range(repeats):
-        tokenizer.forget()
-        tokenizer.count(WARM_UP)
+        cold = tokenizer.apart()
+        cold.count(WARM_UP)
         for domain, texts in samples.items():
             start = perf_counter()
-            counts = tokenizer.count(texts)
+            counts = cold.count(texts)
             elapsed[domain].append(perf_counter() - start)
             if not np.array_equal(counts, first.setdefault(domain, counts)):
                 raise InputError(

@@ -14,8 +14,6 @@ from korlab.corpora._sources import FileSource, InMemory, Record, Records, Sourc
 from korlab.corpora._specs import load_corpus, resolve
 from korlab.corpora._streams import MAX_TEXT_CHARACTERS, OnRead, quietly, read_lines
 
-Rows = InMemory
-
 __all__ = [
     "BUILTIN",
     "FIELDLESS",
@@ -34,7 +32,6 @@ __all__ = [
     "Record",
     "RecordFile",
     "Records",
-    "Rows",
     "Shard",
     "Source",
     "Unit",

@@ -21,6 +21,7 @@ from korlab.corpora._layouts import Options
 from korlab.corpora._paths import from_path, from_whole_files
 from korlab.corpora._records import RecordFile, text_encoding
 from korlab.errors import InputError, some
+from korlab.notation import as_spec
 
 
 def load_corpus(
@@ -37,15 +38,16 @@ def load_corpus(
 
     `spec` is a file, a folder, a glob, `klue`, `klue:FOLDER`, `hf:ID[/CONFIG][@REV][:SPLIT]`,
     a built-in name, a DataFrame, a dataset, a list of specs, or a mapping of domain to spec.
-    A string is always a spec; literal texts go through `Corpus.from_texts`. The other arguments
-    are the studies' parameters of the same names.
+    A string is always a spec, and may spell a list or mapping as the command line does; literal
+    texts go through `Corpus.from_texts`. The other arguments are the studies' parameters of the
+    same names.
     """
     if not isinstance(stop_after, Integral) or stop_after < 0:
         raise InputError("stop_after is a number of records, or 0 for all.")
     whose = (roles,) if isinstance(roles, str) else tuple(roles)
     names = [header] if isinstance(header, str) else header
     fields = Fields(text_field or "", domain_field or None, whose)
-    return resolve(spec, Options(fields, encoding, names, int(stop_after)))
+    return resolve(as_spec(spec), Options(fields, encoding, names, int(stop_after)))
 
 
 def resolve(spec: Any, options: Options) -> Corpus:

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
-from importlib import import_module
 from itertools import groupby
 from pathlib import Path
 
 from korlab.display._html import Shown, escape, paragraphs, table
 from korlab.errors import counted, some, visible
 from korlab.report import CorpusInput, Report, read_report
+from korlab.studies import module_of
 
 _PACKAGE = Path(__file__).parent.parent
 _RECORDED = _PACKAGE / "results"  # an installed package holds a copy of the book's
@@ -31,9 +31,12 @@ def recorded(name: str) -> Report:
 def title(report: Report) -> str:
     """Return the verdict, the first tokenizer and the corpus in one line."""
     status = report.verdict.status.capitalize() if report.verdict else "Done"
-    tokenizer = [item.name for item in report.inputs.tokenizers[:1] if report.verdict]
-    corpus = some([item.name for item in report.inputs.corpora], 2)
-    return visible(f"{status}: {report.study}{''.join(f' of {n}' for n in tokenizer)} on {corpus}")
+    line, inputs = f"{status}: {report.study}", report.inputs
+    if report.verdict and inputs.tokenizers:
+        line += f" of {inputs.tokenizers[0].name}"
+    if inputs.corpora:
+        line += f" on {some([item.name for item in inputs.corpora], 2)}"
+    return visible(line)
 
 
 def answer(report: Report) -> Shown:
@@ -45,7 +48,9 @@ def answer(report: Report) -> Shown:
     banner = f'<p class="korlab-verdict" style="{style}"><strong>{sign} {words}</strong></p>'
     names = [item.name for item in report.inputs.tokenizers]
     subject = [f"Tokenizers: {some(names)}."] if names else []
-    headline = import_module(f"korlab.{report.study}.views").headline(report)
+    headline = report.headline
+    if headline is None:
+        headline = module_of(report.study, ".views").headline(report)
     warnings = verdict.warnings if verdict else report.results.get("warnings", [])
     return (
         Shown(banner, words)

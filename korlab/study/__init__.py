@@ -1,6 +1,10 @@
 """What running any study takes: parameters, sampling, shards, the cluster, output folders."""
 
+from korlab.notation import listed, read_yaml, structured
+from korlab.statistics import MIN_TEXTS
+from korlab.study._declaration import INJECTED, declare_notebook
 from korlab.study._models import load_config, load_model, model_name
+from korlab.study._notebook import NotebookResults, Study
 from korlab.study._output import output_folder
 from korlab.study._parameters import (
     CorpusParameters,
@@ -13,9 +17,6 @@ from korlab.study._parameters import (
     StudyParameters,
     Texts,
     like,
-    listed,
-    read_yaml,
-    structured,
 )
 from korlab.study._reading import Reading, Scan
 from korlab.study._results import Float32, Interval, Number, Part, Timing, Warnings
@@ -23,15 +24,15 @@ from korlab.study._run import Findings, study
 from korlab.study._scan import Runner
 from korlab.study._summaries import merge, merge_all
 
-MIN_TEXTS = 20  # the different texts that any pass needs
-
 __all__ = [
+    "INJECTED",
     "MIN_TEXTS",
     "CorpusParameters",
     "Count",
     "Findings",
     "Float32",
     "Interval",
+    "NotebookResults",
     "Number",
     "Part",
     "Percent",
@@ -42,10 +43,12 @@ __all__ = [
     "Scan",
     "Spec",
     "Specs",
+    "Study",
     "StudyParameters",
     "Texts",
     "Timing",
     "Warnings",
+    "declare_notebook",
     "like",
     "listed",
     "load_config",

@@ -1,12 +1,11 @@
 """How a study declares its parameters, and how typed values become checked ones."""
 
 import os
-import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from types import NoneType
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
-import yaml
 from pydantic import (
     BaseModel,
     BeforeValidator,
@@ -18,87 +17,9 @@ from pydantic import (
 )
 
 from korlab.corpora import corpus_files
-from korlab.errors import InputError, explain, first_line, suggest
+from korlab.errors import InputError, explain, suggest
+from korlab.notation import listed, structured
 from korlab.tokenization import tokenizer_files
-
-
-class _TextLoader(yaml.SafeLoader):
-    """YAML whose scalars stay text (`007`, `no`), so that each parameter's type reads them."""
-
-    yaml_implicit_resolvers = {  # noqa: RUF012
-        first: [rule for rule in rules if rule[0].endswith(":null")]
-        for first, rules in yaml.SafeLoader.yaml_implicit_resolvers.items()
-    }
-
-    def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
-        mapping = super().construct_mapping(node, deep)
-        seen = set()
-        for key_node, _ in node.value:
-            if (key := self.construct_object(key_node)) in seen:
-                raise yaml.MarkedYAMLError(
-                    problem="a key is given twice", problem_mark=key_node.start_mark
-                )
-            seen.add(key)
-        return mapping
-
-
-def parse_yaml(text: str) -> Any:
-    """Parse YAML or JSON, leaving every scalar except null as text.
-
-    >>> parse_yaml("[007, no, {a: null}]")
-    ['007', 'no', {'a': None}]
-    """
-    try:
-        return yaml.load(text, _TextLoader)
-    except yaml.MarkedYAMLError as error:
-        line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"not valid YAML or JSON: {error.problem}{line}.") from None
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"not valid YAML or JSON: {first_line(error)}.") from None
-
-
-def read_yaml(path: Path, what: str) -> dict[Any, Any]:
-    """Return a small file of `name: value` lines, such as a recipe."""
-    try:
-        if path.stat().st_size > 2**20:
-            raise InputError("it is over 1 MiB, the limit; put long lists in files of their own.")
-        values = parse_yaml(path.read_text(encoding="utf-8-sig").expandtabs(2))
-    except UnicodeError:
-        raise InputError(f"{path} is not UTF-8. Save it as UTF-8.") from None
-    except (OSError, InputError) as error:
-        raise InputError(f"Cannot read {what} from {path}: {first_line(error)}.") from None
-    if not isinstance(values, dict):
-        raise InputError(f"{path} must hold lines of `name: value`.")
-    return values
-
-
-def structured(value: Any) -> Any:
-    """Read a list or mapping that was typed as text; pass other specs and objects through."""
-    if isinstance(value, str):
-        value = value.strip()
-        if value[:1] + value[-1:] in ("[]", "{}"):
-            return parse_yaml(value)
-    if isinstance(value, tuple):
-        return list(value)
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
-
-
-def listed(value: Any) -> list[Any]:
-    """Read a list; a lone value is a list of one.
-
-    >>> listed("[a, b]"), listed("a"), listed("[INST] Hi, you [/INST]")
-    (['a', 'b'], ['a'], ['[INST] Hi, you [/INST]'])
-    """
-    # Text that goes on after its first bracket closes, as `[INST] Hi [/INST]` does, is no list.
-    if isinstance(value, str) and re.match(r"""\[[^\[\]"',]+\]\s*\S""", value.strip()):
-        return [value.strip()]
-    value = structured(value)
-    if isinstance(value, str) and value.startswith("[") and "," in value:
-        raise ValueError("the list is not closed; write it as [a, b]")
-    if value is None or (isinstance(value, str) and not value):
-        return []
-    items = value if isinstance(value, list) else [value]
-    return [os.fspath(item) if isinstance(item, os.PathLike) else item for item in items]
 
 
 def _header(value: Any) -> Any:
@@ -107,6 +28,17 @@ def _header(value: Any) -> Any:
     if isinstance(value, str) and value.strip().lower() in words:
         return words[value.strip().lower()]
     return value if value is None or isinstance(value, bool) else listed(value) or None
+
+
+def _describe(value: Any) -> Any:
+    """Return a parameter for the report: a loaded object is named, never dumped."""
+    if isinstance(value, dict):
+        return {key: _describe(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_describe(item) for item in value]
+    if value is None or isinstance(value, str | int | float):
+        return value
+    return os.fspath(value) if isinstance(value, os.PathLike) else f"<{type(value).__name__}>"
 
 
 Spec = Annotated[Any, BeforeValidator(structured)]
@@ -143,12 +75,13 @@ class StudyParameters(BaseModel):
     @classmethod
     def _read_unset(cls, value: Any, info: ValidationInfo) -> Any:
         """Take None, or its spelling on a command line, for an optional value left unset."""
-        name = info.field_name or ""
-        default = cls.model_fields[name].default
+        field = cls.model_fields[info.field_name or ""]
         unset = value is None or (isinstance(value, str) and value in ("", "null", "None"))
-        if unset and default in (None, "", {}):
-            return default
-        if isinstance(value, bool) and not isinstance(default, bool) and name != "header":
+        if unset and field.default in (None, "", {}):
+            return field.default
+        if unset and NoneType in get_args(field.annotation):
+            return None
+        if isinstance(value, bool) and bool not in (field.annotation, *get_args(field.annotation)):
             raise ValueError("true or false is not a value of this parameter")
         return os.fspath(value) if isinstance(value, os.PathLike) else value
 
@@ -175,6 +108,13 @@ class StudyParameters(BaseModel):
             if same is not True:  # a table compares cell by cell
                 return name
         return None
+
+    def described(self) -> dict[str, Any]:
+        """Return the values as a report holds them."""
+        values = {name: _describe(value) for name, value in self if name != "output_dir"}
+        if not isinstance(values.get(self.holds_data, ""), str):
+            values[self.holds_data] = "<records>"
+        return values
 
     def input_files(self) -> Iterator[Path]:
         """Yield the files that these parameters name, which a run must not replace."""

@@ -85,11 +85,7 @@ class Reading:
         if small and engine in ("auto", *FORMER_ENGINES):
             engine = "tokenizers"
         with ThreadPoolExecutor(os.cpu_count()) as pool:  # engines load side by side
-            settled = list(pool.map(lambda one: one.with_engine(engine, texts), tokenizers))
-        for tokenizer in settled:
-            if small and tokenizer.engine == "tokenizers":  # the check has met much of the corpus
-                tokenizer.forget()
-        return settled
+            return list(pool.map(lambda one: one.with_engine(engine, texts), tokenizers))
 
     def scan(self, summarize: Callable[[Batch], S], description: str) -> "Scan[S]":
         """Read the texts in use once."""

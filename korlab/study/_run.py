@@ -1,7 +1,6 @@
 """A study's method becomes its `run` function."""
 
 import inspect
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -63,24 +62,10 @@ def study(
 
 
 def _report(name: str, parameters: StudyParameters, findings: Findings) -> Report:
-    shown = {key: _describe(value) for key, value in parameters if key != "output_dir"}
-    if not isinstance(shown.get(parameters.holds_data, ""), str):
-        shown[parameters.holds_data] = "<records>"
     return Report(
         study=name,
-        parameters=shown,
+        parameters=parameters.described(),
         inputs=findings.inputs,
         results=findings.results.stored(),
         verdict=findings.verdict,
     )
-
-
-def _describe(value: Any) -> Any:
-    """Return a parameter for the report: a loaded object is named, never dumped."""
-    if isinstance(value, dict):
-        return {key: _describe(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_describe(item) for item in value]
-    if value is None or isinstance(value, str | int | float):
-        return value
-    return os.fspath(value) if isinstance(value, os.PathLike) else f"<{type(value).__name__}>"

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from korlab.corpora import Batch, Beside, Corpus, OnRead, Rows, Shard
+from korlab.corpora import Batch, Beside, Corpus, InMemory, OnRead, Shard
 from korlab.statistics import mix
 from korlab.study._scan import Runner
 
@@ -59,7 +59,7 @@ def draw(
     domains = []
     for name, domain in corpus.items():
         items = [collected[name][key] for key in sorted(chosen[name].elements())]
-        sample = _Sample(Rows([], domain.source, 0), name, items=items)
+        sample = _Sample(InMemory([], domain.source, 0), name, items=items)
         domains.append(replace(domain, shards=(sample,)))
     return Corpus(domains, corpus.skipped, corpus.unavailable)
 

@@ -81,10 +81,6 @@ class Tokenizer(Lexicon):
             own.backend = self.built_by(build)
         return own
 
-    def forget(self) -> None:
-        """Load a fast engine anew for the next text. Other tokenizers keep theirs."""
-        self._loaded = {}
-
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a model folder that `transformers.AutoTokenizer` and `load_tokenizer` open.
 

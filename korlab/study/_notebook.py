@@ -1,0 +1,145 @@
+"""A study that is only a notebook: its parameters, its output folder and its report."""
+
+import re
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import ValidationError
+from pydantic_core import PydanticSerializationError
+
+from korlab.corpora import Corpus, Domain, corpus_files
+from korlab.errors import InputError, explain, first_line
+from korlab.report import Inputs, Kind, Report, Status, Verdict, read_report
+from korlab.study._declaration import declare, parameters_cells
+from korlab.study._output import output_folder
+from korlab.study._parameters import CorpusParameters
+from korlab.study._reading import Reading
+from korlab.study._results import Part, Warnings
+from korlab.tokenization import Tokenizer, tokenizer_files
+
+
+class NotebookResults(Part):
+    """The keys of a notebook's results that do not fail `korlab diff`."""
+
+    timings: Annotated[Any, Kind.TIMING] = None
+    examples: Annotated[Any, Kind.WORDING] = None
+    warnings: Warnings = []  # noqa: RUF012
+
+
+class Study:
+    """Makes a notebook a study. Write `study = korlab.Study("NAME", globals())` in the first
+    code cell after the one tagged `parameters`.
+
+    The parameters are checked against that cell, and each variable then holds its value in its
+    declared type. Every study also has `include_examples` and `output_dir`.
+    """
+
+    folder: Path
+    """Where to write the study's other files. They reach `output_dir` when `finish` succeeds."""
+
+    def __init__(self, name: str, namespace: dict[str, Any]) -> None:
+        declared = declare(name, parameters_cells(_code_run(namespace)))
+        self._name, self._parameters = name, declared.gather(namespace)
+        namespace.update(self._parameters)
+        InputError.quotes = self._parameters.include_examples
+        self._inputs = list(self._parameters.input_files())
+        self._open()
+
+    def finish(
+        self,
+        results: Mapping[str, Any],
+        *,
+        read: Iterable[Corpus | Domain | Tokenizer],
+        headline: str | Sequence[str] = (),
+        verdict: Status | None = None,
+        reasons: str | Sequence[str] = (),
+        warnings: str | Sequence[str] = (),
+    ) -> Report:
+        """Write `report.json` and the files in `folder` to `output_dir`, and return the report.
+
+        `results` holds numbers, text, lists and mappings; NumPy and pandas objects become those.
+        `korlab diff` compares all of it except the keys `timings`, `examples` and `warnings`.
+        `read` lists the corpora and tokenizers that were used, which the report names by hash.
+        `headline` says what was found. `verdict` is `pass`, `fail`, `undecided` or None, and
+        needs `reasons` that say what was tested.
+        """
+        if (verdict is None) != (not reasons):
+            raise InputError("Give verdict and reasons together: a verdict says what it tested.")
+        sources = list(read)
+        inputs, notes = self._describe(sources)
+        notes = _sentences(warnings) + notes
+        try:
+            report = Report(
+                study=self._name,
+                parameters=self._parameters.described(),
+                inputs=inputs,
+                results=dict(results),
+                headline=_sentences(headline),
+            )
+            if verdict is None:
+                report.results["warnings"] = [*report.results.get("warnings", []), *notes]
+            else:
+                report.verdict = Verdict(
+                    status=verdict, reasons=_sentences(reasons), warnings=notes
+                )
+            if not self._parameters.include_examples:
+                report.results.pop("examples", None)
+            if not self.folder.exists():  # in Jupyter, this cell was run again
+                self._open()
+            report.write(self.folder / "report.json")
+        except ValidationError as error:
+            raise InputError(f"Bad argument of finish, {explain(error)}.") from None
+        except (TypeError, PydanticSerializationError) as error:
+            raise InputError(f"The results must be plain data: {first_line(error)}.") from None
+        for source in sources:
+            self._inputs += [*corpus_files(source), *tokenizer_files(source)]
+        with self._output:
+            if not self._parameters.output_dir:
+                return read_report(self.folder)
+        return read_report(Path(self._parameters.output_dir).expanduser())
+
+    def _open(self) -> None:
+        """Make the scratch folder. If the notebook fails, it goes when this object does."""
+        self._output = ExitStack()
+        if target := self._parameters.output_dir:
+            self.folder = self._output.enter_context(output_folder(target, self._inputs, ()))
+        else:
+            self.folder = Path(self._output.enter_context(tempfile.TemporaryDirectory()))
+
+    def _describe(self, sources: Sequence[Any]) -> tuple[Inputs, list[str]]:
+        """Return the report's account of what was read, and the warnings about it."""
+        inputs, notes = Inputs(), []
+        for source in sources:
+            if isinstance(source, Tokenizer):
+                inputs.tokenizers.append(source.describe())
+                notes += source.warnings()
+            elif isinstance(source, Corpus | Domain):
+                quote = self._parameters.include_examples
+                reading = Reading(CorpusParameters(corpus=source, include_examples=quote))
+                scan = reading.scan(lambda batch: 0, "describing")
+                for domain in scan.inputs().corpora:
+                    domain.used_texts = None  # only the notebook knows
+                    inputs.corpora.append(domain)
+                notes += scan.warnings()
+            else:
+                raise InputError(
+                    "read takes what load_corpus and load_tokenizer return, "
+                    f"not {type(source).__name__}."
+                )
+        return inputs, notes
+
+
+def _code_run(namespace: Mapping[str, Any]) -> list[str]:
+    """Return the cells that a kernel has run, or those of a percent script that Python runs."""
+    if "In" in namespace:
+        return namespace["In"]
+    if "__file__" not in namespace:
+        raise InputError("Pass globals() of a notebook, or of a script with # %% cells.")
+    return re.split(r"(?m)^# %%.*\n", Path(namespace["__file__"]).read_text(encoding="utf-8-sig"))
+
+
+def _sentences(value: str | Sequence[str]) -> list[str]:
+    return [value] if isinstance(value, str) else list(value)

@@ -1,0 +1,222 @@
+"""A study that is only a notebook, starting from the architecture page's example."""
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+
+import jupytext
+import numpy as np
+import pandas as pd
+import papermill
+import pytest
+
+import korlab
+from korlab import InputError, Study, paired_interval, read_report
+from korlab.cli import _chapters, main
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(InputError, "quotes", True)
+
+
+@pytest.fixture
+def example(root, tmp_path):
+    page = (root / "book/architecture.md").read_text()
+    (tmp_path / "digits.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    return page
+
+
+def start(*cells, **values):
+    """Return a study and its variables, as a kernel has them after these cells."""
+    namespace = {"In": [*cells, "study = Study('mine', globals())"]}
+    for cell in cells:
+        exec(cell, namespace)
+    namespace |= values
+    return Study("mine", namespace), namespace
+
+
+def test_the_example_runs_with_the_pages_commands(example, loaded, law, tmp_path, capsys):
+    run, summary = re.search(r"```bash\n(.*?)```", example, re.DOTALL)[1].splitlines()
+    assert main(shlex.split(run)[1:]) == main(shlex.split(summary)[1:]) == 0
+    assert "## korlab digits: pass" in capsys.readouterr().out
+    report = read_report("korlab-out/digits")
+    texts = [text for text in law if re.search(r"[\d①-⑨]", text)]
+    ours, theirs = (loaded(name).count(texts).sum() for name in ("korlab-128k", "tekken"))
+    change = report.results["change_percent"]["ko-constitution"]
+    assert change["texts"] == len(texts)
+    assert change["low"] < 100 * (ours / theirs - 1) < change["high"] < 0
+    assert [(c.name, c.texts) for c in report.inputs.corpora][1] == ("ko-constitution", 344)
+    assert report.inputs.tokenizers[1].sha256 == loaded("tekken").sha256
+    page = (tmp_path / "korlab-out/digits/digits.html").read_text()
+    assert page.index("Verdict: pass") < page.index("2 of 2 domains") < page.index("<h1")
+
+
+@pytest.mark.slow
+def test_papermill_python_and_a_shipped_chapter_agree(
+    example, small, tmp_path, monkeypatch, capsys
+):
+    script = (tmp_path / "digits.py").read_text()
+    script = script.replace("korlab-128k", small["bytes"]).replace("tekken", small["merged"])
+    (tmp_path / "digits.py").write_text(script)
+    subprocess.run([sys.executable, "digits.py"], check=True)
+
+    (tmp_path / "chapters").mkdir()
+    jupytext.write(jupytext.read("digits.py"), "chapters/digits.ipynb")
+    values = {"output_dir": "milled", "max_percent": "5", "corpus": "[ko-bills]"}
+    papermill.execute_notebook(
+        "chapters/digits.ipynb", None, values, kernel_name="python3", language="python"
+    )
+    assert read_report("milled").parameters["max_percent"] == 5.0
+
+    monkeypatch.setattr(_chapters, "CHAPTERS", tmp_path / "chapters")
+    assert main(["list"]) == main(["list", "digits"]) == 0
+    listed = capsys.readouterr().out
+    assert re.search("digits +Does my tokenizer", listed) and "The seed of the interval" in listed
+    assert main(["run", "digits", "-o", "shipped", "--check"]) == 1
+    assert main(["diff", "korlab-out/digits", "milled"]) == main(["diff", "milled", "shipped"]) == 0
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "extra", "message"),
+    [
+        ("", "", ["-p", "sead", "1"], "Did you mean 'seed'"),
+        ("", "", ["-p", "seed", "1.5"], "seed: Input should be a valid integer"),
+        ("", "", ["-p", "corpus", "[report.json]", "-o", "."], "one of its own inputs"),
+        ("seed = 0", "seed = int('0')", [], "assign plain values"),
+        ("seed = 0", "seed: Count = 0", [], "'Count' is not defined"),
+        ("seed = 0", "check = 0", [], "reserves the name check"),
+        ("# %%\nimport", "# %%\nSIZE = 3\n\n# %%\nimport", [], "right before"),
+        ('Study("digits"', 'Study("audit"', [], "cannot name a study"),
+    ],
+)
+def test_refusals_come_before_the_run(old, new, extra, message, example, tmp_path, capsys):
+    (tmp_path / "report.json").write_text('["mine"]')
+    (tmp_path / "digits.py").write_text((tmp_path / "digits.py").read_text().replace(old, new))
+    assert main(["run", "digits.py", *extra]) == 2
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("declaration", "given", "right"),
+    [
+        ("x = 2**10", "7", 7),
+        ("x = 0.5", "2e11", 2e11),
+        ("x = True", "no", False),
+        ("x = 'a'", "[INST] hi [/INST]", "[INST] hi [/INST]"),
+        ("x = 'a'", 7, "7"),
+        ("x = 'a'", {"chat": "a.txt"}, {"chat": "a.txt"}),
+        ("x = ['a']", "b", ["b"]),
+        ("x = ['a']", "{chat: a.txt}", {"chat": "a.txt"}),
+        ("x = [1, 2.5]", "[3, 4]", [3.0, 4.0]),
+        ("x = {'a': 1}", "{b: 2}", {"b": 2}),
+        ("x = None", "5", 5),
+        ("x = None", True, True),
+        ("x = None", "[a, b]", ["a", "b"]),
+        ("x: float = 1", "0.5", 0.5),
+        ("from typing import Optional\nx: Optional[int] = 1", "null", None),
+        ("x: list[int] | None = None", "3", [3]),
+    ],
+)
+def test_a_value_takes_its_declared_type(declaration, given, right):
+    value = start(declaration, x=given)[1]["x"]
+    assert value == right and type(value) is type(right)
+
+
+@pytest.mark.parametrize(
+    ("declaration", "given"),
+    [
+        ("x = 1", "many"),
+        ("x = 1", True),
+        ("x = 0.5", "nan"),
+        ("x = [1]", "[1, a]"),
+        ("from typing import Literal\nx: Literal['a', 'b'] = 'a'", "c"),
+    ],
+)
+def test_another_is_refused(declaration, given):
+    with pytest.raises(InputError, match="Bad parameter, x"):
+        start(declaration, x=given)
+
+
+def test_a_cell_edited_in_jupyter_replaces_its_earlier_version():
+    begin = "'Study(\"mine\"'"
+    study, _ = start("example = 1", "share = 1", begin, "SIZE = 3", "share = 0.5\nseed = 2")
+    report = study.finish({}, read=[])
+    assert report.parameters == {"include_examples": True, "share": 0.5, "seed": 2}
+
+
+def test_files_arrive_with_the_report_and_lose_nothing(tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/table.csv").write_text("mine")
+    study, _ = start("output_dir = 'out'")
+    (study.folder / "table.csv").write_text("new")
+    with pytest.raises(InputError, match="plain data"):
+        study.finish({"a": object()}, read=[])
+    assert (tmp_path / "out/table.csv").read_text() == "mine"
+    table = pd.DataFrame({"tokens": [1, 2]}, index=["ko", "ru"])
+    report = study.finish({"table": table, "mean": np.float32("nan")}, read=[])
+    assert report.results["table"] == {"ko": {"tokens": 1}, "ru": {"tokens": 2}}
+    assert report.results["mean"] is None and "table.csv.bak" in report.results["warnings"][0]
+    assert list(study.finish({}, read=[]).outputs) == ["table.csv"]  # the cell is run again
+    names = sorted(path.name for path in tmp_path.rglob("*"))
+    assert names == ["out", "report.json", "table.csv", "table.csv.bak"]
+
+
+def test_a_study_that_never_finishes_leaves_nothing(tmp_path):
+    study, _ = start("seed = 0")
+    (study.folder / "half").write_text("")
+    del study
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"verdict": "pass"}, "says what it tested"),
+        ({"verdict": True, "reasons": "a"}, "'pass', 'fail' or 'undecided'"),
+        ({"read": ["tekken"]}, "not str"),
+    ],
+)
+def test_finish_refuses(arguments, message):
+    with pytest.raises(InputError, match=message):
+        start("seed = 0")[0].finish({}, **{"read": []} | arguments)
+
+
+def test_a_private_study_quotes_nothing():
+    study, _ = start("seed = 0", include_examples="false")
+    assert "тайна" not in str(InputError("Bad.", quoting="тайна"))
+    report = study.finish({"examples": ["тайна"]}, read=[korlab.Corpus.from_texts(["тайна"])])
+    assert "тайна" not in report.model_dump_json() and report.inputs.corpora[0].texts == 1
+
+
+@pytest.mark.parametrize(("key", "status"), [("timings", 0), ("examples", 0), ("tokens", 1)])
+def test_diff_judges_all_but_timings_and_examples(key, status):
+    for folder, value in (("old", 1), ("new", 2)):
+        start("seed = 0", output_dir=folder)[0].finish({key: {"a": value}}, read=[])
+    assert main(["diff", "old", "new"]) == status
+
+
+def test_check_without_a_verdict_exits_2(tmp_path, capsys):
+    cells = ['tags=["parameters"]\nseed = 0', "\nimport korlab\nkorlab.Study('a', globals())"]
+    (tmp_path / "a.py").write_text("\n\n".join(f"# %% {c}" for c in cells) + ".finish({}, read=[])")
+    assert main(["run", "a.py", "--check"]) == 2
+    assert "gives no verdict" in capsys.readouterr().err
+    assert json.loads((tmp_path / "korlab-out/a/report.json").read_bytes())["study"] == "a"
+
+
+def test_the_paired_interval_covers_the_truth_and_ignores_copies():
+    generator, covered = np.random.default_rng(0), 0
+    for _ in range(100):
+        baseline = generator.gamma(2, 10, 40)
+        candidate = baseline * generator.normal(1.1, 0.2, 40)
+        low, high = paired_interval(candidate, baseline, groups=range(40))
+        covered += low < 10 < high
+    assert 89 <= covered <= 99
+    copies = paired_interval(np.tile(candidate, 5), np.tile(baseline, 5), groups=[*range(40)] * 5)
+    assert copies == pytest.approx((low, high))
+    assert np.isnan(paired_interval([1] * 50, [2] * 50, groups=["same"] * 50)).all()
+    with pytest.raises(InputError, match="for each"):
+        paired_interval([1, 2], [1], groups="ab")
