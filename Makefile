@@ -9,14 +9,23 @@ QUIET := KORLAB_PROGRESS=off HF_HUB_DISABLE_PROGRESS_BARS=1 HF_HUB_VERBOSITY=err
 # Kernels start as `python`, which must be this environment's.
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: install book test test-book test-install test-lowest bench lint chapters results clean
+# A worker per core, each taking a whole file or notebook at a time.
+WORKERS ?= 2
+PARALLEL := -n $(WORKERS) --dist loadfile --no-loadscope-reorder
+
+.PHONY: install data book lint test test-all test-long test-book test-install test-lowest \
+	bench chapters results reproduce clean
 
 install: $(READY)
 
 $(READY): pyproject.toml requirements.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet -r requirements.txt -e ".[all,dev]"
+	$(BIN)/python -m pip install --quiet --no-compile -r requirements.txt -e ".[all,dev]"
 	touch $@
+
+# The evaluation files behind the recorded runs, into data/.
+data: $(READY)
+	$(BIN)/python -m book.data
 
 book: $(READY)
 	$(QUIET) $(BIN)/jupyter-book build . --all --warningiserror --nitpick --keep-going --quiet
@@ -27,11 +36,18 @@ lint: $(READY)
 	$(BIN)/mypy
 
 test: lint
-	$(BIN)/pytest --doctest-modules --nbval --nbval-current-env
+	$(BIN)/pytest $(PARALLEL) -m "not slow and not browser and not install" \
+		--doctest-modules --nbval --nbval-current-env
+
+test-all: test test-long test-book test-install test-lowest
+
+# The guides, the recorded runs, the released chapters, and other long tests.
+test-long: $(READY)
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal -m slow tests
 
 # The built book and a run's page, in Chromium.
 test-book: book
-	$(BIN)/pytest -m browser tests/book
+	$(BIN)/pytest -n $(WORKERS) -m browser tests/book
 
 # A wheel and a git URL, each installed into an empty environment.
 test-install: $(READY)
@@ -39,13 +55,15 @@ test-install: $(READY)
 
 # The fast tests, with the oldest packages that pyproject.toml allows. Only the book's are left out.
 test-lowest: $(LOWEST)/.installed
-	PATH="$(CURDIR)/$(LOWEST)/bin:$$PATH" $(LOWEST)/bin/pytest tests -m "not browser and not install and not slow"
+	PATH="$(CURDIR)/$(LOWEST)/bin:$$PATH" $(LOWEST)/bin/pytest $(PARALLEL) tests \
+		-m "not slow and not browser and not install and not pinned"
 
 $(LOWEST)/.installed: pyproject.toml
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(PYTHON) tests/lowest.py > $(LOWEST)/lowest.txt
 	$(LOWEST)/bin/python -m pip install --quiet --no-compile -c $(LOWEST)/lowest.txt \
-		-e ".[llama,qwen,torch,gguf,fast,cluster]" hypothesis jsonschema nervaluate playwright pytest typesafe-sdk
+		-e ".[llama,qwen,torch,gguf,fast,cluster]" hypothesis jsonschema nervaluate playwright pooch \
+		pytest pytest-xdist typesafe-sdk
 	touch $@
 
 # Needs the public data. BENCH="--record count" saves one group's figures for the book.
@@ -58,7 +76,11 @@ chapters: $(READY)
 
 # Record runs on the public data again. Choose with RESULTS=NAME.
 results: $(READY)
-	$(BIN)/python book/record.py $(RESULTS)
+	$(BIN)/python -m book.record $(RESULTS)
+
+# Run them again and compare, leaving the records as they are.
+reproduce: $(READY)
+	$(BIN)/python -m book.record --check $(RESULTS)
 
 clean:
 	rm -rf _build dist korlab-out notebooks/korlab-out

@@ -12,6 +12,8 @@ os.environ.update(
     HF_HUB_VERBOSITY="error",
     TRANSFORMERS_VERBOSITY="error",
 )
+if "PYTEST_XDIST_WORKER" in os.environ:  # there is a worker per core already
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("korlab", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("korlab")

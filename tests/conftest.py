@@ -1,5 +1,6 @@
 import ast
 import json
+import os
 from functools import cache
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import sentencepiece
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 import korlab
+from book import data
 
 ROOT = Path(__file__).parent.parent
 
@@ -18,9 +20,24 @@ def root():
 
 
 @pytest.fixture(scope="session")
+def public():
+    """A function that gives the path of some public text, or skips the test if it is absent."""
+
+    def public(name):
+        if not data.locate(name).exists():
+            if not data.has_download(name):
+                pytest.skip(f"{name} is not in ../shared/data, and has no download")
+            stop = pytest.fail if os.environ.get("KORLAB_REQUIRE_DATA") else pytest.skip
+            stop(f"{name} is absent: run make data")
+        return data.locate(name)
+
+    return public
+
+
+@pytest.fixture(scope="session")
 def shared():
     if not (ROOT.parent / "shared/data").is_dir():
-        pytest.skip("the public data is not in ../shared")
+        pytest.skip("it needs files in ../shared that have no download")
     return ROOT.parent / "shared"
 
 
@@ -105,11 +122,12 @@ def run_cells():
     """
 
     def run_cells(notebook, **parameters):
-        namespace, outputs = {}, []
+        namespace, outputs = {"In": []}, []
         for cell in notebook.cells:
             tags = cell.metadata.get("tags", [])
             if cell.cell_type != "code" or "lesson" in tags:
                 continue
+            namespace["In"].append(cell.source)
             *statements, last = ast.parse(cell.source).body
             exec(ast.unparse(statements), namespace)
             if isinstance(last, ast.Expr):

@@ -13,17 +13,19 @@ import pytest
 import yaml
 
 import korlab
+from book import data, refresh
 from korlab import display
 from korlab.cli._chapters import CHAPTERS, declared, gather
 
 RESULTS = Path(__file__).parent.parent / "book/results"
+RECIPES = sorted(RESULTS.glob("*.yaml"))
 
 
 def chapter(study):
     return nbformat.read(CHAPTERS / f"{study}.ipynb", as_version=4)
 
 
-@pytest.mark.parametrize("study", korlab.STUDIES)
+@pytest.mark.parametrize("study", [path.stem for path in sorted(CHAPTERS.glob("*.py"))])
 def test_the_pair_is_in_sync(study):
     def cells(notebook):
         return [(c.cell_type, c.source, c.metadata.get("tags")) for c in notebook.cells]
@@ -31,10 +33,12 @@ def test_the_pair_is_in_sync(study):
     assert cells(jupytext.read(CHAPTERS / f"{study}.py")) == cells(chapter(study)), "make chapters"
 
 
+@pytest.mark.pinned  # ruff formats the cell
 @pytest.mark.parametrize("study", korlab.STUDIES)
 def test_the_parameters_cell_matches_the_declaration(study):
     seen = papermill.inspect_notebook(str(CHAPTERS / f"{study}.ipynb"))
     assert {name: (eval(p["default"]), p["help"]) for name, p in seen.items()} == declared(study)
+    assert refresh.with_parameters(study) == (CHAPTERS / f"{study}.py").read_text(), "make chapters"
 
 
 @pytest.mark.parametrize("study", korlab.STUDIES)
@@ -104,9 +108,9 @@ def test_plain_papermill_and_nbval_catching_a_wrong_number(small, root, tmp_path
     assert korlab.read_report(tmp_path / "korlab-out/compression").results["morphemes"] == {}
 
     cell = next(cell for cell in done.cells if "show.domains" in cell.source)
-    data = cell.outputs[-1].data
-    assert "344 of 344" in data["text/html"]
-    data["text/html"] = data["text/html"].replace("344 of", "345 of")
+    shown = cell.outputs[-1].data
+    assert "344 of 344" in shown["text/html"]
+    shown["text/html"] = shown["text/html"].replace("344 of", "345 of")
     nbformat.write(done, path)
     command = [sys.executable, "-m", "pytest", "-q", "--nbval", "--nbval-current-env", path.name]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
@@ -114,17 +118,25 @@ def test_plain_papermill_and_nbval_catching_a_wrong_number(small, root, tmp_path
     assert "1 failed" in result.stdout.splitlines()[-1]
 
 
-@pytest.mark.parametrize("path", sorted(RESULTS.glob("*.yaml")), ids=lambda path: path.stem)
-@pytest.mark.slow
-def test_recorded_runs_come_out_the_same(path, shared, root, untimed, monkeypatch):
-    recipe, recorded = (
-        yaml.safe_load(path.read_text()),
-        korlab.read_report(path.with_suffix(".json")),
-    )
-    study = getattr(korlab, recipe.pop("study"))
+@pytest.mark.parametrize("path", RECIPES, ids=lambda path: path.stem)
+def test_a_record_was_made_by_its_recipe(path):
+    recipe = yaml.safe_load(path.read_text())
+    recorded = korlab.read_report(path.with_suffix(".json"))
+    assert recipe.pop("study") == recorded.study
     assert recorded.parameters.items() >= recipe.items() >= {"include_examples": False}.items()
-    if "# slow" in path.read_text():
-        pytest.skip("a long run, rerun by `make results`")
+
+
+# A recipe that is marked as slow is rerun only by `make reproduce`.
+@pytest.mark.parametrize(
+    "path", [path for path in RECIPES if "# slow" not in path.read_text()], ids=lambda p: p.stem
+)
+@pytest.mark.slow
+def test_recorded_runs_come_out_the_same(path, public, root, untimed, monkeypatch):
+    for folder in data.folders_in(path.read_text()):
+        public(folder)
+    recipe = yaml.safe_load(data.with_local_paths(path.read_text()))
+    recorded = korlab.read_report(path.with_suffix(".json"))
+    study = getattr(korlab, recipe.pop("study"))
     monkeypatch.chdir(root)
     quick = {"include_morphological": False, "repeats": 1} if study is korlab.compression else {}
     report = study.run(**recipe | quick)

@@ -45,7 +45,7 @@ def test_a_released_report_opens_whole_and_fits_the_schema(study, root):
     jsonschema.validate(stored, json.loads((root / SCHEMA).read_bytes()))
 
 
-@pytest.mark.slow  # its wording follows the pinned pydantic
+@pytest.mark.pinned  # its wording follows the pinned pydantic
 def test_the_published_schema_is_current(root):
     schema = runpy.run_path(root / "book/schema.py")["report_schema"]()
     assert json.loads((root / SCHEMA).read_bytes()) == schema, "python book/schema.py"

@@ -23,10 +23,14 @@ jobs:
           path: ~/.cache/huggingface
           key: models-${{ hashFiles('requirements.txt') }}
       - run: sudo apt-get update -qq && sudo apt-get install -y -qq fonts-nanum
-      - run: make test
-      - run: make test-book
-      - run: make test-install
-      - run: make test-lowest
+      - uses: actions/cache@v4
+        with:
+          path: data
+          key: data-${{ hashFiles('book/data.txt') }}
+      - run: make data
+      - run: make test test-all
+        env:
+          KORLAB_REQUIRE_DATA: "1"  # a test fails if it lacks files that make data gives
       - uses: actions/upload-pages-artifact@v3
         with:
           path: _build/html

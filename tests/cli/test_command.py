@@ -126,6 +126,7 @@ def test_importing_and_help_load_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
+@pytest.mark.slow
 def test_an_escape_sequence_in_a_name_does_not_reach_the_terminal(run, capsys):
     assert run(corpus="a\x1b[2J.txt") == 2
     assert run("-o", "b\x1b[2J") == 0
@@ -134,6 +135,7 @@ def test_an_escape_sequence_in_a_name_does_not_reach_the_terminal(run, capsys):
 
 
 @pytest.mark.parametrize("suffix", [".py", ".ipynb"])
+@pytest.mark.slow
 def test_a_readers_copy_runs_with_its_edits_and_without_its_lesson(
     suffix, tmp_path, monkeypatch, capsys
 ):

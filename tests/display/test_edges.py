@@ -1,16 +1,39 @@
 """Every chapter's cells on awkward input, run in this process."""
 
 import json
+from pathlib import Path
 
 import jupytext
 import pytest
 
-from korlab.cli._chapters import CHAPTERS
+from korlab.cli._chapters import CHAPTERS, studies
 
 SECRET = "тайна"
 HOSTILE = f"<script>{SECRET}</script> $x^$ {{{{ a }}}} `b` 비밀 свeт"
 NAME = "<script>$x^$"
 ENCODER = "google-bert/bert-base-uncased"
+GENERATOR = Path(__file__).parent.parent / "fixtures/v2/inputs/generator"
+ADAPTING = {"model": GENERATOR, "replay": "", "fit_tokens": 100, "sequence_length": 16}
+CASES = [
+    ("compression", {"corpus": "one.txt", "baselines": "MERGED", "candidate": ENCODER}),
+    ("training", {"corpus": "one.txt", "holdout_percent": 0, "baselines": []}),
+    ("training", {"corpus": "many.txt", "base": "MERGED", "baselines": []}),
+    (
+        "training",
+        {"corpus": "many.txt", "base": "MERGED", "baselines": [], "min_documents": 99},
+    ),
+    ("audit", {"corpus": "one.txt", "tokenizer": ENCODER, "alternatives": "MERGED"}),
+    ("audit", {"corpus": "marks.txt", "tokenizer": "MERGED", "alternatives": [], "margin": 0}),
+    ("structure", {"corpus": "many.txt", "tokenizers": "MERGED"}),
+    ("structure", {"token_ids": "ids.jsonl"}),
+    ("serialization", {"request": "request.json", "model": ENCODER}),
+    ("alignment", {"rows": "rows.jsonl", "source": "MERGED", "encoder": ENCODER, "model": ""}),
+    ("alignment", {"rows": "plain.jsonl", "source": "MERGED", "encoder": ENCODER, "model": ""}),
+    ("vocabulary", {"corpus": "one.txt", "tokenizer": "MERGED", "alternatives": []}),
+    ("vocabulary", {"corpus": "marks.txt", "tokenizer": "MERGED", "alternatives": ENCODER}),
+    ("adaptation", ADAPTING | {"corpus": "many.txt", "evaluate": "one.txt"}),
+    ("adaptation", ADAPTING | {"corpus": "many.txt", "evaluate": "marks.txt", "steps": 1}),
+]
 
 
 @pytest.fixture
@@ -30,25 +53,7 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("quote", [True, False])
-@pytest.mark.parametrize(
-    ("study", "parameters"),
-    [
-        ("compression", {"corpus": "one.txt", "baselines": "MERGED", "candidate": ENCODER}),
-        ("training", {"corpus": "one.txt", "holdout_percent": 0, "baselines": []}),
-        ("training", {"corpus": "many.txt", "base": "MERGED", "baselines": []}),
-        (
-            "training",
-            {"corpus": "many.txt", "base": "MERGED", "baselines": [], "min_documents": 99},
-        ),
-        ("audit", {"corpus": "one.txt", "tokenizer": ENCODER, "alternatives": "MERGED"}),
-        ("audit", {"corpus": "marks.txt", "tokenizer": "MERGED", "alternatives": [], "margin": 0}),
-        ("structure", {"corpus": "many.txt", "tokenizers": "MERGED"}),
-        ("structure", {"token_ids": "ids.jsonl"}),
-        ("serialization", {"request": "request.json", "model": ENCODER}),
-        ("alignment", {"rows": "rows.jsonl", "source": "MERGED", "encoder": ENCODER, "model": ""}),
-        ("alignment", {"rows": "plain.jsonl", "source": "MERGED", "encoder": ENCODER, "model": ""}),
-    ],
-)
+@pytest.mark.parametrize(("study", "parameters"), CASES)
 def test_a_chapter_runs_and_text_stays_text_or_private(
     study, parameters, quote, folder, small, run_cells
 ):
@@ -60,3 +65,7 @@ def test_a_chapter_runs_and_text_stays_text_or_private(
     page, report = run_cells(chapter, **values, **quick, include_examples=quote)
     assert "Signature" in page and "<script" not in page
     assert quote or SECRET not in page + report.model_dump_json()
+
+
+def test_every_study_has_a_case():
+    assert {study for study, _ in CASES} == set(studies())

@@ -12,16 +12,28 @@ import pytest
 pytestmark = pytest.mark.install
 
 
+@pytest.fixture(scope="module")
+def environment(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("environment")
+    venv.create(folder, with_pip=True)
+    return folder
+
+
 @pytest.fixture(scope="module", params=["wheel", "git"])
-def command(request, root, tmp_path_factory):
-    folder = tmp_path_factory.mktemp(request.param)
+def command(request, environment, root, tmp_path_factory):
+    """The first way to install brings the dependencies, and the second replaces korlab alone."""
     target = f"git+{root.resolve().as_uri()}"
     if request.param == "wheel":
+        folder = tmp_path_factory.mktemp("wheel")
         subprocess.run([sys.executable, "-m", "build", "-w", "-o", folder, root], check=True)
         (target,) = folder.glob("*.whl")
-    venv.create(folder / "env", with_pip=True)
-    subprocess.run([folder / "env/bin/pip", "install", "-q", "--no-compile", target], check=True)
-    return folder / "env/bin/korlab"
+    pip = environment / "bin/pip"
+    subprocess.run([pip, "uninstall", "-q", "-y", "korlab"], check=True)
+    subprocess.run([pip, "install", "-q", "--no-compile", target], check=True)
+    return environment / "bin/korlab"
+
+
+by_wheel = pytest.mark.parametrize("command", ["wheel"], indirect=True, scope="module")
 
 
 @pytest.fixture
@@ -38,6 +50,13 @@ def run(command, tmp_path):
     return run
 
 
+def test_the_first_command_and_the_hint_at_an_extra(run, request):
+    assert run("compression --check").returncode == 0
+    origin = "git+file://" if request.node.callspec.params["command"] == "git" else "file://"
+    assert f'pip install "korlab[torch] @ {origin}' in run("adaptation").stderr
+
+
+@by_wheel
 @pytest.mark.parametrize(
     "line",
     [
@@ -57,6 +76,7 @@ def test_studies_that_need_no_extra(run, line, tmp_path):
     assert (out / f"{study}.html").exists() and (out / f"{study}.ipynb").exists()
 
 
+@by_wheel
 @pytest.mark.parametrize(
     ("line", "extra"),
     [
@@ -75,7 +95,7 @@ def test_the_others_name_their_extra(run, line, extra):
     assert f'pip install "korlab[{extra}] @ ' in done.stderr and "Traceback" not in done.stderr
 
 
-@pytest.mark.parametrize("command", ["wheel"], indirect=True)
+@by_wheel
 @pytest.mark.parametrize(
     "study", ["compression", "training", "vocabulary", "audit", "structure", "alignment"]
 )

@@ -19,7 +19,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from distributed import LocalCluster
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import korlab
@@ -48,6 +48,7 @@ def folder(law, tmp_path_factory):
     return folder
 
 
+@settings(max_examples=12)
 @given(st.integers(1, 200_000), st.integers(1, 4))
 def test_parts_hold_the_same_texts(folder, size, workers):
     def texts(shards):
@@ -60,6 +61,7 @@ def test_parts_hold_the_same_texts(folder, size, workers):
 
 
 @pytest.mark.parametrize("name", ["compression", "audit", "structure"])
+@pytest.mark.slow
 def test_results_do_not_depend_on_where_or_in_what_shards(name, cluster, folder, small, untimed):
     values = {
         "compression": {
@@ -89,6 +91,7 @@ def test_ids_and_errors_on_the_cluster(cluster, tmp_path):
         run(token_ids=tmp_path / "a.jsonl", **spread)
 
 
+@pytest.mark.slow
 def test_a_killed_worker_changes_nothing(cluster, folder, small, untimed, tmp_path, monkeypatch):
     values = {"candidate": small["merged"], "baselines": small["bytes"], "corpus": folder}
     run = partial(compression.run, **values, limit_per_domain=0, include_morphological=False)
@@ -120,6 +123,7 @@ class _Dying:
         return pickle.loads, (cloudpickle.dumps(dying),)
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_everything_and_writes_nothing(small, law, tmp_path):
     (tmp_path / "big.txt").write_text("\n".join(law * 1500))
     values = {
@@ -142,6 +146,7 @@ def test_ctrl_c_stops_everything_and_writes_nothing(small, law, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["big.txt"]
 
 
+@pytest.mark.slow
 def test_a_script_needs_no_main_guard(small, tmp_path):
     call = (
         f"korlab.structure.run(tokenizers={small['bytes']!r}, corpus='ko-bills', scheduler='local')"

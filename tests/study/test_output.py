@@ -29,6 +29,7 @@ def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.slow
 def test_other_files_in_the_tokenizer_folder_are_kept(law, tmp_path):
     mine = {"corpus.txt": "\n".join(law).encode(), "notes.md": b"a", "model.safetensors": b"b"}
     (tmp_path / "tokenizer").mkdir()
@@ -243,6 +244,7 @@ def test_sigterm_leaves_nothing(arguments, tmp_path):
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["pipe", "temporary"]
 
 
+@pytest.mark.slow
 def test_the_corpus_folder_as_output_gives_the_same_twice(law, small, tmp_path, untimed):
     (tmp_path / "a.jsonl").write_text("\n".join(json.dumps({"text": text}) for text in law))
     line = f"run compression -p corpus . -p baselines {small['bytes']} -p repeats 1 -o ."
