@@ -15,11 +15,12 @@ from korlab.statistics import bucket_sums, paired_bootstrap
 from korlab.structure import _guards, _shard
 from korlab.structure._decoding import decode_sample
 from korlab.structure._files import open_ids
-from korlab.structure._measures import from_copies, from_tally
+from korlab.structure._measures import SequenceStructure, from_tally
 from korlab.structure._padding import CheckedFile
 from korlab.structure._reader import IdTotals, count_ids
 from korlab.structure._sources import first_batch, is_raw
-from korlab.structure._summary import StreamTotals, sampled_rows, summarize_texts
+from korlab.structure._summary import sampled_rows, summarize_texts
+from korlab.structure._tally import Tally
 from korlab.structure._verdict import NAMED, judge
 from korlab.structure._widths import read_too_wide
 from korlab.structure.parameters import Parameters
@@ -58,12 +59,12 @@ def _of_ids(parameters: Parameters) -> Findings:
     totals = Runner.of(parameters).run(shards or sources, count, "counting") or IdTotals()
     if not (totals.stream and totals.stream.tally and totals.sample):
         raise InputError("token_ids is empty: it holds no ids, padding aside.")
+    counted, sequences = totals.stream.tally, totals.stream.sequences()
+    totals.stream = None  # its hash of every row makes way for the check's hash of every document
     sample, shard, verdict = sampled_rows(totals.sample.settled()), None, None
     files = {source.label: FileResults(tokens=totals.tokens[source.label]) for source in sources}
     if checks:
-        shard, checked, documents = _shard.check(
-            shards, totals.stream.tally, tokenizer, known_size, parameters
-        )
+        shard, checked, documents = _shard.check(shards, counted, tokenizer, known_size, parameters)
         if len(documents) >= _guards.MIN_SEQUENCES:  # a better sample than blocks of rows
             sample = documents
         if tokenizer:
@@ -74,11 +75,11 @@ def _of_ids(parameters: Parameters) -> Findings:
                 files[name].round_trip_percent = file.sample.round_trip_percent
                 files[name].bytes_per_token = file.sample.bytes_per_token
 
-    size, whence = int(totals.stream.tally.tokens.settled()[0][-1]) + 1, "the largest id + 1"
+    size, whence = int(counted.tokens.settled()[0][-1]) + 1, "the largest id + 1"
     if (stated := parameters.vocab_size or known_size or 0) >= size:
         size = stated
         whence = "the parameter vocab_size" if parameters.vocab_size else "the tokenizer"
-    stream, _ = _finish(totals.stream, sample, size, whence, parameters.seed, may_overlap=True)
+    stream, _ = _finish(counted, sequences, sample, size, whence, parameters.seed, may_overlap=True)
     name = sources[0].label if len(sources) == 1 else "shards"
     warnings = [*_warnings(name, stream, checks), *_file_warnings(sources, files, checks)]
     if passed_over:
@@ -128,12 +129,18 @@ def _of_texts(parameters: Parameters) -> Findings:
     results, scored = Results(streams={}, warnings=scan.warnings(tokenizers)), []
     for tokenizer in tokenizers:
         name, sample = tokenizer.name, tokenizer.encode(texts)
-        if not len(sample.ids):
+        total = totals[name]
+        if not total.tally or not len(sample.ids):
             raise InputError(f"{name} gives no tokens for this corpus.")
         stream, cost = _finish(
-            totals[name], sample, tokenizer.vocab_size, "the tokenizer", parameters.seed
+            total.tally,
+            total.sequences(),
+            sample,
+            tokenizer.vocab_size,
+            "the tokenizer",
+            parameters.seed,
         )
-        stream.unk_tokens = totals[name].unknown
+        stream.unk_tokens = total.unknown
         results.streams[name] = stream
         if stream.held_out:
             scored.append((stream.held_out, cost))
@@ -149,7 +156,8 @@ def _of_texts(parameters: Parameters) -> Findings:
 
 
 def _finish(
-    totals: StreamTotals,
+    counted: Tally,
+    sequences: SequenceStructure,
     sample: TokenBatch,
     vocab_size: int,
     whence: str,
@@ -158,14 +166,13 @@ def _finish(
     may_overlap: bool = False,
 ) -> tuple[Stream, Bits]:
     """Return a stream's results, and what each held-out sequence costs."""
-    assert totals.tally is not None
     held_out, bits = _guards.held_out(sample, vocab_size, seed, may_overlap=may_overlap)
     stream = Stream(
-        token_structure=from_tally(totals.tally, vocab_size),
-        sequence_structure=from_copies(totals.copies.counts(), totals.lengths.settled()[0]),
+        token_structure=from_tally(counted, vocab_size),
+        sequence_structure=sequences,
         shuffle=_guards.shuffle(sample, vocab_size, seed),
         held_out=held_out,
-        vocabulary=_guards.vocabulary_use(totals.tally, vocab_size, whence),
+        vocabulary=_guards.vocabulary_use(counted, vocab_size, whence),
     )
     return stream, bits
 

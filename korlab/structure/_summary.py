@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from korlab.corpora import Batch
 from korlab.statistics import Smallest, hashes_of, mix
+from korlab.structure._measures import SequenceStructure, from_copies
 from korlab.structure._tally import Copies, Frequencies, Tally, tally
 from korlab.tokenization import TokenBatch, Tokenizer, as_batch
 
@@ -36,6 +37,9 @@ class StreamTotals:
             Frequencies.of(batch.lengths),
             int(np.count_nonzero(batch.ids == unknown_id)),
         )
+
+    def sequences(self) -> SequenceStructure:
+        return from_copies(self.copies.counts(), self.lengths.settled()[0])
 
 
 class Sample:
