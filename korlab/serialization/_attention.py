@@ -106,16 +106,12 @@ def collate(
         width = max(map(len, rows))
         return np.array([[*row, *[filler] * (width - len(row))] for row in rows], np.int64)
 
-    blocks, positions, markers = (
-        padded("blocks", -1),
-        padded("position_ids", 0),
-        padded("markers", 0),
-    )
+    positions, markers = padded("position_ids", 0), padded("markers", 0)
     local = None if geometry.window is None else near(positions, geometry.window)
     batch = {
         "input_ids": torch.from_numpy(padded("ids", pad_id)),
         "position_ids": torch.from_numpy(positions + geometry.position_offset),
-        "attention_mask": masks(sees(blocks), local, dtype or torch.float32),
+        "attention_mask": masks(sees(padded("blocks", -1)), local, dtype or torch.float32),
         "markers": torch.from_numpy(markers),
         "marker_mask": torch.from_numpy(markers > 0),
         "qtype": torch.tensor([question.qtype for question in questions]),

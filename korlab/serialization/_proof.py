@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +28,8 @@ class Removal:
     window: str = "position"
 
 
-REMOVALS = {
+LAYOUTS = {
+    "whole layout": None,
     "no shared positions": Removal(shared_positions=False),
     "no block mask": Removal(block_mask=False),
     "window counted by index": Removal(window="index"),
@@ -39,80 +41,79 @@ REMOVALS = {
 def orders(size: int, count: int, seed: int) -> list[list[int]]:
     """Return the given order, its reverse, and other distinct ones, `count` of them at most."""
     generator = np.random.default_rng(seed)
-    found = [
+    candidates = [
         range(size),
         range(size)[::-1],
         *(generator.permutation(size) for _ in range(8 * count)),
     ]
-    return [list(map(int, order)) for order in dict.fromkeys(map(tuple, found))][: count + 1]
+    return [list(map(int, order)) for order in dict.fromkeys(map(tuple, candidates))][: count + 1]
 
 
-class Experiment:
+class _Pass(NamedTuple):
+    """The last hidden states of one pass of the model. `markers` are in the options' own order."""
+
+    prefix: np.ndarray
+    markers: np.ndarray
+
+
+class Prover:
     """One model and one serializer."""
 
     def __init__(self, model: Any, serializer: Serializer, permutations: int, seed: int) -> None:
         self.model, self.serializer = model, serializer
-        self.permutations, self.seed = permutations, seed
+        self.orders = partial(orders, count=permutations, seed=seed)
         self.geometry = Geometry.of(model.config.to_dict())
 
     def run(self, cases: Sequence[Case]) -> Proof:
         """Test the layout on every case, and each removal on the one with the most options."""
-        richest = max(cases, key=lambda case: len(case[0].options))
-        removals = {
+        richest, *others = sorted(cases, key=lambda case: -len(case[0].options))
+        layouts = {
             name: removal
-            for name, removal in REMOVALS.items()
-            if self.geometry.window or removal.window == "position"
+            for name, removal in LAYOUTS.items()
+            if self.geometry.window or not removal or removal.window == "position"
         }
+        # No removal changes the prefix's ids, so the stock model reads them once.
+        encoded = self.serializer._question(*richest)
+        prefix = self._batch(encoded, None)["input_ids"][:, : encoded.markers[0]]
+        stock = self._states({"input_ids": prefix})
+
         rows = {}
-        with progress("permuting", len(cases) + len(removals), " layouts") as bar:
-            changes = []
-            for case in cases:
-                changes.append(self._change(case, None))
-                bar.update()
-            rows["whole layout"] = self._row(float(np.max(changes)), richest, None)
-            for name, removal in removals.items():
-                rows[name] = self._row(self._change(richest, removal), richest, removal)
+        with progress("permuting", len(others) + len(layouts), " layouts") as bar:
+            for name, removal in layouts.items():
+                given, change = self._reorder(richest, removal)
+                if not removal:
+                    for case in others:
+                        change = np.maximum(change, self._reorder(case, None)[1])  # keeps a NaN
+                        bar.update()
+                without_last = self._forward(richest, range(len(given.markers) - 1), removal)
+                rows[name] = Movement(
+                    max_change=change,
+                    removal_change=np.abs(given.markers[:-1] - without_last.markers).max(),
+                    prefix_drift=np.abs(given.prefix - stock).max(),
+                )
                 bar.update()
         return Proof(
             questions=len(cases),
             tolerance=TOLERANCE,
-            orders=sum(len(self._orders(case)) - 1 for case in cases),
+            orders=sum(len(self.orders(len(question.options))) - 1 for question, _ in cases),
             max_change=rows["whole layout"].max_change,
             window=self.geometry.window,
             position_offset=self.geometry.position_offset,
             layouts=rows,
         )
 
-    def _row(self, change: float, case: Case, removal: Removal | None) -> Movement:
-        """Add what removing the last option does to the others, and how far the prefix's
-        states are from those of the stock model on the prefix alone."""
+    def _reorder(self, case: Case, removal: Removal | None) -> tuple[_Pass, float]:
+        """Return the pass in the given order, and the most that another order moves a marker."""
         size = len(case[0].options)
-        encoded, states = self._forward(case, range(size), removal)
-        shorter, without = self._forward(case, range(size - 1), removal)
-        prefix = self._batch(encoded, removal)["input_ids"][:, : encoded.markers[0]]
-        stock = self._states({"input_ids": prefix})
-        return Movement(
-            max_change=change,
-            removal_change=np.abs(states[encoded.markers[:-1]] - without[shorter.markers]).max(),
-            prefix_drift=np.abs(states[: len(stock)] - stock).max(),
-        )
+        given, *others = (self._forward(case, order, removal) for order in self.orders(size))
+        return given, np.abs([other.markers - given.markers for other in others]).max()
 
-    def _orders(self, case: Case) -> list[list[int]]:
-        return orders(len(case[0].options), self.permutations, self.seed)
-
-    def _change(self, case: Case, removal: Removal | None) -> float:
-        found = []
-        for order in self._orders(case):
-            encoded, states = self._forward(case, order, removal)
-            found.append(states[encoded.markers][np.argsort(order)])
-        return float(np.abs(np.array(found[1:]) - found[0]).max())
-
-    def _forward(
-        self, case: Case, order: Sequence[int], removal: Removal | None
-    ) -> tuple[EncodedQuestion, np.ndarray]:
-        question = replace(case[0], options=tuple(case[0].options[k] for k in order), target=None)
-        encoded = self.serializer._lay_out([question], case[1])[0]
-        return encoded, self._states(self._batch(encoded, removal))
+    def _forward(self, case: Case, order: Sequence[int], removal: Removal | None) -> _Pass:
+        question, state = case
+        question = replace(question, options=tuple(question.options[k] for k in order), target=None)
+        encoded = self.serializer._question(question, state)
+        states = self._states(self._batch(encoded, removal))
+        return _Pass(states[: encoded.markers[0]], states[encoded.markers][np.argsort(order)])
 
     def _batch(self, encoded: EncodedQuestion, removal: Removal | None) -> dict[str, Any]:
         """Without a removal, this is exactly what `collate` gives to training code."""
@@ -122,11 +123,12 @@ class Experiment:
             encoded = replace(encoded, position_ids=index.clip(max=last).tolist())
         batch = self.serializer.collate([encoded], self.model)
         if removal:
-            allowed = sees(np.array([encoded.blocks]) * removal.block_mask)
+            # Without the block mask, every token is in the prefix's block.
+            blocks = np.array(encoded.blocks) if removal.block_mask else np.zeros_like(index)
             along = index if removal.window == "index" else np.array(encoded.position_ids)
             window = self.geometry.window if removal.window != "none" else None
             local = near(along[None], window) if window else None
-            batch["attention_mask"] = masks(allowed, local, self.model.dtype)
+            batch["attention_mask"] = masks(sees(blocks[None]), local, self.model.dtype)
         return {name: batch[name] for name in ("input_ids", "position_ids", "attention_mask")}
 
     def _states(self, batch: dict[str, Any]) -> np.ndarray:

@@ -56,8 +56,8 @@ def render(value: Any, where: str = "it") -> str:
         except (TypeError, ValueError):
             raise InputError(f"{where} must hold only JSON values; images are not taken.") from None
     if not isinstance(value, str):
-        found = "null" if value is None else type(value).__name__.lower()
-        raise InputError(f"{where} must be a string, an object or an array, not {found}.")
+        kind = "null" if value is None else type(value).__name__.lower()
+        raise InputError(f"{where} must be a string, an object or an array, not {kind}.")
     if len(value) > MAX_TEXT_CHARACTERS:
         raise InputError(f"{where} has over {MAX_TEXT_CHARACTERS:,} characters, the limit.")
     return value
@@ -69,9 +69,9 @@ def _by_key(record: Any) -> dict[str, Any]:
         record = dict(record)
     if not isinstance(record, Mapping):
         raise InputError(f"must be an object, not {type(record).__name__}")
-    if len(found := {field_key(key): value for key, value in record.items()}) < len(record):
+    if len(fields := {field_key(key): value for key, value in record.items()}) < len(record):
         raise InputError("gives a field twice")
-    return found
+    return fields
 
 
 def _type(value: Any) -> str:
@@ -143,7 +143,7 @@ class _Row(_Record):
     question: OptionalText = ""
     type: Annotated[Type, BeforeValidator(lambda kind: kind or "choice")] = "choice"
     options: list[Annotated[StrictStr, AfterValidator(lambda option: render(option))]]
-    target: Any = None
+    target: Any = None  # once checked, a weight for each option
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
@@ -152,11 +152,8 @@ class _Row(_Record):
             if hint := suggest(key, unset):  # other columns may stay, but not a misspelt one
                 raise InputError(f"has the unknown field {key!r}.{hint}")
         _enough(self.type, self.options)
-        self.weights()
+        self.target = target_weights(self.target, self.type, self.options)
         return self
-
-    def weights(self) -> list[float] | None:
-        return target_weights(self.target, self.type, self.options)
 
 
 def _checked(model: type[M], record: Any, where: str) -> M:
@@ -207,9 +204,9 @@ def parse_row(row: Any) -> tuple[Any, Question]:
     """Check a flat training row. Return its state and its question."""
     given = lookup(row, "id") if isinstance(row, Mapping) else None
     name = "row" if given in (None, "") else str(given)
-    found = _checked(_Row, row, f"Question {name!r}")
-    return found.state, Question(
-        name, found.type, found.question, tuple(found.options), found.weights()
+    checked = _checked(_Row, row, f"Question {name!r}")
+    return checked.state, Question(
+        name, checked.type, checked.question, tuple(checked.options), checked.target
     )
 
 

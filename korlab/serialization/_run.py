@@ -2,27 +2,30 @@
 
 import json
 import os
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import IO
+from typing import Literal
 
 import numpy as np
 
 from korlab.errors import InputError, counted
 from korlab.report import Inputs, Verdict, describe_records
 from korlab.serialization._config import Layout, SerializerConfig
-from korlab.serialization._proof import TOLERANCE, Case, Experiment
-from korlab.serialization._serializer import EncodedQuestion, Serializer
+from korlab.serialization._proof import TOLERANCE, Case, Prover
+from korlab.serialization._serializer import (
+    EncodedQuestion,
+    EncodedRequest,
+    Serializer,
+    same_options,
+)
 from korlab.serialization._sources import EXAMPLE, Request, read_requests
 from korlab.serialization._state import EncodedState
 from korlab.serialization.parameters import Parameters
 from korlab.serialization.results import Example, Proof, Recall, Results, Totals
 from korlab.statistics import bucket_sums, paired_bootstrap
 from korlab.study import Findings, load_model, model_name, study
-from korlab.tokenization import Tokenizer
 
 _SHOWN_WARNINGS = 5
 
@@ -37,40 +40,40 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
     config = SerializerConfig(**parameters.model_dump(include=set(Layout.model_fields)))
     serializer = Serializer(parameters.tokenizer or model_name(parameters.model), config)
     survey = _Survey(serializer, parameters.proof_questions)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.filterwarnings("always", "Question ")
-        with (folder / "encoded.jsonl" if folder else Path(os.devnull)).open(
-            "w", encoding="utf-8"
-        ) as out:
-            for request in read_requests(
-                parameters.request, parameters.encoding, parameters.squad_options
-            ):
-                survey.add(request, out)
-        if not survey.first:
-            raise InputError(f"{parameters.request} is empty: it holds no request.")
-        proof = None
-        if parameters.prove and survey.cases:
-            model = load_model(parameters.model, "AutoModel", "The proof (prove: true)")
-            experiment = Experiment(model, serializer, parameters.permutations, parameters.seed)
-            proof = experiment.run(survey.cases)
+    requests = read_requests(parameters.request, parameters.encoding, parameters.squad_options)
+    sink = folder / "encoded.jsonl" if folder else Path(os.devnull)
+    with sink.open("w", encoding="utf-8") as out:
+        for request in requests:
+            out.write(_line(survey.add(request)))
+    if not survey.first:
+        raise InputError(f"{parameters.request} is empty: it holds no request.")
+    proof = None
+    if parameters.prove and survey.cases:
+        model = load_model(parameters.model, "AutoModel", "The proof (prove: true)")
+        prover = Prover(model, serializer, parameters.permutations, parameters.seed)
+        proof = prover.run(survey.cases)
     if folder:
         serializer.save(folder / "serializer")
 
-    same = [
-        text for text in dict.fromkeys(str(w.message) for w in caught) if text[:9] == "Question "
-    ]
+    first = survey.first
+    example = Example(
+        position_ids=first.position_ids,
+        blocks=first.blocks,
+        markers=first.markers,
+        pieces=serializer.tokenizer.spell(first.ids) if parameters.include_examples else None,
+    )
     results = Results(
         model=model_name(parameters.model),
         max_positions=serializer.max_positions,
         totals=Totals(**survey.totals),
         answer_in_head=survey.recall(parameters.seed),
         proof=proof,
-        example=_example(serializer.tokenizer, survey.first, parameters.include_examples),
+        example=example,
     )
     spec, count = parameters.request, survey.totals["requests"]
     content = Path(spec).expanduser() if spec and isinstance(spec, str) else spec or EXAMPLE
     read = describe_records(spec, content, count, count, "requests")
-    notes = [*_losses(results.totals), *same[:_SHOWN_WARNINGS], *serializer.tokenizer.warnings()]
+    notes = [*_losses(results.totals), *survey.same_options, *serializer.tokenizer.warnings()]
     if (
         config.state_retrieval
         and config.retrieval_query == "all"
@@ -80,7 +83,10 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
             "The options help to choose the head, so adding one can move its rivals' scores. "
             "retrieval_query question prevents that."
         )
-    verdict = _judge(proof, parameters.prove, notes)
+    if proof and (proof.layouts["whole layout"].prefix_drift or 0) > 100 * TOLERANCE:
+        notes.append("The prefix's states differ from the stock model's; check its attention type.")
+    status, reason = _judge(proof, parameters.prove)
+    verdict = Verdict(status=status, reasons=[reason], warnings=notes)
     return Findings(
         Inputs(tokenizers=[serializer.tokenizer.describe()], corpora=[read]), results, verdict
     )
@@ -94,9 +100,12 @@ class _Survey:
         self.totals: Counter[str] = Counter()
         self.cases: list[Case] = []
         self.first: EncodedQuestion | None = None
+        self.same_options: list[str] = []
+        # For each question with an answer: its request's number, whether its head holds the
+        # answer, whether a plain head would, and whether dropping an option moves the head.
         self.hits: list[tuple[int, bool, bool, bool]] = []
 
-    def add(self, request: Request, out: IO[str]) -> None:
+    def add(self, request: Request) -> EncodedRequest:
         try:
             state = self.serializer.encode_state(request.state)
             encoded = self.serializer._request(request.questions, state)
@@ -116,12 +125,13 @@ class _Survey:
             shrunk_heads=sum(question.head_shrunk for question in questions),
         )
         self.first = self.first or questions[0]
+        for sentence in filter(None, map(same_options, questions)):
+            if sentence not in self.same_options and len(self.same_options) < _SHOWN_WARNINGS:
+                self.same_options.append(sentence)
         telling = [(q, state) for q in request.questions if len(set(q.options)) > 1]
         self.cases += telling[: self.wanted - len(self.cases)]
         self._find_answers(request, state, questions)
-        line = asdict(encoded)
-        line["state"] = {key: value for key, value in line["state"].items() if key[0] != "_"}
-        out.write(json.dumps(line, ensure_ascii=False, separators=(",", ":")) + "\n")
+        return encoded
 
     def _find_answers(
         self, request: Request, state: EncodedState, questions: Sequence[EncodedQuestion]
@@ -140,37 +150,35 @@ class _Survey:
                 answer = spelled(tokenizer.encode([request.answers[question.name]])[0].tolist())
                 # A plain head takes all the room that there is; whole pieces may leave some.
                 size = self.serializer.config.early_state_tokens
-                heads = (
-                    head_of(question),
-                    state._ids[: question.head_tokens if question.head_shrunk else size],
-                )
-                found, plain = (answer in spelled(head) for head in heads)
+                plain = state._ids[: question.head_tokens if question.head_shrunk else size]
+                head = head_of(question)
                 fewer = replace(asked, options=asked.options[:-1] or asked.options)
-                moved = head_of(self.serializer._lay_out([fewer], state)[0]) != heads[0]
-                self.hits.append((self.totals["requests"], found, plain, moved))
+                moved = head_of(self.serializer._question(fewer, state)) != head
+                article = self.totals["requests"]
+                self.hits.append(
+                    (article, answer in spelled(head), answer in spelled(plain), moved)
+                )
 
     def recall(self, seed: int) -> Recall | None:
         """Return how often the head holds the answer. The interval resamples whole articles."""
         if not self.hits:
             return None
-        articles, found, plain, moved = np.array(self.hits).T
-        sums = bucket_sums(articles.astype(np.uint64), [found, np.ones_like(found)])
+        articles, held, plain, moved = np.array(self.hits).T
+        sums = bucket_sums(articles.astype(np.uint64), [held, np.ones_like(held)])
         return Recall(
-            questions=len(found),
-            percent=100 * found.mean(),
+            questions=len(held),
+            percent=100 * held.mean(),
             interval=paired_bootstrap([sums], lambda t: 100 * t[..., 0] / t[..., 1], seed=seed),
             plain_head_percent=100 * plain.mean(),
             moved_by_an_option_percent=100 * moved.mean(),
         )
 
 
-def _example(tokenizer: Tokenizer, question: EncodedQuestion, quote: bool) -> Example:
-    return Example(
-        position_ids=question.position_ids,
-        blocks=question.blocks,
-        markers=question.markers,
-        pieces=tokenizer.spell(question.ids) if quote else None,
-    )
+def _line(encoded: EncodedRequest) -> str:
+    """Return a request's line of `encoded.jsonl`, without what its state keeps for retrieval."""
+    line = asdict(encoded)
+    line["state"] = {key: value for key, value in line["state"].items() if key[0] != "_"}
+    return json.dumps(line, ensure_ascii=False, separators=(",", ":")) + "\n"
 
 
 def _losses(totals: Totals) -> Iterator[str]:
@@ -188,28 +196,26 @@ def _losses(totals: Totals) -> Iterator[str]:
         )
 
 
-def _judge(proof: Proof | None, asked: bool, notes: list[str]) -> Verdict:
+def _judge(proof: Proof | None, asked: bool) -> tuple[Literal["pass", "fail", "undecided"], str]:
+    """Return the verdict's status and its reason."""
+    if not asked:
+        return "undecided", "The model was not run. Set prove to true."
     if not proof:
-        why = "No question has two different options."
-        not_run = "The model was not run. Set prove to true."
-        return Verdict(status="undecided", reasons=[why if asked else not_run], warnings=notes)
-    whole, plain = proof.layouts["whole layout"], proof.layouts["plain sequence"]
-    if (whole.prefix_drift or 0) > 100 * TOLERANCE:
-        notes.append("The prefix's states differ from the stock model's; check its attention type.")
-    if whole.max_change is None or plain.max_change is None:
-        reason = "The model's hidden states are not numbers. Check its weights."
-        return Verdict(status="undecided", reasons=[reason], warnings=notes)
-    if whole.max_change >= TOLERANCE:
-        reason = (
-            f"Option order moves a marker by {whole.max_change:.2g}, not under {TOLERANCE:g}. "
+        return "undecided", "No question has two different options."
+    whole, plain = proof.max_change, proof.layouts["plain sequence"].max_change
+    if whole is None or plain is None:
+        return "undecided", "The model's hidden states are not numbers. Check its weights."
+    if whole >= TOLERANCE:
+        return "fail", (
+            f"Option order moves a marker by {whole:.2g}, not under {TOLERANCE:g}. "
             "Keep option_shared_positions on, and use a model that goes by position_ids."
         )
-        return Verdict(status="fail", reasons=[reason], warnings=notes)
-    if plain.max_change < TOLERANCE:
-        reason = "Even a plain sequence does not move this model, so the test shows nothing."
-        return Verdict(status="undecided", reasons=[reason], warnings=notes)
-    reason = (
+    if plain < TOLERANCE:
+        return (
+            "undecided",
+            "Even a plain sequence does not move this model, so the test shows nothing.",
+        )
+    return "pass", (
         f"Tested: {counted(proof.orders or 0, 'other order')} of the options, in "
         f"{counted(proof.questions, 'question')}. None moved a marker by {TOLERANCE:g} or more."
     )
-    return Verdict(status="pass", reasons=[reason], warnings=notes)

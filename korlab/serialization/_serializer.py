@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any, Self
 
@@ -54,6 +54,25 @@ class EncodedQuestion:
     target: list[float] | None = None
 
 
+def same_options(question: EncodedQuestion) -> str:
+    """Return a sentence that names the first two options with the same tokens, or nothing."""
+    first_with: dict[tuple[int, ...], int] = {}
+    for number, (start, end) in enumerate(pairwise([*question.markers, None])):
+        first = first_with.setdefault(tuple(question.ids[start:end]), number)
+        if first != number:
+            return (
+                f"Question {question.name!r}: options {first} and {number} become the same "
+                "tokens. Reword one, or raise max_option_tokens."
+            )
+    return ""
+
+
+def _warn_of_same_options(*questions: EncodedQuestion) -> None:
+    """Warn whoever called the public method that calls this."""
+    for sentence in filter(None, map(same_options, questions)):
+        warnings.warn(sentence, stacklevel=3)
+
+
 @dataclass(frozen=True)
 class EncodedRequest:
     """`input_tokens` counts the state and the questions, `output_tokens` the options."""
@@ -88,7 +107,9 @@ class Serializer:
     def encode_request(self, state: Any, questions: Mapping[str, Any]) -> EncodedRequest:
         """Encode a state once, and each question against it."""
         parsed = parse_questions(questions)
-        return self._request(parsed, self.encode_state(state))
+        request = self._request(parsed, self.encode_state(state))
+        _warn_of_same_options(*request.questions)
+        return request
 
     def encode_state(self, state: Any) -> EncodedState:
         """Pack a string, object or array into `[CLS] … [SEP]` chunks."""
@@ -106,15 +127,19 @@ class Serializer:
     def encode_question(self, name: str, question: Any, state: Any = "") -> EncodedQuestion:
         """Encode one question, with a head if a state is given."""
         state = "" if state is None else state
-        return self._lay_out([parse_question(name, question)], self.encode_state(state))[0]
+        encoded = self._question(parse_question(name, question), self.encode_state(state))
+        _warn_of_same_options(encoded)
+        return encoded
 
     def encode_row(
         self, row: Mapping[str, Any], state: Any = None
     ) -> tuple[EncodedState, EncodedQuestion]:
         """Encode a training row, whose options are already rendered. `state` replaces its own."""
         own_state, question = parse_row(row)
-        encoded = self.encode_state(own_state if state is None else state)
-        return encoded, self._lay_out([question], encoded)[0]
+        state = self.encode_state(own_state if state is None else state)
+        encoded = self._question(question, state)
+        _warn_of_same_options(encoded)
+        return state, encoded
 
     def collate(
         self, questions: Sequence[EncodedQuestion], model: Any = None, dtype: Any = None
@@ -189,30 +214,24 @@ class Serializer:
         return {"tokenizer_sha256": self.tokenizer.sha256, **roles}
 
     def _request(self, questions: Sequence[Question], state: EncodedState) -> EncodedRequest:
-        encoded = self._lay_out(questions, state)
+        """Lay out questions that are checked. This warns of nothing; see `same_options`."""
+        rows = iter(self.tokenizer.encode(t for q in questions for t in q.texts).tolist())
+        encoded = [self._lay_out(q, state, *islice(rows, 1 + len(q.options))) for q in questions]
         asked = sum(question.tokens for question in encoded)
         options = sum(question.n_options for question in encoded)
         return EncodedRequest(state, encoded, state.tokens + asked, options)
 
-    def _lay_out(self, questions: Sequence[Question], state: EncodedState) -> list[EncodedQuestion]:
-        rows = iter(self.tokenizer.encode(t for q in questions for t in q.texts).tolist())
-        return [self._one(q, state, *islice(rows, 1 + len(q.options))) for q in questions]
+    def _question(self, question: Question, state: EncodedState) -> EncodedQuestion:
+        return self._request([question], state).questions[0]
 
-    def _one(
+    def _lay_out(
         self, question: Question, state: EncodedState, whole: list[int], *uncut: list[int]
     ) -> EncodedQuestion:
         config, special = self.config, self.tokenizer.special_ids
         text = whole[: max(16, config.max_question_tokens - 4)]
         options = [option[: config.max_option_tokens] for option in uncut]
-        if len(set(map(tuple, options))) < len(options):
-            later = next(k for k, option in enumerate(options) if options.index(option) < k)
-            warnings.warn(
-                f"Question {question.name!r}: options {options.index(options[later])} and {later} "
-                "become the same tokens. Reword one, or raise max_option_tokens.",
-                stacklevel=2,
-            )
         sizes = [1 + len(option) for option in options]
-        needed = 2 + len(text) + (max if config.option_shared_positions else sum)(sizes)
+        needed = 2 + len(text) + (max(sizes) if config.option_shared_positions else sum(sizes))
         room = wanted = min(config.early_state_tokens, state.tokens)
         if self.max_positions:
             if needed > self.max_positions:
@@ -225,7 +244,9 @@ class Serializer:
         query = list(chain(text, *options)) if config.retrieval_query == "all" else text
         head = _state.head(state, config, query, room)
 
-        ids = [special["cls"], *text, special["sep"], *head, *[special["sep"]] * bool(head)]
+        ids = [special["cls"], *text, special["sep"]]
+        if head:
+            ids += [*head, special["sep"]]
         prefix = len(ids)
         positions, blocks, markers = list(range(prefix)), [0] * prefix, []
         for number, option in enumerate(options, 1):

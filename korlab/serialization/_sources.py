@@ -87,8 +87,10 @@ def _from_squad(paragraphs: Any, options: int) -> tuple[str, list[Question], dic
         answers = {name: qa["answers"][0]["text"] for name, qa in asked.items() if qa["answers"]}
     except (KeyError, TypeError):
         raise InputError("paragraphs is not in SQuAD's layout of context and qas.") from None
+    if not options:
+        return state, parse_questions(questions), answers
     pool = list(dict.fromkeys(answers.values()))
-    for name, answer in answers.items() if options else ():
+    for name, answer in answers.items():
         # Rivals are spread over the article: the next answers would be from the same paragraph.
         at, count = pool.index(answer), min(options, len(pool))
         offered = [pool[(at + step * len(pool) // count) % len(pool)] for step in range(count)]

@@ -93,10 +93,9 @@ def head(
     """Return at most `size` tokens of the state, in its order."""
     if not config.state_retrieval or state.tokens <= size or not size:
         return state._ids[:size]
-    if config.retrieval_pieces == "fixed":
-        spans = state._fixed_index.choose_whole(query, size, config.retrieval_lead_tokens)
-    else:
-        spans = state._index.choose(query, size, config.retrieval_lead_tokens)
+    whole = config.retrieval_pieces == "fixed"
+    index = state._fixed_index if whole else state._index
+    spans = index.choose(query, size, config.retrieval_lead_tokens, whole)
     return list(chain.from_iterable(state._ids[start:end] for start, end in spans))
 
 
@@ -142,28 +141,23 @@ class _Index:
         postings = ranges(starts, self.tokens.searchsorted(terms, "right") - starts)
         return np.bincount(self.pieces[postings], self.weights[postings], len(self.sizes))
 
-    def choose(self, query: Sequence[int], size: int, lead: int) -> list[tuple[int, int]]:
-        """Return the leading pieces, then the best ones; the last is cut to fill the budget."""
-        cuts = self.cuts
-        leading = bisect_right(cuts, min(lead, size)) - 1
-        spans, left = [(0, cuts[leading])], size - cuts[leading]
-        ranking = np.argsort(-self.scores(query)[leading:], kind="stable")
-        for piece in (ranking[:left] + leading).tolist():
-            taken = min(left, cuts[piece + 1] - cuts[piece])
-            spans.append((cuts[piece], cuts[piece] + taken))
-            if not (left := left - taken):
-                break
-        return sorted(spans)
+    def choose(
+        self, query: Sequence[int], size: int, lead: int, whole: bool
+    ) -> list[tuple[int, int]]:
+        """Return the leading pieces, then the best ones; the last is cut to fill the budget.
 
-    def choose_whole(self, query: Sequence[int], size: int, lead: int) -> list[tuple[int, int]]:
-        """Return the leading pieces, then the best that match and fit. None is cut."""
+        With `whole`, none is cut, and a piece is taken only if it matches and fits.
+        """
         cuts, scores = self.cuts, self.scores(query)
         leading = bisect_right(cuts, min(lead, size)) - 1
         spans, left = [(0, cuts[leading])], size - cuts[leading]
-        for piece in (np.argsort(-scores[leading:], kind="stable") + leading).tolist():
-            if scores[piece] <= 0 or not left:
+        for piece in np.argsort(-scores[leading:], kind="stable") + leading:
+            if not left or (whole and scores[piece] <= 0):
                 break
-            if self.sizes[piece] <= left:
-                spans.append((cuts[piece], cuts[piece + 1]))
-                left -= self.sizes[piece]
+            start, end = cuts[piece], cuts[piece + 1]
+            if whole and end - start > left:
+                continue
+            taken = min(left, end - start)
+            spans.append((start, start + taken))
+            left -= taken
         return sorted(spans)

@@ -28,7 +28,7 @@ def target_weights(target: Any, kind: str, options: Sequence[str]) -> list[float
             raise InputError("target: a choice has nothing between two options; give weights")
         return [max(0.0, 1.0 - abs(index - target)) for index in range(len(options))]
     if isinstance(target, list | tuple) and len(target) == len(options):
-        if not all(isinstance(w, Real) and 0 <= w < math.inf for w in target):
+        if not all(isinstance(w, Real) and w < math.inf and not w < 0 for w in target):
             raise InputError("target: each weight must be a number, 0 or more")
         if not any(target):
             raise InputError("target: its weights are all 0; leave it out instead")

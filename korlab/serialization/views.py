@@ -48,11 +48,11 @@ def headline(report: Report) -> list[str]:
         f"{totals.input_tokens:,} input tokens: each state once, plus the text of every question "
         "and option."
     )
-    if found := results.answer_in_head:
+    if hits := results.answer_in_head:
         sentences.append(
-            f"The head holds the answer for {percent(found.percent)} of them (95% interval "
-            f"{interval(found.interval)}); a plain head does for "
-            f"{percent(found.plain_head_percent)}."
+            f"The head holds the answer for {percent(hits.percent)} of them (95% interval "
+            f"{interval(hits.interval)}); a plain head does for "
+            f"{percent(hits.plain_head_percent)}."
         )
     return sentences
 
@@ -107,7 +107,7 @@ def mask_plot(report: Report) -> Plot:
 
 def proof(report: Report) -> Shown:
     """Return what moves with the whole layout, and with each ingredient removed."""
-    if not (found := Results.of(report).proof):
+    if not (test := Results.of(report).proof):
         return paragraphs("The model was not run.")
     columns = {
         "max_change": "options reordered",
@@ -116,11 +116,11 @@ def proof(report: Report) -> Shown:
     }
     rows = [
         {"layout": name}
-        | {title: _change(getattr(row, key), found.tolerance) for key, title in columns.items()}
-        for name, row in found.layouts.items()
+        | {title: _change(getattr(row, key), test.tolerance) for key, title in columns.items()}
+        for name, row in test.layouts.items()
     ]
     label = (
-        f"The largest change in any number of a hidden state; none means under {found.tolerance:g}."
+        f"The largest change in any number of a hidden state; none means under {test.tolerance:g}."
     )
     return table(rows, label)
 
@@ -135,14 +135,13 @@ def recall(reports: Mapping[str, Report]) -> Shown:
     """Return how often the head holds the answer, in several runs by name."""
     rows = [
         {
-            "questions": f"{found.questions:,} {name}",
-            "plain head": percent(found.plain_head_percent),
-            "with retrieval": percent(found.percent),
-            "95% interval": interval(found.interval),
-            "head moved by an option": percent(found.moved_by_an_option_percent),
+            "questions": f"{hits.questions:,} {name}",
+            "plain head": percent(hits.plain_head_percent),
+            "with retrieval": percent(hits.percent),
+            "95% interval": interval(hits.interval),
+            "head moved by an option": percent(hits.moved_by_an_option_percent),
         }
         for name, report in reports.items()
-        for found in [Results.of(report).answer_in_head]
-        if found
+        if (hits := Results.of(report).answer_in_head)
     ]
     return table(rows, "Questions whose head holds the text of the answer.")

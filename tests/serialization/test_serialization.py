@@ -1,5 +1,6 @@
 import json
 import math
+import warnings
 from collections import Counter
 from dataclasses import asdict
 from itertools import pairwise
@@ -120,6 +121,35 @@ def test_options_that_become_the_same_warn(make):
         make(max_option_tokens=1).encode_row({"state": "", "options": ["a b", "c", "a d"]})
 
 
+@pytest.mark.parametrize("method", ["encode_request", "encode_question", "encode_row"])
+def test_each_method_warns_its_own_caller_once(make, method):
+    question = {"type": "choice", "criteria": dict.fromkeys(["c", "a b", "a d", "c e"])}
+    arguments = {
+        "encode_request": ("", {"q": question}),
+        "encode_question": ("q", question),
+        "encode_row": (flatten_question("q", question, ""),),
+    }
+    with pytest.warns(UserWarning, match="'q': options 1 and 2") as caught:
+        getattr(make(max_option_tokens=1), method)(*arguments[method])
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_the_study_reports_same_options_and_lets_other_warnings_through(tiny, tmp_path):
+    def complain(*_):
+        warnings.warn("Question of the model's own", stacklevel=1)
+
+    model = tiny_encoder("bert")
+    model.register_forward_pre_hook(complain)
+    options = ["red door", "red tom", "blue"]
+    rows = [{"id": name, "state": "red", "options": options} for name in "aabcdefg"]
+    with pytest.warns(UserWarning) as caught:
+        values = {"max_option_tokens": 1, "proof_questions": 1, "output_dir": tmp_path}
+        report = run(model=model, tokenizer=tiny, request=rows, **values)
+    assert {str(warning.message) for warning in caught} == {"Question of the model's own"}
+    said = [note.split(" become")[0] for note in report.verdict.warnings if "Question " in note]
+    assert said == [f"Question '{name}': options 0 and 1" for name in "abcde"]
+
+
 @pytest.mark.parametrize(
     "question",
     [
@@ -234,18 +264,20 @@ def test_padding_and_order_move_no_marker(make, name, kind, settings, attention)
     assert not torch.allclose(alone[0], alone[1], atol=1e-2)
 
 
-def test_the_verdict_fails_without_shared_positions():
-    report = run(
-        option_shared_positions=False, permutations=1, proof_questions=1, early_state_tokens=8
-    )
+def test_the_verdict_fails_without_shared_positions(tiny):
+    model = tiny_encoder("modernbert", local_attention=8)
+    request = {"state": "The door is red.", "options": ["red door", "blue", "tom met anna"]}
+    report = run(model=model, tokenizer=tiny, request=request, option_shared_positions=False)
     assert report.verdict.status == "fail"
 
 
-def test_files_of_requests_and_rows(tmp_path):
+def test_files_of_requests_and_rows(tiny, tmp_path):
     row = {"State": "hi", "Options": ["a", "b"], "target": 0}
     path = tmp_path / "a.jsonl"
     path.write_text(f"\ufeff{json.dumps(EXAMPLE)}\r\n\r\n{json.dumps(row)}")
-    report = run(request=path, prove=False, output_dir=tmp_path, include_examples=False)
+    report = run(
+        request=path, tokenizer=tiny, prove=False, output_dir=tmp_path, include_examples=False
+    )
     lines = (tmp_path / "encoded.jsonl").read_text().splitlines()
     assert [len(json.loads(line)["questions"]) for line in lines] == [3, 1]
     assert report.verdict.status == "undecided" and "cooker" not in report.model_dump_json()
@@ -257,7 +289,7 @@ def test_files_of_requests_and_rows(tmp_path):
     ]:
         path.write_text(text)
         with pytest.raises(InputError, match=message):
-            run(request=path, prove=False)
+            run(request=path, tokenizer=tiny, prove=False)
 
 
 def tiny_encoder(kind, **settings):
