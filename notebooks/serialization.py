@@ -209,7 +209,7 @@ small = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 laying = serialization.Serializer(small)
 homes = {"ko-commands": "voice command", "ko-constitution": "law", "ko-interface": "software"}
 texts = {kind: list(korlab.load_corpus(home)[home])[::7] for home, kind in homes.items()}
-rows = [{"state": texts[kind][n][:30], "target": kind} for n in range(48) for kind in texts]
+rows = [{"state": texts[kind][n][:30], "target": kind} for n in range(24) for kind in texts]
 
 
 def scores_of(scorer, rows, turn, plain):
@@ -228,13 +228,13 @@ def train_and_test(plain):
     scorer = transformers.AutoModelForTokenClassification.from_pretrained(small, num_labels=1)
     scorer.get_input_embeddings().requires_grad_(False)
     optimizer = torch.optim.AdamW(scorer.parameters(), lr=1e-4)
-    for step in range(18):
+    for step in range(9):
         optimizer.zero_grad()
         part = rows[6 * step : 6 * step + 6]
         torch.nn.functional.cross_entropy(*scores_of(scorer, part, step, plain)).backward()
         optimizer.step()
     with torch.no_grad():
-        (first, targets), (turned, _) = (scores_of(scorer, rows[108:], n, plain) for n in (0, 1))
+        (first, targets), (turned, _) = (scores_of(scorer, rows[54:], n, plain) for n in (0, 1))
     chosen, again = first.argmax(1), turned.roll(-1, 1).argmax(1)
     return {
         "right": (chosen == targets.argmax(1)).sum().item(),
@@ -244,7 +244,7 @@ def train_and_test(plain):
 
 trained = {"whole layout": train_and_test(False), "plain sequence": train_and_test(True)}
 assert trained["whole layout"]["flips"] == 0
-pd.DataFrame(trained).T.rename(columns=lambda column: f"{column}, of 36")
+pd.DataFrame(trained).T.rename(columns=lambda column: f"{column}, of 18")
 
 # %% [markdown] tags=["lesson"]
 # The layout cannot flip, however little it has learned. A plain sequence has to learn that too, and shuffled training only helps it along.
