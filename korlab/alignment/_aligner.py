@@ -149,9 +149,10 @@ class Aligner:
         if len(batch) != 1:
             raise InputError("align takes one row of ids; for several, use align_batch.")
         if _labels.are_tags(labels):
-            return self.align_batch(batch, [labels], entity_types=entity_types)[0]
-        given = None if labels is None else as_batch(labels, "labels")
-        return self._align(batch, given, entity_types)[0]
+            labels = [labels]
+        elif labels is not None:
+            labels = as_batch(labels, "labels")
+        return self.align_batch(batch, labels, entity_types=entity_types)[0]
 
     def align_batch(
         self, ids: Any, labels: Any = None, *, entity_types: Sequence[str] = ()
@@ -163,13 +164,8 @@ class Aligner:
             entity_types = _tags.types_in_order(used, entity_types)
             marks = {tag.mark for tags in rows for tag in tags if tag}
             labels = [_tags.numbered(_tags.read_dashes(tags, marks), entity_types) for tags in rows]
-        given = None if labels is None else _rows(labels, "labels")
-        return self._align(_rows(ids, "ids"), given, entity_types)
-
-    def _align(
-        self, source: TokenBatch, given: TokenBatch | None, types: Sequence[str]
-    ) -> AlignmentBatch:
-        source_labels = None if given is None else _labels.check(given, source)
+        source = _rows(ids, "ids")
+        source_labels = None if labels is None else _labels.check(_rows(labels, "labels"), source)
         texts, source_spans = _offsets.decode(self.source, source)
         encoded, spans = self._encode(texts, source_spans)
         # A lone mark for a word's start spells nothing, so no label may land on it.
@@ -179,10 +175,10 @@ class Aligner:
         sources = _offsets.overlaps(source_spans, spans)  # a row per encoder token
         links = _inverted(sources, len(source.ids))  # a row per source token
         events = Events("".join(texts), source_spans)
-        labels, of_entities = None, events.no_entities()
+        projected, of_entities = None, events.no_entities()
         if source_labels is not None:
             of_source = _labels.entities(source_labels, source.boundaries)
-            labels, of_encoder = _labels.project(source_labels, of_source, sources)
+            projected, of_encoder = _labels.project(source_labels, of_source, sources)
             of_entities = events.of_entities(of_source, of_encoder, spans, sources)
             del of_source, of_encoder
         del sources  # one row may hold millions of tokens
@@ -195,13 +191,13 @@ class Aligner:
             texts=texts,
             ids=TokenBatch(encoded.ids, encoded.boundaries),
             offsets=spans,
-            labels=labels,
+            labels=projected,
             source_ids=source,
             source_offsets=source_spans,
             source_labels=source_labels,
             links=links,
             _events=flags,
-            entity_types=tuple(types),
+            entity_types=tuple(entity_types),
         )
 
     def _encode(

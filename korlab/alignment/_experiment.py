@@ -11,13 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from korlab.alignment import _offsets, _scores
-from korlab.alignment._aligner import Aligner
+from korlab.alignment._aligner import Aligner, Alignment
 from korlab.alignment._inference import infer
 from korlab.alignment._labels import IGNORE, label_count
 from korlab.alignment._predict import to_source
 from korlab.alignment._row import Row
 from korlab.alignment._scheme import Scheme
-from korlab.alignment._windows import Framed, frame
+from korlab.alignment._windows import frame
+from korlab.alignment.parameters import Parameters
 from korlab.alignment.results import Experiment, Marked, Reading
 from korlab.errors import InputError
 from korlab.progress import progress
@@ -69,7 +70,8 @@ class MarkedCutAligner(Aligner):
             _offsets.encode(t, pieces) for t in (self.encoder, self._inner)
         )
         both = TokenBatch.join([replace(plain, offsets=at), replace(inner, offsets=inner_at)])
-        batch = both.take(np.arange(len(pieces)) + len(pieces) * inside)
+        numbers = np.arange(len(pieces))
+        batch = both.take(np.where(inside, len(pieces) + numbers, numbers))
         return TokenBatch(batch.ids, batch.boundaries[rows]), np.asarray(batch.offsets)
 
 
@@ -85,18 +87,14 @@ def _cut(
 
 
 def compare(
-    aligner: Aligner,
-    model: Any,
-    rows: Sequence[Row],
-    types: Sequence[str],
-    max_len: int,
-    stride: int,
-    seed: int,
+    aligner: Aligner, model: Any, rows: Sequence[Row], parameters: Parameters
 ) -> Experiment:
     """Train on four fifths of the rows, chosen by their ids, and score the rest."""
+    seed = parameters.seed
     hashes = hashes_of(row.ids.astype("<i8").tobytes() for row in rows)
     tested = mix(hashes, seed) % np.uint64(5) == 0
-    if min(tested.sum(), (~tested).sum()) < _MIN_ROWS:
+    train, test = np.flatnonzero(~tested), np.flatnonzero(tested)
+    if min(len(train), len(test)) < _MIN_ROWS:
         raise InputError(f"The experiment needs about {10 * _MIN_ROWS} different rows or more.")
     layer = 2 * model.config.num_hidden_layers // 3 or 1  # the top ones serve masked words
     if hasattr(getattr(model, "encoder", None), "layer"):
@@ -107,28 +105,31 @@ def compare(
         readings["marked"] = MarkedCutAligner(aligner.source, aligner.encoder)
     results, counts = {}, {}
     for name, reader in readings.items():
-        framed = list(frame(reader, rows, max_len, stride))
+        framed = list(frame(reader, rows, parameters.max_len, parameters.stride))
+        alignments = [item.alignment for item in framed]
         pad, features = aligner.encoder.special_ids.get("pad", 0), []
         with progress(f"{name}: reading", len(rows), " rows") as bar:
             for _, values in infer(framed, model, lambda out: out.hidden_states[layer], pad, 32):
                 features.append(values.reshape(len(values), model.config.hidden_size).astype("f2"))
                 bar.update()
-        by_head = _train_and_score(framed, features, tested, seed)
-        counts[name], ceilings = by_head.sum(axis=0), _scores.Ceilings(types)
-        for row in np.flatnonzero(tested):
-            ceilings.add(framed[row])
+        by_head = _train_and_score(alignments, features, train, test, seed)
+        counts[name] = by_head.sum(axis=0)
+        trips = [
+            _scores.matches(alignments[row].spans, _scores.round_trip(alignments[row]))
+            for row in test
+        ]
         results[name] = Reading(
             **dict(_scores.scores(counts[name], seed)),
             f1_percent_by_head=_scores.f1(by_head.sum(axis=1)).tolist(),
-            ceiling_f1_percent=ceilings.on_tokens(seed).f1_percent,
-            encoder_tokens=sum(len(item.alignment.ids) for item in framed),
+            ceiling_f1_percent=_scores.scores(np.array(trips), seed).f1_percent,
+            encoder_tokens=sum(len(alignment.ids) for alignment in alignments),
         )
     with_marks = None
     if marked := results.pop("marked", None):
         with_marks = Marked(reading=marked, **_gain(counts["native"], counts["marked"], seed))
     return Experiment(
-        train_rows=(~tested).sum(),
-        test_rows=tested.sum(),
+        train_rows=len(train),
+        test_rows=len(test),
         layer=layer,
         readings=results,
         **_gain(counts["native"], counts["source_cut"], seed),
@@ -149,13 +150,16 @@ def _gain(native: NDArray[np.int64], other: NDArray[np.int64], seed: int) -> dic
 
 
 def _train_and_score(
-    framed: Sequence[Framed], features: Sequence[NDArray[Any]], tested: NDArray[np.bool_], seed: int
+    alignments: Sequence[Alignment],
+    features: Sequence[NDArray[Any]],
+    train: Any,
+    test: Any,
+    seed: int,
 ) -> NDArray[np.int64]:
     """Return `matches` by head and test row."""
     import torch
 
-    train = np.flatnonzero(~tested)
-    labels = torch.tensor([label for row in train for label in framed[row].alignment.labels or []])
+    labels = torch.tensor([label for row in train for label in alignments[row].labels or []])
     inputs = torch.from_numpy(np.concatenate([features[row] for row in train]))[labels != IGNORE]
     labels = labels[labels != IGNORE]
     size = label_count(int(labels.max()))
@@ -164,11 +168,11 @@ def _train_and_score(
         with torch.random.fork_rng([]):
             torch.manual_seed(seed + number)
             head = _fit(inputs, labels, size)
-        for row in np.flatnonzero(tested):
+        for row in test:
             with torch.no_grad():
                 values = head(torch.from_numpy(features[row]).float()).softmax(-1).numpy()
-            found = to_source(framed[row].alignment, values, Scheme.of(size))
-            counts.append(_scores.matches(framed[row].alignment.spans, found.spans))
+            prediction = to_source(alignments[row], values, Scheme.of(size))
+            counts.append(_scores.matches(alignments[row].spans, prediction.spans))
     return np.array(counts).reshape(HEADS, -1, 3)
 
 

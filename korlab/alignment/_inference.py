@@ -13,6 +13,20 @@ _ROWS_AT_ONCE = 512
 Values = NDArray[np.float32]
 
 
+def padded(rows: Iterable[Any], filler: int) -> Any:
+    """Return rows of integers as one tensor, each filled up on the right."""
+    import torch
+
+    tensors = [torch.as_tensor(row, dtype=torch.long) for row in rows]
+    return torch.nn.utils.rnn.pad_sequence(tensors, batch_first=True, padding_value=filler)
+
+
+def padded_inputs(rows: Iterable[Any], pad: int) -> dict[str, Any]:
+    """Return rows of ids as a model takes them."""
+    ids = padded(rows, -1)
+    return {"input_ids": ids.masked_fill(ids < 0, pad), "attention_mask": (ids >= 0).long()}
+
+
 def infer(
     framed: Iterable[Framed], model: Any, read: Callable[[Any], Any], pad: int, batch_size: int
 ) -> Iterator[tuple[Framed, Values]]:
@@ -35,12 +49,9 @@ def _run(
     by_length = sorted(range(len(inputs)), key=lambda row: len(inputs[row]))
     for at in range(0, len(by_length), batch_size):
         rows = by_length[at : at + batch_size]
-        lengths = torch.tensor([len(inputs[row]) for row in rows])
-        mask = torch.arange(int(lengths.max())) < lengths[:, None]
-        ids = torch.full(mask.shape, pad)
-        ids[mask] = torch.tensor([token for row in rows for token in inputs[row]])
+        batch = padded_inputs([inputs[row] for row in rows], pad)
         with torch.no_grad():
-            output = model(input_ids=ids.to(device), attention_mask=mask.long().to(device))
+            output = model(**{name: tensor.to(device) for name, tensor in batch.items()})
             outputs.update(zip(rows, read(output).float().cpu().numpy(), strict=True))
     return [outputs[row] for row in range(len(inputs))]
 

@@ -21,13 +21,15 @@ class _Place(NamedTuple):
 class Span(_Place):
     """An entity at `text[start:end]`; `label` is its B label, and `name` its type, if known.
 
-    It unpacks and compares as `(start, end, label)`.
+    It unpacks and compares as `(start, end, label)`, which are plain integers even if NumPy's
+    were given.
     """
 
     name: str | None = None
 
     def __new__(cls, start: int, end: int, label: int, name: str | None = None) -> Self:
-        span = super().__new__(cls, start, end, label)
+        plain = (int(n) if isinstance(n, np.integer) else n for n in (start, end, label))
+        span = super().__new__(cls, *plain)
         span.name = name
         return span
 
@@ -107,11 +109,11 @@ def project(
 
 def extents(numbers: NDArray[np.int64], spans: NDArray[np.int64], size: int) -> NDArray[np.int64]:
     """Return the start and end of `size` entities. One with no span ends before it starts."""
-    found = np.tile([np.iinfo(np.int64).max, -1], (size, 1))
+    edges = np.tile([np.iinfo(np.int64).max, -1], (size, 1))
     used = (numbers >= 0) & (spans[:, 0] < spans[:, 1])
-    np.minimum.at(found[:, 0], numbers[used], spans[used, 0])
-    np.maximum.at(found[:, 1], numbers[used], spans[used, 1])
-    return found
+    np.minimum.at(edges[:, 0], numbers[used], spans[used, 0])
+    np.maximum.at(edges[:, 1], numbers[used], spans[used, 1])
+    return edges
 
 
 def spans_of(text: str, offsets: NDArray[np.int64], labels: NDArray[np.int64]) -> list[Span]:
@@ -119,11 +121,11 @@ def spans_of(text: str, offsets: NDArray[np.int64], labels: NDArray[np.int64]) -
     numbers = entities(labels, np.array([0, len(labels)]))
     _, firsts = np.unique(numbers[numbers >= 0], return_index=True)
     kinds = (labels[numbers >= 0][firsts] + 1) // 2 * 2 - 1
-    found = []
+    spans = []
     for (start, end), kind in zip(
         extents(numbers, offsets, len(kinds)).tolist(), kinds, strict=True
     ):
         if inner := (whole := text[start : max(end, 0)]).strip():
             start += len(whole) - len(whole.lstrip())
-            found.append(Span(start, start + len(inner), int(kind)))
-    return found
+            spans.append(Span(start, start + len(inner), kind))
+    return spans

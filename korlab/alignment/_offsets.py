@@ -89,15 +89,15 @@ def encode(
         return TokenBatch(ids, boundaries_of(list(map(len, texts)))), _each(len(ids))
     if max(map(len, texts), default=0) <= _LONGEST:
         return _encode_whole(tokenizer, texts)
-    found, spans, lengths, at = [], [], [0] * len(texts), 0
+    id_parts, spans, lengths, at = [], [], [0] * len(texts), 0
     for row, text in enumerate(texts):
         for part in parts_of(text, _LONGEST):
             batch, own = _encode_whole(tokenizer, [part])
-            found.append(batch.ids)
+            id_parts.append(batch.ids)
             spans.append(own + at)
             lengths[row] += len(batch.ids)
             at += len(part)
-    return TokenBatch(np.concatenate(found), boundaries_of(lengths)), np.concatenate(spans)
+    return TokenBatch(np.concatenate(id_parts), boundaries_of(lengths)), np.concatenate(spans)
 
 
 def _encode_whole(
@@ -126,5 +126,5 @@ def overlaps(ordered: NDArray[np.int64], others: NDArray[np.int64]) -> TokenBatc
     filled = np.flatnonzero(ordered[:, 0] < ordered[:, 1])
     first = np.searchsorted(ordered[filled, 1], others[:, 0], "right")
     counts = np.searchsorted(ordered[filled, 0], others[:, 1]) - first
-    counts *= others[:, 0] < others[:, 1]
+    counts[others[:, 0] >= others[:, 1]] = 0
     return TokenBatch(filled[ranges(first, counts)], boundaries_of(counts))

@@ -121,16 +121,16 @@ def predict(
     )
     config, pad = getattr(model, "config", None), aligner.encoder.special_ids.get("pad", 0)
     check_vocabulary(config, aligner.encoder)
-    found = []
+    outputs = []
     with _evaluating(model), progress("predicting", parsed.count, " rows") as bar:
         framed = frame(aligner, parsed, max_len, stride)
         for item, values in infer(framed, model, _probabilities, pad, batch_size):
-            found.append((item.alignment, values))
+            outputs.append((item.alignment, values))
             bar.update()
-    widths = [values.shape[1] for _, values in found]  # an empty answer has none
+    widths = [values.shape[1] for _, values in outputs]  # an empty answer has none
     size = max(widths, default=0) or getattr(config, "num_labels", 1)
     scheme = Scheme.of(size, getattr(config, "id2label", None))
-    made = (to_source(own, values.reshape(len(values), size), scheme) for own, values in found)
+    made = (to_source(own, values.reshape(len(values), size), scheme) for own, values in outputs)
     return [replace(prediction, _source=aligner.source) for prediction in made]
 
 

@@ -14,7 +14,7 @@ from korlab.alignment._experiment import compare
 from korlab.alignment._predict import predict
 from korlab.alignment._records import rows_file
 from korlab.alignment._rows import Rows
-from korlab.alignment._scores import Ceilings
+from korlab.alignment._scores import Ceiling, by_content, round_trip, scores
 from korlab.alignment._windows import NO_ENTITIES, Framed, frame, schema_for, select, tabulate
 from korlab.alignment.parameters import Parameters
 from korlab.alignment.results import Counts, Entity, Examples, Links, Results, Tagged
@@ -37,10 +37,7 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
     """
     own = bool(parameters.rows)
     given = parameters.rows if own else example_rows()
-    aligner, cut = (
-        Aligner(parameters.source, parameters.encoder),
-        (parameters.max_len, parameters.stride),
-    )
+    aligner = Aligner(parameters.source, parameters.encoder)
     every = Rows(
         aligner.source,
         given,
@@ -52,13 +49,19 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
         label_field=parameters.label_field,
     )
     kept = partial(select, every, parameters.include_synth, parameters.include_corrected)
-    ceilings, first, counts = Ceilings(every.types), list[Framed](), Counter[str]()
+    on_tokens, on_spans = Ceiling(), Ceiling()
+    first, counts = list[Framed](), Counter[str]()
 
     def watched() -> Iterator[Framed]:
         with progress("aligning", every.count, " rows") as bar:
-            for item in frame(aligner, kept(), *cut):
-                ceilings.add(item)
-                if item.windows and len(first) < _TAGGED_ROWS * parameters.include_examples:
+            for item in frame(aligner, kept(), parameters.max_len, parameters.stride):
+                row, alignment = item.row, item.alignment
+                back = round_trip(alignment)
+                on_tokens.add(alignment.spans, back)
+                if row.text is not None:
+                    as_given = by_content(row.text, row.given_spans(every.types))
+                    on_spans.add(as_given, by_content(alignment.text, back))
+                if item.windows and len(first) < _TAGGED_ROWS:
                     first.append(item)
                 bar.update()
                 yield item
@@ -80,8 +83,8 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
         id2label=dict(enumerate(every.names)) or None,
         counts=totals,
         left_out=every.left_out,
-        ceiling=ceilings.on_tokens(parameters.seed),
-        ceiling_on_spans=ceilings.on_spans(parameters.seed),
+        ceiling=scores(on_tokens.counts, parameters.seed),
+        ceiling_on_spans=scores(on_spans.counts, parameters.seed) if on_spans.rows else None,
         experiment=None,
         warnings=[
             *_left_out(every),
@@ -90,16 +93,14 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
         ],
         examples=None,
     )
-    if first:
+    if parameters.include_examples:
         tagged = _tag(aligner, first, parameters)
         results.examples = Examples(links=_links(aligner, first[0].alignment), tagged=tagged)
     if parameters.experiment:
         encoder = aligner.encoder  # the weights must be of the same commit as the tokenizer
         pinned = f"{encoder.source}@{encoder.revision}" if encoder.revision else encoder.source
         model = load_model(pinned, "AutoModel", "The experiment")
-        results.experiment = compare(
-            aligner, model, list(kept()), every.types, *cut, parameters.seed
-        )
+        results.experiment = compare(aligner, model, list(kept()), parameters)
     path = rows_file(given) if isinstance(given, str) else None
     sizes = (every.count, counts["rows"], " and ".join(sorted(every.layouts)))
     read = describe_records(parameters.rows if path else own, path or list(given), *sizes)
@@ -137,17 +138,17 @@ def _tag(aligner: Aligner, items: Sequence[Framed], parameters: Parameters) -> l
     max_len = min(parameters.max_len, own.encoder.max_length or parameters.max_len)
     return [
         Tagged(
-            text=found.text[:_EXCERPT],
+            text=prediction.text[:_EXCERPT],
             entities=[
                 Entity(
-                    text=found.text[span.start : span.end],
+                    text=prediction.text[span.start : span.end],
                     type=span.name or model.config.id2label[span.label],
                 )
-                for span in found.spans
+                for span in prediction.spans
                 if span.end <= _EXCERPT
             ],
         )
-        for found in predict(own, model, records, max_len=max_len, stride=parameters.stride)
+        for prediction in predict(own, model, records, max_len=max_len, stride=parameters.stride)
     ]
 
 

@@ -1,8 +1,22 @@
-"""Predictions against their rows: precision, recall and F1, by type and overall."""
+"""Predictions against their rows: precision, recall and F1, by type and overall.
+
+Each measure turns a row's gold entities, and its predicted ones, into a multiset of items:
+
+    source_tokens           an entity, as its type and its source tokens
+    characters              an entity, as its type, its start and its end
+    source_token_overlap    a source token of an entity, with the type
+    character_overlap       a character of an entity, with the type
+
+An item is right if it is in both multisets. With the items counted over all rows,
+
+    precision = right / predicted
+    recall    = right / gold
+    F1        = 2 · right / (gold + predicted)
+"""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,14 +24,19 @@ from numpy.typing import NDArray
 from korlab.alignment import _offsets
 from korlab.alignment._labels import Span, spans_of
 from korlab.alignment._predict import Prediction
-from korlab.alignment._row import Row
 from korlab.alignment._rows import Rows
 from korlab.alignment._scores import by_content, scores
 from korlab.errors import InputError
 from korlab.statistics import BUCKETS, hashes_of
-from korlab.tokenization import TokenBatch, Tokenizer, boundaries_of
+from korlab.tokenization import TokenBatch
 
 _MEASURES = ("source_tokens", "characters", "source_token_overlap", "character_overlap")
+_COLUMNS = ("right", "gold", "found")
+
+# By measure, how often each item occurs in a row. An item is a tuple that starts with its type.
+Items = dict[str, Counter[Any]]
+# By type, the `_COLUMNS` of each bucket of rows. The interval resamples the buckets.
+Tally = dict[str, NDArray[np.int64]]
 
 
 def score(
@@ -61,9 +80,9 @@ def score(
             "that predict was given."
         )
     tallies = {measure: defaultdict[str, Any](_no_counts) for measure in _MEASURES}
-    named = set[bool]()
+    has_name = set[bool]()
     for number, (row, prediction) in enumerate(zip(gold, predictions, strict=True), 1):
-        text, offsets = _placed(source, row)
+        (text,), offsets = _offsets.decode(source, TokenBatch.from_rows([row.ids]))
         if prediction.text not in (text, row.text):
             raise InputError(
                 f"Row {number} has another text than its prediction. Keep their order."
@@ -71,23 +90,25 @@ def score(
         if row.left_out:
             continue
         assert row.labels is not None
-        on_tokens = [span.named(gold.types) for span in spans_of(text, offsets, row.labels)]
-        found = [span if span.name else span.named(entity_types) for span in prediction.spans]
-        named.update(bool(span.name) for span in (*on_tokens, *found))
-        given = on_tokens if row.text is None else row.given_spans(gold.types)
-        judged = row.labels >= 0
-        found = [span for span in found if judged[_tokens(offsets, span)].any()]
+        answer = _Answer(text, offsets, judged=row.labels >= 0)
+        true = [span.named(gold.types) for span in spans_of(text, offsets, row.labels)]
+        said = [span if span.name else span.named(entity_types) for span in prediction.spans]
+        has_name.update(bool(span.name) for span in true + said)
+        # An entity that lies wholly on unlabelled tokens is neither right nor wrong.
+        said = [span for span in said if answer.judged_tokens(span)]
+
+        said_items = answer.by_tokens(said) | _by_characters(text, said)
+        true_items = answer.by_tokens(true)
+        if row.text is None:
+            true_items |= _by_characters(text, true)
+        else:  # the spans as they were given, before the source's tokens could widen them
+            true_items |= _by_characters(row.text, row.given_spans(gold.types))
+
+        # A bucket goes by the text, so that the rows' order does not move the interval.
         bucket = int(hashes_of([text.encode()])[0] % BUCKETS)
-        units = _units(text, offsets, judged, on_tokens), _units(text, offsets, judged, found)
-        by_characters = (
-            _characters(text if row.text is None else row.text, given),
-            _characters(text, found),
-        )
-        for measure, (right, own) in zip(_MEASURES, _paired(units, by_characters), strict=True):
-            for column, items in enumerate((right & own, right, own)):
-                for (*_, kind), count in items.items():
-                    tallies[measure][kind][bucket, column] += count
-    if len(named) > 1:
+        for measure, tally in tallies.items():
+            _count(tally, bucket, true_items[measure], said_items[measure])
+    if len(has_name) > 1:
         raise InputError(
             "The model and the rows do not both name their types. List them, in the order of "
             "their numbers, as entity_types."
@@ -95,58 +116,65 @@ def score(
     return {measure: _table(tally, seed) for measure, tally in tallies.items()}
 
 
-def _no_counts() -> NDArray[np.int64]:
-    return np.zeros((BUCKETS, 3), np.int64)
+class _Answer(NamedTuple):
+    """A row's text, each source token's place in it, and which tokens have a gold label."""
+
+    text: str
+    offsets: NDArray[np.int64]
+    judged: NDArray[np.bool_]
+
+    def judged_tokens(self, span: Span) -> list[int]:
+        """Return the labelled tokens that share a character with a span."""
+        tokens = _offsets.overlaps(self.offsets, np.array([span[:2]])).ids
+        return tokens[self.judged[tokens]].tolist()
+
+    def by_tokens(self, spans: Sequence[Span]) -> Items:
+        """Return the entities, and their tokens. A token of only space does not count."""
+        entities = []
+        for span in spans:
+            tokens = [
+                t for t in self.judged_tokens(span) if self.text[slice(*self.offsets[t])].strip()
+            ]
+            entities.append((_kind(span), *tokens))
+        # A set, since two entities of one type may share a token, which then counts once.
+        parts = {(kind, token) for kind, *tokens in entities for token in tokens}
+        return {"source_tokens": Counter(entities), "source_token_overlap": Counter(parts)}
 
 
-def _placed(source: Tokenizer | None, row: Row) -> tuple[str, NDArray[np.int64]]:
-    texts, offsets = _offsets.decode(source, TokenBatch(row.ids, boundaries_of([len(row.ids)])))
-    return texts[0], offsets
+def _by_characters(text: str, spans: Sequence[Span]) -> Items:
+    """Return the entities, and their characters.
+
+    Places are counted in the text's NFKC form without spaces, since a row's own text and the
+    one that its tokens spell may differ in both.
+    """
+    entities = [
+        (_kind(span), placed.start, placed.end)
+        for span, placed in zip(spans, by_content(text, spans, "NFKC"), strict=True)
+    ]
+    parts = {(kind, at) for kind, start, end in entities for at in range(start, end)}
+    return {"characters": Counter(entities), "character_overlap": Counter(parts)}
 
 
 def _kind(span: Span) -> str:
     return span.name or str(span.label)
 
 
-def _tokens(offsets: NDArray[np.int64], span: Span) -> NDArray[np.int64]:
-    return _offsets.overlaps(offsets, np.array([span[:2]])).ids
+def _no_counts() -> NDArray[np.int64]:
+    return np.zeros((BUCKETS, len(_COLUMNS)), np.int64)
 
 
-Units = tuple[Counter[Any], Counter[Any]]  # whole entities, and their parts one by one
+def _count(tally: Tally, bucket: int, gold: Counter[Any], predicted: Counter[Any]) -> None:
+    """Add a row's right, gold and predicted items to its bucket, each under its type."""
+    for column, items in enumerate((gold & predicted, gold, predicted)):
+        for kind, *_ in items.elements():
+            tally[kind][bucket, column] += 1
 
 
-def _units(
-    text: str, offsets: NDArray[np.int64], judged: NDArray[np.bool_], spans: Sequence[Span]
-) -> Units:
-    """Return the entities and their tokens. Ignored tokens and those of only space do not count."""
-    whole, parts = Counter[Any](), Counter[Any]()
-    for span in spans:
-        inside = _tokens(offsets, span).tolist()
-        tokens = [t for t in inside if judged[t] and text[slice(*offsets[t])].strip()]
-        whole[tuple(tokens), _kind(span)] += 1
-        parts |= Counter((token, _kind(span)) for token in tokens)
-    return whole, parts
+def _table(tally: Tally, seed: int) -> dict[str, Any]:
+    """Return one measure's scores and counts, overall and by type."""
 
-
-def _characters(text: str, spans: Sequence[Span]) -> Units:
-    """Return the entities and their characters, counted in the text's NFKC form without spaces."""
-    whole, parts = Counter[Any](), Counter[Any]()
-    for span, (start, end, _) in zip(spans, by_content(text, spans, "NFKC"), strict=True):
-        whole[start, end, _kind(span)] += 1
-        parts |= Counter((at, _kind(span)) for at in range(start, end))
-    return whole, parts
-
-
-def _paired(on_tokens: Sequence[Units], on_characters: Sequence[Units]) -> Iterator[Any]:
-    """Yield the gold and the found units of each of `_MEASURES`."""
-    for level in range(2):
-        for gold, found in (on_tokens, on_characters):
-            yield gold[level], found[level]
-
-
-def _table(tally: dict[str, NDArray[np.int64]], seed: int) -> dict[str, Any]:
     def described(counts: NDArray[np.int64]) -> dict[str, Any]:
-        totals = dict(zip(("right", "gold", "found"), counts.sum(axis=0).tolist(), strict=True))
+        totals = dict(zip(_COLUMNS, counts.sum(axis=0).tolist(), strict=True))
         return scores(counts, seed).stored() | totals
 
     return {

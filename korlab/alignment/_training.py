@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from korlab.alignment._inference import padded, padded_inputs
 from korlab.alignment._labels import IGNORE
 from korlab.alignment._records import declared_names
 from korlab.errors import InputError, require
@@ -60,7 +61,7 @@ def weighted_trainer(model: Any, args: Any = None, **options: Any) -> Any:
 
     arguments = copy.copy(args) if args else transformers.TrainingArguments()
     arguments.remove_unused_columns = False  # the model itself takes no weight
-    options.setdefault("data_collator", partial(_padded, pad=model.config.pad_token_id or 0))
+    options.setdefault("data_collator", partial(_collate, pad=model.config.pad_token_id or 0))
     return WeightedTrainer(model, arguments, compute_loss_func=_of_outputs, **options)
 
 
@@ -68,17 +69,10 @@ def _of_outputs(outputs: Any, labels: Any, num_items_in_batch: Any, weight: Any)
     return weighted_loss(outputs.logits, labels, weight, num_items_in_batch)
 
 
-def _padded(windows: Sequence[Mapping[str, Any]], pad: int) -> dict[str, Any]:
+def _collate(windows: Sequence[Mapping[str, Any]], pad: int) -> dict[str, Any]:
     import torch
 
-    def column(name: str, filler: int) -> Any:
-        rows = [torch.as_tensor(window[name], dtype=torch.long) for window in windows]
-        return torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=filler)
-
-    ids = column("input_ids", -1)
-    return {
-        "input_ids": ids.masked_fill(ids < 0, pad),
-        "attention_mask": (ids >= 0).long(),
-        "labels": column("labels", IGNORE),
+    return padded_inputs((window["input_ids"] for window in windows), pad) | {
+        "labels": padded((window["labels"] for window in windows), IGNORE),
         "weight": torch.tensor([float(window["weight"]) for window in windows]),
     }

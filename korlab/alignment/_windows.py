@@ -5,6 +5,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from operator import index
 from typing import TYPE_CHECKING, Any
 from unicodedata import normalize
 
@@ -40,6 +41,8 @@ def windows(n: int, prompt_length: int, max_len: int, stride: int) -> list[tuple
     >>> windows(10, prompt_length=2, max_len=9, stride=2)
     [(0, 6), (4, 10)]
     """
+    # NumPy's integers would wrap around, and JSON does not take them.
+    n, prompt_length, max_len, stride = map(index, (n, prompt_length, max_len, stride))
     size = max_len - prompt_length - 1
     if min(n, prompt_length, stride) < 0:
         raise InputError("n, prompt_length and stride must not be negative.")
@@ -109,7 +112,7 @@ def tabulate(
     framed: Iterable[Framed], synth_weight: float, counts: Counter[str]
 ) -> Iterator[pa.RecordBatch]:
     """Yield the training windows, and add to `counts` all that goes into them."""
-    found: list[dict[str, Any]] = []
+    pending: list[dict[str, Any]] = []
     counts.update(rows=0, empty_answers=0, windows=0)
     for item in framed:
         counts.update(item.alignment.counts, rows=1, windows=len(item.windows))
@@ -118,11 +121,13 @@ def tabulate(
         weight = synth_weight if item.row.variant.startswith("synthetic") else 1.0
         for start, end in item.windows:
             own = [*before, *labels[start:end].tolist(), IGNORE]
-            found.append({"input_ids": item.input_ids(start, end), "labels": own, "weight": weight})
-            if len(found) == _BATCH_WINDOWS:
-                yield pa.RecordBatch.from_pylist(found, _SCHEMA)
-                found = []
-    yield pa.RecordBatch.from_pylist(found, _SCHEMA)
+            pending.append(
+                {"input_ids": item.input_ids(start, end), "labels": own, "weight": weight}
+            )
+            if len(pending) == _BATCH_WINDOWS:
+                yield pa.RecordBatch.from_pylist(pending, _SCHEMA)
+                pending = []
+    yield pa.RecordBatch.from_pylist(pending, _SCHEMA)
 
 
 def training_windows(

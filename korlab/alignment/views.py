@@ -4,7 +4,7 @@ import html
 from collections.abc import Sequence
 from typing import Any
 
-from korlab.alignment.results import Results
+from korlab.alignment.results import Experiment, Results
 from korlab.display import (
     TINTS,
     WITHHELD,
@@ -33,16 +33,16 @@ def headline(report: Report) -> list[str]:
         f"{counts.entities_lost:,} of {counts.entities:,} entities are lost.",
         f"A perfect tagger would score an entity F1 of {percent(best.f1_percent)} on the source's "
         f"tokens (95% interval {interval(best.interval)}){given}.",
-        *_outcome(results),
+        *_outcome(results.experiment),
     ]
 
 
-def _outcome(results: Results) -> list[str]:
-    if not (found := results.experiment):
+def _outcome(compared: Experiment | None) -> list[str]:
+    if not compared:
         return []
     cuts: dict[str, Any] = {
-        "text cut at the source's boundaries": found,
-        "the same cuts with ## kept": found.with_marks,
+        "text cut at the source's boundaries": compared,
+        "the same cuts with ## kept": compared.with_marks,
     }
     sentences = []
     for other, gain in cuts.items():
@@ -67,8 +67,8 @@ def links(report: Report) -> Shown:
     results = Results.of(report)
     if not results.examples:
         return WITHHELD
-    found, types = results.examples.links, results.entity_types
-    sides = [(found.source, found.source_labels), (found.encoder, found.labels)]
+    drawn, types = results.examples.links, results.entity_types
+    sides = [(drawn.source, drawn.source_labels), (drawn.encoder, drawn.labels)]
     shapes, lines = [], []
     for column, (pieces, labels) in enumerate(sides):
         for row, (piece, label) in enumerate(zip(pieces, labels, strict=True)):
@@ -81,13 +81,13 @@ def links(report: Report) -> Shown:
                 f'<text x="{x + _BOX - 5}" y="{y + 16}" fill="#444" font-size="11" '
                 f'text-anchor="end">{html.escape(_tag(label, types)[:8])}</text>'
             )
-    for row, targets in enumerate(found.source_to_encoder):
+    for row, targets in enumerate(drawn.source_to_encoder):
         shapes += [
             f'<path d="M{_BOX} {row * _ROW + 12}L{_BOX + _GAP} {target * _ROW + 12}" '
             'stroke="#888"/>'
             for target in targets
         ]
-        lines.append(visible(f"{found.source[row]} -> {[found.encoder[t] for t in targets]}"))
+        lines.append(visible(f"{drawn.source[row]} -> {[drawn.encoder[t] for t in targets]}"))
     title = f"Left, {results.source}; right, {results.encoder}. Linked tokens share a character."
     width, height = 2 * _BOX + _GAP, _ROW * max(len(pieces) for pieces, _ in sides)
     drawing = (
@@ -162,7 +162,8 @@ def side_by_side(reports: Sequence[Report]) -> Shown:
 
 def windows(report: Report) -> Shown:
     """Return how many training windows were made."""
-    counts, types = Results.of(report).counts, Results.of(report).entity_types
+    results = Results.of(report)
+    counts, types = results.counts, results.entity_types
     numbers = ", ".join(f"{2 * k + 1} and {2 * k + 2} for {name}" for k, name in enumerate(types))
     return paragraphs(
         f"{counts.rows:,} rows give {counts.windows:,} windows; {counts.empty_answers:,} "
@@ -187,13 +188,13 @@ def tagged(report: Report) -> Shown:
 
 def experiment(report: Report) -> Shown:
     """Return the tagger's score on each reading."""
-    if not (found := Results.of(report).experiment):
+    if not (compared := Results.of(report).experiment):
         return paragraphs("The experiment was not run; set experiment to true.")
     readings = dict(
-        zip(("its own tokens", "the source's cuts"), found.readings.values(), strict=True)
+        zip(("its own tokens", "the source's cuts"), compared.readings.values(), strict=True)
     )
-    if found.with_marks:
-        readings["the source's cuts, ## kept"] = found.with_marks.reading
+    if compared.with_marks:
+        readings["the source's cuts, ## kept"] = compared.with_marks.reading
     rows = [
         {
             "the encoder reads": name,
@@ -204,7 +205,7 @@ def experiment(report: Report) -> Shown:
         }
         for name, reading in readings.items()
     ]
-    sizes = f"trained on {found.train_rows:,} rows and scored on {found.test_rows:,}"
+    sizes = f"trained on {compared.train_rows:,} rows and scored on {compared.test_rows:,}"
     return table(rows, f"Entity F1 on the source's tokens, {sizes}.") + paragraphs(
-        *_outcome(Results.of(report))
+        *_outcome(compared)
     )

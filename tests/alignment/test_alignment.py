@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from korlab import InputError
 from korlab.alignment import (
     Aligner,
+    Span,
     _run,
     predict,
     run,
@@ -41,6 +42,12 @@ FRAGMENTS = [
 @pytest.fixture(scope="module")
 def aligner(loaded):
     return cache(lambda encoder="xlmr", source="qwen": Aligner(loaded(source), loaded(encoder)))
+
+
+@pytest.fixture(scope="module")
+def defaults(loaded):
+    """The study's own tokenizers, loaded once."""
+    return {"source": loaded("qwen"), "encoder": loaded("xlmr")}
 
 
 @pytest.fixture(scope="module")
@@ -183,6 +190,13 @@ def test_windows_cover_overlap_and_fit(n, prompt, max_len, stride):
     assert all(a[1] - b[0] == stride and a[1] < b[1] for a, b in pairwise(cuts))
 
 
+@pytest.mark.parametrize("kind", [np.int64, np.int32, np.uint8, np.uint64])
+def test_numpy_integers_come_back_as_plain_ones(kind):
+    assert json.dumps(windows(*map(kind, (10, 2, 9, 2)))) == "[[0, 6], [4, 10]]"
+    assert json.dumps(windows(*map(kind, (1, 2, 9, 2)))) == "[[0, 1]]"
+    assert json.dumps(Span(*map(kind, (0, 4, 3))).named(["LOC", "PER"])) == "[0, 4, 3]"
+
+
 def test_training_windows(aligner, ids_of):
     prompt, answer = ids_of("Who?"), ids_of("Anna met Tom")
     row = {
@@ -287,13 +301,13 @@ def test_means_and_spans_across_spaces_and_bytes(aligner, ids_of):
     assert mean.probabilities[1, :3].tolist() == pytest.approx([0.5, 0, 0.5])
 
 
-def test_a_run_writes_windows_and_scores_the_ceiling(tmp_path):
+def test_a_run_writes_windows_and_scores_the_ceiling(defaults, tmp_path):
     rows = [
         {"text": "the cat", "spans": [[4, 7, "PET"]]},
         {"Text": "a1234", "Spans": [[1, 2, "N"]]},
     ]
     (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    results = run(rows=tmp_path / "a.jsonl", model="", output_dir=tmp_path).results
+    results = run(rows=tmp_path / "a.jsonl", model="", output_dir=tmp_path, **defaults).results
     assert (results["ceiling"]["f1_percent"], results["entity_types"]) == (50, ["N", "PET"])
     assert pq.read_table(tmp_path / "windows.parquet")["labels"][0].as_py() == [
         -100,
@@ -304,16 +318,19 @@ def test_a_run_writes_windows_and_scores_the_ceiling(tmp_path):
     ]
 
 
-def test_the_experiment_learns_on_every_reading(aligner, tmp_path):
-    encoder = aligner("mbert").encoder
-    config = tiny_tagger(encoder).config
+def test_the_experiment_learns_on_every_reading(loaded, tmp_path):
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "Seoul", "has", "parks", *"0123456789"]
+    tokens += [f"##{number}" for number in (*range(10), *(f"{n:02}" for n in range(100)))]
+    vocab = {token: index for index, token in enumerate(tokens)}
+    transformers.BertTokenizer(vocab, do_lower_case=False).save_pretrained(tmp_path)
+    config = tiny_tagger(SimpleNamespace(vocab_size=len(tokens) + 1)).config
     config.hidden_size = 32
     transformers.BertModel(config).save_pretrained(tmp_path)
-    encoder.save(tmp_path)
-    rows = [{"text": f"Seoul has {n} parks " * 9, "spans": []} for n in range(100, 300)]
+    rows = [{"text": f"Seoul has {n} parks " * 4, "spans": []} for n in range(100, 200)]
     for row in rows:
         row["spans"] = [[at, at + 5] for at in range(0, len(row["text"]), 20)]
-    found = run(rows=rows, encoder=tmp_path, model="", experiment=True).results["experiment"]
+    report = run(rows=rows, source=loaded("qwen"), encoder=tmp_path, model="", experiment=True)
+    found = report.results["experiment"]
     native, cut = found["readings"].values()
     assert min(r["f1_percent"] for r in (native, cut, found["with_marks"]["reading"])) > 90
     assert native["encoder_tokens"] < cut["encoder_tokens"]
@@ -323,9 +340,9 @@ def test_a_lone_marker_does_not_make_an_unknown_token_readable(aligner, ids_of):
     assert aligner().align(ids_of("똠".encode())).counts["unknown_only"] == 3
 
 
-def test_a_private_run_quotes_no_row():
+def test_a_private_run_quotes_no_row(defaults):
     rows = [{"text": "Secret plans", "spans": [[0, 6]], "query": "Secret?"}]
-    assert "Secret" not in run(rows=rows, include_examples=False).model_dump_json()
+    assert "Secret" not in run(rows=rows, include_examples=False, **defaults).model_dump_json()
 
 
 def test_an_added_token_is_plain_text(small, loaded):
@@ -374,12 +391,12 @@ def test_a_models_labels_are_read_by_their_names(aligner, names, said, entities)
     assert named == entities
 
 
-def test_the_ceiling_against_the_given_spans_counts_what_the_source_widens():
+def test_the_ceiling_against_the_given_spans_counts_what_the_source_widens(defaults):
     rows = [
         {"text": "the cat", "spans": [[4, 6]]},
         {"text": "\u1112\u1161\u11ab cat", "spans": [[4, 7]]},
     ]
-    results = run(rows=rows, model="").results
+    results = run(rows=rows, model="", **defaults).results
     assert (results["ceiling"]["f1_percent"], results["ceiling_on_spans"]["f1_percent"]) == (
         100,
         50,

@@ -110,7 +110,8 @@ def test_numbered_tags_are_read_by_their_declared_names_or_refused(plain, tmp_pa
     assert training_windows(plain, rows, label_names=order)[0]["labels"] == LABELS
     for given_rows in (dataset, tmp_path / "a.parquet"):
         assert training_windows(plain, given_rows)[0]["labels"] == LABELS
-    assert run(rows=dataset, source="", model="").results["counts"]["entities"] == 3
+    report = run(rows=dataset, source="", encoder=plain.encoder, model="")
+    assert report.results["counts"]["entities"] == 3
 
 
 @pytest.mark.parametrize(
@@ -136,7 +137,7 @@ def test_spans_on_sentencepiece_ids_count_as_it_decodes(fallback_model, loaded):
 
 def test_names_survive_saving_shuffling_and_splitting(plain, tmp_path):
     rows = [{"text": TEXT, "spans": SPANS}] * 10
-    report = run(rows=rows, source="", model="", output_dir=tmp_path)
+    report = run(rows=rows, source="", encoder=plain.encoder, model="", output_dir=tmp_path)
     training_windows(plain, rows).save_to_disk(tmp_path / "saved")
     stored = datasets.Dataset.from_parquet(
         str(tmp_path / "windows.parquet"), cache_dir=str(tmp_path)
