@@ -1,19 +1,18 @@
 """The adaptation study, step by step. One model is in memory at a time."""
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from korlab.adaptation import _checkpoints, _fitting, _scoring, _verdict
 from korlab.adaptation._model import Model
 from korlab.adaptation._scoring import AFTER, BEFORE, Generated
-from korlab.adaptation._sequences import Sequences, Stream
+from korlab.adaptation._sequences import Sequences
 from korlab.adaptation._swap import Swap, save_tokenizer, swap_for
 from korlab.adaptation._texts import Material, read_material
 from korlab.adaptation._warm_up import warm_up
-from korlab.adaptation._windows import Exam, MaskedWords, NextToken
+from korlab.adaptation._windows import Bits, MaskedWords, NextToken
 from korlab.adaptation.parameters import Parameters
 from korlab.adaptation.results import Continuation, Curve, Results, Rows, Speed
 from korlab.errors import InputError, counted
@@ -31,28 +30,28 @@ def adapt(parameters: Parameters, folder: Path) -> Findings:
     init = _method(model, swap, parameters)
     warnings = [*material.warnings, *swap.warnings, *save_tokenizer(swap.new, model, folder)]
     inputs = Inputs(tokenizers=[swap.new.describe(), swap.old.describe()], corpora=material.read)
-    trial = _Trial.of(model, swap, material, parameters)
+    trial = _Trial(model, swap, material, parameters)
     name, tied, size = model.name, model.tied, model.net.num_parameters()
 
     state = _checkpoints.fingerprint(model, inputs, parameters)
     with _checkpoints.kept_until_done(parameters.checkpoint_dir, state) as kept:
-        before, said = _scoring.bits(model.net, trial.exams, BEFORE), trial.continued(model, BEFORE)
+        before, said = trial.take(model, BEFORE)
         model.retokenize(swap.old, swap.new, swap.matching, random=init == "random")
         curve = _learn(model, swap, material, trial, init, parameters, kept)
         model.save(folder / "model")
         del model
         model = Model(str(folder / "model"))  # what is measured is what a user will load
-        after, says = _scoring.bits(model.net, trial.exams, AFTER), trial.continued(model, AFTER)
+        after, says = trial.take(model, AFTER)
 
     if curve:
-        curve.base = {d: _scoring.per_byte(exam, before[d]) for d, exam in trial.short.items()}
+        curve.base = {d: exam.per_byte(before[d]) for d, exam in trial.short.items()}
     costs = {
-        domain: _verdict.cost(
+        domain: _verdict.cost_of(
             trial.exams[domain],
             (before[domain], after[domain]),
             texts,
             material.available[domain],
-            (swap.old, swap.new),
+            trial.pair,
             parameters.seed,
         )
         for domain, texts in material.scored.items()
@@ -92,54 +91,46 @@ def adapt(parameters: Parameters, folder: Path) -> Findings:
     return Findings(inputs, results, verdict)
 
 
-@dataclass(frozen=True)
 class _Trial:
-    """What both models are given: exams by domain, and prompts."""
+    """What both models are given: `exams` by domain, and `prompts`."""
 
-    swap: Swap
-    exams: Mapping[str, Exam]
-    prompts: Mapping[str, str]
-    length: int
-
-    @classmethod
-    def of(cls, model: Model, swap: Swap, material: Material, parameters: Parameters) -> "_Trial":
-        pair = swap.old, swap.new
-        length = min(parameters.context_length, model.positions or parameters.context_length)
+    def __init__(self, model: Model, swap: Swap, material: Material, parameters: Parameters):
+        self.pair, self.starts = (swap.old, swap.new), swap.separators
+        self.length = model.capped(parameters.context_length)
+        self.prompts = {str(number): text for number, text in enumerate(parameters.prompts, 1)}
         examiner: NextToken | MaskedWords
         if model.generates:
-            examiner = NextToken(pair, swap.separators, length)
-            prompts = {str(number): text for number, text in enumerate(parameters.prompts, 1)} or {
-                domain: found[0]
+            examiner = NextToken(self.pair, self.starts, self.length)
+            self.prompts = self.prompts or {
+                domain: opening[0]
                 for domain, texts in material.scored.items()
-                if texts and (found := _PROMPT.search(max(texts[:10], key=len)))
+                if texts and (opening := _PROMPT.search(max(texts[:10], key=len)))
             }
-        elif parameters.prompts:
+        elif self.prompts:
             raise InputError(f"{model.name} is an encoder, and continues no prompts.")
         else:
-            examiner, prompts = MaskedWords(pair, length, parameters.seed), {}
-        exams = {domain: examiner.exam(texts) for domain, texts in material.scored.items()}
-        return cls(swap, exams, prompts, length)
+            examiner = MaskedWords(self.pair, self.length, parameters.seed)
+        self.exams = {domain: examiner.exam(texts) for domain, texts in material.scored.items()}
+        # The part of each exam that the curve is measured on.
+        self.short = {d: e.head(_CURVE_BYTES) for d, e in self.exams.items() if e.stretches}
 
-    @property
-    def short(self) -> dict[str, Exam]:
-        """The part of each exam that the curve is measured on."""
-        return {d: exam.head(_CURVE_BYTES) for d, exam in self.exams.items() if exam.stretches}
-
-    def point(self, model: Model) -> dict[str, float]:
-        found = _scoring.bits(model.net, self.short, AFTER)
-        return {d: _scoring.per_byte(exam, found[d]) for d, exam in self.short.items()}
-
-    def continued(self, model: Model, side: int) -> dict[str, Generated]:
-        tokenizer, start = (self.swap.old, self.swap.new)[side], self.swap.separators[side]
-        return {
+    def take(self, model: Model, side: int) -> tuple[dict[str, Bits], dict[str, Generated]]:
+        """Return the bits that a model needs in each domain, and how it continues each prompt."""
+        tokenizer, start = self.pair[side], self.starts[side]
+        return _scoring.bits(model.net, self.exams, side), {
             key: _scoring.continued(model.net, tokenizer, start, prompt, self.length)
             for key, prompt in self.prompts.items()
         }
 
+    def point(self, model: Model) -> dict[str, float]:
+        """Return each domain's bits per byte, for the curve."""
+        bits = _scoring.bits(model.net, self.short, AFTER)
+        return {domain: exam.per_byte(bits[domain]) for domain, exam in self.short.items()}
+
 
 def _method(model: Model, swap: Swap, parameters: Parameters) -> str:
     """Settle `init`, and refuse what cannot be done before any time is spent."""
-    has_new_rows = bool(len(swap.matching.new_ids))
+    has_new_rows = len(swap.matching.new_ids) > 0
     if parameters.steps and not has_new_rows and not parameters.whole_model:
         raise InputError("The tokenizer has no new token to warm up. Set whole_model, or no steps.")
     obstacle = _fitting.obstacle(model) if parameters.init in ("auto", "fitted") else ""
@@ -164,19 +155,7 @@ def _learn(
     fitting = init == "fitted" and len(new_ids)
     if not (fitting or parameters.steps):
         return None
-    length = min(parameters.sequence_length, model.positions or parameters.sequence_length)
-    separator, seed = swap.separators[AFTER], parameters.seed
-    stream = partial(Stream.of, swap.new, separator=separator, length=length, seed=seed)
-    sequences = Sequences(
-        tokenizer=swap.new,
-        corpus=stream(material.corpus.training),
-        replay=stream(material.replay.training) if material.replay.training else None,
-        replay_share=parameters.replay_percent / 100,
-        separator=separator,
-        length=length,
-        generates=model.generates,
-        seed=seed,
-    )
+    sequences = Sequences(model, swap, material, parameters)
     if fitting:
         model.untie()
         fit = partial(_fitting.fit, model, sequences, new_ids, parameters.fit_tokens)
@@ -198,9 +177,9 @@ def _warnings(results: Results, material: Material, unit: str) -> Iterator[str]:
         )
     if not material.evaluates:
         yield "Only the corpus was scored. Put the model's old languages in evaluate."
-    for domain, found in results.bits_per_byte.items():
-        if found.unreadable_before:
+    for domain, cost in results.bits_per_byte.items():
+        if cost.unreadable_before:
             yield (
-                f"The base tokenizer loses {counted(found.unreadable_before, unit)} of {domain!r} "
-                f"and the new one {found.unreadable_after:,}. Only what both read is scored."
+                f"The base tokenizer loses {counted(cost.unreadable_before, unit)} of {domain!r} "
+                f"and the new one {cost.unreadable_after:,}. Only what both read is scored."
             )

@@ -55,5 +55,6 @@ def once(fit: Callable[[], None], model: Model, new_ids: Ids, file: Path) -> Non
             table.data[new_ids] = rows.to(table.device)
         return
     fit()
-    torch.save([table.data[new_ids].cpu() for table in model.tables()], file.with_suffix(".part"))
-    file.with_suffix(".part").replace(file)
+    draft = file.with_suffix(".part")
+    torch.save([table.data[new_ids].cpu() for table in model.tables()], draft)
+    draft.replace(file)

@@ -2,7 +2,6 @@
 
 import copy
 import math
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,8 @@ from korlab.study import load_config, load_model, model_name
 from korlab.tokenization import Tokenizer, position_offset, positions_of
 
 _PADDED_TO = 128
+# How the names of the settings that hold token ids end.
+_ID_SETTINGS = ("_token_id", "_token_ids", "suppress_tokens", "bad_words_ids")
 
 
 class Model:
@@ -22,9 +23,10 @@ class Model:
 
     def __init__(self, spec: Any) -> None:
         self.name = model_name(spec)
-        # The caller's own object must stay as it is.
-        net = _load(spec) if isinstance(spec, str) else copy.deepcopy(spec)
-        self.source = spec if isinstance(spec, str) else spec.config.name_or_path
+        if isinstance(spec, str):
+            net, self.source = _load(spec), spec
+        else:  # the caller's own object must stay as it is
+            net, self.source = copy.deepcopy(spec), spec.config.name_or_path
         self.generates = _generates(net.config, type(net).__name__)
         if net.get_output_embeddings() is None:
             raise InputError(
@@ -50,11 +52,11 @@ class Model:
     def tied(self) -> bool:
         return self.inputs.weight is self.head.weight
 
-    @property
-    def positions(self) -> int | None:
-        """The most tokens that it takes."""
+    def capped(self, length: int) -> int:
+        """Return `length`, or the most tokens that the model takes if that is less."""
         limit = getattr(self.settings, "max_position_embeddings", None)
-        return positions_of(self.settings.to_dict() | {"max_position_embeddings": limit})
+        positions = positions_of(self.settings.to_dict() | {"max_position_embeddings": limit})
+        return min(length, positions or length)
 
     def tables(self) -> list[Any]:
         """Return every weight that has a row per token: those that grow with the vocabulary."""
@@ -62,13 +64,13 @@ class Model:
         larger.get_text_config().vocab_size += 1
         with torch.device("meta"):
             shapes = {k: v.shape for k, v in type(self.net)(larger).state_dict().items()}
-        found = {}
+        tables = {}  # by identity, since tied weights stand under two names
         for name, weights in self.net.state_dict(keep_vars=True).items():
             if weights.ndim and shapes[name] == (len(weights) + 1, *weights.shape[1:]):
-                found[id(weights)] = weights
+                tables[id(weights)] = weights
             elif shapes[name] != weights.shape:
                 raise InputError(f"{self.name} keeps {name} by token, in a way that korlab lacks.")
-        return list(found.values())
+        return list(tables.values())
 
     def retokenize(self, old: Tokenizer, new: Tokenizer, matching: Matching, random: bool) -> None:
         """Give each new token the mean of its pieces' rows, or a random row if it has none."""
@@ -76,10 +78,11 @@ class Model:
         sources, size = torch.from_numpy(matching.sources), _table_size(rows, old, new)
         for table in self.tables():
             known, padding = table.data[: old.vocab_size].cpu(), table.data[old.vocab_size :].cpu()
-            made = _like(known, size)
+            # Random rows have the mean and the spread of each column of the known ones.
+            made = known.mean(dim=0) + known.std(dim=0) * torch.randn(size, *known.shape[1:])
             made[: len(sources)][sources >= 0] = known[sources[sources >= 0]]
-            for index, pieces in () if random else matching.pieces.items():
-                if pieces:
+            for index, pieces in matching.pieces.items():
+                if pieces and not random:
                     made[index] = known[pieces].mean(dim=0)
             if len(padding):  # rows that no token has were trained never to be predicted
                 made[len(sources) :] = padding.mean(dim=0)
@@ -98,13 +101,14 @@ class Model:
                 return [item for item in map(renumbered, value) if item is not None] or None
             if not isinstance(value, int) or not 0 <= value < old.vocab_size:
                 return value if isinstance(value, int) and value < 0 else None
-            found = matching.new_id(value)
-            return by_role.get(value) if found is None else found
+            same = matching.new_id(value)
+            return by_role.get(value) if same is None else same
 
         holders = [self.net.config, self.settings, getattr(self.net, "generation_config", None)]
         for holder in {id(holder): holder for holder in holders if holder}.values():
-            for name in _id_settings(holder):
-                setattr(holder, name, renumbered(getattr(holder, name)))
+            for name in holder.to_dict():
+                if name.endswith(_ID_SETTINGS):
+                    setattr(holder, name, renumbered(getattr(holder, name)))
         if getattr(self.inputs, "padding_idx", None) is not None:
             self.inputs.padding_idx = renumbered(self.inputs.padding_idx)
         if offset and self.settings.pad_token_id != offset - 1:
@@ -155,15 +159,3 @@ def _table_size(rows: int, old: Tokenizer, new: Tokenizer) -> int:
         return rows
     multiple = math.gcd(rows, _PADDED_TO)
     return -(-new.vocab_size // multiple) * multiple
-
-
-def _like(known: Any, size: int) -> Any:
-    """Return random rows with the mean and the spread of each column of `known`."""
-    return known.mean(dim=0) + known.std(dim=0) * torch.randn(size, *known.shape[1:])
-
-
-def _id_settings(holder: Any) -> Iterator[str]:
-    lists = ("suppress_tokens", "begin_suppress_tokens", "bad_words_ids")
-    for name in holder.to_dict():
-        if name.endswith(("_token_id", "_token_ids")) or name in lists:
-            yield name

@@ -1,16 +1,15 @@
 """Running a model: the bits that it needs for an exam, and how it continues a prompt."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from torch.nn.functional import cross_entropy
 
-from korlab.adaptation._windows import IGNORE, Exam, Window
+from korlab.adaptation._windows import IGNORE, Bits, Exam, Ids, Window
 from korlab.progress import progress
-from korlab.statistics import ratio
 from korlab.tokenization import Tokenizer
 
 BEFORE, AFTER = 0, 1
@@ -18,22 +17,18 @@ GENERATED_TOKENS = 24
 _BATCH_TOKENS = 512  # logits take 4 bytes for each token and each row of the table
 
 
-def bits(net: Any, exams: Mapping[str, Exam], side: int) -> dict[str, NDArray[np.float64]]:
+@torch.no_grad()
+def bits(net: Any, exams: Mapping[str, Exam], side: int) -> dict[str, Bits]:
     """Return, by domain, the bits that the model needs for each stretch."""
     windows = [stretch.windows[side] for exam in exams.values() for stretch in exam.stretches]
     lengths = {row: len(window.ids) for row, window in enumerate(windows) if len(window.ids)}
-    found = np.zeros(len(windows))
-    with progress("scoring", len(lengths), " windows") as bar, torch.no_grad():
+    needed = np.zeros(len(windows))
+    with progress("scoring", len(lengths), " windows") as bar:
         for rows in _batches(lengths):
-            found[rows] = _bits(net, [windows[row] for row in rows])
+            needed[rows] = _bits(net, [windows[row] for row in rows])
             bar.update(len(rows))
     ends = np.cumsum([len(exam.stretches) for exam in exams.values()])
-    return dict(zip(exams, np.split(found, ends[:-1]), strict=True))
-
-
-def per_byte(exam: Exam, found: NDArray[np.float64]) -> float:
-    """Return bits per byte. `found` may go on past the exam's stretches."""
-    return ratio(float(found[: len(exam.stretches)].sum()), sum(s.size for s in exam.stretches))
+    return dict(zip(exams, np.split(needed, ends[:-1]), strict=True))
 
 
 def _batches(lengths: Mapping[int, int]) -> Iterator[list[int]]:
@@ -48,21 +43,25 @@ def _batches(lengths: Mapping[int, int]) -> Iterator[list[int]]:
         yield batch
 
 
-def _bits(net: Any, windows: Sequence[Window]) -> NDArray[np.float64]:
-    def padded(rows: Sequence[Any], filler: int) -> Any:
+def _bits(net: Any, windows: Sequence[Window]) -> Bits:
+    def padded(rows: Iterable[Ids], filler: int) -> Any:
         tensors = list(map(torch.as_tensor, rows))
         return torch.nn.utils.rnn.pad_sequence(tensors, True, filler).to(net.device)
 
-    ids, targets = (
-        padded([w.ids for w in windows], -1),
-        padded([w.targets for w in windows], IGNORE),
-    )
-    logits = net(input_ids=ids.clamp(min=0), attention_mask=(ids >= 0).long()).logits
+    ids = padded((window.ids for window in windows), -1)
+    targets = padded((window.targets for window in windows), IGNORE)
     scored = targets != IGNORE
+
+    def only_scored(_: Any, inputs: Any) -> Any:
+        """Spare the head the other positions. It can be half of a multilingual encoder's work."""
+        return inputs[0][scored][None] if inputs[0].shape[:-1] == scored.shape else None
+
+    with net.get_output_embeddings().register_forward_pre_hook(only_scored):
+        logits = net(input_ids=ids.clamp(min=0), attention_mask=(ids >= 0).long()).logits
+    # A model that multiplies by its head's weights itself, as MobileBERT does, gives them all.
+    logits = logits[0] if logits.shape[:2] == (1, scored.sum()) else logits[scored]
     nats = torch.zeros(targets.shape, device=net.device)
-    nats[scored] = torch.nn.functional.cross_entropy(
-        logits[scored].float(), targets[scored], reduction="none"
-    )
+    nats[scored] = cross_entropy(logits.float(), targets[scored], reduction="none")
     return nats.cpu().double().sum(dim=1).numpy() / np.log(2)
 
 

@@ -1,65 +1,65 @@
 """What the model learns from: sequences of the corpus, with some of the replay among them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
-from typing import Self
 
 import numpy as np
 
+from korlab.adaptation._model import Model
+from korlab.adaptation._scoring import AFTER
+from korlab.adaptation._swap import Swap
+from korlab.adaptation._texts import Material
 from korlab.adaptation._windows import IGNORE, MASKED_SHARE, Ids, Window, masked
-from korlab.tokenization import Tokenizer
+from korlab.adaptation.parameters import Parameters
+from korlab.tokenization import TokenBatch
 
 
-@dataclass(frozen=True)
-class Stream:
-    """Texts end to end, each after a separator, and where sequences may start in them."""
+class TokenStream:
+    """Texts end to end as `ids`, each after a separator, and where sequences start in them."""
 
-    ids: np.ndarray
-    starts: Ids
-
-    @classmethod
-    def of(
-        cls, tokenizer: Tokenizer, texts: Sequence[str], separator: int, length: int, seed: int
-    ) -> Self:
-        batch = tokenizer.encode(sorted(texts))  # so that the order of the files does not matter
-        ids = np.insert(batch.ids, batch.boundaries[:-1], separator)
+    def __init__(self, batch: TokenBatch, separator: int, length: int, seed: int) -> None:
+        self.ids = np.insert(batch.ids, batch.boundaries[:-1], separator)
         cuts = (batch.boundaries + np.arange(len(batch) + 1)).tolist()
         starts = [at for start, end in pairwise(cuts) for at in range(start, end, length)]
-        return cls(ids, np.random.default_rng(seed).permutation(starts))
+        self.starts = np.random.default_rng(seed).permutation(starts)
 
-    def places(self, number: int, length: int) -> Ids:
-        """Return where a sequence lies. It runs on into the next texts, so none needs padding."""
-        return (self.starts[number % len(self.starts)] + np.arange(length)) % len(self.ids)
+    def read(self, number: int, length: int) -> Ids:
+        """Return a sequence. It runs on into the next texts, so that none needs padding."""
+        start = self.starts[number % len(self.starts)]
+        return self.ids.take(start + np.arange(length), mode="wrap").astype(np.int64)
 
 
-@dataclass(frozen=True)
 class Sequences:
-    """An endless, seeded supply of windows of `length` tokens.
+    """An endless, seeded supply of windows of `length` tokens, under the new tokenizer.
 
     `separator` is a generator's start token, or an encoder's SEP.
     """
 
-    tokenizer: Tokenizer
-    corpus: Stream
-    replay: Stream | None
-    replay_share: float
-    separator: int
-    length: int
-    generates: bool
-    seed: int
+    def __init__(self, model: Model, swap: Swap, material: Material, parameters: Parameters):
+        self.tokenizer, self.separator = swap.new, swap.separators[AFTER]
+        self.generates, self.seed = model.generates, parameters.seed
+        self.length = model.capped(parameters.sequence_length)
+        self.replay_share = parameters.replay_percent / 100 if material.replay.training else 0
+        # The texts are sorted, so that the order of the files does not matter.
+        self.corpus, self.replay = (
+            TokenStream(
+                swap.new.encode(sorted(part.training)), self.separator, self.length, self.seed
+            )
+            for part in (material.corpus, material.replay)
+        )
 
-    def source(self, number: int) -> tuple[Stream, Ids]:
-        """Return a sequence's stream, and its tokens' places there. Replay is evenly spread."""
-        share = self.replay_share if self.replay else 0
-        earlier = int(number * share)
-        if self.replay and int((number + 1) * share) > earlier:
-            return self.replay, self.replay.places(earlier, self.length + 1)
-        return self.corpus, self.corpus.places(number - earlier, self.length + 1)
+    def replays_before(self, number: int) -> int:
+        return int(number * self.replay_share)
+
+    def is_replay(self, number: int) -> bool:
+        """Replay is spread evenly among the sequences."""
+        return self.replays_before(number + 1) > self.replays_before(number)
 
     def __getitem__(self, number: int) -> Window:
-        stream, places = self.source(number)
-        ids = stream.ids[places].astype(np.int64)
+        replays = self.replays_before(number)
+        if self.is_replay(number):
+            ids = self.replay.read(replays, self.length + 1)
+        else:
+            ids = self.corpus.read(number - replays, self.length + 1)
         if not self.generates:
             return self._masked(ids[1 : self.length - 1], number)
         targets = np.where(ids[1:] == self.separator, IGNORE, ids[1:])

@@ -38,11 +38,17 @@ def swap_for(model: Model, material: Material, parameters: Parameters) -> Swap:
     warnings = old.warnings()
     if parameters.tokenizer:
         new = load_tokenizer(parameters.tokenizer).as_converted()  # as the saved folder will read
-        new = replace(new, name=f"{new.name} (new)") if new.name == old.name else new
+        if new.name == old.name:
+            new = replace(new, name=f"{new.name} (new)")
     else:
         new = _extended(old, material, parameters, warnings)
     matching = match(old, new)
-    warnings += _left_behind(old, matching)
+    kept = set(matching.sources.tolist())
+    if lost := [name for index, name in old.special_tokens.items() if index not in kept]:
+        warnings.append(
+            f"The new tokenizer has nothing in place of {some(lost, 5)}. A prompt format that uses "
+            "them no longer works."
+        )
     return Swap(old, new, matching, _separators(model, old, new, matching), warnings)
 
 
@@ -56,10 +62,10 @@ def _extended(
     )
     warnings += notes
     if not grown.entries:
-        why = "lacks no character of the corpus" if only else "finds no token to learn there"
-        raise InputError(
-            f"Nothing to add: {old.name} {why}." + " Add text, or lower min_documents." * (not only)
-        )
+        why = "finds no token to learn there. Add text, or lower min_documents"
+        if only:
+            why = "lacks no character of the corpus"
+        raise InputError(f"Nothing to add: {old.name} {why}.")
     if len(grown.entries) < asked and not only:
         warnings.append(
             f"Only {len(grown.entries):,} of {asked:,} tokens were added: no more pairs repeat in "
@@ -93,15 +99,6 @@ def _separators(
 
 def _start(tokenizer: Tokenizer) -> int | None:
     return tokenizer.special_ids.get("bos", tokenizer.special_ids.get("eos"))
-
-
-def _left_behind(old: Tokenizer, matching: Matching) -> Iterator[str]:
-    kept = set(matching.sources.tolist())
-    if lost := [name for index, name in old.special_tokens.items() if index not in kept]:
-        yield (
-            f"The new tokenizer has nothing in place of {some(lost, 5)}. A prompt format that uses "
-            "them no longer works."
-        )
 
 
 def save_tokenizer(tokenizer: Tokenizer, model: Model, folder: Path) -> Iterator[str]:

@@ -20,8 +20,8 @@ class Matching:
         return np.flatnonzero(self.sources < 0)
 
     def new_id(self, old_id: int) -> int | None:
-        found = np.flatnonzero(self.sources == old_id)
-        return int(found[0]) if len(found) else None
+        matches = np.flatnonzero(self.sources == old_id)
+        return int(matches[0]) if len(matches) else None
 
 
 def match(old: Tokenizer, new: Tokenizer) -> Matching:
@@ -30,7 +30,8 @@ def match(old: Tokenizer, new: Tokenizer) -> Matching:
     old_tokens, new_tokens = _meanings(old), _meanings(new)
     # Several may stand for the same bytes, as `A` and `<0x41>` do. Then the spelling decides.
     exact = {token: index for index, token in old_tokens.items()}
-    by_bytes = {data: index for (_, data), index in sorted(exact.items(), key=_bytes_first)}
+    bytes_first = sorted(exact, key=lambda token: not token[0].startswith("<0x"))
+    by_bytes = {token[1]: exact[token] for token in bytes_first}  # so that `A` wins
     for index, token in new_tokens.items():
         same_place = old_tokens.get(index) == token
         sources[index] = index if same_place else exact.get(token, by_bytes.get(token[1], -1))
@@ -46,17 +47,14 @@ def match(old: Tokenizer, new: Tokenizer) -> Matching:
     return Matching(sources, {i: _pieces(old, new_tokens[i][1], by_bytes) for i in unmatched})
 
 
-def _bytes_first(item: tuple[tuple[str, bytes], int]) -> bool:
-    return not item[0][0].startswith("<0x")
-
-
 def _meanings(tokenizer: Tokenizer) -> dict[int, tuple[str, bytes]]:
     """Return each ordinary token's spelling and bytes. A word's start has a space before it."""
     spellings, prefix = tokenizer.backend.spellings.to_pylist(), _prefix(tokenizer)
-    return {
-        index: (spellings[index], b" " * (not spellings[index].startswith(prefix)) + data)
-        for index, data in tokenizer.bytes_by_id().items()
-    }
+    meanings = {}
+    for index, data in tokenizer.bytes_by_id().items():
+        spelling = spellings[index]
+        meanings[index] = spelling, data if spelling.startswith(prefix) else b" " + data
+    return meanings
 
 
 def _prefix(tokenizer: Tokenizer) -> str:
@@ -84,6 +82,7 @@ def _longest_first(data: bytes, by_bytes: dict[bytes, int]) -> list[int]:
     ids, start = [], 0
     while start < len(data):
         end = next((e for e in range(len(data), start, -1) if data[start:e] in by_bytes), None)
-        ids += [by_bytes[data[start:end]]] if end else []
+        if end:
+            ids.append(by_bytes[data[start:end]])
         start = end or start + 1
     return ids

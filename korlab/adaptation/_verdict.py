@@ -3,10 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from korlab.adaptation._scoring import per_byte
-from korlab.adaptation._windows import Exam
+from korlab.adaptation._windows import Bits, Exam
 from korlab.adaptation.results import Cost
 from korlab.errors import counted, some
 from korlab.report import Verdict
@@ -15,23 +13,23 @@ from korlab.study import MIN_TEXTS
 from korlab.tokenization import Tokenizer
 
 
-def cost(
+def cost_of(
     exam: Exam,
-    bits: Sequence[NDArray[np.float64]],
+    bits: Sequence[Bits],
     texts: Sequence[str],
     available: int,
     tokenizers: Sequence[Tokenizer],
     seed: int,
 ) -> Cost:
     """`bits` and `tokenizers` are the base's, then the new ones. Whole texts are resampled."""
-    before, after = (per_byte(exam, found) for found in bits)
+    before, after = map(exam.per_byte, bits)
     numbers = np.array([stretch.text for stretch in exam.stretches], np.uint64)
-    interval = (float("nan"), float("nan"))
+    interval = (np.nan, np.nan)
     if np.isfinite([before, after]).all():
-        microbits = [np.round(1e6 * found).astype(np.int64) for found in reversed(bits)]
+        microbits = [np.round(1e6 * side).astype(np.int64) for side in reversed(bits)]
         sums = bucket_sums(numbers, microbits)
         interval = paired_bootstrap([sums], lambda totals: -reduction(totals), seed=seed)
-    tokens = [int(tokenizer.count(texts).sum()) for tokenizer in tokenizers]
+    old_tokens, new_tokens = (int(tokenizer.count(texts).sum()) for tokenizer in tokenizers)
     return Cost(
         before=before,
         after=after,
@@ -39,10 +37,10 @@ def cost(
         interval=interval,
         texts=len(np.unique(numbers)),
         available_texts=available,
-        scored_bytes=sum(stretch.size for stretch in exam.stretches),
-        tokens_before=tokens[0],
-        tokens_after=tokens[1],
-        tokens_saved_percent=100 * (1 - ratio(tokens[1], tokens[0])),
+        scored_bytes=exam.size,
+        tokens_before=old_tokens,
+        tokens_after=new_tokens,
+        tokens_saved_percent=100 * (1 - ratio(new_tokens, old_tokens)),
         unreadable_before=exam.counts["before"],
         unreadable_after=exam.counts["after"],
         newly_unreadable=exam.counts["newly"],
@@ -52,23 +50,23 @@ def cost(
 def judge(costs: Mapping[str, Cost], limit: float, unit: str, warnings: list[str]) -> Verdict:
     """A worse model fails, whatever it saves. A pass needs each whole interval under the limit."""
     failures, doubts = [], []
-    for domain, found in costs.items():
-        high = found.interval[1]
-        if found.newly_unreadable:
+    for domain, cost in costs.items():
+        high = cost.interval[1]
+        if cost.newly_unreadable:
             failures.append(
-                f"The new tokenizer loses {counted(found.newly_unreadable, unit)} of {domain!r} "
+                f"The new tokenizer loses {counted(cost.newly_unreadable, unit)} of {domain!r} "
                 "that the base could read. Choose one that covers them."
             )
-        if found.before is not None and found.after is None:
+        if cost.before is not None and cost.after is None:
             failures.append(f"On {domain!r} the model gives no numbers. Lower learning_rate.")
-        elif (found.change_percent or 0) > limit:
+        elif (cost.change_percent or 0) > limit:
             failures.append(
-                f"On {domain!r} the model is {found.change_percent:.1f}% worse, over the limit of "
-                f"{limit:g}%: {found.before:.3f} bits per byte became {found.after:.3f}."
+                f"On {domain!r} the model is {cost.change_percent:.1f}% worse, over the limit of "
+                f"{limit:g}%: {cost.before:.3f} bits per byte became {cost.after:.3f}."
             )
-        elif found.texts < MIN_TEXTS:
+        elif cost.texts < MIN_TEXTS:
             doubts.append(
-                f"Only {counted(found.texts, 'text')} of {domain!r} could be scored, and a pass "
+                f"Only {counted(cost.texts, 'text')} of {domain!r} could be scored, and a pass "
                 f"needs {MIN_TEXTS}. Add text, or raise holdout_percent."
             )
         elif high is None or high > limit:
@@ -83,6 +81,6 @@ def judge(costs: Mapping[str, Cost], limit: float, unit: str, warnings: list[str
         return Verdict(status="undecided", reasons=doubts, warnings=warnings)
     reason = (
         f"No domain is more than {limit:g}% worse. Tested: "
-        f"{counted(sum(found.texts for found in costs.values()), 'text')} of {some(list(costs))}."
+        f"{counted(sum(cost.texts for cost in costs.values()), 'text')} of {some(list(costs))}."
     )
     return Verdict(status="pass", reasons=[reason], warnings=warnings)

@@ -1,8 +1,8 @@
 """Training the new rows, or the whole model, with transformers' `Trainer`."""
 
 import json
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +31,10 @@ def warm_up(
     folder: Path,
     measure: Measure,
 ) -> tuple[list[Point], int | None]:
-    """Train, going on from the last checkpoint in `folder`. Return the curve, and that step."""
+    """Train, going on from the last checkpoint in `folder`. Return the curve, and that step.
+
+    The model is left as training left it, with frozen weights and hooks, fit only to be saved.
+    """
     steps, gpus = parameters.steps, torch.cuda.device_count()
     arguments = transformers.TrainingArguments(
         output_dir=str(folder),
@@ -51,13 +54,13 @@ def warm_up(
     )
     examples = _Examples(sequences, steps * parameters.batch_size * max(1, gpus))
     resumed = _last_checkpoint(folder)
-    with progress("warming up", steps, " steps") as bar, _training(model, new_ids, parameters):
+    with progress("warming up", steps, " steps") as bar:
         trainer = transformers.Trainer(
             model.net,
             arguments,
             train_dataset=examples,
             callbacks=[_Watcher(bar, measure)],
-            optimizers=(_optimizer(model, parameters), None),
+            optimizers=(_optimizer(model, new_ids, parameters), None),
         )
         trainer.remove_callback(transformers.PrinterCallback)
         trainer.train(resume_from_checkpoint=resumed and str(folder / f"checkpoint-{resumed}"))
@@ -65,17 +68,25 @@ def warm_up(
     return points, resumed
 
 
-def _optimizer(model: Model, parameters: Parameters) -> Any:
-    """No weight decays, since that would move the old rows too."""
+def _optimizer(model: Model, new_ids: Ids, parameters: Parameters) -> Any:
+    """Let gradients reach only what is to learn, and return an optimizer for that.
+
+    Adam never moves a row whose gradient is 0. No weight decays, since that would move it.
+    """
+    model.net.requires_grad_(parameters.whole_model)
     if parameters.whole_model:
-        groups = [{"params": model.net.parameters(), "lr": parameters.learning_rate or 5e-5}]
-    else:
-        rate = parameters.learning_rate or 4e-3
-        only_read = None if model.tied else model.inputs.weight
-        groups = [
-            {"params": [table], "lr": rate if table is only_read else rate / _OUTPUT_SLOWER}
-            for table in model.tables()
-        ]
+        return torch.optim.Adam(
+            model.net.parameters(), parameters.learning_rate or 5e-5, fused=True
+        )
+    rate, groups = parameters.learning_rate or 4e-3, []
+    for table in model.tables():
+        is_old = torch.ones(len(table), *[1] * (table.ndim - 1), dtype=torch.bool)
+        is_old[new_ids] = False
+        is_old = is_old.to(table.device)
+        table.requires_grad_(True)
+        table.register_hook(lambda grad, old=is_old: grad.masked_fill(old, 0))
+        only_read = table is model.inputs.weight and not model.tied
+        groups.append({"params": [table], "lr": rate if only_read else rate / _OUTPUT_SLOWER})
     return torch.optim.Adam(groups, fused=True)
 
 
@@ -117,32 +128,10 @@ class _Watcher(transformers.TrainerCallback):
         state.log_history.append({"step": state.global_step, "bits_per_byte": self.measure()})
 
 
-@contextmanager
-def _training(model: Model, new_ids: Ids, parameters: Parameters) -> Iterator[None]:
-    """Let gradients reach only what is to learn. Adam never moves a row whose gradient is 0."""
-    hooks = []
-    model.net.requires_grad_(parameters.whole_model)
-    for table in () if parameters.whole_model else model.tables():
-        is_old = torch.ones(len(table), *[1] * (table.ndim - 1), dtype=torch.bool)
-        is_old[torch.from_numpy(new_ids)] = False
-        is_old = is_old.to(table.device)
-        table.requires_grad_(True)
-        hooks.append(table.register_hook(lambda grad, old=is_old: grad.masked_fill(old, 0)))
-    try:
-        yield
-    finally:
-        for hook in hooks:
-            hook.remove()
-        model.net.zero_grad()
-        model.net.eval()
-
-
 def _last_checkpoint(folder: Path) -> int | None:
     """Trainer writes its state last, so a checkpoint that was cut short has none that reads."""
     steps = []
     for state in folder.glob("checkpoint-*/trainer_state.json"):
-        try:
+        with suppress(ValueError):
             steps.append(json.loads(state.read_bytes())["global_step"])
-        except ValueError:
-            continue
     return max(steps, default=None)

@@ -12,13 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from korlab.errors import InputError
-from korlab.statistics import hashes_of
+from korlab.statistics import hashes_of, ratio
 from korlab.tokenization import Tokenizer
 
 IGNORE = -100
 MASKED_SHARE = 0.15
 _MOST_ROUNDS = 8  # each is a pass of the model, so the last takes all that is left of a word
 Ids = NDArray[np.int64]
+Bits = NDArray[np.float64]  # what a model needs for each stretch of an exam
 
 
 class Window(NamedTuple):
@@ -31,7 +32,7 @@ class Window(NamedTuple):
 _NO_WINDOW = Window(np.empty(0, np.int64), np.empty(0, np.int64))
 
 
-class Stretch(NamedTuple):
+class ScoredStretch(NamedTuple):
     """`size` bytes of the text number `text`, as a window for each tokenizer.
 
     Where several stretches score the same bytes between them, the last has the size. A tokenizer
@@ -50,13 +51,22 @@ class Exam:
     `counts` holds the texts or words that are unreadable `before`, `after`, and `newly`.
     """
 
-    stretches: list[Stretch] = field(default_factory=list)
+    stretches: list[ScoredStretch] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
 
     def count_unreadable(self, before: NDArray[np.bool_], after: NDArray[np.bool_]) -> None:
         self.counts.update(
             before=int(before.sum()), after=int(after.sum()), newly=int((after & ~before).sum())
         )
+
+    @property
+    def size(self) -> int:
+        """The bytes that are scored."""
+        return sum(stretch.size for stretch in self.stretches)
+
+    def per_byte(self, bits: Bits) -> float:
+        """Return bits per byte. `bits` may go on past the exam's stretches."""
+        return ratio(float(bits[: len(self.stretches)].sum()), self.size)
 
     def head(self, size: int) -> "Exam":
         """Return the first stretches, until they hold `size` bytes."""
@@ -116,7 +126,7 @@ class NextToken:
         """SentencePiece puts a space before a text, and others do not."""
         return bytes(tokenizer.join_bytes(tokenizer.encode([text])[0])[0]).removeprefix(b" ")
 
-    def _stretches(self, number: int, text: str) -> Iterator[Stretch]:
+    def _stretches(self, number: int, text: str) -> Iterator[ScoredStretch]:
         rows = [tokenizer.encode([text])[0].astype(np.int64) for tokenizer in self.tokenizers]
         ends = [t.join_bytes(ids)[1] for t, ids in zip(self.tokenizers, rows, strict=True)]
         size = len(text.encode())
@@ -137,7 +147,7 @@ class NextToken:
                 inputs = np.append(opening, targets[:-1])
                 targets[: own[first] - own[start]] = IGNORE
                 windows.append(Window(inputs, targets))
-            yield Stretch(number, int(reached[end] - reached[first]), tuple(windows))
+            yield ScoredStretch(number, int(reached[end] - reached[first]), tuple(windows))
 
 
 class _Words(NamedTuple):
@@ -191,8 +201,8 @@ class MaskedWords:
                 ]
                 *earlier, last = zip_longest(*rounds, fillvalue=_NO_WINDOW)
                 size = sum(len(words[word][0].encode()) for word in here)
-                exam.stretches += [Stretch(number, 0, windows) for windows in earlier]
-                exam.stretches.append(Stretch(number, size, last))
+                exam.stretches += [ScoredStretch(number, 0, windows) for windows in earlier]
+                exam.stretches.append(ScoredStretch(number, size, last))
 
     @staticmethod
     def _rounds(tokenizer: Tokenizer, side: _Words, part: slice, hidden: Ids) -> Iterator[Window]:

@@ -48,29 +48,29 @@ def costs(report: Report) -> Shown:
 def rows(report: Report) -> Shown:
     """Return what changed in the model."""
     results = Results.of(report)
-    found = results.rows
+    matrix = results.rows
     facts = {
-        "tokens that keep their rows": found.shared,
-        "new tokens": found.new,
-        "dropped tokens": found.dropped,
+        "tokens that keep their rows": matrix.shared,
+        "new tokens": matrix.new,
+        "dropped tokens": matrix.dropped,
         "new rows start as": results.init,
-        "input and output share a table": found.tied_after,
-        "parameters before": found.parameters_before,
-        "parameters after": found.parameters_after,
-        "saved as": found.dtype,
+        "input and output share a table": matrix.tied_after,
+        "parameters before": matrix.parameters_before,
+        "parameters after": matrix.parameters_after,
+        "saved as": matrix.dtype,
     }
     return table([{"": name, "value": value} for name, value in facts.items()], "The new model.")
 
 
 def curve(report: Report) -> Plot | Shown:
     """Return each domain's distance from the base model, over the warm-up."""
-    found = Results.of(report).curve
-    if not found:
+    warm_up = Results.of(report).curve
+    if not warm_up:
         return paragraphs("This run had no warm-up. Set steps for one.")
     label = "Bits per byte against the base model's, on the first 2 KiB of each domain."
-    with plot(label, height=2.9 + 0.25 * len(found.base)) as made:
-        for domain, base in found.base.items():
-            points = [(p.step, bits) for p in found.points if (bits := p.bits_per_byte[domain])]
+    with plot(label, height=2.9 + 0.25 * len(warm_up.base)) as made:
+        for domain, base in warm_up.base.items():
+            points = [(p.step, bits) for p in warm_up.points if (bits := p.bits_per_byte[domain])]
             changes = [100 * (bits / (base or bits) - 1) for _, bits in points]
             made.axes.plot([step for step, _ in points], changes, "o-", label=short(domain))
         made.axes.axhline(0, color="black", linewidth=0.8)
@@ -91,7 +91,7 @@ def continuations(report: Report) -> Shown:
     shown = table(speeds, "Bytes generated per second.")
     if results.continuations is None:
         return shown + WITHHELD
-    for found in results.continuations.values():
-        sides = [{"model": side, "goes on": getattr(found, side)} for side in ("before", "after")]
-        shown += table(sides, f"After “{found.prompt}”")
+    for quoted in results.continuations.values():
+        sides = [{"model": side, "goes on": getattr(quoted, side)} for side in ("before", "after")]
+        shown += table(sides, f"After “{quoted.prompt}”")
     return shown

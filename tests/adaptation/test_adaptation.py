@@ -22,8 +22,8 @@ from tokenizers import (
 
 import korlab
 from korlab import Corpus, InputError, adaptation, display, training
-from korlab.adaptation import _scoring, _warm_up, views
-from korlab.adaptation._windows import IGNORE, MaskedWords, NextToken
+from korlab.adaptation import _fitting, _scoring, _warm_up, views
+from korlab.adaptation._windows import IGNORE, MaskedWords, NextToken, Window
 
 SIZES = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
 QUICK = {"fit_tokens": 1000, "sequence_length": 32, "scored_kib": 1, "replay": "python-code"}
@@ -75,7 +75,9 @@ def folders(tmp_path_factory, english, law):
 
 
 @pytest.fixture
-def adapt(folders, tmp_path):
+def adapt(folders, tmp_path, monkeypatch):
+    monkeypatch.setattr(_fitting, "_LEAST_STEPS", 30)  # they are half of a tiny model's run
+
     def adapt(kind, **values):
         extending = {} if "tokenizer" in values else {"new_tokens": 70}
         given = QUICK | extending | {"checkpoint_dir": tmp_path / "state"} | values
@@ -146,7 +148,8 @@ def test_the_mean_is_that_of_a_tokens_pieces(adapt, folders, tmp_path):
         assert all(torch.allclose(t[row["id"]], t[row["base_ids"]].mean(dim=0)) for t in tables)
 
 
-def test_fitting_beats_the_mean_and_replay_protects_the_old_language(adapt):
+def test_fitting_beats_the_mean_and_replay_protects_the_old_language(adapt, monkeypatch):
+    monkeypatch.undo()  # the whole fit
     runs = [
         adapt("llama", **values)
         for values in ({"init": "mean"}, {"replay": ""}, {"replay": "en-interface"})
@@ -221,6 +224,21 @@ def test_both_models_score_the_same_bytes_after_the_same_context(pair, text, len
         assert scored.endswith(context) and len(own) == stretch.size
         scored += own
     assert scored == text.encode()
+
+
+@pytest.mark.parametrize("kind", ["bert", "mobilebert"])  # the second does not call its head
+@pytest.mark.parametrize("count", [1, 2])
+def test_only_the_targets_are_scored(kind, count):
+    sizes = SIZES | {"vocab_size": 20, "embedding_size": 16, "intra_bottleneck_size": 16}
+    config = transformers.AutoConfig.for_model(kind, intermediate_size=16, **sizes)
+    model = transformers.AutoModelForMaskedLM.from_config(config).eval().requires_grad_(False)
+    windows = [([2, 4, 7, 4, 3], [IGNORE, 9, IGNORE, 8, IGNORE]), ([2, 4, 3], [IGNORE, 5, IGNORE])]
+    windows = [Window(*map(torch.tensor, window)) for window in windows[:count]]
+    right = [
+        model(ids[None], labels=targets[None]).loss * (targets != IGNORE).sum() / math.log(2)
+        for ids, targets in windows
+    ]
+    assert _scoring._bits(model, windows).tolist() == pytest.approx(list(map(float, right)), 1e-4)
 
 
 def test_an_encoder_is_scored_on_the_same_masked_words(adapt, folders, law, tmp_path):
