@@ -60,7 +60,7 @@ settings = adaptation.Parameters.gather(globals())
 #
 # ### Fewer tokens
 #
-# SmolLM2 was trained on English, and spells Korean in bytes. We add 200 tokens from the Korean constitution, and keep some lines aside.
+# SmolLM2 was trained on English, and spells Korean in bytes. We add 200 tokens from the Korean constitution, and keep a few lines aside.
 
 # %% tags=["lesson", "remove-stderr"]
 import math
@@ -73,7 +73,7 @@ import korlab
 
 name = "HuggingFaceTB/SmolLM2-135M-Instruct"
 law = list(korlab.load_corpus("ko-constitution")["ko-constitution"])
-held = [line for line in law if 25 < len(line) < 40][::4]
+held = [line for line in law if 25 < len(line) < 40][::16]
 seen = korlab.Corpus.from_texts([line for line in law if line not in held])
 
 old = korlab.load_tokenizer(name)
@@ -101,13 +101,12 @@ def states(cutter, lines, inputs):
     return torch.cat(hidden), torch.cat([row[1:] for row in rows])
 
 
-def bits_per_byte(cutter, lines, inputs, outputs):
-    hidden, tokens = states(cutter, lines, inputs)
+def bits_per_byte(lines, hidden, tokens, outputs):
     nats = torch.nn.functional.cross_entropy(hidden @ outputs.T, tokens, reduction="sum")
     return nats.item() / math.log(2) / len("".join(lines).encode())
 
 
-korean = {"the base": bits_per_byte(old, held, table, table)}
+korean = {"the base": bits_per_byte(held, *states(old, held, table), table)}
 print(f"The base needs {korean['the base']:.2f} bits per byte.")
 
 # %% [markdown] tags=["lesson"]
@@ -129,8 +128,9 @@ added = range(old.vocab_size, new.vocab_size)
 random = torch.cat([table, table.mean(0) + table.std(0) * torch.randn(len(added), table.shape[1])])
 mean = torch.cat([table, torch.stack([table[pieces(index)].mean(0) for index in added])])
 
-korean["random"] = bits_per_byte(new, held, random, random)
-korean["mean of the pieces"] = bits_per_byte(new, held, mean, mean)
+held_states = states(new, held, mean)  # these depend only on the input rows
+korean["random"] = bits_per_byte(held, *states(new, held, random), random)
+korean["mean of the pieces"] = bits_per_byte(held, *held_states, mean)
 pd.Series(korean).round(2).to_frame("bits per byte")
 
 # %% [markdown] tags=["lesson"]
@@ -138,9 +138,9 @@ pd.Series(korean).round(2).to_frame("bits per byte")
 
 # %% tags=["lesson", "remove-stderr"]
 lines = korlab.Corpus.from_texts({"held": held})
-few = korlab.Corpus.from_texts({"few": law[:20]})
+few = korlab.Corpus.from_texts({"few": [line for line in law if len(line) < 12]})
 small = adaptation.run(
-    model=name, tokenizer=new, corpus=few, evaluate=lines, replay="", init="mean"
+    model=name, tokenizer=new, corpus=few, evaluate=lines, replay="", init="mean", prompts=["법"]
 )
 
 cost = small.results["bits_per_byte"]["held"]
@@ -169,9 +169,9 @@ def fitted(hidden, tokens):
     return torch.cat([table, rows.detach()])
 
 
-in_korean = states(new, list(seen["texts"])[::6], mean)
+in_korean = states(new, list(seen["texts"])[::16], mean)
 alone = fitted(*in_korean)
-korean["fitted"] = bits_per_byte(new, held, mean, alone)
+korean["fitted"] = bits_per_byte(held, *held_states, alone)
 
 assert korean["fitted"] < korean["mean of the pieces"]
 pd.Series(korean).round(2).to_frame("bits per byte")
@@ -186,23 +186,17 @@ pd.Series(korean).round(2).to_frame("bits per byte")
 
 # %% tags=["lesson", "nbval-ignore-output"]
 messages = [text for text in korlab.load_corpus("en-interface")["en-interface"] if len(text) > 60]
-english, in_english = messages[:8], states(new, messages[8:48], mean)
+english, in_english = messages[:4], states(new, messages[4:20], mean)
 mixed = fitted(*map(torch.cat, zip(in_korean, in_english, strict=True)))
+korean["with replay"] = bits_per_byte(held, *held_states, mixed)
 
-tables = {
-    "the base": (old, table, table),
-    "fitted": (new, mean, alone),
-    "with replay": (new, mean, mixed),
-}
+assert new.encode(english).tolist() == old.encode(english).tolist()
+english_states = states(old, english, table)  # so they serve for every output table
+outputs = {"the base": table, "fitted": alone, "with replay": mixed}
 both = pd.DataFrame(
-    {
-        language: {
-            method: bits_per_byte(cutter, texts, *rows)
-            for method, (cutter, *rows) in tables.items()
-        }
-        for language, texts in (("Korean", held), ("English", english))
-    }
-)
+    {"Korean": korean[method], "English": bits_per_byte(english, *english_states, rows)}
+    for method, rows in outputs.items()
+).set_axis(list(outputs))
 assert both.English["fitted"] > both.English["with replay"] > both.English["the base"]
 both.round(2)
 
