@@ -12,7 +12,7 @@ from korlab.alignment._aligner import Aligner, Alignment
 from korlab.alignment._events import visible_before
 from korlab.alignment._inference import infer
 from korlab.alignment._labels import IGNORE, Span, changes, spans_of
-from korlab.alignment._rows import Rows
+from korlab.alignment._rows import LabelledRows
 from korlab.alignment._scheme import Scheme
 from korlab.alignment._vocabulary import check_vocabulary
 from korlab.alignment._windows import frame
@@ -111,7 +111,7 @@ def predict(
     require("torch", extra="torch", purpose="predict")
     if batch_size < 1:
         raise InputError("batch_size must be 1 or more.")
-    parsed = Rows(
+    parsed = LabelledRows(
         aligner.source,
         rows,
         labelled=False,

@@ -13,7 +13,7 @@ from korlab.alignment._example import example_rows
 from korlab.alignment._experiment import compare
 from korlab.alignment._predict import predict
 from korlab.alignment._records import rows_file
-from korlab.alignment._rows import Rows
+from korlab.alignment._rows import LabelledRows
 from korlab.alignment._scores import Ceiling, by_content, round_trip, scores
 from korlab.alignment._windows import NO_ENTITIES, Framed, frame, schema_for, select, tabulate
 from korlab.alignment.parameters import Parameters
@@ -38,7 +38,7 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
     own = bool(parameters.rows)
     given = parameters.rows if own else example_rows()
     aligner = Aligner(parameters.source, parameters.encoder)
-    every = Rows(
+    every = LabelledRows(
         aligner.source,
         given,
         labelled=True,
@@ -152,7 +152,7 @@ def _tag(aligner: Aligner, items: Sequence[Framed], parameters: Parameters) -> l
     ]
 
 
-def _left_out(rows: Rows) -> Iterator[str]:
+def _left_out(rows: LabelledRows) -> Iterator[str]:
     if rows.left_out:
         reasons = (f"{count:,} {why.replace('_', ' ')}" for why, count in rows.left_out.items())
         yield f"Left out {rows.left_out.total():,} of {rows.count:,} rows: {', '.join(reasons)}."

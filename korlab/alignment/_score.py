@@ -24,7 +24,7 @@ from numpy.typing import NDArray
 from korlab.alignment import _offsets
 from korlab.alignment._labels import Span, spans_of
 from korlab.alignment._predict import Prediction
-from korlab.alignment._rows import Rows
+from korlab.alignment._rows import LabelledRows
 from korlab.alignment._scores import by_content, scores
 from korlab.errors import InputError
 from korlab.statistics import BUCKETS, hashes_of
@@ -64,7 +64,7 @@ def score(
     """
     predictions = list(predictions)
     source = predictions[0]._source if predictions else None
-    gold = Rows(
+    gold = LabelledRows(
         source,
         rows,
         labelled=True,

@@ -16,7 +16,7 @@ from korlab.alignment._labels import IGNORE
 from korlab.alignment._layouts import LabelsFn
 from korlab.alignment._records import is_file
 from korlab.alignment._row import Row
-from korlab.alignment._rows import Rows, batched
+from korlab.alignment._rows import LabelledRows, batched
 from korlab.errors import InputError
 
 if TYPE_CHECKING:
@@ -97,7 +97,7 @@ def select(rows: Iterable[Row], include_synth: bool, include_corrected: bool) ->
             yield row
 
 
-def schema_for(rows: Rows) -> pa.Schema:
+def schema_for(rows: LabelledRows) -> pa.Schema:
     """Return the windows' columns. Where labels have names, their type holds them."""
     if not rows.names:
         return _SCHEMA
@@ -163,7 +163,7 @@ def training_windows(
 
     if not (math.isfinite(synth_weight) and synth_weight >= 0):
         raise InputError("synth_weight must be 0 or more.")
-    every = Rows(
+    every = LabelledRows(
         aligner.source,
         rows,
         labelled=True,
