@@ -18,9 +18,7 @@
 # %% tags=["parameters", "hide-input"]
 source = "qwen"  # The tokenizer of the LLM that wrote the answers; empty for plain NER
 encoder = "FacebookAI/xlm-roberta-base"  # The tokenizer of the encoder that will tag them
-rows = (
-    ""  # A JSONL, Parquet or CoNLL file, a labelling tool's export or klue:FOLDER; by default a few
-)
+rows = ""  # A JSONL, Parquet or CoNLL file, an export of labels or klue:FOLDER; by default a few
 model = "dslim/bert-base-NER"  # A token classifier to try on the first rows; empty for none, which needs no torch
 max_len = 512  # Tokens in a model input, query and special tokens included
 stride = 128  # Tokens that neighbouring windows share

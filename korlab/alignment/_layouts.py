@@ -7,12 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from korlab.alignment import _exports, _labels, _offsets, _records, _spans, _tags
-from korlab.alignment._row import LabelsFn, Row, RowOptions
+from korlab.alignment._row import Row, RowOptions
 from korlab.corpora import MAX_TEXT_CHARACTERS, Record, json_field, lookup
 from korlab.errors import InputError
 from korlab.tokenization import TokenBatch, Tokenizer, as_array, boundaries_of
-
-__all__ = ["LabelsFn", "parse"]
 
 
 def parse(record: Any, options: RowOptions) -> Row:

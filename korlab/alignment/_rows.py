@@ -81,9 +81,6 @@ class LabelledRows:
                 raise InputError(f"{where}: {error.without_quotes}") from None
 
 
-Rows = LabelledRows
-
-
 def batched(rows: Iterable[Row]) -> Iterator[list[Row]]:
     """Yield the rows in lists of a bounded number and size."""
     batch, size = [], 0

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import accumulate, pairwise
+from numbers import Integral
 from typing import Any
 
 from korlab.alignment._tags import openings
@@ -114,10 +115,13 @@ def _span(span: Any, text: str, places: Mapping[int, int] | None) -> Given:
             "points; JavaScript tools count an emoji as two. If it belongs to another field, "
             "name that as text_field."
         )
-    kind = kind.strip() if isinstance(kind, str) else kind
+    if isinstance(kind, str):
+        kind = kind.strip()
+    elif isinstance(kind, Integral):
+        kind = int(kind)
     if not kind or not (isinstance(kind, str) or (isinstance(kind, int) and kind > 0 and kind % 2)):
         raise InputError("a span's label is a name, or the odd number of its B label.")
-    return start, end, kind
+    return int(start), int(end), kind
 
 
 def _unspaced(text: str) -> str:

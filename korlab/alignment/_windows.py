@@ -13,9 +13,8 @@ import pyarrow as pa
 
 from korlab.alignment._aligner import Aligner, Alignment
 from korlab.alignment._labels import IGNORE
-from korlab.alignment._layouts import LabelsFn
 from korlab.alignment._records import is_file
-from korlab.alignment._row import Row
+from korlab.alignment._row import LabelsFn, Row
 from korlab.alignment._rows import LabelledRows, batched
 from korlab.errors import InputError
 

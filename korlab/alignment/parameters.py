@@ -21,7 +21,7 @@ class Parameters(StudyParameters):
     encoder: Spec = "FacebookAI/xlm-roberta-base"
     """The tokenizer of the encoder that will tag them"""
     rows: Any = ""
-    """A JSONL, Parquet or CoNLL file, a labelling tool's export or klue:FOLDER; by default a few"""
+    """A JSONL, Parquet or CoNLL file, an export of labels or klue:FOLDER; by default a few"""
     model: Spec = "dslim/bert-base-NER"
     """A token classifier to try on the first rows; empty for none, which needs no torch"""
     max_len: Positive = 512
