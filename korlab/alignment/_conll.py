@@ -37,30 +37,35 @@ class _Columns:
     """What the columns of some lines hold.
 
     `tags` has the different tags of each column that is mostly tags, and `numbered` says whether
-    the first column counts the tokens or the words.
+    the first column counts the tokens or the words. `width` is that of the widest line.
     """
 
     def __init__(self, lines: Iterable[Line]) -> None:
         self.header, self.header_line = list[str](), 0
         tags, tagged = defaultdict(set), Counter[int]()
-        count, numbers, first = 0, 0, ""
+        count, numbers, firsts = 0, 0, list[str]()
+        self.width = 0
         for number, cells in lines:
             if _NOTE.match(cells[0]):
                 continue
             if not tagged and _is_header(cells):  # what stands above it is a title
                 self.header, self.header_line = list(map(field_key, cells)), number
-                count, numbers, first = 0, 0, ""
+                count, numbers, firsts, self.width = 0, 0, [], 0
                 continue
             count += 1
             if len(cells) > 2 and cells[0][:1].isdecimal():
                 numbers += 1
-            first = first or cells[0]
+            if count < _LOOKED_AT:
+                firsts.append(cells[0])
+            self.width = max(self.width, len(cells))
             for column, cell in enumerate(cells):
                 if _is_tags(cell):
                     tags[column].add(cell)
                     tagged[column] += 1
         # A few tokens may happen to be numbers, as in a date.
-        self.numbered = 2 * numbers > count and (first in _FIRST_NUMBERS or count >= _LOOKED_AT)
+        self.numbered = 2 * numbers > count and (
+            count >= _LOOKED_AT or firsts[0] in _FIRST_NUMBERS or {"2", "3"} <= set(firsts)
+        )
         self.first_column = 1 if self.numbered else 0  # after any numbers
         self.tags = {column: tags[column] for column in sorted(tags) if 2 * tagged[column] > count}
 
@@ -135,6 +140,8 @@ def sentences(
         for number, cells in _cells(sentence):
             where = f"{label}, line {number}"
             tag = cells[of_tags] if of_tags < len(cells) else ""
+            if of_tags == columns.width - 1 and not chosen:  # a line may lack a column before it
+                tag = cells[-1]
             is_note = columns.numbered and _NOTE.match(cells[0])
             is_comment = cells[0].startswith("#") and not _is_tags(tag)  # else # is a token
             if is_note or is_comment or number <= columns.header_line:

@@ -4,6 +4,7 @@ import csv
 import json
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from tokenizers import Tokenizer, models, pre_tokenizers
@@ -232,6 +233,23 @@ def test_tokens_that_are_numbers_or_signs_stay_tokens(saved):
     lines = "12 CD B-DATE\n2021 CD I-DATE\n# SYM O\n$ SYM O\n1-2 CD O\n"
     (row,) = LabelledRows(None, saved(lines, "rows.conll"), labelled=True)
     assert (row.text, row.spans) == ("12 2021 # $ 1-2", [(0, 7, "DATE")])
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "Ира NOUN B-PER\nедет VERB O\nв O\nОмск NOUN B-LOC\n",
+        "n/a Ира B-PER\n2 едет O\n3 в O\n4 Омск B-LOC\n",
+    ],
+)
+def test_a_line_without_a_middle_column_or_its_number(saved, lines):
+    assert read(saved(lines, "rows.conll")) == [BOTH]
+
+
+def test_numpy_integers_in_a_span():
+    rows = [{"text": TEXT, "spans": [list(np.array([0, 3, 3]))]}]
+    (row,) = LabelledRows(None, rows, labelled=True)
+    assert row.labels[:4].tolist() == [3, 4, 4, 0]
 
 
 def test_a_table_with_ids_like_tags_is_still_a_table(saved):
