@@ -12,6 +12,7 @@ ENOUGH_BYTES = 8 * _ENOUGH  # to tell any two widths apart
 def read_too_narrow(ids: NDArray[Any]) -> bool:
     """Whether every second id is the high half of the one before: zero, or next to it.
 
+    >>> import numpy as np
     >>> read_too_narrow(np.arange(70_000, 70_020, dtype="<u4").view("<u2"))
     True
     """
