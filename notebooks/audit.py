@@ -167,7 +167,8 @@ verdict = audit.run(
 ).verdict
 
 assert collisions(uncased, ["їду", "іду"]) and not collisions(mbert, ["їду", "іду"])
-display.paragraphs(f"Verdict: {verdict.status}.", verdict.reasons[-1])
+reason = next(reason for reason in verdict.reasons if "їду" in reason)
+display.paragraphs(f"Verdict: {verdict.status}.", reason)
 
 # %% [markdown] tags=["lesson"]
 # ### The recorded result

@@ -33,6 +33,7 @@ def run(small, law, tmp_path, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_a_run_writes_three_files_whatever_surrounds_it(run, tmp_path, monkeypatch, capsys):
     kernel = tmp_path / "jupyter/kernels/python3"
     kernel.mkdir(parents=True)
