@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -123,6 +124,14 @@ class _Dying:
         return pickle.loads, (cloudpickle.dumps(dying),)
 
 
+def _all_connected(family):
+    """Whether there are workers, and each has reached the scheduler."""
+    with suppress(psutil.NoSuchProcess):
+        workers = [process for process in family if "spawn_main" in " ".join(process.cmdline())]
+        return bool(workers) and all(process.net_connections() for process in workers)
+    return False
+
+
 @pytest.mark.slow
 def test_ctrl_c_stops_everything_and_writes_nothing(small, law, tmp_path):
     (tmp_path / "big.txt").write_text("\n".join(law * 1500))
@@ -135,7 +144,8 @@ def test_ctrl_c_stops_everything_and_writes_nothing(small, law, tmp_path):
     command = [sys.executable, "-m", "korlab", "run", "audit", "-o", "out"]
     command += [part for pair in values.items() for part in ("-p", *pair)]
     started = psutil.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, start_new_session=True)
-    while len(family := started.children(recursive=True)) < 3:
+    # Wait for the workers. Python itself prints a traceback if stopped as it starts.
+    while not _all_connected(family := started.children(recursive=True)):
         assert started.poll() is None, started.stderr.read()
         time.sleep(0.2)
     os.killpg(started.pid, signal.SIGINT)
