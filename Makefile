@@ -39,7 +39,9 @@ test: lint
 	$(BIN)/pytest $(PARALLEL) -m "not slow and not browser and not install" \
 		--doctest-modules --nbval --nbval-current-env
 
-test-all: test test-long test-book test-install test-lowest
+# The install test mostly uses one core, so the other two run beside it.
+test-all: test test-long
+	$(MAKE) -j $(WORKERS) test-install test-book test-lowest
 
 # The guides, the recorded runs, the released chapters, and other long tests.
 test-long: $(READY)
