@@ -80,6 +80,20 @@ def test_papermill_python_and_a_shipped_chapter_agree(
     assert main(["diff", "korlab-out/digits", "milled"]) == main(["diff", "milled", "shipped"]) == 0
 
 
+@pytest.mark.pinned  # only the book's environment has Sphinx
+def test_a_shipped_chapter_appears_in_the_reference(example, root, tmp_path, monkeypatch):
+    from sphinx.application import Sphinx
+
+    jupytext.write(jupytext.read("digits.py"), "digits.ipynb")
+    monkeypatch.setattr(_chapters, "CHAPTERS", tmp_path)
+    monkeypatch.syspath_prepend(root / "book/_sphinx")
+    (tmp_path / "index.md").write_text("# Parameters\n\n```{korlab-chapter-parameters}\n```\n")
+    settings = {"extensions": ["myst_parser", "reference"]}
+    Sphinx(".", None, "html", "trees", "html", settings, status=None).build()
+    page = (tmp_path / "html/index.html").read_text()
+    assert '<section id="digits">' in page and "The seed of the interval." in page
+
+
 @pytest.mark.parametrize(
     ("old", "new", "extra", "message"),
     [
