@@ -8,6 +8,8 @@ QUIET := KORLAB_PROGRESS=off HF_HUB_DISABLE_PROGRESS_BARS=1 HF_HUB_VERBOSITY=err
 	HF_DATASETS_DISABLE_PROGRESS_BARS=1 TRANSFORMERS_VERBOSITY=error
 # Kernels start as `python`, which must be this environment's.
 export PATH := $(CURDIR)/$(BIN):$(PATH)
+# Packages are installed without bytecode, which is quicker only if the first import may write it.
+unexport PYTHONDONTWRITEBYTECODE
 
 # A worker per core, each taking a whole file or notebook at a time.
 WORKERS ?= 2
