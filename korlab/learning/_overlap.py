@@ -51,7 +51,7 @@ class EvaluationText:
 
     def holds(self, keys: NDArray[np.uint64]) -> NDArray[np.bool_]:
         """Return which hashes of contents are those of an evaluation text."""
-        return np.isin(keys, self._texts)
+        return np.isin(keys, self._texts, kind="sort")  # NumPy 2.0's table overflows on one hash
 
     def overlaps(self, contents: Sequence[bytes]) -> NDArray[np.bool_]:
         """Return which contents share a run with an evaluation text."""

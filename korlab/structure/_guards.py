@@ -68,7 +68,7 @@ def test_rows(size: int) -> NDArray[np.intp]:
 
 def _without_shared_runs(rows: TokenBatch, others: TokenBatch, length: int) -> TokenBatch:
     (hashes, starts), (known, _) = run_hashes(rows, length), run_hashes(others, length)
-    shared = starts[np.isin(hashes, known)]
+    shared = starts[np.isin(hashes, known, kind="sort")]
     return rows.dropping(covered(np.column_stack([shared, shared + length]), len(rows.ids)))
 
 

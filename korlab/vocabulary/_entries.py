@@ -28,7 +28,8 @@ def entries(tokenizer: Tokenizer) -> pd.DataFrame:
     tokens = tokenizer.bytes_by_id()
     shown = [data.decode(errors="backslashreplace") for data in tokens.values()]
     texts = pd.Series([data.decode(errors="ignore") for data in tokens.values()], dtype=object)
-    partial = texts != shown  # only a cut character is decoded in two ways
+    # Only a cut character is decoded in two ways. Against a list, pandas 2 would drop a last NUL.
+    partial = texts != pd.Series(shown, dtype=object)
     frame = pd.DataFrame(
         {
             "id": list(tokens),
