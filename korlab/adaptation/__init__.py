@@ -1,6 +1,7 @@
 """What does a changed tokenizer cost the model that must use it?"""
 
+from korlab.adaptation._retokenize import retokenize
 from korlab.adaptation._run import run
 from korlab.adaptation.parameters import Parameters
 
-__all__ = ["Parameters", "run"]
+__all__ = ["Parameters", "retokenize", "run"]

@@ -1,11 +1,18 @@
 """Which tokens two tokenizers share, and how the old one spells the others."""
 
-from dataclasses import dataclass
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from korlab.tokenization import Tokenizer, is_whole, spell
+from korlab.errors import InputError, some
+from korlab.tokenization import Tokenizer, is_whole, portable_files, spell
+
+# What a tokenizer's configuration says about its model, and not about its vocabulary.
+_OF_THE_MODEL = ("model_input_names", "padding_side", "truncation_side", "processor_class")
 
 
 @dataclass(frozen=True)
@@ -47,9 +54,53 @@ def match(old: Tokenizer, new: Tokenizer) -> Matching:
     return Matching(sources, {i: _pieces(old, new_tokens[i][1], by_bytes) for i in unmatched})
 
 
+def check_rows(old: Tokenizer, rows: int, model: str) -> None:
+    """Only a special token may lack a row, since no text gives it."""
+    if not old.special_tokens.keys() >= set(range(rows, old.vocab_size)):
+        raise InputError(
+            f"The tokenizer of {model} has {old.vocab_size:,} tokens, and the model rows for "
+            f"{rows:,}. Pass the model with its original tokenizer, and the other as tokenizer."
+        )
+
+
+def dropped_specials(old: Tokenizer, matching: Matching) -> list[str]:
+    """Return a warning if any special token is gone."""
+    kept = set(matching.sources.tolist())
+    if lost := [name for index, name in old.special_tokens.items() if index not in kept]:
+        return [
+            f"The new tokenizer has nothing in place of {some(lost, 5)}. A prompt format that uses "
+            "them no longer works."
+        ]
+    return []
+
+
+def with_model_settings(new: Tokenizer, old: Tokenizer) -> Tokenizer:
+    """Return the new tokenizer, with what the old one's files say about the model.
+
+    That is its input names, padding side and longest input. The roles of special tokens and the
+    chat templates are taken too, if the new tokenizer has none of its own and has their tokens.
+    """
+    before = json.loads(portable_files(old)["tokenizer_config.json"])
+    gone = set(old.special_tokens.values()) - set(new.special_tokens.values())
+    has_template = any("chat_template" in name for name in [*new.config, *new.files])
+
+    def inherited(items: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            name: value
+            for name, value in items.items()
+            if name.endswith("_token") or ("chat_template" in name and not has_template)
+            if not any(token in str(value) for token in gone)
+        }
+
+    config = inherited(before) | new.config | {n: before[n] for n in _OF_THE_MODEL if n in before}
+    config["model_max_length"] = old.max_length
+    files = {**inherited(old.files), **new.files, "tokenizer_config.json": json.dumps(config)}
+    return replace(new, files=files)
+
+
 def _meanings(tokenizer: Tokenizer) -> dict[int, tuple[str, bytes]]:
     """Return each ordinary token's spelling and bytes. A word's start has a space before it."""
-    spellings, prefix = tokenizer.backend.spellings.to_pylist(), _prefix(tokenizer)
+    spellings, prefix = tokenizer.backend.spellings.to_pylist(), tokenizer.prefix
     meanings = {}
     for index, data in tokenizer.bytes_by_id().items():
         spelling = spellings[index]
@@ -57,16 +108,12 @@ def _meanings(tokenizer: Tokenizer) -> dict[int, tuple[str, bytes]]:
     return meanings
 
 
-def _prefix(tokenizer: Tokenizer) -> str:
-    return getattr(tokenizer.backend.engine.model, "continuing_subword_prefix", None) or ""
-
-
 def _pieces(old: Tokenizer, data: bytes, by_bytes: dict[bytes, int]) -> list[int]:
     """Return the old ids of some bytes, less what the old tokenizer does not know."""
     model = old.backend.engine.model
     if old.byte_level:
         ids = [piece.id for piece in model.tokenize(spell(data))]
-    elif is_whole(data) and not _prefix(old):
+    elif is_whole(data) and not old.prefix:
         ids = [piece.id for piece in model.tokenize(data.decode().replace(" ", "▁"))]
     else:
         ids = _longest_first(data, by_bytes)

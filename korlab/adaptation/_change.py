@@ -1,0 +1,129 @@
+"""What another tokenizer does to a model's embedding matrices, and to its settings."""
+
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from korlab.adaptation._tokens import Matching
+from korlab.errors import InputError
+from korlab.tokenization import Tokenizer
+
+_PADDED_TO = 128
+# How the names of the settings that hold token ids end.
+_HOLDS_IDS = re.compile(
+    r"""(
+    token_(id|ids|index) | (bos|eos|pad|unk|mask)_index | _(start|end|patch|newline|res)_id
+    | suppress_tokens | bad_words_ids | sequence_bias
+    )$""",
+    re.VERBOSE,
+)
+Settings = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Change:
+    """The change from `old` to `new`, in a model whose embedding matrix has `rows` rows."""
+
+    old: Tokenizer
+    new: Tokenizer
+    matching: Matching
+    rows: int
+
+    @property
+    def size(self) -> int:
+        """The new number of rows. A padded matrix stays so, and keeps its size if that fits."""
+        tokens = self.new.vocab_size
+        if self.rows <= self.old.vocab_size:
+            return tokens
+        if self.old.vocab_size <= tokens <= self.rows:
+            return self.rows
+        multiple = math.gcd(self.rows, _PADDED_TO)
+        return -(-tokens // multiple) * multiple
+
+    def moved(self, table: Any, noise: Any = None, random: bool = False) -> Any:
+        """Return a weight that has a row per token, for the new tokens.
+
+        A new token gets the mean of its pieces' rows. If it has none, or with `random`, it gets
+        a random row with the mean and the spread of each column. `noise` has a standard normal
+        row for each new token; by default it is always the same, so tied copies stay equal.
+        """
+        sources, new_ids = torch.from_numpy(self.matching.sources), self.matching.new_ids
+        known, padding = table[: self.old.vocab_size], table[self.old.vocab_size :]
+        made = table.new_empty(self.size, *table.shape[1:])
+        made[: len(sources)] = table[sources.clamp(0, self.rows - 1)]
+        # Rows that no token has were trained never to be predicted. Gemma 3 1B's tokenizer has
+        # a token for images, and the model no row for it.
+        spare = (padding if len(padding) else known).mean(dim=0)
+        made[len(sources) :] = made[: len(sources)][sources >= self.rows] = spare
+        if len(new_ids):
+            if noise is None:
+                noise = torch.randn(made[new_ids].shape, generator=torch.Generator().manual_seed(0))
+            made[new_ids] = (known.mean(dim=0) + known.std(dim=0) * noise).to(made)
+        for index, pieces in self.matching.pieces.items():
+            if pieces and not random:
+                made[index] = known[pieces].mean(dim=0)
+        return made
+
+    def setting(self, name: str, value: Any) -> Any:
+        """Return a setting's new value. An item of a list goes when one of its tokens does."""
+        if not _HOLDS_IDS.search(name):
+            return resized(name, value, self.rows, self.size)
+        role = name.removesuffix("_token_id").rpartition("_")[2]  # `eos` in forced_eos_token_id
+        if isinstance(value, list | tuple):
+            items = (self._renumbered(item, role) for item in value)
+            made = [item for item in items if item is not None]
+            return made if made or not value else self._without(name, value[0])
+        made = self._renumbered(value, role)
+        return self._without(name, value) if made is None else made
+
+    def _renumbered(self, value: Any, role: str) -> Any:
+        if isinstance(value, list | tuple):
+            items = [self._renumbered(item, role) for item in value]
+            return None if None in items else items
+        if not isinstance(value, int) or not 0 <= value < max(self.old.vocab_size, self.size):
+            return value  # it is no token's id, before or after
+        # One old token may become several, as GPT-2's only special token becomes BOS and EOS.
+        namesake = self.new.id_of(self.old.special_tokens.get(value, ""))
+        for index in (self.new.special_ids.get(role), namesake):
+            if index is not None and self.matching.sources[index] == value:
+                return index
+        same = self.matching.new_id(value)
+        if same is None and value in self.old.special_ids.values():
+            return self.new.special_ids.get(role)
+        return same
+
+    def _without(self, name: str, value: Any) -> None:
+        """Unset a setting whose token is gone, unless the model cannot do without it."""
+        is_optional = re.search("^(bos|pad)_token_id|suppress|bad_words|bias", name)
+        if not is_optional and value in range(self.old.vocab_size):
+            raise InputError(
+                f"The model's {name} is {self.old.decode([value])!r}, and {self.new.name} has "
+                "nothing in its place. Add that token to the tokenizer."
+            )
+
+
+def resized(name: str, value: Any, rows: int, size: int) -> Any:
+    """Return `size` for a setting that counts the `rows`, and any other value as it is."""
+    counts_rows = re.search("(?<!type_)vocab_size", name) and value == rows
+    return size if counts_rows else value
+
+
+def edited(settings: Settings, defaults: Settings, edit: Callable[[str, Any], Any]) -> Settings:
+    """Return nested settings with `edit` applied. A default is written out only if it changes.
+
+    >>> edited({"a": 1, "text": {"b": 2}}, {"text": {"c": 3, "d": 0}}, lambda _, value: 2 * value)
+    {'a': 2, 'text': {'b': 4, 'c': 6}}
+    """
+    made = dict(settings)
+    for name, value in (defaults | settings).items():
+        if isinstance(value, dict):
+            after = edited(value, defaults.get(name) or {}, edit)
+        else:
+            after = edit(str(name), value)
+        if after != value:
+            made[name] = after
+    return made

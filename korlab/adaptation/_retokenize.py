@@ -1,0 +1,46 @@
+"""The one function that gives a model another tokenizer. It imports torch only when called."""
+
+import os
+import warnings
+from typing import Any
+
+from korlab.adaptation._files import ModelFiles, refuse_leftovers
+from korlab.adaptation._tokens import check_rows, dropped_specials, match, with_model_settings
+from korlab.errors import InputError, require
+from korlab.files import full_path, saving
+from korlab.tokenization import load_tokenizer
+
+
+def retokenize(
+    model: str | os.PathLike[str], tokenizer: Any, output_dir: str | os.PathLike[str]
+) -> list[str]:
+    """Give a model another tokenizer, and write both into `output_dir`.
+
+    `model` is a folder, or a hub id with an optional `@revision`. `tokenizer` is anything that
+    `load_tokenizer` takes. A token that both tokenizers have keeps its embedding, and a new one
+    gets the mean of its old pieces. Every setting that holds a token id is renumbered, and all
+    other weights, files and settings are kept. Nothing is trained or scored.
+
+    Returns the names of the files that were left out, such as ONNX copies of the weights.
+    """
+    require("torch", extra="torch", purpose="retokenize")
+    from korlab.adaptation._change import Change
+    from korlab.adaptation._stored import Stored
+
+    files, target = ModelFiles(os.fspath(model)), full_path(output_dir)
+    if target.resolve().is_relative_to(files.folder.resolve()):
+        raise InputError(f"{output_dir} is in the model's own folder. Choose another output_dir.")
+    stored = Stored(files)
+    old, new = load_tokenizer(files.folder if files.local else model), load_tokenizer(tokenizer)
+    check_rows(old, stored.rows, files.name)
+    change = Change(old, new, match(old, new), stored.rows)
+    with saving(target) as draft:
+        stored.write(draft, change)
+        try:
+            with_model_settings(new, old).save(draft)
+        except InputError as error:
+            raise InputError(str(error).replace(str(draft), str(output_dir))) from None
+        refuse_leftovers(target, draft)
+    for note in [*old.warnings(), *dropped_specials(old, change.matching), *files.warnings()]:
+        warnings.warn(note, stacklevel=2)
+    return files.left_out
