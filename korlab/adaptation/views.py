@@ -7,6 +7,7 @@ from korlab.display import (
     Shown,
     fewer,
     interval,
+    number,
     paragraphs,
     percent,
     plot,
@@ -37,7 +38,8 @@ def costs(report: Report) -> Shown:
             "change": percent(cost.change_percent),
             "95% interval": interval(cost.interval),
             "tokens saved": percent(cost.tokens_saved_percent),
-            "texts": f"{cost.texts:,} of {cost.available_texts:,}",
+            "texts": cost.texts,
+            "out of": cost.available_texts,
         }
         for domain, cost in results.bits_per_byte.items()
     ]
@@ -50,6 +52,7 @@ def rows(report: Report) -> Shown:
     results = Results.of(report)
     matrix = results.rows
     facts = {
+        "adapted from": short(results.model, 40),
         "tokens that keep their rows": matrix.shared,
         "new tokens": matrix.new,
         "dropped tokens": matrix.dropped,
@@ -59,7 +62,7 @@ def rows(report: Report) -> Shown:
         "parameters after": matrix.parameters_after,
         "saved as": matrix.dtype,
     }
-    return table([{"": name, "value": value} for name, value in facts.items()], "The new model.")
+    return table([facts], "The new model.", sideways=True)
 
 
 def curve(report: Report) -> Plot | Shown:
@@ -85,7 +88,11 @@ def continuations(report: Report) -> Shown:
     if results.kind == "encoder":
         return paragraphs("An encoder generates no text.")
     speeds = [
-        {"prompt": key, "before": round(speed.before or 0), "after": round(speed.after or 0)}
+        {
+            "prompt": key,
+            "before": number(speed.before, ",.0f"),
+            "after": number(speed.after, ",.0f"),
+        }
         for key, speed in results.bytes_per_second.items()
     ]
     shown = table(speeds, "Bytes generated per second.")

@@ -1,12 +1,15 @@
 """Views of an audit report. Their words follow what the run found."""
 
+from typing import Any
+
 import numpy as np
 
-from korlab.audit.results import Audited, Results
+from korlab.audit.results import Audited, LostLetters, Results
 from korlab.display import (
     GREY,
     ORANGE,
     WITHHELD,
+    Cell,
     Plot,
     Shown,
     paragraphs,
@@ -98,6 +101,14 @@ def samples(report: Report) -> Shown:
     return strips(rows, f"Probes under {name}; length adds special tokens.")
 
 
+def _responsible(lost: LostLetters) -> Cell:
+    """Return the characters that cost most. A frame has two columns for each."""
+    commonest, parts = lost.characters[:8], dict[str, Any]()
+    for place, item in enumerate(commonest, 1):
+        parts |= {f"{place}": item.character, f"{place} count": item.count}
+    return Cell(", ".join(f"{c.character} ({c.count:,})" for c in commonest) or "–", **parts)
+
+
 def loss(report: Report) -> Shown:
     """Return what each tokenizer cannot see."""
     each = [(name, audited.loss) for name, audited in _each(report)]
@@ -107,10 +118,7 @@ def loss(report: Report) -> Shown:
         {
             "tokenizer": name,
             "lost": percent(lost.lost_percent, 2),
-            "characters responsible": ", ".join(
-                f"{c.character} ({c.count:,})" for c in lost.characters[:8]
-            )
-            or None,
+            "characters responsible": _responsible(lost),
             "inside unknowns": lost.hidden_in_unknown,
             "dropped": lost.dropped,
         }

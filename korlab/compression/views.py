@@ -9,10 +9,13 @@ from korlab.display import (
     GREY,
     ORANGE,
     WITHHELD,
+    Cell,
     Plot,
     Shown,
+    estimate,
     fewer,
     interval,
+    number,
     paragraphs,
     percent,
     plot,
@@ -64,25 +67,29 @@ def headline(report: Report) -> list[str]:
     return [*sentences, sizes]
 
 
-def _named(name: str, measured: Comparison | Rank) -> str:
-    return short(name, 40) + (" (lossy)" if measured.lossy else "")
+def _named(name: str, measured: Comparison | Rank) -> Cell:
+    text = short(name, 40) + (" (lossy)" if measured.lossy else "")
+    return Cell(text, value=name, lossy=measured.lossy)
 
 
 def ranking(report: Report) -> Shown:
     """Return the tokenizers, shortest first, with what each costs and what fits its window."""
-    results, unit = Results.of(report), report.parameters["unit"]
+    results, unit = Results.of(report), report.parameters.get("unit")
+    if not results.ranking:
+        return paragraphs("This report is older than rankings. Run the study again for one.")
     rows = []
     for place, rank in enumerate(results.ranking, 1):
         row: dict[str, Any] = {
-            "tokenizer": f"{place}. {_named(rank.name, rank)}",
-            f"tokens per 1,000 {unit}": f"{rank.tokens_per_1000:,.1f}",
+            "#": place,
+            "tokenizer": _named(rank.name, rank),
+            f"tokens per 1,000 {unit}": number(rank.tokens_per_1000, ",.1f"),
         }
         if report.parameters["prices"] != {}:
             row["cost"] = rank.cost
         if report.parameters["context_length"]:
             row["texts over the window"] = percent(rank.over_context_percent)
-            row[f"{unit} that fit it"] = rank.units_per_window and round(rank.units_per_window)
-        row["95% interval"] = "{:,.1f} to {:,.1f}".format(*rank.interval)
+            row[f"{unit} that fit it"] = number(rank.units_per_window, ",.0f")
+        row["95% interval"] = interval(rank.interval, ",.1f")
         rows.append(
             row | {"ahead of the next": rank.distinct_from_next, "entries": rank.vocab_size}
         )
@@ -121,10 +128,12 @@ def rates(report: Report) -> Shown:
     """Return each tokenizer's tokens per 1,000 characters in each domain, in ranked order."""
     results, rows = Results.of(report), []
     for rank in results.ranking:
-        rows.append({"tokenizer": short(rank.name, 40), "all": f"{rank.tokens_per_1000:,.0f}"})
+        rows.append(
+            {"tokenizer": short(rank.name, 40), "all": number(rank.tokens_per_1000, ",.0f")}
+        )
         for domain, metric in results.metrics[rank.name].items():
-            lossy = "*" if metric.lossless_share < 0.99 else ""
-            rows[-1][domain] = f"{1000 * metric.tokens / metric.characters:,.0f}{lossy}"
+            rate, lossy = 1000 * metric.tokens / metric.characters, metric.lossless_share < 0.99
+            rows[-1][domain] = Cell(f"{rate:,.0f}{'*' if lossy else ''}", value=rate, lossy=lossy)
     label = "Tokens per 1,000 characters. With a *, over 1% of those texts do not decode back."
     return table(rows, label)
 
@@ -136,7 +145,8 @@ def domains(report: Report) -> Shown:
     rows = [
         {
             "domain": item.name,
-            "sample": results.sample[item.name],
+            "texts": item.used_texts,
+            "out of": item.texts,
             "characters": metrics[item.name].characters,
             "words": metrics[item.name].whitespace_units,
             "not NFC": percent(100 * (item.not_nfc_share or 0)),
@@ -214,8 +224,9 @@ def side_by_side(reports: Sequence[Report]) -> Shown:
         rows.append({"baseline": _named(name, first)})
         for results in runs:
             own = results.comparisons[name]
-            saved = f"{percent(own.macro_reduction_percent)} ({interval(own.interval)})"
-            rows[-1][", ".join(results.sample)] = saved
+            rows[-1][", ".join(results.sample)] = estimate(
+                own.macro_reduction_percent, own.interval
+            )
     return table(rows, f"Tokens that {runs[0].candidate} saves, with 95% intervals.")
 
 

@@ -3,15 +3,13 @@
 import warnings
 
 from korlab.display._answer import answer, recorded, signature, title, what_was_read
+from korlab.display._cells import Cell, estimate, fewer, interval, number, percent
 from korlab.display._html import (
     TINTS,
     WITHHELD,
     Shown,
     caption,
-    fewer,
-    interval,
     paragraphs,
-    percent,
     strips,
     table,
 )
@@ -24,13 +22,16 @@ __all__ = [
     "ORANGE",
     "TINTS",
     "WITHHELD",
+    "Cell",
     "Plot",
     "Shown",
     "answer",
     "caption",
+    "estimate",
     "fewer",
     "interval",
     "logarithmic",
+    "number",
     "paragraphs",
     "percent",
     "plot",

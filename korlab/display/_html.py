@@ -2,10 +2,16 @@
 
 import html
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from itertools import chain, compress
+from math import nan
+from typing import TYPE_CHECKING, Any
 
+from korlab.display._cells import Cell, cell
 from korlab.errors import counted, visible
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # Strips set both colours, so they read the same in light and dark themes.
 TINTS = ("#cfe3fa", "#fde3b8", "#cdeccf", "#f3d3ec")
@@ -22,6 +28,13 @@ class Shown:
 
     markup: str
     text: str
+    frames: list["pd.DataFrame"] = field(default_factory=list, compare=False)
+    """A DataFrame for each table that is shown, in order."""
+
+    @property
+    def frame(self) -> "pd.DataFrame":
+        """The first table as a DataFrame, which is empty if no table is shown."""
+        return self.frames[0] if self.frames else _frame([])
 
     def _repr_html_(self) -> str:
         return f'<div class="korlab tex2jax_ignore mathjax_ignore">{self.markup}</div>'
@@ -30,7 +43,8 @@ class Shown:
         return self.text
 
     def __add__(self, other: "Shown") -> "Shown":
-        return Shown(self.markup + other.markup, f"{self.text}\n{other.text}".strip())
+        text = f"{self.text}\n{other.text}".strip()
+        return Shown(self.markup + other.markup, text, self.frames + other.frames)
 
 
 def escape(text: str) -> str:
@@ -49,61 +63,42 @@ def caption(text: str) -> Shown:
     return Shown(f'<p class="korlab-caption"><em>{escape(text)}</em></p>', visible(text))
 
 
-def cell(value: Any) -> str:
-    """Return a value as a table shows it.
-
-    >>> [cell(value) for value in (1234, 0.12345, 12.345, 3e-6, None, True)]
-    ['1,234', '0.123', '12.35', '3.0e-06', '–', 'yes']
-    """
-    if getattr(value, "ndim", None) == 0:  # a NumPy number
-        value = value.item()
-    if value is None:
-        return "–"
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, float):
-        return format(
-            value, ".1e" if 0 < abs(value) < 1e-3 else ".3f" if abs(value) < 1 else ",.2f"
-        )
-    return f"{value:,}" if isinstance(value, int) else str(value)
-
-
-def percent(value: float | None, digits: int = 1) -> str:
-    """Return a percentage. Rounding never turns a near miss into 0% or 100%.
-
-    >>> percent(99.99), percent(100), percent(0.001)
-    ('>99.9%', '100.0%', '<0.1%')
-    """
-    if value is None:
-        return "undefined"
-    step = 1 / 10.0**digits
-    if 100 - step < value < 100:
-        return f">{100 - step:.{digits}f}%"
-    return f"<{step:.{digits}f}%" if 0 < value < step else f"{value:.{digits}f}%"
-
-
-def interval(bounds: Sequence[float | None]) -> str:
-    """Return an interval of percentages."""
-    return " to ".join(map(percent, bounds))
-
-
-def fewer(saved: float) -> str:
-    """Return a reduction in words.
-
-    >>> fewer(12.34), fewer(-5)
-    ('12.3% fewer', '5.0% more')
-    """
-    return f"{percent(abs(saved))} {'fewer' if saved >= 0 else 'more'}"
-
-
-def table(rows: Iterable[Mapping[str, Any]], label: str, *, empty: str = "") -> Shown:
-    """Return a labelled table with a row per mapping, or the sentence `empty`."""
+def _frame(rows: Sequence[Mapping[str, Any]]) -> "pd.DataFrame":
+    """Return the values behind a table, with a column for each part of its cells."""
     import pandas as pd
 
+    columns = {}
+    for name in dict.fromkeys(chain(*rows)):
+        cells = [row.get(name) for row in rows]
+        parts = [item.parts if isinstance(item, Cell) else {"value": item} for item in cells]
+        # A cell of None says nothing about its column, which may hold intervals.
+        known = compress(parts, [item is not None for item in cells])
+        for part in dict.fromkeys(chain(*known)) or ["value"]:
+            values = [item.get(part) for item in parts]
+            title = name if part == "value" else f"{name} {part}"
+            columns[title] = [nan if value is None else value for value in values]
+    return pd.DataFrame(columns)
+
+
+def table(
+    rows: Iterable[Mapping[str, Any]], label: str, *, empty: str = "", sideways: bool = False
+) -> Shown:
+    """Return a labelled table with a row per mapping, or the sentence `empty`.
+
+    Its `frame` holds the values as they were given, and the numbers behind `percent`, `number`,
+    `interval` and `estimate`. With `sideways`, each mapping is shown as a column under its first
+    value, and is still a row of the frame.
+    """
+    import pandas as pd
+
+    rows = list(rows)
     frame = pd.DataFrame([{key: cell(value) for key, value in row.items()} for row in rows])
     if frame.empty:
         return paragraphs(empty or f"{label} None.")
     frame = frame.fillna("–").rename(columns=str)
+    if sideways:
+        heads, *lines = frame.T.reset_index().to_numpy()
+        frame = pd.DataFrame(lines, columns=heads)
     safe = frame.map(escape).rename(columns=escape)
     with pd.option_context("display.max_colwidth", None):
         markup = safe.to_html(index=False, escape=False, border=0, justify="left")
@@ -111,11 +106,11 @@ def table(rows: Iterable[Mapping[str, Any]], label: str, *, empty: str = "") -> 
     plain = frame.map(visible).rename(columns=visible)
     text = plain.to_csv(sep="|", index=False, lineterminator="\n").strip()
     # Words do not wrap, so a table is about as wide as each column's longest word, plus margins.
-    words = (" ".join([str(name), *frame[name]]).split() or [""] for name in frame)
+    words = (" ".join([str(name), *column]).split() or [""] for name, column in frame.items())
     wide = sum(max(6, *map(len, column)) + 2 for column in words) > _PHONE_CHARACTERS
     hint = '<p class="korlab-hint" hidden>Swipe the table for more columns →</p>' if wide else ""
     scroller = f'<div class="korlab-table" tabindex="0" style="overflow-x:auto">{markup}</div>'
-    return caption(label) + Shown(hint + scroller, text)
+    return caption(label) + Shown(hint + scroller, text, [_frame(rows)])
 
 
 def strips(rows: Mapping[str, Sequence[str]] | Sequence[tuple[str, Any]], label: str) -> Shown:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from korlab.display._cells import Cell
 from korlab.display._html import caption
 from korlab.errors import require, visible
 
@@ -75,14 +76,14 @@ def plot(label: str, *, height: float = 3.2, rows: int = 1, columns: int = 1) ->
         made.png = picture.getvalue()
 
 
-def short(name: str, limit: int = 26) -> str:
-    """Return a tokenizer's name for an axis or a legend.
+def short(name: str, limit: int = 26) -> Cell:
+    """Return a tokenizer's name for a table, an axis or a legend. A frame keeps it whole.
 
     >>> short("FacebookAI/xlm-roberta-base")
     'xlm-roberta-base'
     """
-    name = visible(name.rpartition("/")[2] or name).lstrip("_")  # legends skip a leading _
-    return name if len(name) <= limit else name[: limit - 1] + "…"
+    text = visible(name.rpartition("/")[2] or name).lstrip("_")  # legends skip a leading _
+    return Cell(text if len(text) <= limit else text[: limit - 1] + "…", value=name)
 
 
 def logarithmic(axes: Any, which: str) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from korlab.display import (
     BLUE,
     WITHHELD,
+    Cell,
     Plot,
     Shown,
     interval,
@@ -25,9 +26,10 @@ from korlab.serialization.results import Results
 _DRAWN_OPTIONS = 6
 
 
-def _change(value: float | None, tolerance: float, small: str = "none") -> str:
+def _change(value: float | None, tolerance: float, small: str = "none") -> Cell:
     """Under the tolerance a change is rounding, which differs between machines."""
-    return "undefined" if value is None else small if value < tolerance else f"{value:.2g}"
+    text = "undefined" if value is None else small if value < tolerance else f"{value:.2g}"
+    return Cell(text, value=value)
 
 
 def headline(report: Report) -> list[str]:
@@ -135,7 +137,8 @@ def recall(reports: Mapping[str, Report]) -> Shown:
     """Return how often the head holds the answer, in several runs by name."""
     rows = [
         {
-            "questions": f"{hits.questions:,} {name}",
+            "run": name,
+            "questions": hits.questions,
             "plain head": percent(hits.plain_head_percent),
             "with retrieval": percent(hits.percent),
             "95% interval": interval(hits.interval),

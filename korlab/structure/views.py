@@ -4,7 +4,18 @@ from collections import Counter
 from hashlib import sha256
 from typing import Any
 
-from korlab.display import Plot, Shown, logarithmic, paragraphs, percent, plot, short, table
+from korlab.display import (
+    Plot,
+    Shown,
+    interval,
+    logarithmic,
+    number,
+    paragraphs,
+    percent,
+    plot,
+    short,
+    table,
+)
 from korlab.report import Report
 from korlab.structure.results import Results, Stream
 
@@ -47,24 +58,28 @@ def shard(report: Report) -> Shown:
         return paragraphs("No shard was checked. Give token_ids with tokenizer or eos_id for that.")
     decoded, lengths = check.decoded, check.lengths
     facts = {
-        "documents": f"{check.documents:,}",
+        "shards": "all",
+        "documents": check.documents,
         "copies of another": percent(check.duplicate_percent),
-        "without an end token": f"{check.missing_ends:,}",
-        "files with no end token": f"{len(check.files_without_end):,} of {check.files:,}",
-        "files read as packed": f"{check.packed_files:,} of {check.files:,}",
-        "median length": f"{lengths.median:,}",
-        "shortest and longest": f"{lengths.min:,} and {lengths.max:,}",
-        "largest id": f"{check.largest_id:,}",
-        "ids beyond the vocabulary": check.vocab_size and f"{check.ids_beyond_vocabulary:,}",
+        "without an end token": check.missing_ends,
+        "files": check.files,
+        "files with no end token": len(check.files_without_end),
+        "files read as packed": check.packed_files,
+        "median length": lengths.median,
+        "shortest": lengths.min,
+        "longest": lengths.max,
+        "largest id": check.largest_id,
+        "ids beyond the vocabulary": check.vocab_size and check.ids_beyond_vocabulary,
         "sample that is valid text": decoded and percent(decoded.valid_percent),
         "sample that encodes back": decoded and percent(decoded.round_trip_percent),
     }
-    rows = [{"measure": name, "value": value} for name, value in facts.items() if value]
+    known = {name: value for name, value in facts.items() if value is not None}
     commonest = Counter(check.special_tokens).most_common(_SHOWN_SPECIALS)
     specials = [{"token": name, "count": count} for name, count in commonest]
     more = len(check.special_tokens) - len(specials)
     label = f"Special tokens; {more:,} rarer ones occur too." if more else "Special tokens."
-    shown = table(rows, f"Documents, split at the id {check.eos_id}. Lengths are in tokens.")
+    split = f"Documents, split at the id {check.eos_id}. Lengths are in tokens."
+    shown = table([known], split, sideways=True)
     shown += table(specials, label, empty="No special token occurs.")
     if decoded and decoded.samples:
         samples = [{"decoded": text} for text in decoded.samples]
@@ -103,7 +118,7 @@ def files(report: Report) -> Shown:
                 "tokens": file.tokens,
                 "documents": file.documents,
                 "encodes back": None if round_trip is None else percent(round_trip),
-                "bytes per token": file.bytes_per_token and f"{file.bytes_per_token:.2f}",
+                "bytes per token": number(file.bytes_per_token, ".2f"),
             }
         )
     return table(rows, label)
@@ -181,9 +196,9 @@ def held_out(report: Report) -> Shown:
     for name, held in scored:
         row: dict[str, Any] = {"stream": name}
         if held.bits_per_byte_interval and held.bits_per_byte_over_first_interval:
-            extra = "{:+.3f} to {:+.3f}".format(*held.bits_per_byte_over_first_interval)
-            row["bits per byte"] = f"{held.bits_per_byte:.3f}"
-            row["95% interval"] = "{:.3f} to {:.3f}".format(*held.bits_per_byte_interval)
+            extra = interval(held.bits_per_byte_over_first_interval, "+.3f")
+            row["bits per byte"] = number(held.bits_per_byte, ".3f")
+            row["95% interval"] = interval(held.bits_per_byte_interval, ".3f")
             row["over the first, paired"] = extra if rows else None
         row["bits per token, bigram"] = held.cross_entropy_bits
         rows.append(row | {"unigram": held.unigram_cross_entropy_bits})
@@ -232,14 +247,14 @@ def repeat_plot(report: Report) -> Plot:
     """Return repeat distances against the shuffle."""
     label = "Tokens by the distance to their last occurrence in the sequence. Dotted: shuffled."
     with plot(label) as made:
-        for number, (name, stream) in enumerate(_each(report)):
+        for index, (name, stream) in enumerate(_each(report)):
             for order, style in (("original", "-o"), ("shuffled", ":")):
                 shares = stream.shuffle.repeat_distances[order]
                 made.axes.plot(
                     [2**k for k in range(len(shares))],
                     [100 * share for share in shares],
                     style,
-                    color=f"C{number}",
+                    color=f"C{index}",
                     markersize=3,
                     label=name if order == "original" else None,
                 )
@@ -256,9 +271,9 @@ def size_plot(report: Report) -> Plot | Shown:
         "Dashed: conditional entropy from counts. Dotted: the same, shuffled."
     )
     with plot(label, height=3.6) as made:
-        for number, (name, stream) in enumerate(_each(report)):
+        for index, (name, stream) in enumerate(_each(report)):
             points = stream.held_out.by_sample_size if stream.held_out else []
-            sizes, colour = [point.tokens for point in points], f"C{number}"
+            sizes, colour = [point.tokens for point in points], f"C{index}"
             costs = [point.cross_entropy_bits for point in points]
             made.axes.plot(sizes, costs, "-o", color=colour, markersize=3, label=name)
             made.axes.plot(sizes, [p.conditional_entropy_bits for p in points], "--", color=colour)

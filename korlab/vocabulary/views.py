@@ -1,6 +1,6 @@
 """Views of a vocabulary report."""
 
-from korlab.display import Shown, paragraphs, percent, short, strips, table
+from korlab.display import Shown, number, paragraphs, percent, short, strips, table
 from korlab.report import Report
 from korlab.vocabulary.results import Inspection, Results
 
@@ -28,21 +28,17 @@ def headline(report: Report) -> list[str]:
 
 def overview(report: Report) -> Shown:
     """Return each kind of entry and the main measures, with a column per tokenizer."""
-    each = _each(report)
-    columns = {
-        name: {
-            "verdict": own.verdict.status,
-            "entries": f"{own.entries:,}",
-            **{label: f"{getattr(own, kind):,}" for kind, label in _KINDS.items()},
-            "tokens per emoji": f"{own.tokens_per_emoji:.1f}",
-        }
-        for name, own in each
-    }
     rows = [
-        {"": label, **{name: column[label] for name, column in columns.items()}}
-        for label in columns[each[0][0]]
+        {
+            "tokenizer": name,
+            "verdict": own.verdict.status,
+            "entries": own.entries,
+            **{label: getattr(own, kind) for kind, label in _KINDS.items()},
+            "tokens per emoji": number(own.tokens_per_emoji, ".1f"),
+        }
+        for name, own in _each(report)
     ]
-    return table(rows, "Entries of each kind. One entry may be of several kinds.")
+    return table(rows, "Entries of each kind. One entry may be of several kinds.", sideways=True)
 
 
 def scripts(report: Report) -> Shown:
