@@ -109,8 +109,8 @@ def test_plain_papermill_and_nbval_catching_a_wrong_number(small, root, tmp_path
 
     cell = next(cell for cell in done.cells if "show.domains" in cell.source)
     shown = cell.outputs[-1].data
-    assert "344 of 344" in shown["text/html"]
-    shown["text/html"] = shown["text/html"].replace("344 of", "345 of")
+    assert "<td>344</td>" in shown["text/html"]
+    shown["text/html"] = shown["text/html"].replace("<td>344", "<td>345")
     nbformat.write(done, path)
     command = [sys.executable, "-m", "pytest", "-q", "--nbval", "--nbval-current-env", path.name]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
