@@ -1,38 +1,61 @@
-"""Removing the least useful leaves of a BPE vocabulary. A leaf is a token that no other is made of.
+"""Removing the tokens that a corpus needs least, so that a text which uses none is cut as before.
 
-The method follows Purason and others, arXiv 2512.03989.
+A BPE loses its leaves, the tokens that no other is made of, as in Purason and others,
+arXiv 2512.03989. WordPiece and Unigram can lose any token, and keep the corpus's alphabets.
 """
 
 import heapq
 import json
-from collections import Counter
-from collections.abc import Mapping
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from korlab.errors import InputError
 from korlab.learning import Vocabulary
 from korlab.tokenization import Tokenizer, by_id, dump, merged, portable_files, ranks_of
 
+_ALPHABET_SHARE = 0.01  # of a domain's tokens; less is a stray foreign name
 
-def pruned(vocabulary: Vocabulary, uses: NDArray[np.int64], size: int) -> Tokenizer:
-    """Return the tokenizer with `size` entries. `uses` counts each id in the corpus."""
-    base, model = vocabulary.base, vocabulary.data["model"]
-    if base.kind != "BPE":
-        raise InputError(f"{base.name} is a {base.kind} tokenizer; only BPE can be pruned.")
-    if base.prefix or model.get("end_of_word_suffix"):
-        raise InputError(f"{base.name} marks parts of words, and such a BPE cannot be pruned.")
-    kept = _survivors(vocabulary, uses, size)
-    new_ids = {old: new for new, old in enumerate(sorted(kept))}
-    vocab = {token: new_ids[old] for token, old in vocabulary.ids.items() if old in kept}
-    data = _renumbered({**vocabulary.data, "model": None}, new_ids)
-    data["model"] = model | {
-        "vocab": by_id(vocab),
-        "merges": [[a, b] for a, b in vocabulary.merges if {a, b, a + b} <= vocab.keys()],
+
+def removal_order(vocabulary: Vocabulary, uses: Any) -> list[int]:
+    """Return the ids that may go, the least needed first. `uses` has a row of counts per domain."""
+    base = vocabulary.base
+    named: Any = defaultdict(int)  # notes each id that the post-processor or the padding holds
+    _renumbered(vocabulary.data, named)
+    fixed = {*base.special_tokens, *base.special_ids.values(), *base.added_tokens, *named}
+    if base.kind == "Unigram":
+        # An unknown character is scored by the worst piece. Without it, other cuts would win.
+        fixed.add(np.argmin([score for _, score in vocabulary.data["model"]["vocab"]]))
+    candidates = {
+        index: token.removeprefix(base.prefix) or token
+        for token, index in vocabulary.ids.items()
+        if index not in fixed
+        if not (base.byte_fallback and token.startswith("<0x") and len(token) == 6)
     }
+    if base.kind == "BPE":
+        return list(_leaves_first(vocabulary, candidates, sum(uses)))
+    # Shares, not counts: a small domain must not lose its words to a large one's rare names.
+    return _rarest_first(base, candidates, sum(row / (row.sum() or 1) for row in uses))
+
+
+def without(vocabulary: Vocabulary, removed: Iterable[int]) -> Tokenizer:
+    """Return the tokenizer that lacks these ids. The others keep their order."""
+    base, original = vocabulary.base, vocabulary.data["model"]
+    new_ids = {old: new for new, old in enumerate(sorted({*vocabulary.ids.values()} - {*removed}))}
+    data = _renumbered(vocabulary.data, new_ids)
+    vocab = {token: new_ids[old] for token, old in vocabulary.ids.items() if old in new_ids}
+    data["model"] = model = original | {"vocab": by_id(vocab)}
+    if base.kind == "BPE":
+        model["merges"] = [[a, b] for a, b in vocabulary.merges if {a, b, a + b} <= vocab.keys()]
+    elif base.kind == "Unigram":
+        # An added token that became a piece could be matched where it was not before.
+        own = base.backend.engine.get_vocab_size(with_added_tokens=False)
+        model["vocab"] = [original["vocab"][old] for old in new_ids if old < own]
+        model["unk_id"] = new_ids.get(model.get("unk_id"))
     files = portable_files(base)
     files.pop("new_tokens.jsonl", None)  # these two list the old ids
     files.pop("added_tokens.json", None)
@@ -44,50 +67,81 @@ def pruned(vocabulary: Vocabulary, uses: NDArray[np.int64], size: int) -> Tokeni
     return replace(base.as_converted(), definition=dump(data), files=files, revision=None)
 
 
-def _survivors(vocabulary: Vocabulary, uses: NDArray[np.int64], size: int) -> set[int]:
-    """Remove the leaf with the fewest uses, hand those to its parts, and repeat."""
+def _leaves_first(
+    vocabulary: Vocabulary, candidates: Mapping[int, str], cost: Any
+) -> Iterator[int]:
+    """Remove the leaf with the fewest uses, add those to its parts' `cost`, and repeat."""
     base, ids, ranks = vocabulary.base, vocabulary.ids, ranks_of(vocabulary.merges)
-    fixed = {*base.special_tokens, *base.added_tokens}
+    if base.prefix or vocabulary.data["model"].get("end_of_word_suffix"):
+        raise InputError(f"{base.name} marks parts of words, and such a BPE cannot be pruned.")
     parts: dict[int, list[int]] = {}
     unreachable = set(base.unreachable_ids())
-    for token, index in ids.items():
-        is_byte = base.byte_fallback and token.startswith("<0x") and len(token) == 6
-        if len(token) > 1 and index not in fixed and not is_byte:
+    for index, token in candidates.items():
+        if len(token) > 1:
             pieces = merged(token, ranks, at_least=2)
             parts[index] = [ids[piece] for piece in pieces if piece in ids]
-            by_lookup = vocabulary.data["model"].get("ignore_merges") and uses[index]
-            if tuple(pieces) not in ranks and not by_lookup:
+            if tuple(pieces) not in ranks:
                 unreachable.add(index)
-    kept, cost = set(ids.values()), uses.tolist()
-    if size < len(kept) - len(parts):
-        raise InputError(
-            f"vocab_size must be at least {len(kept) - len(parts):,}, to hold the alphabet and "
-            f"the special and added tokens of {base.name}."
-        )
     dependants = Counter(part for pieces in parts.values() for part in pieces)
 
     def priority(index: int) -> tuple[bool, int, int]:
         """Of two that are used as often, the one that was learned later goes first."""
-        return index not in unreachable, cost[index], -index
+        return cost[index] > 0 or index not in unreachable, cost[index], -index
 
     leaves = [priority(index) for index in parts if not dependants[index]]
     heapq.heapify(leaves)
-    while len(kept) > size:
+    while leaves:
         leaf = -heapq.heappop(leaves)[2]
-        kept.remove(leaf)
+        yield leaf
         for part in parts[leaf]:
             cost[part] += cost[leaf]
             dependants[part] -= 1
             if not dependants[part] and part in parts:
                 heapq.heappush(leaves, priority(part))
-    return kept
+
+
+def _rarest_first(base: Tokenizer, texts: Mapping[int, str], shares: Any) -> list[int]:
+    """Order a WordPiece's or Unigram's tokens by their shares, less the letters that must stay.
+
+    An unused token is as likely as its least familiar character, where familiarity is the share
+    of the tokens with that character that the corpus uses. So on Russian text, Ukrainian and
+    Thai words go before Russian ones.
+    """
+    holding, used, alphabets = Counter("".join(texts.values())), Counter[str](), Counter[str]()
+    for index, text in texts.items():
+        if shares[index]:
+            used.update(text)
+            alphabets[_alphabet(text[-1])] += shares[index]
+    staying = {
+        c
+        for c in holding
+        if c in used  # a letter of the corpus
+        or alphabets[_alphabet(c)] >= _ALPHABET_SHARE  # or of one of its alphabets
+        or c.isascii()
+        or not c.isalpha()  # digits, marks, punctuation, emoji and ▁
+        or base.byte_level  # then each character stands for a byte
+    }
+    return sorted(
+        (index for index in texts if texts[index] not in staying),
+        key=lambda i: (shares[i], min(used[c] / holding[c] for c in texts[i]), -i),
+    )
+
+
+def _alphabet(character: str) -> str:
+    """Return the first word of a character's name.
+
+    >>> _alphabet("й"), _alphabet("가"), _alphabet("語")
+    ('CYRILLIC', 'HANGUL', 'CJK')
+    """
+    return unicodedata.name(character, "?").split()[0]
 
 
 def _renumbered(value: Any, new_ids: Mapping[int, int], key: str = "") -> Any:
-    """Return the parts of a `tokenizer.json` beside its model, with the new ids."""
-    if isinstance(value, dict):
+    """Return a `tokenizer.json` with the new ids in every part but its model."""
+    if isinstance(value, dict) and key != "model":
         return {name: _renumbered(item, new_ids, name) for name, item in value.items()}
     if isinstance(value, list):
         return [_renumbered(item, new_ids, key) for item in value]
-    is_id = key in ("id", "ids", "pad_id", "cls", "sep") and isinstance(value, int)
-    return new_ids[value] if is_id else value
+    if key in ("id", "ids", "pad_id", "cls", "sep") and isinstance(value, int):
+        return new_ids[value]
+    return value

@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import takewhile
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +38,7 @@ from korlab.tokenization import (
     spread,
 )
 from korlab.training import _gains, _stages
-from korlab.training._pruning import pruned
+from korlab.training._pruning import removal_order, without
 from korlab.training._stages import Grown
 from korlab.training.parameters import Parameters
 from korlab.training.results import Fates, Results
@@ -69,34 +71,56 @@ def extend(base: Any, corpus: Any, new_tokens: int = 2000, **options: Any) -> Tr
     return _for_caller(base=base, corpus=corpus, new_tokens=new_tokens, **options)
 
 
-def prune(base: Any, corpus: Any, vocab_size: int, **options: Any) -> TrainedTokenizer:
-    """Remove the tokens of a BPE that `corpus` needs least, until `vocab_size` are left.
+def prune(
+    base: Any, corpus: Any, vocab_size: int | None = None, **options: Any
+) -> TrainedTokenizer:
+    """Remove the tokens that `corpus` needs least from a BPE, WordPiece or Unigram tokenizer.
+
+    `vocab_size` tokens are left, or by default all that the corpus uses. A text whose tokens all
+    stay is cut as before, and any text in the corpus's alphabets can still be spelled.
+    `options` say how to read the corpus, as in `Parameters`.
 
     Ids are renumbered in order. `save` also writes `old_to_new.json`: for each old id its new
-    one, or null. `options` say how to read the corpus, as in `Parameters`.
+    one, or null. In `results`, `uses` counts each old id in the corpus, and `removal_order` lists
+    the old ids that any size may lose, the least needed first.
     """
     tokenizer = load_tokenizer(base)
     start = vocabulary_of(tokenizer)
-    if not isinstance(vocab_size, int | np.integer) or vocab_size >= len(start.ids):
-        raise InputError(f"vocab_size must be a whole number under {len(start.ids):,}.")
-    vocab_size = int(vocab_size)
+    size = len(start.ids)
+    if not isinstance(vocab_size, Integral | None) or (vocab_size or 0) >= size:
+        raise InputError(f"vocab_size must be a whole number under {size:,}.")
 
     def count(batch: Batch) -> NDArray[np.int64]:
         return np.bincount(tokenizer.encode(batch.texts).ids, minlength=tokenizer.vocab_size)
 
     reading = Reading(CorpusParameters.check({"corpus": corpus, **options}))
-    uses = reading.scan(count, "counting").total()
-    made = pruned(start, uses, vocab_size)
-    after = reading.scan(lambda batch: int(made.count(batch.texts).sum()), "measuring").total()
+    counted = reading.scan(count, "counting")
+    order = removal_order(start, counted.summaries.values())
+    uses = counted.total()
+    if vocab_size is None:
+        removed = list(takewhile(lambda index: not uses[index], order))
+    elif vocab_size >= size - len(order):
+        removed = order[: size - int(vocab_size)]
+    else:
+        raise InputError(
+            f"vocab_size must be at least {size - len(order):,}, to hold the alphabet and "
+            f"the special and added tokens of {tokenizer.name}."
+        )
+    made = without(start, removed)
+    before = after = int(uses.sum())
+    if uses[removed].any():  # otherwise every text is cut as before
+        after = reading.scan(lambda batch: int(made.count(batch.texts).sum()), "measuring").total()
     results = {
         "base": tokenizer.name,
         "vocab_size": made.vocab_size,
         "sha256": made.sha256,
-        "tokens_before": int(uses.sum()),
+        "tokens_before": before,
         "tokens_after": after,
         "unreachable": len(made.unreachable_ids()),
+        "uses": uses.tolist(),
+        "removal_order": order,
     }
-    name = f"{tokenizer.name}-{tokenizer.vocab_size - vocab_size}"
+    name = f"{tokenizer.name}-{tokenizer.vocab_size - made.vocab_size}"
     return TrainedTokenizer(name, made.definition, "<pruned>", files=made.files, results=results)
 
 

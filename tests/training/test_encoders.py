@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
 import korlab
-from korlab import InputError, training
+from korlab import training
 
 ODD = ["𓀀𓀁 어둡게", "똠얌꿍을 쀍", "a𓀂"]
 
@@ -68,8 +68,3 @@ def test_wordpiece_gets_both_forms_or_says_what_did_not_fit(loaded, texts):
     small = training.extend(loaded("mbert"), corpus, 3, characters_only=True)
     assert small.vocab_size == loaded("mbert").vocab_size + 2
     assert any("still loses" in warning for warning in small.results["warnings"])
-
-
-def test_only_bpe_is_pruned(loaded):
-    with pytest.raises(InputError, match="only BPE"):
-        training.prune(loaded("uncased"), "ko-commands", 1000)
