@@ -13,9 +13,10 @@ import pytest
 import yaml
 
 import korlab
-from book import data, refresh
+from book import data, record, refresh
 from korlab import display
-from korlab.cli._chapters import CHAPTERS, declared, gather
+from korlab.cli import main
+from korlab.cli._chapters import CHAPTERS, declared, gather, studies
 
 RESULTS = Path(__file__).parent.parent / "book/results"
 RECIPES = sorted(RESULTS.glob("*.yaml"))
@@ -41,7 +42,15 @@ def test_the_parameters_cell_matches_the_declaration(study):
     assert refresh.with_parameters(study) == (CHAPTERS / f"{study}.py").read_text(), "make chapters"
 
 
-@pytest.mark.parametrize("study", korlab.STUDIES)
+@pytest.mark.parametrize("study", [name for name in studies() if name not in korlab.STUDIES])
+def test_papermill_sees_every_parameter_of_a_study_that_is_only_a_chapter(study):
+    seen = papermill.inspect_notebook(str(CHAPTERS / f"{study}.ipynb"))
+    defaults = {name: default for name, (default, _) in declared(study).items()}
+    assert {name: eval(p["default"]) for name, p in seen.items()} == defaults
+    assert all(p["help"] for p in seen.values())
+
+
+@pytest.mark.parametrize("study", studies())
 def test_a_lesson_builds_and_checks_its_method_apart_from_the_parameters(study):
     cells = [cell for cell in chapter(study).cells if "lesson" in cell.metadata.get("tags", [])]
     code = ast.parse("\n".join(cell.source for cell in cells if cell.cell_type == "code"))
@@ -131,13 +140,17 @@ def test_a_record_was_made_by_its_recipe(path):
     "path", [path for path in RECIPES if "# slow" not in path.read_text()], ids=lambda p: p.stem
 )
 @pytest.mark.slow
-def test_recorded_runs_come_out_the_same(path, public, root, untimed, monkeypatch):
+def test_recorded_runs_come_out_the_same(path, public, root, untimed, monkeypatch, tmp_path):
     for folder in data.folders_in(path.read_text()):
         public(folder)
     recipe = yaml.safe_load(data.with_local_paths(path.read_text()))
     recorded = korlab.read_report(path.with_suffix(".json"))
-    study = getattr(korlab, recipe.pop("study"))
     monkeypatch.chdir(root)
+    if recorded.study not in korlab.STUDIES:  # it is only a chapter
+        rerun = record.rerun(path.stem, tmp_path)
+        assert main(["diff", str(path.with_suffix(".json")), str(rerun)]) == 0
+        return
+    study = getattr(korlab, recipe.pop("study"))
     quick = {"include_morphological": False, "repeats": 1} if study is korlab.compression else {}
     report = study.run(**recipe | quick)
     assert report.results.keys() == recorded.results.keys()

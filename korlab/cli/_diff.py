@@ -84,6 +84,8 @@ def _walk(
     has_fields = isinstance(declared, type) and issubclass(declared, BaseModel)
     for key in old | new:
         inner = _field(declared, key) if has_fields else _item(declared)
+        if kind is Kind.FLOAT32:  # it holds for all the numbers inside
+            inner = Annotated[inner, kind]
         # A later release's new field is no change in a result. A new domain or tokenizer is.
         later = has_fields and key not in old
         may_lack = kind is Kind.OPTIONAL and (key not in old or key not in new)

@@ -22,9 +22,11 @@ from korlab.tokenization import Tokenizer, tokenizer_files
 
 
 class NotebookResults(Part):
-    """The keys of a notebook's results that do not fail `korlab diff`."""
+    """The keys of a notebook's results that `korlab diff` does not compare exactly."""
 
     timings: Annotated[Any, Kind.TIMING] = None
+    approximate: Annotated[Any, Kind.FLOAT32] = None
+    max_difference: Annotated[Any, Kind.FLOAT32] = None
     examples: Annotated[Any, Kind.WORDING] = None
     warnings: Warnings = []  # noqa: RUF012
 
@@ -62,15 +64,16 @@ class Study:
 
         `results` holds numbers, text, lists and mappings; NumPy and pandas objects become those.
         `korlab diff` compares all of it except the keys `timings`, `examples` and `warnings`.
+        Under `approximate` and `max_difference` it allows for float32 noise, so a model's
+        outputs belong there.
         `read` lists the corpora and tokenizers that were used, which the report names by hash.
         `headline` says what was found. `verdict` is `pass`, `fail`, `undecided` or None, and
         needs `reasons` that say what was tested.
         """
         if (verdict is None) != (not reasons):
             raise InputError("Give verdict and reasons together: a verdict says what it tested.")
-        sources = list(read)
-        inputs, notes = self._describe(sources)
-        notes = _sentences(warnings) + notes
+        sources, notes = list(read), _sentences(warnings)
+        inputs = self._describe(sources, notes)
         try:
             report = Report(
                 study=self._name,
@@ -109,17 +112,17 @@ class Study:
         else:
             self.folder = Path(self._output.enter_context(tempfile.TemporaryDirectory()))
 
-    def _describe(self, sources: Sequence[Any]) -> tuple[Inputs, list[str]]:
-        """Return the report's account of what was read, and the warnings about it."""
-        inputs, notes = Inputs(), []
+    def _describe(self, sources: Sequence[Any], notes: list[str]) -> Inputs:
+        """Return the report's account of what was read, and add the warnings on it to `notes`."""
+        inputs = Inputs()
         for source in sources:
             if isinstance(source, Tokenizer):
                 inputs.tokenizers.append(source.describe())
                 notes += source.warnings()
             elif isinstance(source, Corpus | Domain):
                 quote = self._parameters.include_examples
-                reading = Reading(CorpusParameters(corpus=source, include_examples=quote))
-                scan = reading.scan(lambda batch: 0, "describing")
+                settings = CorpusParameters(corpus=source, include_examples=quote)
+                scan = Reading(settings).scan(lambda batch: 0, "describing")
                 for domain in scan.inputs().corpora:
                     domain.used_texts = None  # only the notebook knows
                     inputs.corpora.append(domain)
@@ -129,7 +132,7 @@ class Study:
                     "read takes what load_corpus and load_tokenizer return, "
                     f"not {type(source).__name__}."
                 )
-        return inputs, notes
+        return inputs
 
 
 def _code_run(namespace: Mapping[str, Any]) -> list[str]:

@@ -13,8 +13,8 @@ import pytest
 import yaml
 from playwright.sync_api import sync_playwright
 
-import korlab
 from korlab.cli import main
+from korlab.cli._chapters import studies
 
 pytestmark = pytest.mark.browser
 ROOT = Path(__file__).parent.parent.parent
@@ -171,7 +171,7 @@ def test_a_chapter_prints_whole_and_hints_at_columns_on_a_phone(visit, site, nam
 def test_each_figure_of_the_first_page_stands_where_its_link_leads(visit, site):
     first = visit(f"{site}/book/index.html")
     items = first.query_selector_all("article li:has(strong)")
-    assert len(items) == len(korlab.STUDIES)
+    assert len(items) == len(studies())
     for item in items:
         figure = re.search(r"[\d.]+", item.query_selector("strong").inner_text())[0]
         link = item.eval_on_selector("a", "a => a.href")

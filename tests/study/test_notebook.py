@@ -213,6 +213,14 @@ def test_diff_judges_all_but_timings_and_examples(key, status):
     assert main(["diff", "old", "new"]) == status
 
 
+@pytest.mark.parametrize("key", ["approximate", "max_difference"])
+@pytest.mark.parametrize(("moved", "status"), [(0.50001, 0), (0.6, 1), (None, 1)])
+def test_diff_allows_for_noise_in_a_models_outputs(key, moved, status):
+    for folder, value in (("old", 0.5), ("new", moved)):
+        start("seed = 0", output_dir=folder)[0].finish({key: {"a": [{"b": value}]}}, read=[])
+    assert main(["diff", "old", "new"]) == status
+
+
 def test_check_without_a_verdict_exits_2(tmp_path, capsys):
     cells = ['tags=["parameters"]\nseed = 0', "\nimport korlab\nkorlab.Study('a', globals())"]
     (tmp_path / "a.py").write_text("\n\n".join(f"# %% {c}" for c in cells) + ".finish({}, read=[])")
