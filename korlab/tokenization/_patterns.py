@@ -12,11 +12,6 @@ LINEAR = {
     for pattern in (SPLITS["superbpe"].pattern, SPLITS["superbpe"].words)
 }
 
-# SmolLM2 and StarCoder cut at each digit, and then by GPT-2's pattern. This does both at once.
-DIGITS_THEN_GPT2 = (
-    r"\p{N}|'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?[^\s\p{L}\p{N}]+|\s+(?![^\s\p{N}])|\s+"
-)
-
 _QWEN_3_5 = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}"
     r"| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from korlab.tokenization._convert import splitting_by
 from korlab.tokenization._lexicon import Lexicon
-from korlab.tokenization._patterns import DIGITS_THEN_GPT2, KNOWN
+from korlab.tokenization._patterns import KNOWN
 from korlab.tokenization._splits import own_pattern
 
 UNKNOWN_PIECE = "<unk>"
@@ -70,15 +70,8 @@ def rewritten_steps(lexicon: Lexicon) -> dict[str, Any]:
 
 def split_pattern(lexicon: Lexicon) -> str | None:
     """Return the one known pattern by which a text is cut before its bytes are spelled."""
-    match steps(lexicon.backend.engine.pre_tokenizer):
-        case [
-            {"type": "Digits", "individual_digits": True},
-            {"type": "ByteLevel", "use_regex": True, "add_prefix_space": False},
-        ]:
-            return DIGITS_THEN_GPT2
-        case cuts if (pattern := own_pattern(cuts)) in KNOWN:
-            return pattern
-    return None
+    pattern = own_pattern(steps(lexicon.backend.engine.pre_tokenizer))
+    return pattern if pattern in KNOWN else None
 
 
 def _suits_fastokens(lexicon: Lexicon, normalizers: list[Any], cuts: list[Any]) -> bool:

@@ -39,6 +39,10 @@ SPLITS = {
     "gpt2": NamedSplit(
         rf"'s|'t|'re|'ve|'m|'ll|'d| ?\p{{L}}+| ?\p{{N}}+|{_SIGNS}|\s+(?!\S)|\s+", "gpt-2"
     ),
+    # SmolLM2 and StarCoder cut at each digit, and then by GPT-2's pattern. This does both at once.
+    "smollm": NamedSplit(
+        rf"\p{{N}}|'s|'t|'re|'ve|'m|'ll|'d| ?\p{{L}}+|{_SIGNS}|\s+(?![^\s\p{{N}}])|\s+", "smollm"
+    ),
     "superbpe": NamedSplit(rf"{THOUSANDS}|\P{{N}}+", "superbpe", words=_by_letters(THOUSANDS)),
 }
 
@@ -65,6 +69,11 @@ def pattern_of(data: Mapping[str, Any]) -> str | None:
 def own_pattern(cuts: list[dict[str, Any]]) -> str | None:
     """Return the pattern of steps that only keep each of its matches, and spell the bytes."""
     match cuts:
+        case [
+            {"type": "Digits", "individual_digits": True},
+            {"type": "ByteLevel", "use_regex": True, "add_prefix_space": False},
+        ]:
+            return SPLITS["smollm"].pattern
         case [
             {"pattern": {"Regex": pattern}, "behavior": behavior, "invert": invert},
             {"type": "ByteLevel", "use_regex": False, "add_prefix_space": False},

@@ -19,7 +19,13 @@ LARGE = [
     pytest.param(f"shipped:{name}", marks=pytest.mark.slow)
     for name in ("gpt2", "korlab-128k-v2", "korlab-128k")
 ]
-TRAINED = ["llama3", "o200k", "qwen2", "superbpe"]
+TRAINED = ["llama3", "o200k", "qwen2", "smollm", "superbpe"]
+
+
+def llama_cpp_ids(path, text):
+    flags = ["--ids", "--stdin", "--no-escape", "--no-parse-special", "--log-disable"]
+    printed = subprocess.check_output(["llama-tokenize", "-m", path, *flags], input=text.encode())
+    return json.loads(printed)
 
 
 @pytest.fixture(scope="module")
@@ -59,9 +65,28 @@ def test_tiktoken_gives_the_same_ids(name, made, text, tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", [*TRAINED, *LARGE[:2]])
 def test_llama_cpp_gives_the_same_ids(name, made, text, tmp_path):
     (path,) = made(name).export(tmp_path / "a.gguf")
-    flags = ["--ids", "--stdin", "--no-escape", "--no-parse-special", "--log-disable"]
-    printed = subprocess.check_output(["llama-tokenize", "-m", path, *flags], input=text.encode())
-    assert json.loads(printed) == made(name).encode([text], add_special_tokens=True)[0].tolist()
+    ours = made(name).encode([text], add_special_tokens=True)[0].tolist()
+    assert llama_cpp_ids(path, text) == ours
+
+
+@pytest.mark.slow
+def test_smollm_is_exported_under_its_name_in_llama_cpp(loaded, text, tmp_path):
+    (path,) = loaded("smol").export(tmp_path / "a.gguf")
+    again, text = korlab.load_tokenizer(path), f"{text} a  12 \n 3½ ٣  x"
+    assert "the split smollm" in again.read_as
+    ids = loaded("smol").encode([text])[0].tolist()
+    assert again.encode([text])[0].tolist() == ids
+    if shutil.which("llama-tokenize"):
+        assert llama_cpp_ids(path, text) == ids
+
+
+def test_a_split_of_several_steps_is_no_pattern_for_tiktoken(small, tmp_path):
+    data = json.loads(korlab.load_tokenizer(small["bytes"]).definition)
+    steps = [{"type": "Digits", "individual_digits": False}, data["pre_tokenizer"]]
+    data["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": steps}
+    (tmp_path / "own.json").write_text(json.dumps(data))
+    with pytest.raises(InputError, match="one pattern alone"):
+        korlab.load_tokenizer(tmp_path / "own.json").export(tmp_path / "a.tiktoken")
 
 
 def test_a_gguf_loads_with_its_roles_and_template(text, tmp_path):
@@ -85,8 +110,8 @@ def test_a_gguf_loads_with_its_roles_and_template(text, tmp_path):
     [
         ("uncased", "a.gguf", "no byte-level BPE"),
         ("t5", "a.tiktoken", "no byte-level BPE"),
-        ("smol", "a.gguf", "Instruct cannot be written as .gguf: llama.cpp takes splits"),
-        ("smol", "a.tiktoken", "one pattern alone"),
+        ("korlab-128k", "a.gguf", "128k cannot be written as .gguf: llama.cpp takes splits"),
+        ("smol", "a.tiktoken", "lacks a token for some byte"),
         ("smol", "a.bin", "must end in"),
     ],
 )

@@ -232,7 +232,7 @@ def test_the_linear_pattern_cuts_every_short_text_and_every_number_alike(pattern
 
 
 def test_one_pattern_cuts_as_digits_and_then_gpt2_do():
-    one = split_by(_patterns.DIGITS_THEN_GPT2)
+    one = split_by(SPLITS["smollm"].pattern)
     for text in every_text("5½s' \n", 5):
         assert cuts(one, text) == cuts(DIGITS_THEN_GPT2, text)
 
