@@ -114,32 +114,37 @@ def staged(folder: str | os.PathLike[str], remove: Collection[str] = ()) -> Iter
 
 
 @contextmanager
-def saving(folder: str | os.PathLike[str]) -> Iterator[Path]:
+def saving(folder: str | os.PathLike[str], remove: Collection[str] = ()) -> Iterator[Path]:
     """Like `staged`, for a folder that has no report to say which of its files are korlab's.
 
-    The cache remembers what was last saved there. Any other namesake is kept, with a warning.
+    The cache remembers what was last saved there. Any other file that would be replaced or removed
+    is kept under another name, with a warning.
     """
     target = full_path(folder)
     record = CacheEntry([b"saved in", os.fsencode(target.resolve())])
-    with staged(folder) as draft:
+    with staged(folder, remove) as draft:
         yield draft
         written = hashes_under(draft)
-        notes = keep_copies(target, draft, own=json.loads(record.read() or "{}"))
+        notes = keep_copies(target, draft, json.loads(record.read() or "{}"), remove)
     record.write(json.dumps(written))
     for note in notes:
         warnings.warn(note, stacklevel=4)
 
 
-def keep_copies(target: Path, draft: Path, own: Mapping[str, str]) -> list[str]:
-    """Copy into `draft`, as `NAME.bak`, each file that it would replace in `target`.
+def keep_copies(
+    target: Path, draft: Path, own: Mapping[str, str], remove: Collection[str] = ()
+) -> list[str]:
+    """Copy into `draft`, as `NAME.bak`, each file of `target` that would be replaced or removed.
 
     A file needs no copy if it stays the same, or has the SHA-256 that `own` gives for its name.
     Returns a sentence for each copy.
     """
     notes = []
-    for name in files_under(draft):
+    for name in [*files_under(draft), *remove]:
         path = target / name
-        if path.is_file() and not _has_hash(path, own.get(name), file_sha256(draft / name)):
+        if not path.is_file() or _has_hash(path, own.get(name)):
+            continue
+        if name in remove or not _has_hash(path, file_sha256(draft / name)):
             copy = _free_name(path)
             with _writing_to(target):
                 shutil.copy2(path, (draft / name).with_name(copy.name))

@@ -4,6 +4,7 @@ import json
 import os
 import warnings
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,14 @@ from korlab.files import full_path, saving, write_atomically
 from korlab.tokenization._encoders import ids_of
 from korlab.tokenization._folders import from_folder, settings_files
 from korlab.tokenization._lexicon import Lexicon
+from korlab.tokenization._makers import SentencePiece
 from korlab.tokenization._probes import EVERYDAY, EXOTIC, differing
+from korlab.tokenization._sentencepiece import as_model, read_model
 from korlab.tokenization._settings import read_text
 from korlab.tokenization._stock import AS_IT_IS, as_folder, stock_reading, without_absent_tokens
 
 _LAST_TOKENS = 24
+_MODEL = "tokenizer.model"
 
 
 def portable_files(lexicon: Lexicon) -> dict[str, str]:
@@ -74,9 +78,31 @@ def save(lexicon: Lexicon, engine: str, folder: str | os.PathLike[str]) -> None:
             f"otherwise than {engine} does, such as {rare[0]!r}.",
             stacklevel=3,
         )
-    with saving(folder) as draft:
+    # llama.cpp's converter prefers this file to tokenizer.json, so one with other pieces must go.
+    earlier = read_model(destination / _MODEL)
+    fits = earlier and [p.piece for p in earlier.pieces] == again.backend.spellings.to_pylist()
+    model = None if fits else _verified_model(again)
+    with saving(folder, remove=[_MODEL] if earlier and not (fits or model) else []) as draft:
         for name, content in files.items():
             write_atomically(draft / name, content)
+        if model:
+            (draft / _MODEL).write_bytes(model)
+
+
+def _verified_model(lexicon: Lexicon) -> bytes | None:
+    """Return a SentencePiece BPE as a `.model`, if that gives the ids of its `tokenizer.json`."""
+    if model := as_model(lexicon):
+        # Each token stands on a new line, since some conversions drop a space that begins a text.
+        own = [f"\n{data.decode(errors='ignore')}" for data in lexicon.bytes_by_id().values()]
+        texts = [*EVERYDAY, *own]
+        with suppress(RuntimeError):  # sentencepiece refuses a model that lacks a byte, for one
+            if SentencePiece(model, ()).processor.encode(texts) == ids_of(lexicon, texts):
+                return model
+        warnings.warn(
+            "No tokenizer.model was saved: it would give other ids. So will llama.cpp.",
+            stacklevel=4,
+        )
+    return None
 
 
 def misread_beside(saved: Path, destination: Path, leaving: Collection[Path]) -> str:

@@ -1,29 +1,34 @@
 """A SentencePiece model becomes a vocabulary that `sentencepiece` itself runs.
 
-The conversion to `tokenizer.json` serves to spell tokens, to save and to extend.
+The conversion to `tokenizer.json` serves to spell tokens, to save and to extend. `as_model` goes
+back, for the programs that read only a `tokenizer.model`.
 """
 
 import json
+import re
+from base64 import b64decode
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from korlab.errors import InputError
+from korlab.tokenization._backend import merges_of
 from korlab.tokenization._convert import added_token, by_id
 from korlab.tokenization._lexicon import Lexicon
 from korlab.tokenization._makers import SentencePiece
+from korlab.tokenization._merging import merged, ranks_of
 
 
 def read_model(path: Path) -> Any:
-    """Return the parsed model, or None if the file is something else."""
+    """Return the parsed model, or None if the file is missing or is something else."""
     from google.protobuf.message import DecodeError
     from sentencepiece import sentencepiece_model_pb2
 
     proto = sentencepiece_model_pb2.ModelProto()  # type: ignore[attr-defined]
     try:
         proto.ParseFromString(path.read_bytes())
-    except DecodeError:
+    except (DecodeError, OSError):
         return None
     return proto if proto.pieces else None
 
@@ -86,3 +91,44 @@ def run_by(proto: Any, made: Lexicon) -> Lexicon:
     except (RuntimeError, OSError, ValueError) as error:
         raise InputError(f"sentencepiece does not load {made.source}: {error}") from None
     return replace(made, maker=maker)
+
+
+def as_model(lexicon: Lexicon) -> bytes | None:
+    """Return a BPE that came from SentencePiece as a `tokenizer.model` again, and else None.
+
+    SentencePiece has no merges: it joins the two neighbours that make the best-scoring piece.
+    Wherever a token arises, it does so as in its own spelling alone. So its score is minus the
+    rank of the last merge there, and both libraries join the same pairs in the same order.
+    """
+    from sentencepiece import sentencepiece_model_pb2
+
+    model = json.loads(lexicon.definition)["model"]
+    # Every conversion joins unknown characters into one token, as SentencePiece does.
+    if not model.get("fuse_unk") or lexicon.id_of("▁") is None:
+        return None
+    ranks = ranks_of(merges_of(model))
+    charsmap = re.findall(r'"precompiled_charsmap":\s*"(.*?)"', lexicon.definition)
+    proto = sentencepiece_model_pb2.ModelProto(  # type: ignore[attr-defined]
+        trainer_spec={"model_type": "BPE", "byte_fallback": lexicon.byte_fallback},
+        normalizer_spec={
+            "precompiled_charsmap": b64decode("".join(charsmap)),
+            "add_dummy_prefix": lexicon.backend.encode(["a"]).ids[0] != lexicon.id_of("a"),
+            "remove_extra_whitespaces": lexicon.normalize("a  a") == lexicon.normalize("a a"),
+        },
+    )
+    for index, spelling in enumerate(lexicon.backend.spellings.to_pylist()):
+        token = spelling or f"<unused {index}>"
+        rank = ranks.get(tuple(merged(token, ranks, at_least=2)), len(ranks))
+        # `convert` has a user-defined piece looked up whole, since no merge makes it.
+        looked_up = model.get("ignore_merges") and rank == len(ranks) and len(token) > 1
+        kind = "NORMAL"
+        if token == model["unk_token"]:
+            kind = "UNKNOWN"
+        elif index in lexicon.special_tokens:
+            kind = "CONTROL"
+        elif re.fullmatch(r"<0x[0-9A-F]{2}>", token):
+            kind = "BYTE"
+        elif looked_up or index in lexicon.added_tokens:
+            kind = "USER_DEFINED"
+        proto.pieces.add(piece=token, score=-rank, type=kind)
+    return proto.SerializeToString()

@@ -85,7 +85,8 @@ class Tokenizer(Lexicon):
         """Write a model folder that `transformers.AutoTokenizer` and `load_tokenizer` open.
 
         It is read back first, beside the files that are there. If it would give other ids,
-        nothing is written and the error says why.
+        nothing is written and the error says why. A SentencePiece BPE also gets a
+        `tokenizer.model`, which llama.cpp's converter needs.
         """
         _saving.save(self, self.engine, folder)
 
