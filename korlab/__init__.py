@@ -9,6 +9,7 @@ from korlab.studies import STUDIES, module_of
 if TYPE_CHECKING:
     from korlab.corpora import Corpus, load_corpus
     from korlab.report import Report, read_report
+    from korlab.runs import read_reports
     from korlab.statistics import paired_interval
     from korlab.study import Study
     from korlab.tokenization import TokenBatch, Tokenizer, load_tokenizer
@@ -24,6 +25,7 @@ __all__ = [
     "load_tokenizer",
     "paired_interval",
     "read_report",
+    "read_reports",
 ]
 
 _HOMES = {
@@ -31,6 +33,7 @@ _HOMES = {
     "load_corpus": "corpora",
     "Report": "report",
     "read_report": "report",
+    "read_reports": "runs",
     "paired_interval": "statistics",
     "Study": "study",
     "TokenBatch": "tokenization",
