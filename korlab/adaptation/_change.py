@@ -17,10 +17,11 @@ _PADDED_TO = 128
 _HOLDS_IDS = re.compile(
     r"""(
     token_(id|ids|index) | (bos|eos|pad|unk|mask)_index | _(start|end|patch|newline|res)_id
-    | suppress_tokens | bad_words_ids | sequence_bias
+    | padding_idx | suppress_tokens | bad_words_ids | sequence_bias
     )$""",
     re.VERBOSE,
 )
+_OPTIONAL = re.compile("^(bos|pad)_token_id|padding_idx|suppress_tokens|bad_words|sequence_bias")
 Settings = dict[str, Any]
 
 
@@ -32,6 +33,7 @@ class Change:
     new: Tokenizer
     matching: Matching
     rows: int
+    untied: bool = False  # whether the output gets a matrix of its own
 
     @property
     def size(self) -> int:
@@ -70,40 +72,40 @@ class Change:
 
     def setting(self, name: str, value: Any) -> Any:
         """Return a setting's new value. An item of a list goes when one of its tokens does."""
+        if self.untied and name == "tie_word_embeddings":
+            return False
         if not _HOLDS_IDS.search(name):
             return resized(name, value, self.rows, self.size)
         role = name.removesuffix("_token_id").rpartition("_")[2]  # `eos` in forced_eos_token_id
-        if isinstance(value, list | tuple):
+        made = self._renumbered(value, role)
+        if isinstance(value, list):
             items = (self._renumbered(item, role) for item in value)
             made = [item for item in items if item is not None]
-            return made if made or not value else self._without(name, value[0])
-        made = self._renumbered(value, role)
-        return self._without(name, value) if made is None else made
+        if made in (None, []) and made != value and not _OPTIONAL.search(name):
+            raise InputError(
+                f"The model needs its {name}, {value}, and {self.new.name} has no such token. "
+                "Add it to the tokenizer."
+            )
+        return None if made == [] != value else made
 
     def _renumbered(self, value: Any, role: str) -> Any:
-        if isinstance(value, list | tuple):
+        if isinstance(value, list):
             items = [self._renumbered(item, role) for item in value]
             return None if None in items else items
-        if not isinstance(value, int) or not 0 <= value < max(self.old.vocab_size, self.size):
-            return value  # it is no token's id, before or after
+        if not isinstance(value, int) or not 0 <= value < max(
+            self.old.vocab_size, self.rows, self.size
+        ):
+            return value  # it is no id, before or after
         # One old token may become several, as GPT-2's only special token becomes BOS and EOS.
-        namesake = self.new.id_of(self.old.special_tokens.get(value, ""))
-        for index in (self.new.special_ids.get(role), namesake):
-            if index is not None and self.matching.sources[index] == value:
-                return index
-        same = self.matching.new_id(value)
-        if same is None and value in self.old.special_ids.values():
-            return self.new.special_ids.get(role)
+        same, in_role = self.matching.new_id(value), self.new.special_ids.get(role)
+        if in_role is not None and self.matching.sources[in_role] == value:
+            return in_role
+        # Any BOS serves in place of another, but none in place of a language's token.
+        if same is None and (
+            value in self.old.special_ids.values() or value >= self.old.vocab_size
+        ):
+            return in_role
         return same
-
-    def _without(self, name: str, value: Any) -> None:
-        """Unset a setting whose token is gone, unless the model cannot do without it."""
-        is_optional = re.search("^(bos|pad)_token_id|suppress|bad_words|bias", name)
-        if not is_optional and value in range(self.old.vocab_size):
-            raise InputError(
-                f"The model's {name} is {self.old.decode([value])!r}, and {self.new.name} has "
-                "nothing in its place. Add that token to the tokenizer."
-            )
 
 
 def resized(name: str, value: Any, rows: int, size: int) -> Any:

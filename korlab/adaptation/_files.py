@@ -6,7 +6,7 @@ from glob import escape, glob
 from pathlib import Path
 from typing import Any
 
-from korlab.errors import InputError, first_line, some
+from korlab.errors import InputError, first_line
 
 # The files that hold or list the weights, in the order in which transformers looks for them.
 _ENTRIES = (
@@ -34,16 +34,14 @@ _TOKENIZER = re.compile(
     """,
     re.VERBOSE,
 )
-SETTINGS = re.compile(r"(\w+_)?config\.json|modules\.json")
-# The modules of sentence-transformers that hold no token id, apart from the model itself.
-_MODULES = re.compile(r".*\.(Pooling|Dense|Normalize|LayerNorm|Dropout)")
+_SETTINGS = re.compile(r"(\w+_)?config\.json|modules\.json")
 
 
 class ModelFiles:
     """A model's files, by their path from `folder`. Only the needed ones are downloaded.
 
     `weights` are those that transformers reads, `left_out` their copies in other formats, and
-    `kept` all others but the tokenizer's.
+    `kept` all others but the tokenizer's. `settings` is what those such as `config.json` hold.
     """
 
     def __init__(self, spec: str) -> None:
@@ -58,38 +56,25 @@ class ModelFiles:
         self.sharded = entry.endswith(".json")
         self.weights = [entry]
         if self.sharded:
-            self.weights = sorted(set(self.read(entry).get("weight_map", {}).values()))
+            self.weights = sorted(set(self._read(entry).get("weight_map", {}).values()))
         if not {"config.json", *self.weights} <= set(names):
             raise InputError(
                 f"{spec} lacks config.json or some of its weights. Pass a whole model, as "
-                "save_pretrained writes it."
+                "save_pretrained or a recent sentence-transformers writes it."
             )
         others = [name for name in names if name not in (entry, *self.weights)]
         self.left_out = list(filter(_WEIGHTS.fullmatch, others))
         self.kept = [n for n in others if n not in self.left_out and not _TOKENIZER.fullmatch(n)]
         if not self.local:
             self._download(*map(escape, self.weights + self.kept))
-        for module in self.read("modules.json") if "modules.json" in names else []:
-            if module["path"] and not _MODULES.fullmatch(module["type"]):
-                raise InputError(
-                    f"{spec} has the module {module['path']}, which korlab cannot change. If that "
-                    "is its transformer, save the model again with a newer sentence-transformers."
-                )
+        self.settings = {name: self._read(name) for name in filter(_SETTINGS.fullmatch, self.kept)}
 
-    def read(self, name: str) -> Any:
+    def _read(self, name: str) -> Any:
         """Return what a JSON file holds."""
         try:
             return json.loads((self.folder / name).read_bytes())
         except ValueError as error:
             raise InputError(f"{name} of {self.name} is broken: {first_line(error)}.") from None
-
-    def warnings(self) -> list[str]:
-        if not self.left_out:
-            return []
-        return [
-            f"These copies of the weights have the old vocabulary, and were left out: "
-            f"{some(self.left_out, 40)}. Export them again from the new model."
-        ]
 
     def _download(self, *patterns: str) -> list[str]:
         """Fetch some files from the hub, and return the names of all that it has."""
@@ -107,13 +92,13 @@ class ModelFiles:
             raise InputError(
                 f"Cannot load the model {self.name}, which is no folder: {first_line(error)}."
             ) from None
-        return sorted(file.path for file in tree)
+        return [file.path for file in tree]
 
 
 def refuse_leftovers(target: Path, draft: Path) -> None:
     """Refuse a folder with files that would be read as part of the new model, and are not."""
     for name in sorted(set(_listing(target)) - set(_listing(draft))):
-        if name in _ENTRIES or _TOKENIZER.fullmatch(name) or SETTINGS.fullmatch(name):
+        if name in _ENTRIES or _TOKENIZER.fullmatch(name) or _SETTINGS.fullmatch(name):
             raise InputError(
                 f"{target / name} belongs to another model or tokenizer, and would be read with "
                 "this one. Move it, or choose another output_dir."

@@ -1,44 +1,41 @@
-"""A transformers model gets the rows and the special ids of another tokenizer."""
+"""A transformers model in memory, which the study scores, changes and trains."""
 
 import copy
-import math
+from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
 import transformers
+from transformers.core_model_loading import revert_weight_conversion
 
+from korlab.adaptation._change import Change
+from korlab.adaptation._files import ModelFiles
+from korlab.adaptation._stored import Stored, token_axes
 from korlab.adaptation._tokens import Matching
 from korlab.errors import InputError
 from korlab.study import load_config, load_model, model_name
-from korlab.tokenization import Tokenizer, position_offset, positions_of
-
-_PADDED_TO = 128
-# How the names of the settings that hold token ids end.
-_ID_SETTINGS = ("_token_id", "_token_ids", "suppress_tokens", "bad_words_ids")
+from korlab.tokenization import Tokenizer, positions_of
 
 
 class Model:
-    """A model in float32, which remembers the type that its weights are stored in."""
+    """A model in float32, beside the files that it was read from. `dtype` is their type."""
 
     def __init__(self, spec: Any) -> None:
-        self.name = model_name(spec)
-        if isinstance(spec, str):
-            net, self.source = _load(spec), spec
-        else:  # the caller's own object must stay as it is
-            net, self.source = copy.deepcopy(spec), spec.config.name_or_path
-        self.generates = _generates(net.config, type(net).__name__)
-        if net.get_output_embeddings() is None:
-            raise InputError(
-                f"A {type(net).__name__} predicts no tokens, so it cannot be scored. Pass the "
-                "model with its language-model head."
-            )
-        self.dtype = net.get_input_embeddings().weight.dtype
-        self._dtypes = {name: weights.dtype for name, weights in net.named_parameters()}
-        for weights in net.parameters():  # buffers keep their type, as they must on saving
-            weights.data = weights.data.float()
-        self.net = net.to("cuda" if torch.cuda.is_available() else "cpu").eval()
-        self.settings = net.config.get_text_config()
+        self.name, self.source = model_name(spec), spec
+        if not isinstance(spec, str):
+            self.source, self._scratch = spec.config.name_or_path, TemporaryDirectory()
+            copy.deepcopy(spec).save_pretrained(self._scratch.name)  # saving edits its config
+            spec = self._scratch.name
+        self.generates = _generates(load_config(spec))
+        self.stored = Stored(ModelFiles(spec))
+        auto_class = "AutoModelForCausalLM" if self.generates else "AutoModelForMaskedLM"
+        net = load_model(spec, auto_class, "The adaptation study").requires_grad_(False)
+        if net.can_generate():  # the study's continuations end where it says
+            net.generation_config.forced_eos_token_id = None
+        self.net = net.to("cuda" if torch.cuda.is_available() else "cpu")
+        self.settings, self.dtype = net.config.get_text_config(), self.stored.dtype
 
     @property
     def inputs(self) -> Any:
@@ -54,68 +51,29 @@ class Model:
 
     def capped(self, length: int) -> int:
         """Return `length`, or the most tokens that the model takes if that is less."""
-        limit = getattr(self.settings, "max_position_embeddings", None)
+        limit = getattr(self.settings, "max_seq_len", None)  # MPT's name for it
+        limit = getattr(self.settings, "max_position_embeddings", limit)
         positions = positions_of(self.settings.to_dict() | {"max_position_embeddings": limit})
         return min(length, positions or length)
 
     def tables(self) -> list[Any]:
         """Return every weight that has a row per token: those that grow with the vocabulary."""
-        larger = copy.deepcopy(self.net.config)
-        larger.get_text_config().vocab_size += 1
-        with torch.device("meta"):
-            shapes = {k: v.shape for k, v in type(self.net)(larger).state_dict().items()}
-        tables = {}  # by identity, since tied weights stand under two names
-        for name, weights in self.net.state_dict(keep_vars=True).items():
-            if weights.ndim and shapes[name] == (len(weights) + 1, *weights.shape[1:]):
-                tables[id(weights)] = weights
-            elif shapes[name] != weights.shape:
-                raise InputError(f"{self.name} keeps {name} by token, in a way that korlab lacks.")
-        return list(tables.values())
+        weights = self.net.state_dict(keep_vars=True)
+        _, by_token = token_axes(type(self.net), self.net.config)
+        # Tied weights stand under two names.
+        return list(dict.fromkeys(weights[name] for name in by_token if by_token[name]))
 
     def retokenize(self, old: Tokenizer, new: Tokenizer, matching: Matching, random: bool) -> None:
-        """Give each new token the mean of its pieces' rows, or a random row if it has none."""
-        rows = len(self.inputs.weight)
-        sources, size = torch.from_numpy(matching.sources), _table_size(rows, old, new)
+        """Make in memory the change that `save` will make in the files."""
+        self._change = change = Change(old, new, matching, self.stored.rows)
+        self.stored.settings_after(change)  # a refusal should come before the training
         for table in self.tables():
-            known, padding = table.data[: old.vocab_size].cpu(), table.data[old.vocab_size :].cpu()
-            # Random rows have the mean and the spread of each column of the known ones.
-            made = known.mean(dim=0) + known.std(dim=0) * torch.randn(size, *known.shape[1:])
-            made[: len(sources)][sources >= 0] = known[sources[sources >= 0]]
-            for index, pieces in matching.pieces.items():
-                if pieces and not random:
-                    made[index] = known[pieces].mean(dim=0)
-            if len(padding):  # rows that no token has were trained never to be predicted
-                made[len(sources) :] = padding.mean(dim=0)
-            table.data = made.to(table.device)
-        self.settings.vocab_size = self.inputs.num_embeddings = self.head.out_features = size
-        if hasattr(self.net, "vocab_size"):
-            self.net.vocab_size = size
-        self._renumber(old, new, matching)
-
-    def _renumber(self, old: Tokenizer, new: Tokenizer, matching: Matching) -> None:
-        offset = position_offset(self.settings.to_dict())
-        by_role = {index: new.special_ids.get(role) for role, index in old.special_ids.items()}
-
-        def renumbered(value: Any) -> Any:
-            if isinstance(value, list | tuple):
-                return [item for item in map(renumbered, value) if item is not None] or None
-            if not isinstance(value, int) or not 0 <= value < old.vocab_size:
-                return value if isinstance(value, int) and value < 0 else None
-            same = matching.new_id(value)
-            return by_role.get(value) if same is None else same
-
-        holders = [self.net.config, self.settings, getattr(self.net, "generation_config", None)]
-        for holder in {id(holder): holder for holder in holders if holder}.values():
-            for name in holder.to_dict():
-                if name.endswith(_ID_SETTINGS):
-                    setattr(holder, name, renumbered(getattr(holder, name)))
-        if getattr(self.inputs, "padding_idx", None) is not None:
-            self.inputs.padding_idx = renumbered(self.inputs.padding_idx)
-        if offset and self.settings.pad_token_id != offset - 1:
-            raise InputError(
-                f"{self.name} counts positions from its padding id, {offset - 1}, so the new "
-                "tokenizer must keep that id."
-            )
+            noise = torch.randn(change.size, *table.shape[1:])[matching.new_ids]
+            table.data = change.moved(table.data.cpu(), noise, random).to(table.device)
+        # Modules keep their own copies of settings such as vocab_size and padding_idx.
+        holders = [self.net.config, self.settings, *self.net.modules()]
+        for holder in {id(holder): vars(holder) for holder in holders}.values():
+            holder |= {n: change.setting(n, v) for n, v in holder.items() if isinstance(v, int)}
 
     def untie(self) -> None:
         """Give the output a table of its own."""
@@ -125,37 +83,25 @@ class Model:
             self.net.all_tied_weights_keys = {}
 
     def save(self, folder: Path) -> None:
-        """Write the model in its stored type. It is of no use afterwards."""
-        for name, weights in self.net.named_parameters():
-            weights.data = weights.data.to(self._dtypes.get(name, self.dtype))
-        self.net.save_pretrained(folder)
+        """Write the model's own files again, with the tables and whatever else was trained."""
+        tables = set(self.tables())
+        learned = {
+            name: weights.detach()
+            for name, weights in self.net.state_dict(keep_vars=True).items()
+            if weights.requires_grad or weights in tables
+        }
+        learned = revert_weight_conversion(self.net, learned)
+        self.stored.write(folder, replace(self._change, untied=not self.tied), learned)
 
 
-def _load(spec: str) -> Any:
-    config = load_config(spec)
-    generates = _generates(config, *(config.architectures or []))
-    auto_class = "AutoModelForCausalLM" if generates else "AutoModelForMaskedLM"
-    return load_model(spec, auto_class, "The adaptation study", dtype="auto")
-
-
-def _generates(config: Any, *classes: str) -> bool:
+def _generates(config: Any) -> bool:
     """BERT's kin have a head of each kind, and are encoders unless they say otherwise."""
     if config.is_encoder_decoder:
         raise InputError(
             f"A {config.model_type} model has an encoder and a decoder. korlab adapts a model "
             "that is one or the other."
         )
-    if any(name.endswith("ForMaskedLM") for name in classes):
+    if any(name.endswith("ForMaskedLM") for name in config.architectures or []):
         return False
     masked = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
     return not masked or getattr(config, "is_decoder", False)
-
-
-def _table_size(rows: int, old: Tokenizer, new: Tokenizer) -> int:
-    """A table that was padded stays so, and keeps its size if the new tokens fit in it."""
-    if rows == old.vocab_size:
-        return new.vocab_size
-    if old.vocab_size <= new.vocab_size <= rows:
-        return rows
-    multiple = math.gcd(rows, _PADDED_TO)
-    return -(-new.vocab_size // multiple) * multiple

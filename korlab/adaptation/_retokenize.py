@@ -5,7 +5,7 @@ import warnings
 from typing import Any
 
 from korlab.adaptation._files import ModelFiles, refuse_leftovers
-from korlab.adaptation._tokens import check_rows, dropped_specials, match, with_model_settings
+from korlab.adaptation._tokens import check_rows, losses, match, with_model_settings
 from korlab.errors import InputError, require
 from korlab.files import full_path, saving
 from korlab.tokenization import load_tokenizer
@@ -31,16 +31,21 @@ def retokenize(
     if target.resolve().is_relative_to(files.folder.resolve()):
         raise InputError(f"{output_dir} is in the model's own folder. Choose another output_dir.")
     stored = Stored(files)
-    old, new = load_tokenizer(files.folder if files.local else model), load_tokenizer(tokenizer)
+    old = load_tokenizer(files.folder if files.local else model)
+    new = with_model_settings(load_tokenizer(tokenizer), old)
     check_rows(old, stored.rows, files.name)
     change = Change(old, new, match(old, new), stored.rows)
     with saving(target) as draft:
-        stored.write(draft, change)
+        stored.write(draft, change, learned={})
         try:
-            with_model_settings(new, old).save(draft)
+            new.save(draft)
         except InputError as error:
-            raise InputError(str(error).replace(str(draft), str(output_dir))) from None
+            cause = str(error).partition(f"{draft}: ")[2].rpartition(". ")[0]
+            raise InputError(
+                f"{new.name} cannot be saved with {model}: {cause or error}. Extend or prune the "
+                "model's own tokenizer instead."
+            ) from None
         refuse_leftovers(target, draft)
-    for note in [*old.warnings(), *dropped_specials(old, change.matching), *files.warnings()]:
+    for note in [*old.warnings(), *losses(old, change.matching, files.left_out)]:
         warnings.warn(note, stacklevel=2)
     return files.left_out

@@ -8,6 +8,7 @@ tensors have a row per token: those that grow when the vocabulary does.
 import json
 import re
 import shutil
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,189 +20,156 @@ from transformers.conversion_mapping import get_model_conversion_mapping
 from transformers.core_model_loading import WeightRenaming, rename_source_key
 
 from korlab.adaptation._change import Change, Settings, edited, resized
-from korlab.adaptation._files import SETTINGS, ModelFiles
+from korlab.adaptation._files import ModelFiles
 from korlab.errors import InputError, first_line
 from korlab.study import load_config
 
-# Settings, as `name=value`, of the models whose ids are more than rows of one vocabulary: they
-# have a second one, or ranges of ids for images, sound or time, or they hash ids or take the
-# highest for the end of the text.
-_REFUSED = re.compile(
-    r"""
-    (share_encoder_decoder_embeddings=False | model_type=(fsmt|whisper|clip|clipseg|groupvit)$
-    | (vocab|token)_offset=[1-9] | vocabulary_map=\{ | ngram_vocab_size\w*=[1-9]
-    | (additional|unpadded|audio|codebook|t2u)_vocab_size=[1-9]
-    | (forced_decoder_ids|force_words_ids)=\[\[ | sequence_bias=\{ )
+# Why a model is refused, and what shows it in the JSON of its settings. ROWS is its vocab_size.
+_REFUSALS = {
+    "it is quantized. Use the model that it was made from, and quantize the result": r"""
+        "quantization(_config)?" (?=:\ \{)
     """,
-    re.VERBOSE,
-)
+    "it has a second vocabulary": r"""
+        "(\w*coder_|src_|tgt_|additional_|unpadded_|audio_|codebook_|t2u_)?
+            vocab_size(_per_layer_input)?":\ (?!ROWS\b) [1-9]\d*
+        | "share_encoder_decoder_embeddings":\ false | "model_type":\ "fsmt"
+    """,
+    # Ranges of ids stand for images, sound or times, or ids are hashed, or the highest ends a text.
+    "it computes with the ids themselves": r"""
+        "((vocab|\w+_token)_offset | ngram_vocab_size\w*)":\ [1-9]\d* | "vocabulary_map" (?=:\ \{)
+        | "model_type":\ "(whisper|clip|clipseg|groupvit)"
+    """,
+    "it lists token ids in an old form. Remove that setting, and add it again afterwards": r"""
+        "sequence_bias" (?=:\ \{) | "(forced_decoder_ids|force_words_ids)" (?=:\ \[\[)
+    """,
+    "a module of sentence-transformers may depend on the ids": r"""
+        "path":\ "[^"]+" (?=,\ "type":\ "(?![\w.]+\.(Pooling|Dense|Normalize|LayerNorm|Dropout)"))
+    """,
+}
 Tensors = dict[str, Any]
 
 
 class Stored:
-    """`shards` has the tensors of each file, mapped from disk, and `rows` the vocabulary size."""
+    """The settings and the tensors in a model's files. `rows` is its vocabulary size."""
 
     def __init__(self, files: ModelFiles) -> None:
         self.files, self.config = files, load_config(str(files.folder))
-        self.rows = getattr(self.config.get_text_config(decoder=True), "vocab_size", 0)
-        self._check_settings()
-        self._net = _skeleton(self.config, self.rows, self.rows)
-        self._weights = self._net.state_dict()
-        self._grown = _skeleton(self.config, self.rows, self.rows + 1).state_dict()
+        self.rows, self._defaults = _rows(self.config), {"config.json": self.config.to_dict()}
+        settings = json.dumps([files.settings, self._defaults], sort_keys=True)
+        for reason, pattern in _REFUSALS.items():
+            if sign := re.search(pattern.replace("ROWS", str(self.rows)), settings, re.VERBOSE):
+                raise self._refusal(f"by its setting {sign[0]}, {reason}")
+        own_class = getattr(transformers, (self.config.architectures or ["?"])[0], None)
+        self._net, self._axes = token_axes(
+            own_class or transformers.AutoModel.from_config, self.config
+        )
         conversions = get_model_conversion_mapping(self._net)
         self._renamings = [item for item in conversions if isinstance(item, WeightRenaming)]
-        self.shards = {name: _read(files.folder / name) for name in files.weights}
-        self._axes = {}
-        for shard in self.shards.values():
-            for key, tensor in shard.items():
-                if tensor.is_floating_point() and tensor.sum().isnan() and tensor.isnan().any():
-                    raise InputError(
-                        f"{files.name} has NaN in the weight {key}. Use an earlier checkpoint, or "
-                        "train it again at a lower learning rate."
-                    )
-                if (axis := self._token_axis(key, tensor)) is not None:
-                    self._axes[key], self.dtype = axis, tensor.dtype
-        if not self._axes:
-            raise InputError(f"{files.name} has no embedding matrix. Pass a model that reads text.")
+        self._shards = {name: self._read(files.folder / name) for name in files.weights}
+        self._tensors = {key: t for shard in self._shards.values() for key, t in shard.items()}
+        tables = [t for key, t in self._tensors.items() if self._token_axes(key, t)]
+        if not tables:
+            raise self._refusal("it has no embedding matrix")
+        self.dtype = max(tables, key=torch.numel).dtype
 
-    def write(
-        self, folder: Path, change: Change, learned: Tensors | None = None, untied: bool = False
-    ) -> None:
+    def settings_after(self, change: Change) -> Settings:
+        """Return what each file of settings must hold, or refuse the change."""
+        for name, module in self._net.named_modules():
+            pad = getattr(module, "padding_idx", None)
+            if "position" in name and change.setting("pad_token_id", pad) != pad:  # as RoBERTa does
+                raise self._refusal(
+                    f"it counts positions from its padding id, {pad}, so the new tokenizer must "
+                    "keep that id"
+                )
+        return edited(self.files.settings, self._defaults, change.setting)
+
+    def write(self, folder: Path, change: Change, learned: Tensors) -> None:
         """Write everything but the tokenizer.
 
         `learned` are weights of a loaded model, named as it would save them. They take the place
-        of the stored ones, in the stored type. With `untied`, the output matrix is one of them.
+        of the stored ones, in the stored type.
         """
-        self.check(change)
-
-        def edit(name: str, value: Any) -> Any:
-            if untied and name == "tie_word_embeddings":
-                return False
-            return change.setting(name, value)
-
         for name in self.files.kept:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(self.files.folder / name, folder / name)
-            if SETTINGS.fullmatch(name) and isinstance(before := self.files.read(name), dict):
-                defaults = self.config.to_dict() if name == "config.json" else {}
-                if (after := edited(before, defaults, edit)) != before:
-                    _write_json(folder / name, after)
-        self._write_weights(folder, change, learned or {})
+        for name, settings in self.settings_after(change).items():
+            if settings != self.files.settings[name]:
+                _write_json(folder / name, settings)
 
-    def check(self, change: Change) -> None:
-        """Refuse to move the padding token if positions count from its id, as RoBERTa's do."""
-        for name, module in self._net.named_modules():
-            pad = getattr(module, "padding_idx", None)
-            if (
-                "position" in name
-                and pad is not None
-                and change.setting("pad_token_id", pad) != pad
-            ):
-                raise InputError(
-                    f"{self.files.name} counts positions from its padding id, {pad}, so the new "
-                    "tokenizer must keep that id."
-                )
-
-    def _write_weights(self, folder: Path, change: Change, learned: Tensors) -> None:
         by_name = {self._loaded_as(key): tensor for key, tensor in learned.items()}
-        names = {self._loaded_as(key) for shard in self.shards.values() for key in shard}
-        # A weight that is tied to a stored one shares its memory, and needs no place of its own.
-        placed = {by_name[name].data_ptr() for name in names & by_name.keys()}
+        # An output matrix that was untied has no place yet. A tied one shares the input's memory.
+        names = by_name.keys() & map(self._loaded_as, self._tensors)
+        placed = {by_name[name].data_ptr() for name in names}
         added = {key: t.to(self.dtype) for key, t in learned.items() if t.data_ptr() not in placed}
         places, size = {}, 0
-        for source, shard in self.shards.items():
-            file = re.sub(r"^pytorch_(.*)\.bin$", r"\1.safetensors", source)
+        for source, shard in self._shards.items():
             tensors, added = added, {}
             for key, tensor in shard.items():
-                if (name := self._loaded_as(key)) in by_name:
-                    tensors[key] = by_name[name].to(tensor.dtype)
-                elif (axis := self._axes.get(key)) is not None:
-                    tensors[key] = change.moved(tensor.movedim(axis, 0)).movedim(0, axis)
-                else:
-                    tensors[key] = tensor
-            # The format takes no two tensors that share memory.
-            tensors = {key: tensor.contiguous().clone() for key, tensor in tensors.items()}
+                made = by_name.get(self._loaded_as(key), tensor)
+                if made is tensor:
+                    for axis in self._token_axes(key, tensor):
+                        made = change.moved(tensor.movedim(axis, 0)).movedim(0, axis)
+                # It is copied, since the format takes no two tensors that share memory.
+                tensors[key] = made.to(tensor.dtype).contiguous().clone()
+            size += sum(tensor.nbytes for tensor in tensors.values())
+            file = re.sub(r"^pytorch_(.*)\.bin$", r"\1.safetensors", source)
             save_file(tensors, folder / file, {"format": "pt"})
             places |= dict.fromkeys(tensors, file)
-            size += sum(tensor.nbytes for tensor in tensors.values())
         if self.files.sharded:
             index = {"metadata": {"total_size": size}, "weight_map": places}
             _write_json(folder / "model.safetensors.index.json", index)
 
+    def _read(self, path: Path) -> Tensors:
+        try:
+            tensors = (
+                torch.load(path, "cpu", weights_only=True)
+                if path.suffix == ".bin"
+                else load_file(path)
+            )
+        except Exception as error:
+            raise self._refusal(f"{path.name} cannot be read: {first_line(error)}") from None
+        for key, tensor in tensors.items():
+            if tensor.isnan().any():
+                raise self._refusal(f"its weight {key} holds NaN. Use an earlier checkpoint")
+        return tensors
+
     def _loaded_as(self, key: str) -> str:
         """Return the name that the model's class has for a stored tensor."""
-        prefix = self._net.base_model_prefix
-        if key in self._weights:
+        if key in self._axes:
             return key
-        return rename_source_key(key, self._renamings, [], prefix, self._weights)[0]
+        prefix = self._net.base_model_prefix
+        return rename_source_key(key, self._renamings, [], prefix, self._axes)[0]
 
-    def _token_axis(self, key: str, tensor: Any) -> int | None:
-        """Return the axis along which a stored tensor is indexed by token, if it is."""
-        name = self._loaded_as(key)
-        if name in self._weights:
-            sizes = zip(self._weights[name].shape, self._grown[name].shape, strict=True)
-            axes = [axis for axis, (before, after) in enumerate(sizes) if before != after]
-            certain = tensor.shape == self._weights[name].shape
-        else:  # such as another task's head: only its shape tells, unless a layer is as wide
-            axes = [axis for axis, size in enumerate(tensor.shape) if size == self.rows]
-            if not axes or key.endswith("position_ids"):
-                return None
-            certain = all(self.rows not in other.shape for other in self._grown.values())
-        if not axes:
-            return None
-        if (
-            not certain
-            or [tensor.shape[a] for a in axes] != [self.rows]
-            or not tensor.is_floating_point()
-        ):
-            raise InputError(
-                f"{self.files.name} has a vocab_size of {self.rows:,}, and korlab cannot tell "
-                f"which part of {key}, of the shape {list(tensor.shape)}, belongs to which token."
+    def _token_axes(self, key: str, tensor: Any) -> list[int]:
+        """Return the axis along which a stored tensor is indexed by token, or none."""
+        fitting = [axis for axis, size in enumerate(tensor.shape) if size == self.rows]
+        # If the class does not load it, as with another task's head, only its shape tells.
+        axes = self._axes.get(self._loaded_as(key), [] if "position" in key else fitting)
+        if axes and not (len(axes) == 1 and axes[0] in fitting and tensor.is_floating_point()):
+            raise self._refusal(
+                f"its vocab_size is {self.rows:,}, and it is not clear which part of {key}, of "
+                f"the shape {list(tensor.shape)}, belongs to which token"
             )
-        return axes[0]
+        return axes
 
-    def _check_settings(self) -> None:
-        settings = self.config.to_dict()
-        if "generation_config.json" in self.files.kept:
-            settings["generation"] = self.files.read("generation_config.json")
-        for name, value in _flattened(settings):
-            if re.search("quantization(_config)?$", name) and value:
-                raise InputError(
-                    f"{self.files.name} is quantized. Change the tokenizer of the model that it "
-                    "was made from, and quantize that."
-                )
-            other_size = re.search(r"(coder[._]vocab_size|vocab_size_per_layer_input)$", name)
-            if (other_size and value not in (None, self.rows)) or _REFUSED.search(
-                f"{name}={value}"
-            ):
-                raise InputError(
-                    f"korlab cannot change the tokenizer of {self.files.name}. By its {name}, its "
-                    "ids are more than rows of one vocabulary."
-                )
+    def _refusal(self, reason: str) -> InputError:
+        return InputError(f"korlab cannot use the model {self.files.name}: {reason}.")
 
 
-def _flattened(settings: Settings, prefix: str = "") -> Any:
-    for name, value in settings.items():
-        yield f"{prefix}{name}", value
-        if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{name}.")
-
-
-def _skeleton(config: Any, rows: int, size: int) -> Any:
-    """Return the model with a vocabulary of `size` in place of `rows`, and no weights."""
-    settings = edited(config.to_dict(), {}, partial(resized, rows=rows, size=size))
-    own_class = getattr(transformers, (config.architectures or ["?"])[0], None)
+def token_axes(build: Callable[[Any], Any], config: Any) -> tuple[Any, dict[str, list[int]]]:
+    """Return a model without its weights, and the axes of each that grow with the vocabulary."""
+    rows = _rows(config)
+    larger = edited(config.to_dict(), {}, partial(resized, rows=rows, size=rows + 1))
     with torch.device("meta"):
-        return (own_class or transformers.AutoModel.from_config)(config.from_dict(settings))
+        net, grown = build(config), build(config.from_dict(larger)).state_dict()
+    return net, {
+        name: [axis for axis, size in enumerate(weights.shape) if size != grown[name].shape[axis]]
+        for name, weights in net.state_dict().items()
+    }
 
 
-def _read(path: Path) -> Tensors:
-    try:
-        if path.suffix == ".bin":
-            return torch.load(path, map_location="cpu", weights_only=True)
-        return load_file(path)
-    except Exception as error:
-        raise InputError(f"Cannot read the weights in {path}: {first_line(error)}.") from None
+def _rows(config: Any) -> int:
+    return getattr(config.get_text_config(decoder=True), "vocab_size", 0)
 
 
 def _write_json(path: Path, content: Settings) -> None:

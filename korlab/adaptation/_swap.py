@@ -6,9 +6,15 @@ from pathlib import Path
 
 from korlab.adaptation._model import Model
 from korlab.adaptation._texts import Material
-from korlab.adaptation._tokens import Matching, match
+from korlab.adaptation._tokens import (
+    Matching,
+    check_rows,
+    losses,
+    match,
+    with_model_settings,
+)
 from korlab.adaptation.parameters import Parameters
-from korlab.errors import InputError, some
+from korlab.errors import InputError
 from korlab.learning import Rules, extend_vocabulary, files_beside, vocabulary_of
 from korlab.tokenization import Tokenizer, load_tokenizer
 
@@ -30,11 +36,7 @@ def swap_for(model: Model, material: Material, parameters: Parameters) -> Swap:
             "The model does not say where its tokenizer is. Save both in one folder, and pass that."
         )
     old = load_tokenizer(model.source)
-    if old.vocab_size > (rows := len(model.inputs.weight)):
-        raise InputError(
-            f"The tokenizer of {model.name} has {old.vocab_size:,} tokens, and the model rows for "
-            f"{rows:,}. Pass the model with its original tokenizer, and the other as tokenizer."
-        )
+    check_rows(old, model.stored.rows, model.name)
     warnings = old.warnings()
     if parameters.tokenizer:
         new = load_tokenizer(parameters.tokenizer).as_converted()  # as the saved folder will read
@@ -42,13 +44,10 @@ def swap_for(model: Model, material: Material, parameters: Parameters) -> Swap:
             new = replace(new, name=f"{new.name} (new)")
     else:
         new = _extended(old, material, parameters, warnings)
+    new, files = with_model_settings(new, old), model.stored.files
     matching = match(old, new)
-    kept = set(matching.sources.tolist())
-    if lost := [name for index, name in old.special_tokens.items() if index not in kept]:
-        warnings.append(
-            f"The new tokenizer has nothing in place of {some(lost, 5)}. A prompt format that uses "
-            "them no longer works."
-        )
+    # A hub's copies of the weights were never downloaded, so the user misses none.
+    warnings += losses(old, matching, files.left_out if files.local else [])
     return Swap(old, new, matching, _separators(model, old, new, matching), warnings)
 
 
@@ -103,7 +102,7 @@ def _start(tokenizer: Tokenizer) -> int | None:
 
 def save_tokenizer(tokenizer: Tokenizer, model: Model, folder: Path) -> Iterator[str]:
     """Save it beside the model's configuration or, if it would be misread there, apart."""
-    model.net.config.save_pretrained(folder / "model")
+    model.stored.config.save_pretrained(folder / "model")
     try:
         tokenizer.save(folder / "model")
     except InputError:

@@ -1,7 +1,8 @@
 """Which tokens two tokenizers share, and how the old one spells the others."""
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +13,11 @@ from korlab.errors import InputError, some
 from korlab.tokenization import Tokenizer, is_whole, portable_files, spell
 
 # What a tokenizer's configuration says about its model, and not about its vocabulary.
-_OF_THE_MODEL = ("model_input_names", "padding_side", "truncation_side", "processor_class")
+_OF_THE_MODEL = (
+    *("model_max_length", "max_len", "model_input_names"),
+    *("padding_side", "truncation_side", "processor_class"),
+)
+_NAMES_TOKENS = re.compile(r"(?!add_)\w+_(token|special_tokens)")
 
 
 @dataclass(frozen=True)
@@ -63,15 +68,19 @@ def check_rows(old: Tokenizer, rows: int, model: str) -> None:
         )
 
 
-def dropped_specials(old: Tokenizer, matching: Matching) -> list[str]:
-    """Return a warning if any special token is gone."""
+def losses(old: Tokenizer, matching: Matching, left_out: list[str]) -> Iterator[str]:
+    """Yield a warning if any special token is gone, and one if any file is."""
     kept = set(matching.sources.tolist())
     if lost := [name for index, name in old.special_tokens.items() if index not in kept]:
-        return [
+        yield (
             f"The new tokenizer has nothing in place of {some(lost, 5)}. A prompt format that uses "
             "them no longer works."
-        ]
-    return []
+        )
+    if left_out:
+        yield (
+            "These copies of the weights have the old vocabulary, and were left out: "
+            f"{', '.join(left_out)}. Export them again from the new model."
+        )
 
 
 def with_model_settings(new: Tokenizer, old: Tokenizer) -> Tokenizer:
@@ -82,18 +91,21 @@ def with_model_settings(new: Tokenizer, old: Tokenizer) -> Tokenizer:
     """
     before = json.loads(portable_files(old)["tokenizer_config.json"])
     gone = set(old.special_tokens.values()) - set(new.special_tokens.values())
-    has_template = any("chat_template" in name for name in [*new.config, *new.files])
+    has_template = "chat_template" in str([*new.config, *new.files])
 
     def inherited(items: Mapping[str, Any]) -> dict[str, Any]:
         return {
             name: value
             for name, value in items.items()
-            if name.endswith("_token") or ("chat_template" in name and not has_template)
+            if _NAMES_TOKENS.fullmatch(name) or ("chat_template" in name and not has_template)
             if not any(token in str(value) for token in gone)
         }
 
-    config = inherited(before) | new.config | {n: before[n] for n in _OF_THE_MODEL if n in before}
-    config["model_max_length"] = old.max_length
+    config = inherited(before) | new.config
+    for name in _OF_THE_MODEL:
+        config.pop(name, None)
+        if name in before:
+            config[name] = before[name]
     files = {**inherited(old.files), **new.files, "tokenizer_config.json": json.dumps(config)}
     return replace(new, files=files)
 
