@@ -14,16 +14,26 @@ def progress(description: str, total: float | None, unit: str = "B") -> "tqdm[An
     to the caller's screen instead of into the notebook.
     """
     mode = os.environ.get("KORLAB_PROGRESS")
-    stream = (sys.__stderr__ if mode == "terminal" else None) or sys.stderr
-    into_log = mode == "terminal" and not stream.isatty()
+    into_log = mode == "terminal" and not _stream().isatty()
     return tqdm(
         desc=description,
         total=total,
         unit=unit,
         unit_scale=unit == "B",
-        file=stream,
+        file=_stream(),
         disable=mode == "off",
         leave=False,
         delay=1,
         mininterval=10 if into_log else 0.25,
     )
+
+
+def say(text: str) -> None:
+    """Write a line that stays, where the bars go."""
+    if os.environ.get("KORLAB_PROGRESS") != "off":
+        print(text, file=_stream(), flush=True)
+
+
+def _stream() -> Any:
+    to_terminal = os.environ.get("KORLAB_PROGRESS") == "terminal"
+    return (sys.__stderr__ if to_terminal else None) or sys.stderr

@@ -32,8 +32,6 @@ class Model:
         self.stored = Stored(ModelFiles(spec))
         auto_class = "AutoModelForCausalLM" if self.generates else "AutoModelForMaskedLM"
         net = load_model(spec, auto_class, "The adaptation study").requires_grad_(False)
-        if net.can_generate():  # the study's continuations end where it says
-            net.generation_config.forced_eos_token_id = None
         self.net = net.to("cuda" if torch.cuda.is_available() else "cpu")
         self.settings, self.dtype = net.config.get_text_config(), self.stored.dtype
 

@@ -1,49 +1,59 @@
-"""Running a model: the bits that it needs for an exam, and how it continues a prompt."""
+"""Running a model over an exam: the bits that it needs."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from time import perf_counter
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import Any
 
 import numpy as np
 import torch
-from torch.nn.functional import cross_entropy
 
 from korlab.adaptation._windows import IGNORE, Bits, Exam, Ids, Window
 from korlab.progress import progress
-from korlab.tokenization import Tokenizer
 
 BEFORE, AFTER = 0, 1
-GENERATED_TOKENS = 24
 _BATCH_TOKENS = 512  # logits take 4 bytes for each token and each row of the table
+_SOFTMAX_ROWS = 16  # so few stay in the processor's cache, and need no fresh memory
 
 
-@torch.no_grad()
-def bits(net: Any, exams: Mapping[str, Exam], side: int) -> dict[str, Bits]:
-    """Return, by domain, the bits that the model needs for each stretch."""
-    windows = [stretch.windows[side] for exam in exams.values() for stretch in exam.stretches]
-    lengths = {row: len(window.ids) for row, window in enumerate(windows) if len(window.ids)}
-    needed = np.zeros(len(windows))
-    with progress("scoring", len(lengths), " windows") as bar:
-        for rows in _batches(lengths):
-            needed[rows] = _bits(net, [windows[row] for row in rows])
-            bar.update(len(rows))
-    ends = np.cumsum([len(exam.stretches) for exam in exams.values()])
-    return dict(zip(exams, np.split(needed, ends[:-1]), strict=True))
+class Scorer:
+    """Scores with one model, and remembers each window, so that none is read twice.
+
+    A model that only gained rows after the first `base_rows` has its base's hidden states. Only
+    the softmax's sum differs, so one pass gives a window's bits both before and after.
+    """
+
+    def __init__(self, net: Any, base_rows: int) -> None:
+        self.net, self.base_rows = net, base_rows
+        self.known: dict[bytes, Any] = {b"": (0, 0)}  # an empty window has that key
+
+    def bits(self, exams: Mapping[str, Exam], side: int) -> dict[str, Bits]:
+        """Return, by domain, the bits that the model needs for each stretch."""
+        windows = {d: [s.windows[side] for s in exam.stretches] for d, exam in exams.items()}
+        unread = {w.key: w for w in chain(*windows.values()) if w.key not in self.known}
+        with progress("scoring", len(unread), " windows") as bar:
+            for batch in _batches(unread.values()):
+                for window, pair in zip(batch, _bits(self.net, batch, self.base_rows), strict=True):
+                    self.known[window.key] = pair
+                bar.update(len(batch))
+        return {d: np.array([self.known[w.key][side] for w in own]) for d, own in windows.items()}
 
 
-def _batches(lengths: Mapping[int, int]) -> Iterator[list[int]]:
+def _batches(windows: Iterable[Window]) -> Iterator[list[Window]]:
     """Inputs of like length share a batch, for less padding."""
-    batch: list[int] = []
-    for row in sorted(lengths, key=lengths.__getitem__):
-        if batch and (len(batch) + 1) * lengths[row] > _BATCH_TOKENS:
+    batch: list[Window] = []
+    for window in sorted(windows, key=lambda window: len(window.ids)):
+        if batch and (len(batch) + 1) * len(window.ids) > _BATCH_TOKENS:
             yield batch
             batch = []
-        batch.append(row)
+        batch.append(window)
     if batch:
         yield batch
 
 
-def _bits(net: Any, windows: Sequence[Window]) -> Bits:
+@torch.no_grad()
+def _bits(net: Any, windows: Sequence[Window], base_rows: int) -> Bits:
+    """Return each window's bits with a softmax over the base's rows, and with one over all."""
+
     def padded(rows: Iterable[Ids], filler: int) -> Any:
         tensors = list(map(torch.as_tensor, rows))
         return torch.nn.utils.rnn.pad_sequence(tensors, True, filler).to(net.device)
@@ -60,34 +70,10 @@ def _bits(net: Any, windows: Sequence[Window]) -> Bits:
         logits = net(input_ids=ids.clamp(min=0), attention_mask=(ids >= 0).long()).logits
     # A model that multiplies by its head's weights itself, as MobileBERT does, gives them all.
     logits = logits[0] if logits.shape[:2] == (1, scored.sum()) else logits[scored]
-    nats = torch.zeros(targets.shape, device=net.device)
-    nats[scored] = cross_entropy(logits.float(), targets[scored], reduction="none")
+    sums = [
+        torch.stack([part[:, :base_rows].logsumexp(1), part.logsumexp(1)], dim=1)
+        for part in logits.split(_SOFTMAX_ROWS)
+    ]
+    nats = logits.new_zeros(*targets.shape, 2)
+    nats[scored] = torch.cat(sums) - logits.gather(1, targets[scored, None])
     return nats.cpu().double().sum(dim=1).numpy() / np.log(2)
-
-
-class Generated(NamedTuple):
-    text: str
-    bytes_per_second: float
-
-
-def continued(net: Any, tokenizer: Tokenizer, start: int, prompt: str, room: int) -> Generated:
-    """Return the likeliest ordinary token after a prompt, then the next, and so on."""
-    count = min(GENERATED_TOKENS, room // 2)
-    prompt_ids = tokenizer.encode([prompt])[0].tolist()[count + 1 - room :]
-    unused = range(tokenizer.vocab_size, len(net.get_input_embeddings().weight))
-    ids = torch.tensor([[start, *prompt_ids]], device=net.device)
-    began = perf_counter()
-    made = net.generate(
-        ids,
-        attention_mask=torch.ones_like(ids),
-        min_new_tokens=count,
-        max_new_tokens=count,
-        do_sample=False,
-        num_beams=1,
-        repetition_penalty=1.0,
-        suppress_tokens=[*tokenizer.special_tokens, *tokenizer.free_ids, *unused],
-        pad_token_id=start,
-    )
-    elapsed = perf_counter() - began
-    data = bytes(tokenizer.join_bytes(made[0, ids.shape[1] :].cpu().numpy())[0])
-    return Generated(data.decode(errors="replace"), len(data) / elapsed)

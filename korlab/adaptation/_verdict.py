@@ -1,16 +1,27 @@
-"""From each domain's bits to its cost, and from the costs to the verdict."""
+"""From each domain's bits and replies to its figures, and from those to the verdict."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
+from korlab.adaptation._replies import Writing, signs
 from korlab.adaptation._windows import Bits, Exam
-from korlab.adaptation.results import Cost
+from korlab.adaptation.results import Cost, Results, Share
 from korlab.errors import counted, some
 from korlab.report import Verdict
 from korlab.statistics import bucket_sums, paired_bootstrap, ratio, reduction
 from korlab.study import MIN_TEXTS
 from korlab.tokenization import Tokenizer
+
+FEWEST_PROMPTS = 7  # with fewer, `_is_clear` is never true
+_SIGNS = {
+    "broken": "have broken characters",
+    "loops": "loop",
+    "leaves_script": "leave the prompt's script",
+    "flawed": "have any of the three flaws",
+    "stops": "stop by themselves",
+}
 
 
 def cost_of(
@@ -47,40 +58,73 @@ def cost_of(
     )
 
 
-def judge(costs: Mapping[str, Cost], limit: float, unit: str, warnings: list[str]) -> Verdict:
+def shares_of(prompts: Sequence[str], old: Writing, new: Writing) -> dict[str, Share]:
+    """Return how often each model shows each sign, and on how many prompts only one does."""
+    before, after = (pd.DataFrame(map(signs, prompts, own.texts, own.stops)) for own in (old, new))
+    change = after.astype(int) - before
+    change["stops"] *= -1  # the one sign that is good
+    return {
+        sign: Share(
+            before_percent=100 * before[sign].mean(),
+            after_percent=100 * after[sign].mean(),
+            worse=(change[sign] > 0).sum(),
+            better=(change[sign] < 0).sum(),
+        )
+        for sign in change
+    }
+
+
+def _is_clear(share: Share) -> bool:
+    """McNemar's test: chance gives a lead of 2.5 standard deviations under once in 100 times."""
+    return share.worse - share.better > 2.5 * (share.worse + share.better) ** 0.5
+
+
+def judge(results: Results, limit: float, warnings: list[str]) -> Verdict:
     """A worse model fails, whatever it saves. A pass needs each whole interval under the limit."""
     failures, doubts = [], []
-    for domain, cost in costs.items():
+    for domain, replies in results.replies.items():
+        if changes := [
+            f"{share.after_percent:.0f}% {_SIGNS[sign]} (the base: {share.before_percent:.0f}%)"
+            for sign, share in replies.shares.items()
+            if _is_clear(share)
+        ]:
+            failures.append(
+                f"Writes worse on {domain!r}: of {replies.prompts:,} replies, {', '.join(changes)}."
+            )
+    unit = "text" if results.kind == "generator" else "word"
+    for domain, cost in results.bits_per_byte.items():
         high = cost.interval[1]
         if cost.newly_unreadable:
-            failures.append(
-                f"The new tokenizer loses {counted(cost.newly_unreadable, unit)} of {domain!r} "
-                "that the base could read. Choose one that covers them."
+            failures.insert(
+                0,
+                f"Loses text: the new tokenizer loses {counted(cost.newly_unreadable, unit)} of "
+                f"{domain!r} that the base could read. Choose one that covers them.",
             )
         if cost.before is not None and cost.after is None:
-            failures.append(f"On {domain!r} the model gives no numbers. Lower learning_rate.")
+            failures.append(f"No numbers on {domain!r}: the model gives NaN. Lower learning_rate.")
         elif (cost.change_percent or 0) > limit:
             failures.append(
-                f"On {domain!r} the model is {cost.change_percent:.1f}% worse, over the limit of "
-                f"{limit:g}%: {cost.before:.3f} bits per byte became {cost.after:.3f}."
+                f"Predicts {domain!r} worse: {cost.change_percent:.1f}% more bits on "
+                f"{cost.scored_bytes:,} bytes, and the limit is {limit:g}%."
             )
         elif cost.texts < MIN_TEXTS:
             doubts.append(
-                f"Only {counted(cost.texts, 'text')} of {domain!r} could be scored, and a pass "
-                f"needs {MIN_TEXTS}. Add text, or raise holdout_percent."
+                f"Too little of {domain!r}: {cost.scored_bytes:,} bytes in {cost.texts:,} of the "
+                f"{MIN_TEXTS} texts that a pass needs. Add text, or raise holdout_percent."
             )
         elif high is None or high > limit:
             doubts.append(
-                f"On {domain!r} the interval reaches over the limit of {limit:g}%. Score more "
-                "text: raise scored_kib."
+                f"Unsure on {domain!r}: on {cost.scored_bytes:,} bytes, the interval reaches over "
+                f"the limit of {limit:g}%. Raise scored_kib."
             )
     if failures:
-        remedy = "More fit_tokens or steps help the new language, and more replay the old ones."
+        remedy = "Next: more fit_tokens or steps help the new language, and replay the old ones."
         return Verdict(status="fail", reasons=[*failures, remedy], warnings=warnings + doubts)
     if doubts:
         return Verdict(status="undecided", reasons=doubts, warnings=warnings)
-    reason = (
-        f"No domain is more than {limit:g}% worse. Tested: "
-        f"{counted(sum(cost.texts for cost in costs.values()), 'text')} of {some(list(costs))}."
-    )
-    return Verdict(status="pass", reasons=[reason], warnings=warnings)
+    sizes = [f"{cost.scored_bytes:,} bytes of {d}" for d, cost in results.bits_per_byte.items()]
+    reasons = [f"No domain needs over {limit:g}% more bits. Scored: {some(sizes)}."]
+    if prompts := sum(replies.prompts for replies in results.replies.values()):
+        reasons.append(f"Its replies to {counted(prompts, 'prompt')} are not clearly worse.")
+    reasons.append("Next: test the model in the output folder on your own task.")
+    return Verdict(status="pass", reasons=reasons, warnings=warnings)

@@ -1,26 +1,26 @@
 """Training the new rows, or the whole model, with transformers' `Trainer`."""
 
-import json
 from collections.abc import Callable
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
 
+from korlab.adaptation._checkpoints import last_checkpoint
 from korlab.adaptation._model import Model
 from korlab.adaptation._sequences import Sequences
 from korlab.adaptation._windows import IGNORE, Ids
 from korlab.adaptation.parameters import Parameters
-from korlab.adaptation.results import Point
 from korlab.progress import progress
 
 _CURVE_POINTS = 4
 _CHECKPOINTS = 12
 _MOST_UNSAVED_STEPS = 200
 _OUTPUT_SLOWER = 50  # hidden states are long, so a step in an output row moves its logit far
-Measure = Callable[[], dict[str, float]]
+Measure = Callable[[Any], list[float]]
 
 
 def warm_up(
@@ -30,9 +30,10 @@ def warm_up(
     parameters: Parameters,
     folder: Path,
     measure: Measure,
-) -> tuple[list[Point], int | None]:
+) -> tuple[list[Any], int | None]:
     """Train, going on from the last checkpoint in `folder`. Return the curve, and that step.
 
+    A point of the curve is a step, and what `measure` gave for the model then.
     The model is left as training left it, with frozen weights and hooks, fit only to be saved.
     """
     steps, gpus = parameters.steps, torch.cuda.device_count()
@@ -52,20 +53,19 @@ def warm_up(
         report_to="none",
         dataloader_pin_memory=bool(gpus),
     )
-    examples = _Examples(sequences, steps * parameters.batch_size * max(1, gpus))
-    resumed = _last_checkpoint(folder)
+    resumed = last_checkpoint(folder)
     with progress("warming up", steps, " steps") as bar:
         trainer = transformers.Trainer(
             model.net,
             arguments,
-            train_dataset=examples,
+            train_dataset=range(steps * parameters.batch_size * max(1, gpus)),
+            data_collator=partial(_batch, sequences),
             callbacks=[_Watcher(bar, measure)],
             optimizers=(_optimizer(model, new_ids, parameters), None),
         )
         trainer.remove_callback(transformers.PrinterCallback)
         trainer.train(resume_from_checkpoint=resumed and str(folder / f"checkpoint-{resumed}"))
-    points = [Point(**entry) for entry in trainer.state.log_history if "bits_per_byte" in entry]
-    return points, resumed
+    return [entry["point"] for entry in trainer.state.log_history if "point" in entry], resumed
 
 
 def _optimizer(model: Model, new_ids: Ids, parameters: Parameters) -> Any:
@@ -90,20 +90,12 @@ def _optimizer(model: Model, new_ids: Ids, parameters: Parameters) -> Any:
     return torch.optim.Adam(groups, fused=True)
 
 
-class _Examples(torch.utils.data.Dataset):
+def _batch(sequences: Sequences, numbers: list[int]) -> dict[str, Any]:
     """A generator of transformers shifts its labels itself, so they stand beside their tokens."""
-
-    def __init__(self, sequences: Sequences, size: int) -> None:
-        self.sequences, self.size = sequences, size
-
-    def __len__(self) -> int:
-        return self.size
-
-    def __getitem__(self, number: int) -> dict[str, list[int]]:
-        ids, labels = (part.tolist() for part in self.sequences[number])
-        if self.sequences.generates:
-            labels = [IGNORE, *labels[:-1]]
-        return {"input_ids": ids, "labels": labels}
+    ids, labels = torch.from_numpy(np.stack([sequences[number] for number in numbers], 1))
+    if sequences.generates:
+        labels = torch.nn.functional.pad(labels, (1, -1), value=IGNORE)
+    return {"input_ids": ids, "labels": labels}
 
 
 class _Watcher(transformers.TrainerCallback):
@@ -125,13 +117,4 @@ class _Watcher(transformers.TrainerCallback):
 
     def _record(self, state: Any, net: Any) -> None:
         net.eval()  # the next step sets it to train again
-        state.log_history.append({"step": state.global_step, "bits_per_byte": self.measure()})
-
-
-def _last_checkpoint(folder: Path) -> int | None:
-    """Trainer writes its state last, so a checkpoint that was cut short has none that reads."""
-    steps = []
-    for state in folder.glob("checkpoint-*/trainer_state.json"):
-        with suppress(ValueError):
-            steps.append(json.loads(state.read_bytes())["global_step"])
-    return max(steps, default=None)
+        state.log_history.append({"point": [state.global_step, self.measure(net)]})

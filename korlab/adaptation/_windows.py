@@ -28,6 +28,10 @@ class Window(NamedTuple):
     ids: Ids
     targets: Ids
 
+    @property
+    def key(self) -> bytes:
+        return np.append(*self).tobytes()
+
 
 _NO_WINDOW = Window(np.empty(0, np.int64), np.empty(0, np.int64))
 

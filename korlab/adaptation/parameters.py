@@ -56,7 +56,11 @@ class Parameters(CorpusParameters):
     context_length: int = Field(512, ge=8)
     """The most tokens that a model sees at once while it is scored"""
     prompts: Texts = Field([])
-    """Texts for both models to continue; by default the start of one per domain"""
+    """Your own prompts for both models, besides those from the domains"""
+    replies: Count = 20
+    """Prompts from each domain that both models reply to; 0 leaves their writing unjudged"""
+    reply_bytes: int = Field(64, ge=16, le=4096)
+    """The UTF-8 bytes at which a reply is cut off"""
     max_regression_percent: float = Field(2, ge=0)
     """Fail if any domain's bits per byte rise by more"""
 

@@ -2,6 +2,8 @@
 
 from typing import Annotated, Literal
 
+from pydantic import Field
+
 from korlab.report import Kind
 from korlab.study import Float32, Number, Part, Timing
 
@@ -81,7 +83,7 @@ class Curve(Part):
 
 
 class Speed(Part):
-    """Greedy generation of 24 tokens after each prompt."""
+    """Greedy generation for all the prompts of a domain, in batches."""
 
     before: Timing
     """The base model's UTF-8 bytes per second."""
@@ -93,6 +95,34 @@ class Continuation(Part):
     prompt: str
     before: str
     after: str
+
+
+class Share(Part):
+    """How many of a domain's replies show a sign."""
+
+    before_percent: float
+    """Of the base model's replies."""
+    after_percent: float
+    """Of the adapted model's."""
+    worse: int
+    """Prompts on which only the adapted model has the flaw, or only the base stops."""
+    better: int
+    """Prompts on which it is the other way round."""
+
+
+class Replies(Part):
+    """What both models write after the same prompts."""
+
+    prompts: int
+    """Different prompts."""
+    chat_template: bool
+    """Whether each was a user's message. Otherwise the models continued it."""
+    room_bytes: int
+    """The UTF-8 bytes at which a reply was cut off."""
+    shares: dict[str, Share]
+    """By sign: `broken`, `loops`, `leaves_script`, `flawed` (any of those three), and `stops`."""
+    examples: list[Continuation] | None = None
+    """Each `prompt`, with the replies `before` and `after`."""
 
 
 class Results(Part):
@@ -112,7 +142,10 @@ class Results(Part):
     """By domain: the corpus's held-out texts, and `evaluate`."""
     curve: Curve | None
     """Null without a warm-up."""
-    bytes_per_second: dict[str, Speed]
-    """By domain, or by the number of a given prompt. Empty for an encoder."""
+    bytes_per_second: Annotated[dict[str, Speed], Kind.TIMING]
+    """By domain, and by the number of a given prompt. Empty for an encoder."""
     continuations: Annotated[dict[str, Continuation] | None, Kind.WORDING]
-    """By the same keys, the `prompt` and how it is continued `before` and `after`."""
+    """By the same keys, a `prompt` with its replies `before` and `after`."""
+    replies: Annotated[dict[str, Replies], Kind.WORDING] = Field(default_factory=dict)
+    """By domain, and `(prompts)` for the given ones. Rounding can turn a reply, so `korlab diff`
+    goes by the verdict on them. Empty for an encoder."""

@@ -17,14 +17,33 @@ from korlab.display import (
 from korlab.report import Report
 
 
+def subject(report: Report) -> str:
+    """Return what the verdict is about."""
+    return f"{report.results['model']} with its new tokenizer"
+
+
 def headline(report: Report) -> list[str]:
-    """Return the answer as sentences."""
-    return [
-        f"On {domain}: {fewer(cost.tokens_saved_percent or 0)} tokens, and {cost.before:.3f} bits "
-        f"per byte became {cost.after:.3f}."
-        for domain, cost in Results.of(report).bits_per_byte.items()
-        if cost.before is not None and cost.after is not None
-    ]
+    """Return the answer as sentences: a line for each domain, the corpus first."""
+    results, lines = Results.of(report), []
+    for domain, cost in results.bits_per_byte.items():
+        line = (
+            f"On {domain}: {fewer(cost.tokens_saved_percent or 0)} tokens, and "
+            f"{number(cost.before, '.3f')} bits per byte became {number(cost.after, '.3f')}, "
+            f"measured on {cost.scored_bytes:,} bytes."
+        )
+        if written := results.replies.get(domain):
+            flawed = written.shares["flawed"]
+            line += (
+                f" Flawed replies: {flawed.before_percent:.0f}% before and "
+                f"{flawed.after_percent:.0f}% after, of {written.prompts:,}."
+            )
+        if cost.unreadable_before:
+            line += (
+                f" {'Texts' if results.kind == 'generator' else 'Words'} lost, and so not scored: "
+                f"{cost.unreadable_before:,} before and {cost.unreadable_after:,} after."
+            )
+        lines.append(line)
+    return lines
 
 
 def costs(report: Report) -> Shown:
@@ -38,6 +57,7 @@ def costs(report: Report) -> Shown:
             "change": percent(cost.change_percent),
             "95% interval": interval(cost.interval),
             "tokens saved": percent(cost.tokens_saved_percent),
+            "bytes": cost.scored_bytes,
             "texts": cost.texts,
             "out of": cost.available_texts,
         }
@@ -82,23 +102,32 @@ def curve(report: Report) -> Plot | Shown:
     return made
 
 
-def continuations(report: Report) -> Shown:
-    """Return each prompt as both models continue it, and how fast."""
-    results = Results.of(report)
-    if results.kind == "encoder":
-        return paragraphs("An encoder generates no text.")
-    speeds = [
-        {
-            "prompt": key,
-            "before": number(speed.before, ",.0f"),
-            "after": number(speed.after, ",.0f"),
+def replies(report: Report) -> Shown:
+    """Return the shares of each model's replies that have a flaw, and that stop."""
+    rows = [
+        {"domain": domain, "model": side, "replies": written.prompts}
+        | {
+            sign.replace("_", " "): percent(getattr(share, f"{side}_percent"), 0)
+            for sign, share in written.shares.items()
         }
+        for domain, written in Results.of(report).replies.items()
+        for side in ("before", "after")
+    ]
+    label = "Shares of the replies. A flawed one is broken, loops or leaves the prompt's script."
+    return table(rows, label, empty="No replies were judged.")
+
+
+def continuations(report: Report) -> Shown:
+    """Return how fast both models write, and their first reply in each domain."""
+    results = Results.of(report)
+    if not results.bytes_per_second:
+        return paragraphs("No text was generated.")
+    speeds = [
+        {"prompt": key} | {side: number(rate, ",.0f") for side, rate in speed}
         for key, speed in results.bytes_per_second.items()
     ]
     shown = table(speeds, "Bytes generated per second.")
     if results.continuations is None:
         return shown + WITHHELD
-    for quoted in results.continuations.values():
-        sides = [{"model": side, "goes on": getattr(quoted, side)} for side in ("before", "after")]
-        shown += table(sides, f"After “{quoted.prompt}”")
-    return shown
+    quoted = list(map(dict, results.continuations.values()))
+    return shown + table(quoted, "What each model wrote. The report has every reply.")

@@ -1,6 +1,7 @@
 """A study's method becomes its `run` function."""
 
 import inspect
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,11 +18,15 @@ P = TypeVar("P", bound=StudyParameters)
 
 @dataclass(frozen=True)
 class Findings:
-    """What a study adds to the envelope."""
+    """What a study adds to the envelope.
+
+    `spent` is a folder of checkpoints, which is removed only once the output is in place.
+    """
 
     inputs: Inputs
     results: Part
     verdict: Verdict | None = None
+    spent: Path | None = None
 
 
 def study(
@@ -37,16 +42,22 @@ def study(
         def run(**values: Any) -> Report:
             given = declared.check(values)
             try:
-                if not given.output_dir:
-                    return _report(name, given, measure(given, None))
-                inputs = list(given.input_files())
-                with output_folder(given.output_dir, inputs, given.writes) as folder:
-                    _report(name, given, measure(given, folder)).write(folder / "report.json")
+                if given.output_dir:
+                    inputs = list(given.input_files())
+                    with output_folder(given.output_dir, inputs, given.writes) as folder:
+                        findings = measure(given, folder)
+                        _report(name, given, findings).write(folder / "report.json")
+                    report = read_report(Path(given.output_dir).expanduser())
+                else:
+                    findings = measure(given, None)
+                    report = _report(name, given, findings)
             except InputError as error:
                 if given.include_examples:
                     raise
                 raise InputError(error.without_quotes) from None
-            return read_report(Path(given.output_dir).expanduser())
+            if findings.spent:
+                shutil.rmtree(findings.spent, ignore_errors=True)
+            return report
 
         run.__doc__, run.__module__, run.__qualname__ = measure.__doc__, measure.__module__, "run"
         run.__signature__ = inspect.Signature(  # type: ignore[attr-defined]

@@ -11,7 +11,7 @@ Each of these uses only those before it:
 from korlab.tokenization._backend import merges_of
 from korlab.tokenization._batch import TokenBatch, boundaries_of, chunks, ranges, run_hashes
 from korlab.tokenization._bytes import is_whole, spell
-from korlab.tokenization._chat import ChatTemplate
+from korlab.tokenization._chat import ChatTemplate, templates_of
 from korlab.tokenization._choice import spread
 from korlab.tokenization._convert import by_id, byte_level_definition, dump
 from korlab.tokenization._engines import FORMER as FORMER_ENGINES
@@ -61,6 +61,7 @@ __all__ = [
     "share_trained_on",
     "spell",
     "spread",
+    "templates_of",
     "tokenizer_files",
     "training_record",
     "word_encoder",

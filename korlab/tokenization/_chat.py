@@ -101,12 +101,18 @@ class ChatTemplate:
         rendered = chunks(map(self._render, conversations))
         return np.concatenate([np.empty(0, np.int64), *map(self._backend.count, rendered)])
 
-    def _render(self, conversation: str) -> str:
+    def prompt(self, text: str) -> list[int]:
+        """Return the ids that ask the model to reply to one message, without thinking aloud."""
+        conversation = json.dumps({"messages": [{"role": "user", "content": text}], "tools": None})
+        rendered = self._render(conversation, add_generation_prompt=True, enable_thinking=False)
+        return self._backend.encode([rendered]).ids.tolist()
+
+    def _render(self, conversation: str, **options: bool) -> str:
         """Return the text with the template's own special tokens respelled, and no others."""
         given, errors = json.loads(conversation), []
         for messages in _forms(given["messages"]):
             try:
-                text = self._apply(messages, given["tools"])
+                text = self._apply(messages, given["tools"], **options)
             except Exception as error:
                 errors.append(error)
             else:
@@ -118,7 +124,7 @@ class ChatTemplate:
             quoting=f"It says: {first_line(errors[0])}.",
         )
 
-    def _apply(self, messages: list[Turn], tools: Any) -> str:
+    def _apply(self, messages: list[Turn], tools: Any, **options: bool) -> str:
         from transformers.utils.chat_template_utils import render_jinja_template
 
         written = json.dumps([messages, tools], ensure_ascii=False)
@@ -128,7 +134,7 @@ class ChatTemplate:
             "tool_use" if tools and "tool_use" in self.templates else "default"
         ]
         (text,), _ = render_jinja_template(
-            [messages], tools=tools, chat_template=template, **self._names
+            [messages], tools=tools, chat_template=template, **self._names, **options
         )
         return str(text)
 

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import shutil
 
 import pytest
 import torch
@@ -22,11 +23,13 @@ from tokenizers import (
 
 import korlab
 from korlab import Corpus, InputError, adaptation, display, training
-from korlab.adaptation import _fitting, _scoring, _warm_up, views
+from korlab.adaptation import _checkpoints, _fitting, _scoring, _trial, _warm_up, views
+from korlab.adaptation._model import Model
 from korlab.adaptation._windows import IGNORE, MaskedWords, NextToken, Window
 
 SIZES = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
 QUICK = {"fit_tokens": 1000, "sequence_length": 32, "scored_kib": 1, "replay": "python-code"}
+QUICK |= {"replies": 2, "reply_bytes": 16}
 GENERATORS = ["llama", "llama-untied-padded-bf16", "gpt2", "phi-with-bias"]
 
 
@@ -238,7 +241,7 @@ def test_only_the_targets_are_scored(kind, count):
         model(ids[None], labels=targets[None]).loss * (targets != IGNORE).sum() / math.log(2)
         for ids, targets in windows
     ]
-    assert _scoring._bits(model, windows).tolist() == pytest.approx(list(map(float, right)), 1e-4)
+    assert _scoring._bits(model, windows, 12)[:, 1] == pytest.approx(list(map(float, right)), 1e-4)
 
 
 def test_an_encoder_is_scored_on_the_same_masked_words(adapt, folders, law, tmp_path):
@@ -304,36 +307,157 @@ def test_a_warm_up_learns_and_moves_only_what_it_may(kind, whole, adapt, folders
     assert config["use_cache"] and views.curve(report).png
 
 
-def test_a_stopped_run_resumes_to_the_same_model(adapt, tmp_path, monkeypatch):
-    whole = adapt("gpt2", steps=8)
-    weights, on_step_end = (
-        load_file(tmp_path / "out/model/model.safetensors"),
-        _warm_up._Watcher.on_step_end,
-    )
+@pytest.fixture
+def stop(adapt, monkeypatch):
+    """A function that runs a warm-up of 8 steps, and stops it in the sixth."""
+    on_step_end = _warm_up._Watcher.on_step_end
 
     def stopping(self, args, state, *rest, **named):
         if state.global_step == 6:
             raise KeyboardInterrupt
         on_step_end(self, args, state, *rest, **named)
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(_warm_up._Watcher, "on_step_end", stopping)
-        adapt("gpt2", steps=8)
+    def stop(kind, **values):
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(_warm_up._Watcher, "on_step_end", stopping)
+            adapt(kind, steps=8, **values)
+
+    return stop
+
+
+def test_a_stopped_run_resumes_to_the_same_model(adapt, stop, english, tmp_path, monkeypatch):
+    for name in "AB":
+        (tmp_path / f"{name}.txt").write_text("\n".join(english[:40]), encoding="utf-8")
+    whole = adapt("gpt2", steps=8, evaluate=tmp_path / "B.txt")
+    weights = load_file(tmp_path / "out/model/model.safetensors")
+    stop("gpt2", evaluate=tmp_path / "A.txt")
     assert korlab.read_report(tmp_path / "out") == whole
-    assert adapt("gpt2", steps=8, seed=1).results["curve"]["resumed_from"] is None
+    other = adapt("gpt2", steps=8, evaluate=tmp_path / "A.txt", seed=1)
+    assert other.results["curve"]["resumed_from"] is None
     monkeypatch.setattr("korlab.adaptation._fitting.fit", pytest.fail)  # its rows were kept too
-    resumed = adapt("gpt2", steps=8)
+    resumed = adapt("gpt2", steps=8, evaluate=tmp_path / "B.txt")
     assert resumed.results["curve"] == whole.results["curve"] | {"resumed_from": 5}
     again = load_file(tmp_path / "out/model/model.safetensors")
     assert all(torch.equal(again[name], weights[name]) for name in weights)
 
 
-def test_generation_is_that_of_transformers(folders):
-    model, tokenizer = stock("gpt2", folders["gpt2"])
-    own = _scoring.continued(model, korlab.load_tokenizer(folders["gpt2"]), 398, "Open the", 512)
-    ids = torch.tensor([[398, *tokenizer("Open the").input_ids]])
-    right = model.generate(ids, max_new_tokens=24, do_sample=False, suppress_tokens=[398, 399])
-    assert own.text == tokenizer.decode(right[0, ids.shape[1] :])
+def test_a_checkpoint_outlives_a_failure_to_move_the_output_in(adapt, tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr("korlab.study._output._write_with_checksum", full)
+        adapt("gpt2", steps=4, init="mean")
+    curve = adapt("gpt2", steps=4, init="mean").results["curve"]
+    assert curve["resumed_from"] == 4 and [p["step"] for p in curve["points"]] == [0, 1, 2, 3, 4]
+    assert not list((tmp_path / "state").iterdir())
+
+
+def test_a_run_starts_afresh_after_its_config_changed(adapt, stop, folders, tmp_path):
+    config = shutil.copytree(folders["gpt2"], tmp_path / "mine") / "config.json"
+    stop(config.parent, init="mean")
+    config.write_text(json.dumps(json.loads(config.read_bytes()) | {"layer_norm_epsilon": 0.1}))
+    assert adapt(config.parent, init="mean", steps=8).results["curve"]["resumed_from"] is None
+
+
+def test_a_run_starts_afresh_after_damage_and_says_so(adapt, stop, tmp_path):
+    stop("gpt2")
+    (state,) = (tmp_path / "state").iterdir()
+    assert not _checkpoints._is_damaged(state)
+    for name in ("*/model.safetensors", "*/optimizer.pt", "*/rng_state.pth", "*/config.json"):
+        (file,) = state.glob(name)
+        whole = file.read_bytes()
+        for part in (b"", whole[:-9]):
+            file.write_bytes(part)
+            assert _checkpoints._is_damaged(state), name
+        file.unlink()
+        assert _checkpoints._is_damaged(state), name
+        file.write_bytes(whole)
+    (state / "fitted.pt").write_bytes((state / "fitted.pt").read_bytes()[:500])
+    report = adapt("gpt2", steps=8)
+    assert report.results["curve"]["resumed_from"] is None
+    assert any("was damaged" in warning for warning in report.verdict.warnings)
+
+
+def test_a_warm_up_with_nothing_to_score_is_undecided(adapt):
+    two = Corpus.from_texts(["대한민국은 민주공화국이다", "대한민국의 주권은 국민에게 있다"])
+    report = adapt("gpt2", corpus=two, evaluate="", steps=2, min_documents=1)
+    assert report.verdict.status == "undecided" and "0 bytes" in report.verdict.reasons[0]
+    assert display.answer(report).text and views.replies(report).text
+
+
+@pytest.mark.parametrize("whole", [False, True])  # with True, the base is loaded again
+def test_both_models_write_as_transformers_does(whole, adapt, folders, english, tmp_path):
+    values = {"steps": 2, "whole_model": True, "learning_rate": 0.05} if whole else {}
+    values["evaluate"] = Corpus.from_texts(english[:9])
+    results = adapt("gpt2", prompts=["Open the", "법", "</s>"], **values).results
+    written = results["replies"]["(prompts)"]
+    assert results["continuations"]["2"] == written["examples"][1] and not written["chat_template"]
+    for side, folder in (("before", folders["gpt2"]), ("after", tmp_path / "out/model")):
+        model, tokenizer = stock("gpt2", folder)
+        for example in written["examples"]:
+            own = tokenizer(example["prompt"], split_special_tokens=True).input_ids
+            made = model.generate(torch.tensor([[398, *own]]), max_new_tokens=17, do_sample=False)
+            right = tokenizer.decode(made[0, 1 + len(own) :], skip_special_tokens=True)
+            assert right.startswith(example[side]) and len(example[side].encode()) > 12
+        right = direct_bits_per_byte(model, tokenizer, english[:9])
+        assert results["bits_per_byte"]["texts"][side] == pytest.approx(right, 1e-4)
+
+
+def test_a_model_that_writes_worse_fails_whatever_its_bits(adapt, monkeypatch):
+    values = {"replay": "", "max_regression_percent": 1000, "include_examples": False}
+    monkeypatch.undo()  # the whole fit, after which it answers English in Korean
+    report = adapt("llama", replies=20, **values)
+    assert report.verdict.status == "fail", views.replies(report).text
+    assert "Writes worse on 'en-interface'" in " ".join(report.verdict.reasons)
+    written = report.results["replies"]["en-interface"]
+    share = written["shares"]["leaves_script"]
+    assert share["after_percent"] - share["before_percent"] == pytest.approx(
+        100 * (share["worse"] - share["better"]) / written["prompts"]
+    )
+    assert written["examples"] is None and len(views.replies(report).frame) == 4
+    assert adapt("llama", replies=0, **values).verdict.status == "pass"
+
+
+def test_a_model_given_its_own_tokenizer_passes_and_is_read_once(adapt, folders, monkeypatch):
+    read, bits = [], _scoring._bits
+
+    def counting(net, windows, rows):
+        read.extend(window.key for window in windows)
+        return bits(net, windows, rows)
+
+    monkeypatch.setattr(_scoring, "_bits", counting)
+    report = adapt("llama", tokenizer=folders["llama"], replies=20)
+    assert report.verdict.status == "pass" and len(read) == len(set(read)) > 40
+    for domain, written in report.results["replies"].items():
+        assert written["prompts"] == 20
+        assert all(example["before"] == example["after"] for example in written["examples"])
+        size = report.results["bits_per_byte"][domain]["scored_bytes"]
+        assert f"{size:,} bytes of {domain}" in report.verdict.reasons[0]
+
+
+def test_a_fault_in_saving_is_not_taken_for_the_bases_own(adapt, monkeypatch):
+    sound, save = adapt("llama", init="mean"), Model.save
+
+    def faulty(self, folder):
+        self.net.model.norm.weight.requires_grad_().data *= 3
+        save(self, folder)
+
+    monkeypatch.setattr(Model, "save", faulty)
+    right, cost = (
+        r.results["bits_per_byte"]["en-interface"] for r in (sound, adapt("llama", init="mean"))
+    )
+    assert cost["before"] == pytest.approx(right["before"], 1e-5) and cost["change_percent"] > 20
+
+
+def test_a_run_says_its_steps_and_its_time_before_it_learns(adapt, monkeypatch, capsys):
+    monkeypatch.delenv("KORLAB_PROGRESS")
+    monkeypatch.setattr(_trial, "_seconds_per_token", lambda _: 0.1)
+    monkeypatch.setattr("korlab.adaptation._fitting.fit", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        adapt("llama", steps=100)
+    said = r"1,000 tokens, train for 100 steps, .* 4 prompts, score [\d,]+ bytes.* 7\d minutes"
+    assert re.search(said, capsys.readouterr().err)
 
 
 def test_a_private_run_quotes_nothing_and_a_loaded_model_stays_as_it_is(adapt, folders):
