@@ -1,15 +1,20 @@
 """Text as an array of code points, for work on whole batches."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cache
 from typing import Literal
+from unicodedata import normalize
 
 import numpy as np
+import regex
+from fontTools.unicodedata import script, script_name
 from numpy.typing import NDArray
 
 CODE_POINTS = 0x110000
 _LAST_GAP = re.compile(r".*\S(?= \S)", re.DOTALL)
+_LETTER = regex.compile(r"(?![\p{Common}\p{Variation_Selector}])[\p{L}\p{M}]")
 
 
 def code_points(text: str) -> NDArray[np.uint32]:
@@ -25,6 +30,19 @@ def code_points(text: str) -> NDArray[np.uint32]:
 def table(test: Literal["isalnum", "isspace"]) -> NDArray[np.bool_]:
     """Return the answer of a `str` method for every code point."""
     return getattr(np.strings, test)(np.arange(CODE_POINTS, dtype=np.uint32).view("U1"))
+
+
+def letters_by_script(text: str) -> dict[str, Counter[str]]:
+    """Count the letters and marks of each script, in NFC. Shared marks are `Inherited`.
+
+    >>> dict(letters_by_script("й, и\u0306: 가 1"))
+    {'Cyrillic': Counter({'й': 2}), 'Hangul': Counter({'가': 1})}
+    """
+    counts = np.bincount(code_points(normalize("NFC", text)))
+    scripts: dict[str, Counter[str]] = defaultdict(Counter)
+    for letter in _LETTER.findall("".join(map(chr, np.flatnonzero(counts)))):
+        scripts[script_name(script(letter))][letter] = int(counts[ord(letter)])
+    return scripts
 
 
 def covered(spans: NDArray[np.int64], size: int) -> NDArray[np.bool_]:

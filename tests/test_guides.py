@@ -35,6 +35,14 @@ def check_language(folder):
     for name, problem in (("ukrainian", "ї merges with і"), ("belarusian", "ў merges with у")):
         verdict = read_report(folder / name).verdict
         assert verdict.status == "fail" and any(problem in reason for reason in verdict.reasons)
+    assert read_report(folder / "first").verdict.status == "undecided"
+    report = read_report(folder / "hindi")
+    english, multilingual = report.results["tokenizers"].values()
+    assert any("spelled out" in reason for reason in english["verdict"]["reasons"])
+    assert multilingual["verdict"]["status"] == "pass"
+    figures = [report.results["max_tokens_per_letter"]]
+    figures += [own["tokens_per_letter"] for own in (english, multilingual)]
+    assert all(f" {x:.2f}" in (GUIDES[0].parent / "language.md").read_text() for x in figures)
 
 
 def check_scorer(folder):

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from korlab.audit._draft import DRAFT, write_draft
 from korlab.audit._identifiers import Identifiers
 from korlab.audit._look import Sight
 from korlab.audit._profiles import load_profile
@@ -24,7 +25,7 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
     """Audit a tokenizer on a corpus and on each of its domains, and say go or no-go.
 
     Takes the fields of `Parameters` by keyword, and returns a `korlab.Report`. With
-    `output_dir`, it also writes `lost_characters.jsonl`.
+    `output_dir`, it also writes `lost_characters.jsonl` and `draft_profile.yaml`.
     """
     profile, reading = load_profile(parameters.language), Reading(parameters, views=True)
     if limit := parameters.max_tokens_per_letter:
@@ -74,6 +75,8 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
         culprits = summary.seen[on_trial].loss.culprits()
         lines = "".join(f"{culprit.model_dump_json()}\n" for culprit in culprits)
         (folder / "lost_characters.jsonl").write_text(lines, encoding="utf-8")
+        if Path(str(parameters.language)).name != DRAFT:  # a draft in use is the user's own
+            write_draft(summary.scripts, folder)
     verdict = audited[on_trial].verdict.model_copy(deep=True)
     verdict.warnings += scan.warnings(tokenizers)
     if looks_like_a_list(parameters.terms, terms):

@@ -17,7 +17,7 @@ from korlab.audit._words import Words
 from korlab.corpora import Batch
 from korlab.statistics import Smallest
 from korlab.tokenization import Tokenizer
-from korlab.unicode import code_points
+from korlab.unicode import code_points, letters_by_script
 
 _WORST = 5
 _EXCERPT = 200
@@ -42,13 +42,15 @@ class Summary:
     """The corpus's totals, and each tokenizer's by name.
 
     `lengths` counts texts by their characters. `letter_bytes` has the UTF-8 bytes that each
-    letter of any script takes in all, and `script_bytes` those of the audited script.
+    letter of any script takes in all, and `script_bytes` those of the audited script. `scripts`
+    counts the small letters and the marks of every script, for drafting a profile.
     """
 
     lengths: Counter[int]
     letter_bytes: Counter[str]
     script_bytes: int
     script_letters: int
+    scripts: dict[str, Counter[str]]
     mixed: Mixed
     seen: dict[str, Seen]
 
@@ -98,6 +100,7 @@ class Auditor:
             letter_bytes=sizes,
             script_bytes=sum(sizes[c] for c in own),
             script_letters=letters.sum(),
+            scripts=letters_by_script(joined.lower()),
             mixed=Mixed.of(batch.texts, self.profile),
             seen=seen,
         )
