@@ -32,6 +32,7 @@ parts:
       - file: book/guides/language
       - file: book/guides/repair
       - file: book/guides/vocabulary
+      - file: book/guides/sweep
       - file: book/guides/traffic
       - file: book/guides/shards
       - file: book/guides/scorer

@@ -51,6 +51,8 @@ structure:
   cross_entropy_bits: streams.TOKENIZER.held_out.cross_entropy_bits
   bits_per_byte: streams.TOKENIZER.held_out.bits_per_byte
   bits_per_byte.{END}: streams.TOKENIZER.held_out.bits_per_byte_interval.END
+  bits_per_byte_over_first: streams.TOKENIZER.held_out.bits_per_byte_over_first
+  bits_per_byte_over_first.{END}: streams.TOKENIZER.held_out.bits_per_byte_over_first_interval.END
   renyi_efficiency: streams.TOKENIZER.vocabulary.renyi_efficiency
   documents: shard.documents
   duplicate_percent: shard.duplicate_percent

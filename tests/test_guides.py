@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from typesafe_sdk import SystemOneResponse
 
@@ -50,6 +51,14 @@ def check_scorer(folder):
     assert found["flips"] == 0 and found["accuracy"] > 0.6
     response = SystemOneResponse.model_validate_json((folder / "response.json").read_bytes())
     assert response.answers["kind"].choice == "voice command"
+
+
+def check_sweep(folder):
+    rows = re.findall(r"(?m)^\| (\d.*) \|$", (GUIDES[0].parent / "sweep.md").read_text())
+    promised = [[float(figure) for figure in row.split("|")] for row in rows]
+    measured = np.loadtxt(folder / "sweep.csv", delimiter=",", skiprows=1)
+    assert measured == pytest.approx(np.array(promised), abs=0.005)
+    assert (folder / "sweep.png").read_bytes().startswith(b"\x89PNG")
 
 
 def check_tagger(folder):

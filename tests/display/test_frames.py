@@ -144,3 +144,13 @@ def test_pandas_writes_a_frame_as_csv_excel_and_latex(name):
                 pd.testing.assert_frame_equal(read[list(figures)], figures, check_dtype=False)
             latex = frame.to_latex(index=False, escape=True)
             assert latex.count(r"\\") == len(frame) + 1 and not re.search(r"(?<!\\)[%#_]", latex)
+
+
+@pytest.mark.parametrize("study", korlab.STUDIES)
+def test_the_api_page_lists_every_view(study):
+    """Sphinx lists the members that have a docstring."""
+    module = module_of(study, ".views")
+    page = (ROOT / "book/reference/api.md").read_text()
+    assert f".. automodule:: {module.__name__}\n   :members:\n" in page
+    for name, view in inspect.getmembers(module, inspect.isfunction):
+        assert name.startswith("_") or view.__doc__, name
