@@ -21,6 +21,7 @@ FOUNDATIONS = [
     "unicode",
     "statistics",
     "report",
+    "runs",
 ]
 LAYERS = [
     *FOUNDATIONS,
@@ -104,5 +105,5 @@ def test_a_class_name_means_one_thing():
 @pytest.mark.parametrize("module", ["korlab", *(f"korlab.{study}" for study in korlab.STUDIES)])
 def test_the_api_page_lists_exactly_what_is_exported(module, root):
     page = (root / "book/reference/api.md").read_text()
-    listed = set(re.findall(rf":: {module}\.(\w+)(?:\(\))?$", page, re.MULTILINE))
+    listed = set(re.findall(rf"(?<!automodule):: {module}\.(\w+)(?:\(\))?$", page, re.MULTILINE))
     assert listed == set(import_module(module).__all__) - {"run", "Parameters"}
