@@ -92,21 +92,19 @@ def table(
     import pandas as pd
 
     rows = list(rows)
-    frame = pd.DataFrame([{key: cell(value) for key, value in row.items()} for row in rows])
-    if frame.empty:
+    names = dict.fromkeys(chain(*rows))
+    if not names:
         return paragraphs(empty or f"{label} None.")
-    frame = frame.fillna("–").rename(columns=str)
-    if sideways:
-        heads, *lines = frame.T.reset_index().to_numpy()
-        frame = pd.DataFrame(lines, columns=heads)
+    columns = [[str(name), *(cell(row.get(name)) for row in rows)] for name in names]
+    heads, *lines = columns if sideways else zip(*columns, strict=True)
+    frame = pd.DataFrame(lines, columns=heads)
     safe = frame.map(escape).rename(columns=escape)
-    with pd.option_context("display.max_colwidth", None):
-        markup = safe.to_html(index=False, escape=False, border=0, justify="left")
+    markup = safe.to_html(index=False, escape=False, border=0, justify="left")
     markup = "".join(line.strip() for line in markup.splitlines())
     plain = frame.map(visible).rename(columns=visible)
     text = plain.to_csv(sep="|", index=False, lineterminator="\n").strip()
     # Words do not wrap, so a table is about as wide as each column's longest word, plus margins.
-    words = (" ".join([str(name), *column]).split() or [""] for name, column in frame.items())
+    words = (" ".join([name, *column]).split() or [""] for name, column in frame.items())
     wide = sum(max(6, *map(len, column)) + 2 for column in words) > _PHONE_CHARACTERS
     hint = '<p class="korlab-hint" hidden>Swipe the table for more columns →</p>' if wide else ""
     scroller = f'<div class="korlab-table" tabindex="0" style="overflow-x:auto">{markup}</div>'

@@ -154,3 +154,14 @@ def test_the_api_page_lists_every_view(study):
     assert f".. automodule:: {module.__name__}\n   :members:\n" in page
     for name, view in inspect.getmembers(module, inspect.isfunction):
         assert name.startswith("_") or view.__doc__, name
+
+
+def test_korlab_writes_no_file_in_which_text_could_become_a_formula():
+    """Whoever adds a CSV or a workbook has to guard its cells, and then this test."""
+    writers = re.compile(r"to_csv|to_excel|write_csv|csv\.(Dict)?[wW]riter|Workbook|savetxt")
+    sources = [*ROOT.glob("korlab/**/*.py"), *ROOT.glob("notebooks/*.py")]
+    lines = [line.strip() for path in sources for line in path.read_text().splitlines()]
+    # The only use has no path, and makes the plain text of a table.
+    assert list(filter(writers.search, lines)) == [
+        'text = plain.to_csv(sep="|", index=False, lineterminator="\\n").strip()'
+    ]
