@@ -153,7 +153,8 @@ def test_the_api_page_lists_every_view(study):
     page = (ROOT / "book/reference/api.md").read_text()
     assert f".. automodule:: {module.__name__}\n   :members:\n" in page
     for name, view in inspect.getmembers(module, inspect.isfunction):
-        assert name.startswith("_") or view.__doc__, name
+        if view.__module__ == module.__name__ and not name.startswith("_"):
+            assert view.__doc__, name
 
 
 def test_korlab_writes_no_file_in_which_text_could_become_a_formula():
