@@ -18,7 +18,7 @@ from korlab.adaptation.results import Continuation, Curve, Point, Replies, Resul
 from korlab.errors import InputError, counted
 from korlab.progress import say
 from korlab.report import Inputs
-from korlab.study import Findings
+from korlab.study import Findings, model_name
 
 
 def adapt(parameters: Parameters, folder: Path) -> Findings:
@@ -29,7 +29,7 @@ def adapt(parameters: Parameters, folder: Path) -> Findings:
     warnings = [*material.warnings, *swap.warnings, *save_tokenizer(swap.new, model, folder)]
     inputs = Inputs(tokenizers=[swap.new.describe(), swap.old.describe()], corpora=material.read)
     trial = Trial(model, swap, material, parameters)
-    name, tied, size = model.name, model.tied, model.net.num_parameters()
+    tied, size = model.tied, model.net.num_parameters()
     fits = init == "fitted" and len(swap.matching.new_ids) > 0
     say(trial.plan(model, parameters, fits))
 
@@ -71,7 +71,7 @@ def adapt(parameters: Parameters, folder: Path) -> Findings:
     if curve:
         curve.base = {d: exam.per_byte(before[d]) for d, exam in trial.short.items()}
     results = Results(
-        model=name,
+        model=model_name(parameters.model),
         kind="generator" if model.generates else "encoder",
         init=init,
         rows=rows,
@@ -154,7 +154,7 @@ def _learn(
     # A checkpoint holds no names of domains, since a resumed run may call the same text otherwise.
     points = [
         Point(step=step, bits_per_byte=dict(zip(trial.short, bits, strict=True)))
-        for step, bits in figures
+        for step, bits in figures.items()
     ]
     return Curve(base={}, points=points, resumed_from=resumed)
 

@@ -101,7 +101,9 @@ def _read(model: Model, sequences: Sequences, new: Any, count: int) -> _States:
             ids, targets = torch.from_numpy(np.stack([sequences[n] for n in numbers], 1)).to(new)
             with _inputs_of(model.head) as hidden:
                 logits = model.net(input_ids=ids, use_cache=False).logits
-            log_old_mass = logits.index_fill_(-1, new, -torch.inf).logsumexp(-1)
+            # A few places at a time stay in the processor's cache, and need no fresh memory.
+            places = logits.index_fill_(-1, new, -torch.inf).split(4, dim=1)
+            log_old_mass = torch.cat([few.logsumexp(-1) for few in places], dim=1)
             by_sequence = [not sequences.is_replay(n) for n in numbers]
             in_corpus = torch.tensor(by_sequence, device=new.device)[:, None].expand_as(ids)
             fields = hidden[0], log_old_mass, ids, targets, in_corpus
@@ -114,10 +116,10 @@ def _followers(sequences: Sequences) -> Callable[[Ids], Ids]:
     """Return a function that draws, for each token, some that follow it in the corpus."""
     ids = sequences.corpus.ids
     generator = np.random.default_rng(sequences.seed)
-    # Every pair of neighbours within a text, sorted by its first token.
-    places = np.flatnonzero(ids[1:] != sequences.separator)
+    # Every pair of neighbours that is learned, sorted by its first token.
+    places = np.flatnonzero(np.roll(ids, -1) != sequences.unlearned)
     places = places[np.argsort(ids[places], kind="stable")]
-    followers = ids[places + 1]
+    followers = ids.take(places + 1, mode="wrap")
     # Those of the token t are followers[cuts[t] : cuts[t + 1]].
     cuts = np.searchsorted(ids[places], np.arange(sequences.tokenizer.vocab_size + 1))
 

@@ -1,6 +1,7 @@
 """What the model learns from: sequences of the corpus, with some of the replay among them."""
 
 from itertools import pairwise
+from random import Random
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from korlab.adaptation._swap import Swap
 from korlab.adaptation._texts import Material
 from korlab.adaptation._windows import IGNORE, MASKED_SHARE, Ids, Window, masked
 from korlab.adaptation.parameters import Parameters
+from korlab.errors import InputError
 from korlab.tokenization import TokenBatch
 
 
@@ -31,21 +33,28 @@ class TokenStream:
 class Sequences:
     """An endless, seeded supply of windows of `length` tokens, under the new tokenizer.
 
-    `separator` is a generator's start token, or an encoder's SEP.
+    `separator` is a generator's start token, or an encoder's SEP. It is `unlearned`: never a
+    target. With `learn_ends` it is the end token, and is a target like any other.
     """
 
     def __init__(self, model: Model, swap: Swap, material: Material, parameters: Parameters):
-        self.tokenizer, self.separator = swap.new, swap.separators[AFTER]
-        self.generates, self.seed = model.generates, parameters.seed
+        self.tokenizer, self.generates, self.seed = swap.new, model.generates, parameters.seed
+        self.separator = self.unlearned = swap.separators[AFTER]
+        if parameters.learn_ends:
+            if not model.generates or "eos" not in swap.new.special_ids:
+                raise InputError("learn_ends needs a generator whose tokenizer has an eos_token.")
+            self.separator, self.unlearned = swap.new.special_ids["eos"], IGNORE
         self.length = model.capped(parameters.sequence_length)
         self.replay_share = parameters.replay_percent / 100 if material.replay.training else 0
-        # The texts are sorted, so that the order of the files does not matter.
-        self.corpus, self.replay = (
-            TokenStream(
-                swap.new.encode(sorted(part.training)), self.separator, self.length, self.seed
+        streams = []
+        for part in (material.corpus, material.replay):
+            texts = sorted(part.training)  # so that the order of the files does not matter
+            if parameters.shuffle_texts:
+                Random(self.seed).shuffle(texts)
+            streams.append(
+                TokenStream(swap.new.encode(texts), self.separator, self.length, self.seed)
             )
-            for part in (material.corpus, material.replay)
-        )
+        self.corpus, self.replay = streams
 
     def replays_before(self, number: int) -> int:
         return int(number * self.replay_share)
@@ -62,7 +71,7 @@ class Sequences:
             ids = self.corpus.read(number - replays, self.length + 1)
         if not self.generates:
             return self._masked(ids[1 : self.length - 1], number)
-        targets = np.where(ids[1:] == self.separator, IGNORE, ids[1:])
+        targets = np.where(ids[1:] == self.unlearned, IGNORE, ids[1:])
         if ids[0] != self.separator:  # it starts inside a text, so nothing foretells its first
             ids[0], targets[0] = self.separator, IGNORE
         return Window(ids[:-1], targets)

@@ -29,15 +29,14 @@ class Trial:
     def __init__(self, model: Model, swap: Swap, material: Material, parameters: Parameters):
         self.pair, self.starts = (swap.old, swap.new), swap.separators
         length = model.capped(parameters.context_length)
-        self.prompts: dict[str, list[str]] = {}
+        prompts = {}
         examiner: NextToken | MaskedWords
         if model.generates:
             examiner = NextToken(self.pair, self.starts, length)
-            self.prompts = {
-                domain: _openings(texts)[: parameters.replies]
-                for domain, texts in material.scored.items()
-            } | {GIVEN: parameters.prompts}
-            self.prompts = {domain: texts for domain, texts in self.prompts.items() if texts}
+            for domain, texts in material.scored.items():
+                openings = dict.fromkeys(m[0] for m in map(_OPENING.search, texts) if m)
+                prompts[domain] = list(openings)[: parameters.replies]
+            prompts[GIVEN] = parameters.prompts
         elif parameters.prompts:
             raise InputError(f"{model.name} is an encoder, and continues no prompts.")
         else:
@@ -48,6 +47,7 @@ class Trial:
         # A token holds a byte at least, so a reply takes at most half of the model's positions.
         positions = model.capped(2**20)
         self.room = min(parameters.reply_bytes, positions // 2)
+        self.prompts = {domain: texts for domain, texts in prompts.items() if texts}
         self.chat = all("default" in templates_of(tokenizer) for tokenizer in self.pair)
         self.asked = [self._asked(side, positions - self.room) for side in (BEFORE, AFTER)]
 
@@ -76,12 +76,15 @@ class Trial:
         return [exam.per_byte(bits[domain]) for domain, exam in self.short.items()]
 
     def plan(self, model: Model, parameters: Parameters, fits: bool) -> str:
-        """Return the run's steps and roughly how long they take, by the tokens that each reads."""
+        """Return the run's steps and roughly how long they take, by the tokens that each reads.
+
+        Training on a token costs about four readings, and each byte of room in a reply three.
+        """
         exams, prompts = self.exams.values(), sum(map(len, self.prompts.values()))
         trained = parameters.steps * parameters.batch_size * parameters.sequence_length
         work = {
             f"fit the new rows on {parameters.fit_tokens:,} tokens": fits and parameters.fit_tokens,
-            f"train for {counted(parameters.steps, 'step')}": 3 * trained,
+            f"train for {counted(parameters.steps, 'step')}": 4 * trained,
             f"have both models reply to {counted(prompts, 'prompt')}": 3 * self.room * prompts,
             f"score {sum(exam.size for exam in exams):,} bytes": sum(
                 max(len(window.ids) for window in stretch.windows)
@@ -100,8 +103,3 @@ def _seconds_per_token(model: Model) -> float:
     seconds = median(repeat(lambda: (square @ square)[0, 0].item(), number=1)) / 1024**3
     # An encoder's head is run only for the few masked tokens.
     return 1.5 * seconds * model.net.num_parameters(exclude_embeddings=not model.generates)
-
-
-def _openings(texts: list[str]) -> list[str]:
-    """Return the texts' first words, without copies."""
-    return list(dict.fromkeys(opening[0] for opening in map(_OPENING.search, texts) if opening))

@@ -30,10 +30,10 @@ def warm_up(
     parameters: Parameters,
     folder: Path,
     measure: Measure,
-) -> tuple[list[Any], int | None]:
+) -> tuple[dict[int, Any], int | None]:
     """Train, going on from the last checkpoint in `folder`. Return the curve, and that step.
 
-    A point of the curve is a step, and what `measure` gave for the model then.
+    The curve has, for some steps, what `measure` gave for the model then.
     The model is left as training left it, with frozen weights and hooks, fit only to be saved.
     """
     steps, gpus = parameters.steps, torch.cuda.device_count()
@@ -65,7 +65,7 @@ def warm_up(
         )
         trainer.remove_callback(transformers.PrinterCallback)
         trainer.train(resume_from_checkpoint=resumed and str(folder / f"checkpoint-{resumed}"))
-    return [entry["point"] for entry in trainer.state.log_history if "point" in entry], resumed
+    return dict(entry["point"] for entry in trainer.state.log_history if "point" in entry), resumed
 
 
 def _optimizer(model: Model, new_ids: Ids, parameters: Parameters) -> Any:
@@ -87,6 +87,9 @@ def _optimizer(model: Model, new_ids: Ids, parameters: Parameters) -> Any:
         table.register_hook(lambda grad, old=is_old: grad.masked_fill(old, 0))
         only_read = table is model.inputs.weight and not model.tied
         groups.append({"params": [table], "lr": rate if only_read else rate / _OUTPUT_SLOWER})
+    if parameters.body_learning_rate:
+        body = [w.requires_grad_() for w in model.net.parameters() if not w.requires_grad]
+        groups.append({"params": body, "lr": parameters.body_learning_rate})
     return torch.optim.Adam(groups, fused=True)
 
 
@@ -104,17 +107,11 @@ class _Watcher(transformers.TrainerCallback):
     def __init__(self, bar: Any, measure: Measure) -> None:
         self.bar, self.measure = bar, measure
 
-    def on_train_begin(self, args: Any, state: Any, control: Any, model: Any, **_: Any) -> None:
-        self.bar.update(state.global_step)
-        if not state.global_step:
-            self._record(state, model)
-
     def on_step_end(self, args: Any, state: Any, control: Any, model: Any, **_: Any) -> None:
-        self.bar.update()
-        marks = {state.max_steps * part // _CURVE_POINTS for part in range(_CURVE_POINTS + 1)}
-        if state.global_step in marks:
-            self._record(state, model)
+        step = state.global_step
+        self.bar.update(step - self.bar.n)
+        if step in {state.max_steps * part // _CURVE_POINTS for part in range(_CURVE_POINTS + 1)}:
+            # The next step sets the model to train again.
+            state.log_history.append({"point": [step, self.measure(model.eval())]})
 
-    def _record(self, state: Any, net: Any) -> None:
-        net.eval()  # the next step sets it to train again
-        state.log_history.append({"point": [state.global_step, self.measure(net)]})
+    on_train_begin = on_step_end

@@ -43,10 +43,16 @@ class Parameters(CorpusParameters):
     """Warm up every weight, not only the new rows"""
     learning_rate: Annotated[float, Field(gt=0, le=1)] | None = None
     """By default 0.004 for new input rows, 0.00005 for the whole model"""
+    body_learning_rate: float = Field(0, ge=0, le=1)
+    """Above 0, the layers learn at this rate while the new rows learn at theirs"""
     batch_size: Positive = 4
     """Sequences in a step, on each device"""
     sequence_length: int = Field(128, ge=8)
     """Tokens in a sequence that the model learns from"""
+    shuffle_texts: bool = False
+    """Fill each sequence with texts in random order, not sorted; better for short texts"""
+    learn_ends: bool = False
+    """Put the end token between texts, and learn to predict it"""
     checkpoint_dir: str = ""
     """Where a stopped run keeps its state; by default korlab's cache"""
     holdout_percent: float = Field(10, gt=0, lt=100)
@@ -70,6 +76,9 @@ class Parameters(CorpusParameters):
         extending = self.first_changed("new_tokens", "characters_only", "min_documents")
         if self.tokenizer and extending:
             raise ValueError(f"{extending} is for extending the model's own tokenizer; drop one")
-        if not self.steps and (name := self.first_changed("whole_model", "learning_rate")):
+        name = self.first_changed("whole_model", "learning_rate", "body_learning_rate")
+        if name and not self.steps:
             raise ValueError(f"{name} is for the warm-up; set steps")
+        if self.whole_model and self.body_learning_rate:
+            raise ValueError("whole_model trains all at learning_rate; drop body_learning_rate")
         return self

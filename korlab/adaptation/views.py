@@ -1,5 +1,7 @@
 """Views of an adaptation report."""
 
+import numpy as np
+
 from korlab.adaptation.results import Results
 from korlab.display import (
     WITHHELD,
@@ -86,18 +88,21 @@ def rows(report: Report) -> Shown:
 
 
 def curve(report: Report) -> Plot | Shown:
-    """Return each domain's distance from the base model, over the warm-up."""
+    """Return how each domain's bits per byte change over the warm-up.
+
+    It is measured on less text than `costs`, so it is not set against the base model.
+    """
     warm_up = Results.of(report).curve
     if not warm_up:
         return paragraphs("This run had no warm-up. Set steps for one.")
-    label = "Bits per byte against the base model's, on the first 2 KiB of each domain."
+    label = "Change in bits per byte since the warm-up began, on the first 2 KiB of each domain."
     with plot(label, height=2.9 + 0.25 * len(warm_up.base)) as made:
-        for domain, base in warm_up.base.items():
-            points = [(p.step, bits) for p in warm_up.points if (bits := p.bits_per_byte[domain])]
-            changes = [100 * (bits / (base or bits) - 1) for _, bits in points]
-            made.axes.plot([step for step, _ in points], changes, "o-", label=short(domain))
+        steps = [point.step for point in warm_up.points]
+        for domain in warm_up.base:
+            bits = np.array([point.bits_per_byte[domain] for point in warm_up.points], float)
+            made.axes.plot(steps, 100 * (bits / bits[0] - 1), "o-", label=short(domain))
         made.axes.axhline(0, color="black", linewidth=0.8)
-        made.axes.set(xlabel="steps of warm-up", ylabel="worse than the base (%)")
+        made.axes.set(xlabel="steps of warm-up", ylabel="change in bits per byte (%)")
         made.axes.figure.legend(loc="outside upper center")
     return made
 

@@ -25,6 +25,9 @@ import korlab
 from korlab import Corpus, InputError, adaptation, display, training
 from korlab.adaptation import _checkpoints, _fitting, _scoring, _trial, _warm_up, views
 from korlab.adaptation._model import Model
+from korlab.adaptation._sequences import Sequences
+from korlab.adaptation._swap import swap_for
+from korlab.adaptation._texts import read_material
 from korlab.adaptation._windows import IGNORE, MaskedWords, NextToken, Window
 
 SIZES = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
@@ -307,6 +310,35 @@ def test_a_warm_up_learns_and_moves_only_what_it_may(kind, whole, adapt, folders
     assert config["use_cache"] and views.curve(report).png
 
 
+def test_the_layers_can_learn_while_the_old_rows_stay(adapt, folders, tmp_path):
+    adapt("llama", steps=2, body_learning_rate=0.03, learn_ends=True, shuffle_texts=True)
+    before, after = (
+        load_file(f / "model.safetensors") for f in (folders["llama"], tmp_path / "out/model")
+    )
+    same = {name for name, old in before.items() if torch.equal(after[name][: len(old)], old)}
+    assert same == {"model.embed_tokens.weight"}
+
+
+def test_texts_are_shuffled_and_their_ends_learned_only_if_asked(folders):
+    model = Model(str(folders["llama"]))
+
+    def learned(texts, **values):
+        """Return the targets of one sequence, with `_` where there is none."""
+        values |= {"tokenizer": folders["llama"], "evaluate": "", "replay": ""}
+        given = adaptation.Parameters(corpus=Corpus.from_texts(texts), sequence_length=8, **values)
+        material = read_material(given)
+        sequences = Sequences(model, swap_for(model, material, given), material, given)
+        targets = sequences[0].targets.tolist()
+        return "".join("_" if t == IGNORE else sequences.tokenizer.decode([t]) for t in targets)
+
+    letters = list("abcdefghijklmnopqrstuvwxyz")
+    plain, shuffled = learned(letters), learned(letters, shuffle_texts=True)
+    assert re.fullmatch("([a-z]_){4}", plain) and re.fullmatch("([a-z]_){4}", shuffled)
+    assert list(plain[::2]) == sorted(plain[::2]) and list(shuffled[::2]) != sorted(shuffled[::2])
+    assert learned(letters[::-1], shuffle_texts=True) == shuffled
+    assert learned(letters, learn_ends=True) == plain.replace("_", "</s>")
+
+
 @pytest.fixture
 def stop(adapt, monkeypatch):
     """A function that runs a warm-up of 8 steps, and stops it in the sixth."""
@@ -456,7 +488,7 @@ def test_a_run_says_its_steps_and_its_time_before_it_learns(adapt, monkeypatch, 
     monkeypatch.setattr("korlab.adaptation._fitting.fit", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         adapt("llama", steps=100)
-    said = r"1,000 tokens, train for 100 steps, .* 4 prompts, score [\d,]+ bytes.* 7\d minutes"
+    said = r"1,000 tokens, train for 100 steps, .* 4 prompts, score [\d,]+ bytes.* 9\d minutes"
     assert re.search(said, capsys.readouterr().err)
 
 
@@ -468,8 +500,6 @@ def test_a_private_run_quotes_nothing_and_a_loaded_model_stays_as_it_is(adapt, f
 
 
 def test_scored_texts_are_never_learned_from(law):
-    from korlab.adaptation._texts import read_material
-
     values = {"evaluate": Corpus.from_texts(law[:30]), "replay": "ko-constitution"}
     material = read_material(adaptation.Parameters(**values))
     scored = {text for texts in material.scored.values() for text in texts}
@@ -484,6 +514,9 @@ def test_scored_texts_are_never_learned_from(law):
         ("bert", {"prompts": ["a"]}, "continues no prompts"),
         ("llama", {"characters_only": True}, "Nothing to add"),
         ("llama", {"whole_model": True}, "set steps"),
+        ("llama", {"body_learning_rate": 0.1}, "set steps"),
+        ("llama", {"body_learning_rate": 0.1, "whole_model": True, "steps": 1}, "drop body"),
+        ("bert", {"learn_ends": True, "steps": 1}, "needs a generator"),
         ("llama", {"tokenizer": "tekken", "new_tokens": 5}, "drop one"),
         ("google-t5/t5-small", {}, "an encoder and a decoder"),
         ("dslim/bert-base-NER", {}, "no trained weights"),
