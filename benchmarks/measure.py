@@ -70,6 +70,19 @@ def installed(*requirements: str) -> Iterator[str]:
         yield folder
 
 
+def cpu_seconds(work: Callable[[], Any]) -> float:
+    """Return the processor time, in user and system mode, of the processes that `work` runs."""
+    before = os.times()
+    work()
+    after = os.times()
+    return sum(after[2:4]) - sum(before[2:4])
+
+
+def second_release() -> AbstractContextManager[str]:
+    """Yield korlab at commit 9250679."""
+    return installed(f"git+{ROOT.as_uri()}@9250679")
+
+
 def first_release() -> AbstractContextManager[str]:
     """Yield korlab at commit d0acf09, with the packages that only it needs."""
     return installed(
