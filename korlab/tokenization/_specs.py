@@ -48,9 +48,18 @@ def load_tokenizer(spec: Any) -> Tokenizer:
 
 
 def load_tokenizers(specs: Iterable[Any]) -> dict[str, Tokenizer]:
-    """Load several tokenizers, by name. Two with one name are an error."""
+    """Load several tokenizers, by name.
+
+    Files or folders of one name are told apart by their paths, as `a/tokenizer` and `b/tokenizer`.
+    Any other two with one name are an error.
+    """
+    tokenizers = list(map(load_tokenizer, specs))
     loaded: dict[str, Tokenizer] = {}
-    for tokenizer in map(load_tokenizer, specs):
+    for tokenizer in tokenizers:
+        paths = [Path(t.source).absolute().parent for t in tokenizers if t.name == tokenizer.name]
+        if len(paths) > 1 and Path(tokenizer.source).name == tokenizer.name:
+            name = os.path.relpath(tokenizer.source, os.path.commonpath(paths))
+            tokenizer = replace(tokenizer, name=name)
         if tokenizer.name in loaded:
             raise InputError(
                 f"Two tokenizers are named {tokenizer.name!r}. "

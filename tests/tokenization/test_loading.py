@@ -1,5 +1,6 @@
 import json
 import pickle
+import shutil
 import unicodedata
 from importlib import import_module, resources
 
@@ -159,6 +160,31 @@ def test_names(small):
     ]
     with pytest.raises(InputError, match="NAME=spec"):
         load_tokenizers([small["bytes"], small["bytes"]])
+    with pytest.raises(InputError, match="NAME=spec"):
+        load_tokenizers([f"mine={small['bytes']}", f"mine={small['merged']}"])
+
+
+@pytest.mark.parametrize(
+    ("specs", "names"),
+    [
+        (["x/out/tokenizer"], ["tokenizer"]),
+        (["x/out/tokenizer", "x/new/tokenizer/"], ["out/tokenizer", "new/tokenizer"]),
+        (["x/out/tokenizer", "~/y/out/tokenizer"], ["x/out/tokenizer", "~/y/out/tokenizer"]),
+        (["x/out/tokenizer", "old=x/new/tokenizer"], ["tokenizer", "old"]),
+        (
+            ["x/out/tokenizer/tokenizer.json", "x/new/tokenizer/tokenizer.json"],
+            ["out/tokenizer/tokenizer.json", "new/tokenizer/tokenizer.json"],
+        ),
+    ],
+)
+def test_folders_of_one_name_are_told_apart(specs, names, small, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for folder in ("x/out", "x/new", "y/out"):
+        (tmp_path / folder / "tokenizer").mkdir(parents=True)
+        shutil.copy(small["bytes"], tmp_path / folder / "tokenizer/tokenizer.json")
+    loaded = load_tokenizers(specs)
+    assert list(loaded) == [tokenizer.name for tokenizer in loaded.values()] == names
 
 
 @pytest.mark.parametrize(
