@@ -5,6 +5,7 @@ import json
 import math
 import os
 import platform
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -18,6 +19,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from korlab.errors import InputError, explain, first_line
 from korlab.files import file_sha256, write_atomically
+from korlab.studies import module_of
 
 SCHEMA_VERSION = 1
 Status = Literal["pass", "fail", "undecided"]
@@ -80,6 +82,12 @@ class TokenizerInput(_Input):
     read_as: str | None = _later()
     """Which of its files were read, and how."""
 
+    @property
+    def label(self) -> str:
+        """Its name on a page. Every run saves a `tokenizer` or a `model`, so those get a folder."""
+        path = re.search(r"[^/]+(/(tokenizer|model)(\.\w+)?)+(?=/?$)", self.source)
+        return path[0] if path and path[0].endswith(f"/{self.name}") else self.name
+
 
 class CorpusInput(_Input):
     """One domain of text, or one file of rows, that the study read."""
@@ -139,6 +147,15 @@ class Verdict(_Part):
     """What a reader should know, though it does not change the status."""
 
 
+def cause_of(reason: str) -> str:
+    """Return the words that a reason opens with, which name its cause.
+
+    >>> cause_of("Lost letters: 3% are lost."), cause_of("й merges with и. Use a cased model.")
+    ('Lost letters', 'й merges with и')
+    """
+    return re.split("[:.] ", reason)[0]
+
+
 def _environment() -> dict[str, Any]:
     packages = {}
     for name in _PACKAGES:
@@ -188,6 +205,8 @@ class Report(_Part):
     """The study's own measures. An undefined value is null."""
     headline: list[str] | None = _later()
     """What a study that is only a notebook found, in its own sentences."""
+    subject: str | None = _later()
+    """What the verdict of such a study is about, such as a tokenizer or a model."""
     verdict: Verdict | None = None
     """Null for a study that judges nothing."""
     outputs: dict[str, str] | None = _later()
@@ -204,6 +223,14 @@ class Report(_Part):
 
     def __repr__(self) -> str:
         return f"<Report of {self.study}: {self.verdict.status if self.verdict else 'no verdict'}>"
+
+    def _repr_html_(self) -> str:
+        """A notebook shows a report as its answer."""
+        return module_of("display").answer(self)._repr_html_()
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        """So does IPython in a terminal. Inside a list, a report stays one line."""
+        return {"text/plain": module_of("display").answer(self).text}
 
 
 def read_report(path: str | os.PathLike[str]) -> Report:

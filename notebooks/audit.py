@@ -218,6 +218,7 @@ show.loss(report) + show.lost_words(report)
 # ### Which letters merge?
 #
 # Different letters that get the same ids leave no unknown token behind. That fails the audit.
+# The exception is ё with е in Russian. It only warns, because Russian writers often leave the dots out too.
 
 # %%
 show.collisions(report)

@@ -257,7 +257,7 @@ show.held_out(display.recorded("structure-klue"))
 
 # %% tags=["remove-stderr"]
 report = structure.run(**dict(settings))
-display.what_was_read(show.condensed(report))
+display.what_was_read(report)
 
 # %% [markdown]
 # ### Are the shards safe to train on?
@@ -332,7 +332,7 @@ show.vocabulary(report)
 # ## The answer
 
 # %% tags=["answer"]
-display.answer(report) + display.signature(show.condensed(report))
+display.answer(report) + display.signature(report)
 
 # %% [markdown]
 # ## Limits

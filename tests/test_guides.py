@@ -78,7 +78,9 @@ def check_traffic(folder):
     ranks = {rank["name"]: rank for rank in report.results["ranking"]}
     assert ranks["tekken"]["cost"] == pytest.approx(2e9 / 1000 * rate / 1e6 * 0.4)
     assert report.results["comparisons"]["tekken"]["weighted_reduction_percent"] > 5
-    assert report.verdict.status == "fail" and "'russian'" in report.verdict.reasons[0]
+    assert report.verdict.status == "fail" and re.search(
+        "'english'.*'russian'", report.verdict.reasons[0]
+    )
 
 
 @pytest.mark.parametrize("guide", GUIDES, ids=lambda path: path.stem)

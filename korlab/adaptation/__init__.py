@@ -1,5 +1,6 @@
 """What does a changed tokenizer cost the model that must use it?"""
 
+from korlab.adaptation import views as views
 from korlab.adaptation._retokenize import retokenize
 from korlab.adaptation._run import run
 from korlab.adaptation.parameters import Parameters

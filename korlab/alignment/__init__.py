@@ -1,5 +1,6 @@
 """Can labels move between an LLM's tokens and an encoder's without loss?"""
 
+from korlab.alignment import views as views
 from korlab.alignment._aligner import Aligner, Alignment, AlignmentBatch
 from korlab.alignment._labels import Span
 from korlab.alignment._predict import Prediction, predict

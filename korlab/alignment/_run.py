@@ -18,7 +18,7 @@ from korlab.alignment._scores import Ceiling, by_content, round_trip, scores
 from korlab.alignment._windows import NO_ENTITIES, Framed, frame, schema_for, select, tabulate
 from korlab.alignment.parameters import Parameters
 from korlab.alignment.results import Counts, Entity, Examples, Links, Results, Tagged
-from korlab.errors import InputError
+from korlab.errors import InputError, counted
 from korlab.progress import progress
 from korlab.report import Inputs, describe_records
 from korlab.study import Findings, load_model, model_name, study
@@ -159,13 +159,11 @@ def _left_out(rows: LabelledRows) -> Iterator[str]:
 
 
 def _warnings(counts: Counts) -> Iterator[str]:
+    """Lost entities and text are the study's result, which the answer gives itself."""
     if counts.empty_answers:
-        yield f"{counts.empty_answers:,} rows have an empty answer and were skipped."
-    if counts.entities_lost:
-        yield f"{counts.entities_lost:,} entities have no encoder token."
-    if counts.uncovered_other:
         yield (
-            f"{counts.uncovered_other:,} source tokens hold visible text and have no encoder token."
+            f"Skipped {counted(counts.empty_answers, 'row')} with no text to tag. If that is a "
+            "surprise, check text_field."
         )
     if not counts.entities:
         yield NO_ENTITIES

@@ -1,7 +1,7 @@
 """Views of an alignment report."""
 
 import html
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from korlab.alignment.results import Experiment, Results
@@ -11,6 +11,7 @@ from korlab.display import (
     Shown,
     caption,
     interval,
+    name_of,
     paragraphs,
     percent,
     short,
@@ -23,37 +24,41 @@ _ROW, _BOX, _GAP = 27, 130, 70  # the drawing's measures, in pixels
 
 
 def headline(report: Report) -> list[str]:
-    """Return the answer as sentences."""
+    """Return the best score that the two tokenizers allow, what is lost, and the experiment."""
     results = Results.of(report)
     counts, best, on_spans = results.counts, results.ceiling, results.ceiling_on_spans
-    given = f", and {percent(on_spans.f1_percent)} against the spans as given" if on_spans else ""
+    given = (
+        f" Against the spans as labelled, it is {percent(on_spans.f1_percent)}." if on_spans else ""
+    )
     return [
-        f"From {results.source} to {results.encoder}, {counts.uncovered_other:,} of "
-        f"{counts.source_tokens:,} source tokens hold text that no encoder token covers, and "
-        f"{counts.entities_lost:,} of {counts.entities:,} entities are lost.",
-        f"A perfect tagger would score an entity F1 of {percent(best.f1_percent)} on the source's "
-        f"tokens (95% interval {interval(best.interval)}){given}.",
+        f"With labels moved from {name_of(report, results.source)} to "
+        f"{name_of(report, results.encoder)} and back, the best entity F1 that a tagger can reach "
+        f"is {percent(best.f1_percent)}.",
+        f"That is scored on the source's tokens (95% interval: {interval(best.interval)}).{given} "
+        f"Entities that the encoder does not see: {counts.entities_lost:,} of {counts.entities:,}. "
+        f"Source tokens whose text it does not see: {counts.uncovered_other:,} of "
+        f"{counts.source_tokens:,}.",
+        "If that F1 is enough, train a tagger on the saved windows.parquet. If not, try another "
+        "encoder, since no training can raise it.",
         *_outcome(results.experiment),
     ]
 
 
-def _outcome(compared: Experiment | None) -> list[str]:
-    if not compared:
-        return []
+def _outcome(compared: Experiment | None) -> Iterator[str]:
+    marked = compared.with_marks if compared else None
     cuts: dict[str, Any] = {
-        "text cut at the source's boundaries": compared,
-        "the same cuts with ## kept": compared.with_marks,
+        "text that was first cut at the source's token boundaries": compared,
+        "the same cuts, with each piece inside a word still marked by ##": marked,
     }
-    sentences = []
     for other, gain in cuts.items():
         low, high = gain.interval if gain else (None, None)
         if gain and low is not None and high is not None:
-            side = "better" if low > 0 else "worse" if high < 0 else "not measurably different"
-            sentences.append(
-                f"Reading native tokens is {side}: {gain.native_gain_f1:+.1f} points of F1 against "
-                f"{other} (paired 95% interval {low:+.1f} to {high:+.1f})."
+            side = "better" if low > 0 else "worse" if high < 0 else "no differently"
+            yield (
+                f"A tagger scores {side} on the encoder's own tokens than on {other}: "
+                f"{gain.native_gain_f1:+.1f} points of F1 (paired 95% interval: {low:+.1f} to "
+                f"{high:+.1f})."
             )
-    return sentences
 
 
 def _tag(label: int, types: Sequence[str]) -> str:

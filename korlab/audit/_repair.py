@@ -13,11 +13,11 @@ _HOW_TO_READ = ("text_field", "header", "roles", "encoding", "normalize")
 _PREDICTS_TOKENS = ("ForMaskedLM", "ForCausalLM", "ForPreTraining", "LMHeadModel")
 _DEFAULT_NEW_TOKENS = 500  # the lower of the two studies' defaults
 
-# The failures that need not take another model, as the advice names them.
-LOST_LETTERS = "the lost letters"
-DAMAGED_TERMS = "the damaged terms"
-DAMAGED_IDENTIFIERS = "the damaged identifiers"
-LONG_TEXTS = "the long texts"
+# The failures that need not take another model, by the words that their reasons open with.
+LOST_LETTERS = "Lost letters"
+DAMAGED_TERMS = "Damaged terms"
+DAMAGED_IDENTIFIERS = "Damaged identifiers"
+LONG_TEXTS = "Long texts"
 
 
 class Repair:
@@ -57,26 +57,26 @@ class Repair:
     def advice(self, failed: Iterable[str]) -> Iterator[str]:
         """Yield what the command mends and what it does not, then the command, if it mends any."""
         subjects = dict.fromkeys(failed)
-        mended = " and ".join(subject for subject in subjects if subject in self.mends)
-        apart = " and ".join(subject for subject in subjects if subject in self.apart)
+        mended = "” and “".join(subject for subject in subjects if subject in self.mends)
+        apart = "” and “".join(subject for subject in subjects if subject in self.apart)
         lasting = "; ".join(s for s in subjects if s not in self.mends + self.apart)
         if not mended:
             if self.characters and LOST_LETTERS not in self.mends:
                 yield "Adding the characters that it lacks would not be enough. Use another model."
             return
         if lasting or apart:
-            advice = f"The repair below mends only {mended}, so the audit will still fail."
+            advice = f"The repair below mends only “{mended}”, so the audit will still fail."
             if lasting:
                 advice += f" The rest need another model: {lasting}."
             if apart:
-                advice += f" For {apart}, follow the advice above."
+                advice += f" For “{apart}”, follow the advice above."
             yield advice
         elif self.may_spell_out:
             yield (
-                f"The repair below mends {mended}. So many words are unknown that they may then "
-                "be spelled out, which would need another model, so audit again."
+                f"The repair below mends “{mended}”. So many words are unknown that they may "
+                "then be spelled out, which would need another model, so audit again."
             )
-        yield f"To add those that it lacks, run: {self._command()}"
+        yield f"To add the characters that it lacks, run: {self._command()}"
 
     def _command(self) -> str:
         """Return a command that grows the model or, where korlab cannot, only its tokenizer."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from korlab.audit._collisions import suffers
 from korlab.audit._look import Sight
@@ -18,18 +17,11 @@ from korlab.audit._summary import Summary
 from korlab.audit.parameters import Parameters
 from korlab.audit.results import Audited
 from korlab.errors import counted, some
-from korlab.report import Verdict
+from korlab.report import Verdict, cause_of
 from korlab.study import MIN_TEXTS, Scan
 from korlab.tokenization import Tokenizer
 
 _MIN_SCRIPT_PERCENT = 50
-
-
-class Failure(NamedTuple):
-    """A reason to fail, and its name in a few words."""
-
-    reason: str
-    subject: str
 
 
 class Evidence:
@@ -67,52 +59,48 @@ class Judge:
         warnings = list(self._warnings(tokenizer, audited))
         for hazard in self.profile.dangers:
             if suffers(tokenizer, hazard):
-                note = f"With {tokenizer.name}, {hazard.described}. {hazard.remedy}"
-                if hazard.fails:
-                    failures.append(Failure(note, hazard.described))
-                else:
-                    warnings.append(note)
-        reasons = [failure.reason for failure in failures]
-        if repair:
-            reasons += repair.advice(failure.subject for failure in failures)
+                notes = failures if hazard.fails else warnings
+                notes.append(f"{hazard.described}. {hazard.remedy}")
+        if repair and failures:
+            failures += repair.advice([*map(cause_of, failures)])
         evidence, script = self.evidence, self.profile.script
         if not evidence.in_script:
             reason = (
                 f"The corpus is mostly in another script: {evidence.script_percent:.2g}% of its "
                 f"letters are {script}. Check language, encoding and text_field."
             )
-            return Verdict(status="undecided", reasons=[reason], warnings=reasons + warnings)
+            return Verdict(status="undecided", reasons=[reason], warnings=failures + warnings)
         if failures:
-            return Verdict(status="fail", reasons=reasons, warnings=warnings)
+            return Verdict(status="fail", reasons=failures, warnings=warnings)
         if not evidence.enough:
             reason = (
-                f"Nothing failed, but {counted(evidence.distinct, 'different text')} cannot show "
-                f"much. Audit at least {MIN_TEXTS}."
+                f"Too little text: nothing failed in {counted(evidence.distinct, 'different text')}"
+                f", but a pass needs {MIN_TEXTS}. Add text."
             )
             return Verdict(status="undecided", reasons=[reason], warnings=warnings)
         reason = (
-            "Lost letters, merged letters, spelling out and truncation are within their limits. "
+            "Your text reaches the model: lost letters, merged letters, tokens per letter and "
+            "text lengths are all within their limits. "
             f"Tested: {counted(evidence.texts, 'text')} in "
             f"{counted(len(audited.domains), 'domain')}, "
             f"{counted(audited.loss.letters, 'letter')}, the {script} alphabet and "
-            f"{counted(audited.identifiers.terms, 'term')}."
+            f"{counted(audited.identifiers.terms, 'term')}. Keep this run in CI with --check."
         )
         return Verdict(status="pass", reasons=[reason], warnings=warnings)
 
-    def _lost(self, sight: Sight, audited: Audited, on_trial: bool) -> Iterator[Failure]:
+    def _lost(self, sight: Sight, audited: Audited, on_trial: bool) -> Iterator[str]:
         names, loss, limit = audited.identifiers, audited.loss, self.parameters.max_lost_percent
         if names.damaged_term_count:
-            listed = some([term.text for term in names.damaged_terms or []], 5)
-            colon = ": " if listed else ""
-            yield Failure(
-                f"{names.damaged_term_count} of {names.terms} terms lose a letter or digit"
-                f"{colon}{listed}. Rename them, or choose a tokenizer that covers them.",
-                DAMAGED_TERMS,
+            damaged = [term.text for term in names.damaged_terms or []]
+            yield (
+                f"{DAMAGED_TERMS}: {names.damaged_term_count} of {names.terms} terms lose a letter "
+                f"or digit{_such_as(damaged[:5])}. Rename them, or choose a tokenizer that covers "
+                "them."
             )
 
         remedy = (
-            "Replace the characters responsible before tokenizing, or choose a tokenizer that "
-            "covers them."
+            "Replace the characters that it lacks before tokenizing, or choose a tokenizer that "
+            "has them."
         )
         dropped = "".join(c.character for c in loss.characters if c.cause == "dropped")
         if 100 * loss.dropped > limit * loss.letters and sight.marks.within(dropped):
@@ -125,73 +113,80 @@ class Judge:
             remedy += " lost_characters.jsonl lists them."
 
         by_domain = {name: domain.lost_percent for name, domain in audited.domains.items()}
-        over = _over(limit, loss.lost_percent, by_domain)
+        if where := _over(limit, loss.lost_percent, by_domain, "%"):
+            yield (
+                f"{LOST_LETTERS}: the share of letters and digits that never reach the model is "
+                f"{where}, over the limit of {limit:g}%. {remedy}"
+            )
+            remedy = "The remedy is the same."
         if (share := names.lost_percent or 0) > limit:
-            over["identifiers"] = share
-        for where, share in over.items():
-            yield Failure(
-                f"{share:.3g}% of the letters and digits in {where} are lost, over the limit of "
-                f"{limit:g}%. {remedy}",
-                DAMAGED_IDENTIFIERS if where == "identifiers" else LOST_LETTERS,
+            yield (
+                f"{DAMAGED_IDENTIFIERS}: device names, addresses and the like lose {share:.3g}% of "
+                f"their letters and digits, over the limit of {limit:g}%. {remedy}"
             )
 
-    def _merged(self, sight: Sight, audited: Audited) -> Iterator[Failure]:
+    def _merged(self, sight: Sight, audited: Audited) -> Iterator[str]:
         """The pairs that a hazard describes are judged by that hazard."""
         known = [hazard.merged_letters for hazard in self.profile.dangers]
         own = map(sight.folding.alphabet.intersection, audited.collisions.letters)
         if merged := ["=".join(sorted(g)) for g in own if len(g) > 1 and g not in known]:
-            yield Failure(
-                f"Different letters get the same ids: {some(merged)}. Choose a tokenizer that "
-                "keeps them apart.",
-                "the merged letters",
+            yield (
+                f"Merged letters: the model gets the same ids for {some(merged)}. Choose a "
+                "tokenizer that keeps them apart."
             )
 
-    def _spelled_out(self, audited: Audited) -> Iterator[Failure]:
+    def _spelled_out(self, audited: Audited) -> Iterator[str]:
         limit = self.profile.max_tokens_per_letter
         by_domain = {name: audited.domains[name].tokens_per_letter for name in self.telling}
-        for where, rate in _over(limit, audited.tokens_per_letter, by_domain).items():
-            yield Failure(
-                f"{self.profile.script} words in {where} are spelled out: {rate:.2f} tokens per "
-                f"letter, over the limit of {limit:g}. Choose a model that was trained on the "
-                "language.",
-                "the spelling out",
+        if where := _over(limit, audited.tokens_per_letter, by_domain, ""):
+            yield (
+                f"Words spelled out: the tokens per {self.profile.script} letter are {where}, over "
+                f"the limit of {limit:g}. Choose a model that was trained on the language."
             )
 
-    def _too_long(self, tokenizer: Tokenizer, audited: Audited) -> Iterator[Failure]:
+    def _too_long(self, tokenizer: Tokenizer, audited: Audited) -> Iterator[str]:
         limit, length = self.parameters.max_truncated_percent, self.parameters.max_length
         if (share := audited.over_model_limit_percent or 0) > limit:
-            yield Failure(
-                f"{share:.3g}% of texts exceed the {tokenizer.max_length} tokens that the model "
-                "can take, whatever max_length is. Split long texts, or choose a model with more "
-                "positions.",
-                LONG_TEXTS,
+            yield (
+                f"{LONG_TEXTS}: {share:.3g}% of texts exceed the {tokenizer.max_length} tokens "
+                "that the model can take, whatever max_length is. Split long texts, or choose a "
+                "model with more positions."
             )
             return
         by_domain = {name: domain.truncated_percent for name, domain in audited.domains.items()}
-        for where, share in _over(limit, audited.truncated_percent, by_domain).items():
-            yield Failure(
-                f"{share:.3g}% of texts exceed max_length {length} in {where}, over the limit of "
-                f"{limit:g}%. Raise max_length ({audited.recommended_max_length} fits 99% of the "
-                "corpus), or split long texts.",
-                LONG_TEXTS,
+        if where := _over(limit, audited.truncated_percent, by_domain, "%"):
+            yield (
+                f"{LONG_TEXTS}: the share that max_length {length} cuts short is {where}, over the "
+                f"limit of {limit:g}%. Raise max_length ({audited.recommended_max_length} fits 99% "
+                "of the corpus), or split long texts."
             )
 
     def _warnings(self, tokenizer: Tokenizer, audited: Audited) -> Iterator[str]:
         if audited.damaged_words:
             words = [f"{w.word} ({counted(w.count, 'time')})" for w in audited.lost_words or []]
             damaged = counted(audited.damaged_words, "different word")
-            yield f"The model cannot read {damaged}{_such_as(words[:5])}."
+            yield (
+                f"The model cannot read {damaged}{_such_as(words[:5])}. Check that your task does "
+                "not depend on them."
+            )
         if merged := audited.collisions.word_groups:
             such_as = _such_as(["=".join(group) for group in audited.collisions.words or []][:3])
-            yield f"Different words get the same ids in {counted(merged, 'group')}{such_as}."
+            yield (
+                f"Different words get the same ids in {counted(merged, 'group')}{such_as}. Check "
+                "that your task need not tell them apart."
+            )
         if not audited.identifiers.occurrences:
-            yield "The corpus has no identifiers and no terms were given, so names were not tested."
+            yield (
+                "Names were not tested, since the corpus has no identifiers. List the device and "
+                "product names that must survive in terms."
+            )
         if audited.collisions.case_folding:
-            yield "Capital and small letters get the same ids. That is noted, not failed."
+            yield "Capital and small letters get the same ids. If case matters, use a cased model."
         needed = max(audited.recommended_max_length, self.parameters.max_length)
         if tokenizer.max_length and needed > tokenizer.max_length:
             yield (
-                f"The model takes {tokenizer.max_length} tokens, under {needed}. Split long texts."
+                f"The model takes at most {tokenizer.max_length} tokens, so max_length cannot be "
+                f"{needed}. Split long texts."
             )
         added = [
             token.content for token in tokenizer.added_tokens.values() if not token.single_word
@@ -214,9 +209,14 @@ def _such_as(examples: list[str]) -> str:
 
 
 def _over(
-    limit: float, pooled: float | None, by_domain: Mapping[str, float | None]
-) -> dict[str, float]:
-    """Return the corpus's figure if it is over the limit, or else those of its domains that are."""
-    if pooled and pooled > limit:
-        return {"the corpus": pooled}
-    return {f"the domain {name!r}": v for name, v in by_domain.items() if v and v > limit}
+    limit: float, pooled: float | None, by_domain: Mapping[str, float | None], unit: str
+) -> str:
+    """Name each figure that is over the limit: the corpus's and, if it has several, the domains'.
+
+    >>> _over(1, 1.5, {"a": 0.5, "b": 2.5}, "%")
+    "1.5% in the corpus, 2.5% in the domain 'b'"
+    """
+    figures = {"the corpus": pooled}
+    if list(by_domain.values()) != [pooled]:
+        figures |= {f"the domain {name!r}": value for name, value in by_domain.items()}
+    return some([f"{v:.3g}{unit} in {where}" for where, v in figures.items() if v and v > limit])

@@ -12,36 +12,41 @@ from korlab.display import (
     Cell,
     Plot,
     Shown,
+    beside,
+    bullets,
+    name_of,
     paragraphs,
     percent,
     plot,
-    short,
     strips,
     table,
 )
-from korlab.errors import counted
+from korlab.errors import counted, some
 from korlab.report import Report
 
 
 def _each(report: Report) -> list[tuple[str, Audited]]:
-    return [(short(name, 40), audited) for name, audited in Results.of(report).tokenizers.items()]
+    return [
+        (name_of(report, name), audited) for name, audited in Results.of(report).tokenizers.items()
+    ]
 
 
 def _own(report: Report) -> tuple[str, Audited]:
-    results = Results.of(report)
-    return results.tokenizer, results.tokenizers[results.tokenizer]
+    return _each(report)[0]
+
+
+def _figures(own: Audited) -> str:
+    rate = f", takes {own.tokens_per_letter:.2f} tokens per letter" if own.tokens_per_letter else ""
+    return (
+        f"It loses {percent(own.loss.lost_percent, 2)} of the letters and digits{rate} and needs a "
+        f"max_length of {own.recommended_max_length:,}."
+    )
 
 
 def headline(report: Report) -> list[str]:
-    """Return the answer as sentences."""
-    results, (name, own) = Results.of(report), _own(report)
-    rate = own.tokens_per_letter
-    takes = f" and takes {rate:.2f} tokens per {results.script} letter" if rate else ""
-    return [
-        f"On {counted(results.texts, 'text')}, {name} loses {percent(own.loss.lost_percent, 2)} "
-        f"of letters and digits{takes}.",
-        f"The recommended max_length is {own.recommended_max_length:,}.",
-    ]
+    """Return the main figures of the tokenizer on trial, then each other's with its verdict."""
+    lead, *others = beside(_each(report), _figures)
+    return [f"Tested on {some([item.name for item in report.inputs.corpora], 2)}. {lead}", *others]
 
 
 def overview(report: Report, *, reasons: bool = True) -> Shown:
@@ -59,13 +64,11 @@ def overview(report: Report, *, reasons: bool = True) -> Shown:
         }
         for name, audited in _each(report)
     ]
-    failures = [
-        f"{name} fails: {' '.join(audited.verdict.reasons)}"
-        for name, audited in _each(report)
-        if reasons and audited.verdict.status == "fail"
-    ]
-    label = f"The audit on {counted(Results.of(report).texts, 'text')}."
-    return table(rows, label) + paragraphs(*failures)
+    shown = table(rows, f"The audit on {counted(Results.of(report).texts, 'text')}.")
+    for name, audited in _each(report):
+        if reasons and audited.verdict.status == "fail":
+            shown += paragraphs(f"Why {name} fails:") + bullets(audited.verdict.reasons)
+    return shown
 
 
 def domains(report: Report) -> Shown:
@@ -164,10 +167,7 @@ def collisions(report: Report) -> Shown:
         }
         for name, merged in each
     ]
-    yo_merges = any(group == ["е", "ё"] for _, merged in each for group in merged.letters)
-    yo = "ё with е only warns, because Russian writers often do the same."
-    shown = table(rows, "Different letters, and words of the corpus, that get the same ids.")
-    return shown + paragraphs(yo if yo_merges and report.parameters["language"] == "ru" else "")
+    return table(rows, "Different letters, and words of the corpus, that get the same ids.")
 
 
 def identifiers(report: Report) -> Shown:

@@ -18,7 +18,7 @@ _ABSENT = object()
 _SHOWN = 60
 
 
-class Change(NamedTuple):
+class Difference(NamedTuple):
     """One value that differs. It `counts` if it is a result or a status, beyond the tolerance."""
 
     path: tuple[str, ...]
@@ -42,7 +42,7 @@ def parse_tolerance(text: str) -> float:
     return value
 
 
-def compare(old: Report, new: Report, tolerance: float) -> list[Change]:
+def compare(old: Report, new: Report, tolerance: float) -> list[Difference]:
     """Return the changes in the inputs, the parameters, the results and the verdict."""
     if old.study != new.study:
         raise InputError(f"The reports are of different studies: {old.study} and {new.study}.")
@@ -71,7 +71,7 @@ def _comparable(report: Report) -> dict[str, Any]:
 
 def _walk(
     path: tuple[str, ...], declared: Any, old: Any, new: Any, tolerance: float
-) -> Iterator[Change]:
+) -> Iterator[Difference]:
     """Yield the values that differ, judging each by the type that is declared for it."""
     declared, kind = _unwrap(declared)
     if kind is Kind.TIMING or old == new:
@@ -79,7 +79,9 @@ def _walk(
     if isinstance(old, list) and isinstance(new, list):
         old, new = dict(enumerate(old)), dict(enumerate(new))
     if not (isinstance(old, dict) and isinstance(new, dict)):
-        yield Change(path, old, new, kind is not Kind.WORDING and _moved(old, new, kind, tolerance))
+        yield Difference(
+            path, old, new, kind is not Kind.WORDING and _moved(old, new, kind, tolerance)
+        )
         return
     has_fields = isinstance(declared, type) and issubclass(declared, BaseModel)
     for key in old | new:
@@ -137,7 +139,7 @@ def _show(value: Any) -> str:
     return text if len(text) <= 80 else f"{text[:79]}…"
 
 
-def describe(changes: Sequence[Change]) -> str:
+def describe(changes: Sequence[Difference]) -> str:
     """Return the changes by section. Those that count come first, marked with `!`."""
     lines = []
     for section, group in groupby(changes, lambda change: change.path[0]):

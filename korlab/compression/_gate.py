@@ -1,6 +1,6 @@
 """From token counts to a reduction against one baseline, its interval and a status."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 
 import numpy as np
 
@@ -8,36 +8,30 @@ from korlab.compression._counting import DomainTotals
 from korlab.compression._traffic import Traffic
 from korlab.compression.parameters import Parameters
 from korlab.compression.results import Comparison
-from korlab.errors import counted
-from korlab.report import Status
+from korlab.report import Status, worst
 from korlab.statistics import paired_bootstrap, reduction
 from korlab.study import MIN_TEXTS, Scan
 
 
 def compare(
     column: int, scan: Scan[DomainTotals], traffic: Traffic, parameters: Parameters, lossy: bool
-) -> tuple[Comparison, str]:
-    """Judge the candidate against the baseline in a column. Return that, and its reason."""
+) -> tuple[Comparison, list[str]]:
+    """Judge the candidate against the baseline in a column. Return that, and any objections."""
     pairs = {domain: totals.buckets[:, [0, column]] for domain, totals in scan.summaries.items()}
     by_domain = {domain: float(reduction(sums.sum(axis=0))) for domain, sums in pairs.items()}
-    ordered, gate = sorted(pairs), parameters.gate_percent
+    ordered, limit = sorted(pairs), parameters.max_domain_regression_percent
     interval = paired_bootstrap([pairs[d] for d in ordered], reduction, seed=parameters.seed)
     weighted, weighted_interval = traffic.reduction(column)
-    if parameters.weights:
-        status, reason = judge(weighted_interval, gate, traffic.distinct)
-        reason = f"on your traffic, {reason}"
-    else:
-        status, reason = judge(interval, gate, [scan.used[d].distinct for d in ordered])
-
-    limit, weakest = (
-        parameters.max_domain_regression_percent,
-        min(ordered, key=by_domain.__getitem__),
-    )
-    if limit is not None and -by_domain[weakest] > limit and status != "fail":
-        status = "fail" if scan.used[weakest].distinct >= MIN_TEXTS else "undecided"
-        reason = (
-            f"the domain {weakest!r} gets {-by_domain[weakest]:.1f}% longer, over the limit of "
-            f"{limit:g}%; choose a candidate that was trained on such text too"
+    gated = weighted_interval if parameters.weights else interval
+    status, reasons = judge(gated, parameters.gate_percent, traffic.distinct.values())
+    if over := [d for d in ordered if limit is not None and -by_domain[d] > limit]:
+        longer = ", ".join(f"{-by_domain[d]:.1f}% more tokens on {d!r}" for d in over)
+        telling = any(scan.used[domain].distinct >= MIN_TEXTS for domain in over)
+        status = worst([status, "fail" if telling else "undecided"])
+        remedy = "Choose a tokenizer that was trained on" if telling else "To be sure, measure more"
+        reasons.append(
+            f"it needs {longer}, over the limit of {limit:g}% for any one domain. {remedy} such "
+            "text."
         )
     comparison = Comparison(
         reduction_percent=dict(by_domain),
@@ -48,33 +42,27 @@ def compare(
         status=status,
         lossy=lossy,
     )
-    return comparison, reason
+    return comparison, reasons
 
 
 def judge(
-    interval: tuple[float, float], gate: float, distinct: Sequence[int]
-) -> tuple[Status, str]:
-    """Return the status of an interval, given each domain's different texts, and the reason.
+    interval: tuple[float, float], gate: float, distinct: Collection[int]
+) -> tuple[Status, list[str]]:
+    """Return the status of an interval, given each domain's different texts, and any objection.
 
     >>> [judge(interval, 5, [20])[0] for interval in [(5, 9), (4, 9), (1, 4.9)]]
     ['pass', 'undecided', 'fail']
     """
     low, high = interval
-    too_few = (
-        f"a domain has {counted(min(distinct), 'different text')} (a group counts once), under "
-        f"{MIN_TEXTS}; add more"
-    )
+    required = f"the required {gate:g}% (gate_percent)"
     if np.isnan(low):
-        return "undecided", "the baseline gives no tokens for too much of the text"
-    if max(distinct) < MIN_TEXTS:
-        return "undecided", too_few
-    if high < gate:
-        return "fail", (
-            f"the whole interval is below the gate of {gate:g}%; choose another candidate, or "
-            "train one on such text"
-        )
-    if low < gate:
-        return "undecided", f"the interval spans the gate of {gate:g}%; measure more texts"
+        return "undecided", ["the baseline drops too much of the text to compare. Choose another."]
+    if high < gate and max(distinct) >= MIN_TEXTS:
+        return "fail", [
+            f"it does not save {required}. Choose another tokenizer, or train one on such text."
+        ]
     if min(distinct) < MIN_TEXTS:
-        return "undecided", too_few
-    return "pass", f"the whole interval reaches the gate of {gate:g}%"
+        return "undecided", []  # the verdict names the small domains, once for all baselines
+    if low < gate:
+        return "undecided", [f"the saving may be above or below {required}. Measure more texts."]
+    return "pass", []

@@ -52,8 +52,8 @@ def _measure(parameters: Parameters, reading: Reading, analyzers: Analyzers) -> 
     comparisons, lossless, verdict = judge(tokenizers, scan, traffic, parameters)
     if any(own.with_tools for own in totals.values()):
         verdict.warnings += [
-            f"The chat template of {template.tokenizer.name} leaves tools out, so they cost it "
-            "nothing."
+            f"The chat template of {template.tokenizer.name} leaves tools out, so its count is too "
+            "low. Give it a template that shows them, or compare on conversations without tools."
             for template in templates
             if not template.shows_tools
         ]
@@ -74,6 +74,7 @@ def _measure(parameters: Parameters, reading: Reading, analyzers: Analyzers) -> 
         ranking=traffic.ranking(tokenizers, lossy),
         weights=traffic.weights,
         volume=traffic.volume,
+        small_domains=traffic.small,
         lossless=lossless,
         morphemes=morphemes,
         nfd=nfd,

@@ -46,7 +46,8 @@ class Traffic:
         shares = np.array([self.weights[domain] for domain in domains])
         self.rates = shares @ [_per_1000(stratum.sum(axis=0)) for stratum in strata]
         self._replicates = np.tensordot(shares, resampled(strata, _per_1000, parameters.seed), 1)
-        self.distinct = [scan.used[domain].distinct for domain in domains]
+        self.distinct = {domain: scan.used[domain].distinct for domain in domains}
+        self.small = {domain: count for domain, count in self.distinct.items() if count < MIN_TEXTS}
 
         # A share of units is fewer texts in a domain whose texts are long.
         per_unit = shares / [stratum[:, -1].sum() for stratum in strata]
@@ -87,7 +88,7 @@ class Traffic:
     def _leads(self, column: int, other: int) -> bool:
         """Whether one is clearly shorter than the other. On too few texts, none is."""
         low, _ = interval_of(self._replicates[:, other] - self._replicates[:, column])
-        return low > 0 and min(self.distinct) >= MIN_TEXTS
+        return low > 0 and not self.small
 
 
 def _per_1000(totals: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -1,5 +1,6 @@
 """The verdict over all baselines, and what a reader should know beside it."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import compress
 
@@ -9,9 +10,10 @@ from korlab.compression._counting import DomainTotals
 from korlab.compression._gate import compare
 from korlab.compression._traffic import Traffic
 from korlab.compression.parameters import Parameters
-from korlab.compression.results import Comparison, LosslessCheck
+from korlab.compression.results import Comparison, LosslessCheck, too_little_text
+from korlab.errors import some
 from korlab.report import Verdict, worst
-from korlab.study import MIN_TEXTS, Scan
+from korlab.study import Scan
 from korlab.tokenization import EVERYDAY, EXOTIC, Tokenizer, share_trained_on
 
 _TRAINED_ON = 0.1  # below this share, matches may be stock phrases that any corpus has
@@ -27,18 +29,28 @@ def judge(
     candidate, *baselines = tokenizers
     texts = sum(census.texts for census in scan.used.values())
     lost = texts - np.sum([totals.lossless for totals in scan.summaries.values()], axis=0)
-    comparisons, reasons = {}, []
+    comparisons, against = {}, defaultdict(list)
     warnings = [*scan.warnings(tokenizers), *_flattery(tokenizers, scan)]
     for column, baseline in enumerate(baselines, 1):
-        comparisons[baseline.name], why = compare(
+        comparisons[baseline.name], own = compare(
             column, scan, traffic, parameters, lost[column] > 0
         )
-        reasons.append(f"Against {baseline.name}: {why}.")
+        label = baseline.describe().label
+        for reason in own:
+            against[reason].append(label)
         if lost[column]:
             warnings.append(
-                f"The baseline {baseline.name} is lossy: {lost[column]:,} of {texts:,} texts do "
-                "not decode back, and what it drops costs it few tokens or none."
+                f"The baseline {label} is lossy: {lost[column]:,} of {texts:,} texts do not decode "
+                "back. Its count may be too low, so check what it drops before you choose it."
             )
+    reasons = [f"Against {some(names, 4)}: {reason}" for reason, names in against.items()]
+    reasons += too_little_text(traffic.small)
+    if not reasons:
+        reasons.append(
+            f"Against every baseline it saves the required {parameters.gate_percent:g}% "
+            "(gate_percent), even at the low end of the interval. Before you adopt it, inspect its "
+            "tokens with the vocabulary study."
+        )
 
     # The probes are added because a sample can miss every rare character.
     check = LosslessCheck(
@@ -48,24 +60,25 @@ def judge(
         lost_probes=_lost_probes(candidate, EVERYDAY),
         lost_exotic_probes=len(_lost_probes(candidate, EXOTIC)),
     )
-    loss = _loss(candidate.name, check)
+    loss = _loss(check)
     if loss and parameters.require_lossless:
-        remedy = "That fails however short the output. Choose another, or unset require_lossless."
-        reasons = [loss, remedy]
+        reasons = [
+            f"{loss} That fails against every baseline, whatever it saves. Choose another "
+            "tokenizer, or set require_lossless to false."
+        ]
         for comparison in comparisons.values():
             comparison.status = "fail"
     elif loss:
-        warnings.append(loss)
+        warnings.append(f"{loss} Check on the page that you can do without what it drops.")
     else:
-        held = sum(census.texts for census in scan.whole.values())
         reasons.append(
-            f"No text was lost in {texts:,} of {held:,} texts, nor in {check.probes} awkward "
-            "probes."
+            f"It loses no text: every text that was measured ({texts:,}) decodes back to the "
+            f"original, and so do {check.probes} test strings with emoji and rare characters."
         )
         if check.lost_exotic_probes:
             warnings.append(
-                f"{candidate.name} changes some exotic text, such as control characters or a "
-                f"leading space: {check.lost_exotic_probes} of those probes do not decode back."
+                "The candidate changes some unusual text, such as control characters or a leading "
+                "space. If your text must come back byte for byte, choose another."
             )
     warnings += _corpus_warnings(scan, parameters.normalize)
     status = worst(comparison.status for comparison in comparisons.values())
@@ -76,16 +89,17 @@ def _lost_probes(candidate: Tokenizer, probes: Sequence[str]) -> list[str]:
     return list(compress(probes, ~candidate.round_trips(probes, candidate.encode(probes))))
 
 
-def _loss(name: str, check: LosslessCheck) -> str:
+def _loss(check: LosslessCheck) -> str:
     """Say how the candidate loses text, if it does."""
     if check.lost_texts:
         return (
-            f"{name} loses text: {check.lost_texts:,} of {check.texts:,} texts do not decode back."
+            f"The candidate loses text: {check.lost_texts:,} of {check.texts:,} texts do not "
+            "decode back to the original."
         )
     if check.lost_probes:
         return (
-            f"{name} loses text: all {check.texts:,} texts checked decode back, but "
-            f"{len(check.lost_probes)} of {check.probes} awkward probes do not, such as "
+            f"The candidate loses text: all {check.texts:,} texts checked decode back, but "
+            f"{len(check.lost_probes)} of {check.probes} test strings do not, such as "
             f"{min(check.lost_probes, key=len)!r}."
         )
     return ""
@@ -96,23 +110,21 @@ def _flattery(tokenizers: Sequence[Tokenizer], scan: Scan[DomainTotals]) -> Iter
         shares = {d: share_trained_on(tokenizer, c.sketch.hashes) for d, c in scan.whole.items()}
         if seen := [domain for domain, share in shares.items() if share >= _TRAINED_ON]:
             yield (
-                f"{tokenizer.name} was trained on texts of {', '.join(seen)}, which flatters it. "
-                "Measure it on text that it has not seen."
+                f"{tokenizer.describe().label} was trained on texts of {', '.join(seen)}, which "
+                "makes it look better than it is. Measure it on text that it has not seen."
             )
 
 
 def _corpus_warnings(scan: Scan[DomainTotals], normalize: str) -> Iterator[str]:
     if absent := scan.reading.corpus.unavailable:
-        yield f"These domains are absent and were not measured: {', '.join(absent)}."
-    for domain, census in scan.used.items():
-        whole = scan.whole[domain]
-        if census.distinct < MIN_TEXTS:
-            yield (
-                f"The domain {domain!r} has only {census.distinct} different texts or groups, too "
-                "few for the interval to be trusted."
-            )
-        if not normalize and whole.not_nfc > whole.texts / 100:
-            yield (
-                f"{whole.not_nfc / whole.texts:.0%} of the texts of {domain!r} are not NFC. They "
-                "were measured as given; set normalize to NFC if your pipeline applies it."
-            )
+        yield (
+            f"These domains were not found, and so not measured: {', '.join(absent)}. Add their "
+            "files if they matter to you."
+        )
+    shares = {domain: whole.not_nfc / whole.texts for domain, whole in scan.whole.items()}
+    mixed = [f"{share:.0%} of {domain!r}" for domain, share in shares.items() if share > 0.01]
+    if mixed and not normalize:
+        yield (
+            f"Some texts are not NFC, the usual Unicode form: {some(mixed)}. They were measured "
+            "as given. Set normalize to NFC if your pipeline applies it."
+        )

@@ -1,11 +1,25 @@
 """What the compression study reports."""
 
+from collections.abc import Mapping
 from typing import Annotated
 
 from pydantic import Field
 
+from korlab.errors import some
 from korlab.report import Kind, Status
-from korlab.study import Interval, Number, Part, Timing
+from korlab.study import MIN_TEXTS, Interval, Number, Part, Timing
+
+
+def too_little_text(small_domains: Mapping[str, int]) -> list[str]:
+    """Return the sentence that names the domains with too few texts, if there are any."""
+    if not small_domains:
+        return []
+    sizes = some([f"{domain!r} has only {count}" for domain, count in small_domains.items()])
+    return [
+        f"Too little text: a pass, or a lead in the ranking, needs {MIN_TEXTS} different texts in "
+        f"each domain, and {sizes}. Copies and the texts of one group count once. Add text, or "
+        "leave such a domain out."
+    ]
 
 
 class Metric(Part):
@@ -72,7 +86,8 @@ class Rank(Part):
     vocab_size: int
     """Its entries."""
     distinct_from_next: bool | None
-    """Whether the paired interval of its lead over the next excludes 0; null for the last."""
+    """Whether the paired interval of its lead over the next excludes 0; null for the last.
+    It is false for all if there are `small_domains`."""
     cost: Number
     """With `prices`: what `volume` costs."""
     units_per_window: Number
@@ -174,6 +189,8 @@ class Results(Part):
     """Each domain's share of the traffic. Without `weights`, that of its full size."""
     volume: Number = None
     """The units that `cost` is for."""
+    small_domains: dict[str, int] = {}  # noqa: RUF012
+    """Domains of the traffic that have under 20 different texts or groups, with their number."""
     lossless: LosslessCheck | None = None
     """What the candidate was checked on."""
     morphemes: Annotated[dict[str, dict[str, Morphemes]], Kind.OPTIONAL]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from korlab.compression.results import Comparison, Rank, Results
+from korlab.compression.results import Comparison, Rank, Results, too_little_text
 from korlab.display import (
     BLUE,
     GREY,
@@ -15,16 +15,16 @@ from korlab.display import (
     estimate,
     fewer,
     interval,
+    name_of,
     number,
     paragraphs,
     percent,
     plot,
-    short,
     table,
 )
-from korlab.errors import counted
+from korlab.errors import InputError
 from korlab.report import Report
-from korlab.study import MIN_TEXTS, Interval, Number
+from korlab.study import Interval, Number
 
 _MUCH_POINTS = 5  # from this gap on, the mean over domains and the pooled text tell two stories
 
@@ -40,35 +40,48 @@ def _gated_name(report: Report) -> str:
     return "on your traffic" if report.parameters.get("weights") else "mean of domains"
 
 
+def _saving(report: Report, baseline: str, comparison: Comparison) -> str:
+    """Return what the candidate saves against one baseline, in words."""
+    saved, (low, high) = _gated(report, comparison)
+    if saved is None or low is None or high is None:
+        return f"The saving against {baseline} is undefined"
+    words = (
+        f"{report.inputs.tokenizers[0].label} needs {fewer(saved)} tokens than {baseline} "
+        f"{'on your traffic ' if report.parameters.get('weights') else ''}"
+        f"(95% interval: {fewer(low)} to {fewer(high)})"
+    )
+    pooled = comparison.weighted_reduction_percent
+    if pooled is not None and (abs(pooled - saved) >= _MUCH_POINTS or pooled * saved < 0):
+        words += f", but {fewer(pooled)} if domains are weighted by their size"
+    return words
+
+
 def headline(report: Report) -> list[str]:
-    """Return the answer as sentences."""
-    results, sentences = Results.of(report), []
-    weighted = bool(report.parameters.get("weights"))
-    for baseline, comparison in results.comparisons.items():
-        saved, bounds = _gated(report, comparison)
-        if saved is None:
-            sentences.append(f"{baseline} gives no tokens in a domain, so nothing can be saved.")
-            continue
-        sentence = (
-            f"{results.candidate} needs {fewer(saved)} tokens than {baseline}"
-            f"{' on your traffic' if weighted else ''} "
-            f"(95% interval of the reduction: {interval(bounds)})."
-        )
-        pooled = comparison.weighted_reduction_percent
-        if pooled is not None and (abs(pooled - saved) >= _MUCH_POINTS or pooled * saved < 0):
-            sentence += (
-                f" That is the mean over domains. Weighted by their size it needs {fewer(pooled)}; "
-                "set weights to gate on your traffic."
-            )
+    """Return the smallest saving, then a sentence for each tokenizer, the shortest first."""
+    results = Results.of(report)
+    comparisons = results.comparisons
+    rival = min(comparisons, key=lambda name: _gated(report, comparisons[name])[0] or 0)
+    sentences = [f"{_saving(report, name_of(report, rival), comparisons[rival])}."]
+    ranks = {
+        rank.name: f"Rank {place}: {_named(report, rank.name, rank)} takes "
+        f"{rank.tokens_per_1000:,.0f} tokens per 1,000 {report.parameters['unit']}."
+        for place, rank in enumerate(results.ranking, 1)
+    }
+    for name in ranks or comparisons:  # the first release had no ranking
+        sentence = ranks.get(name, f"The baseline is {name_of(report, name)}.")
+        if own := comparisons.get(name):
+            sentence += f" {_saving(report, 'this one', own)}: {own.status}."
         sentences.append(sentence)
-    corpora = report.inputs.corpora
-    used, held = sum(item.used_texts or 0 for item in corpora), sum(item.texts for item in corpora)
-    sizes = f"Measured on {used:,} of {held:,} texts in {counted(len(corpora), 'domain')}."
-    return [*sentences, sizes]
+    if len(results.sample) > 1 and not report.parameters.get("weights"):
+        sentences.append(
+            "In a saving each domain counts equally, and in the ranking by its size. Set weights "
+            "to use your own mix for both."
+        )
+    return sentences
 
 
-def _named(name: str, measured: Comparison | Rank) -> Cell:
-    text = short(name, 40) + (" (lossy)" if measured.lossy else "")
+def _named(report: Report, name: str, measured: Comparison | Rank) -> Cell:
+    text = name_of(report, name) + (" (lossy)" if measured.lossy else "")
     return Cell(text, value=name, lossy=measured.lossy)
 
 
@@ -81,7 +94,7 @@ def ranking(report: Report) -> Shown:
     for place, rank in enumerate(results.ranking, 1):
         row: dict[str, Any] = {
             "#": place,
-            "tokenizer": _named(rank.name, rank),
+            "tokenizer": _named(report, rank.name, rank),
             f"tokens per 1,000 {unit}": number(rank.tokens_per_1000, ",.1f"),
         }
         if report.parameters["prices"] != {}:
@@ -90,16 +103,12 @@ def ranking(report: Report) -> Shown:
             row["texts over the window"] = percent(rank.over_context_percent)
             row[f"{unit} that fit it"] = number(rank.units_per_window, ",.0f")
         row["95% interval"] = interval(rank.interval, ",.1f")
-        rows.append(
-            row | {"ahead of the next": rank.distinct_from_next, "entries": rank.vocab_size}
-        )
+        row["ahead of the next"] = None if results.small_domains else rank.distinct_from_next
+        rows.append(row | {"entries": rank.vocab_size})
     mix = ", ".join(f"{share:.0%} {domain}" for domain, share in results.weights.items())
     priced = f" The cost is for {results.volume:,.0f} {unit}." if "cost" in rows[0] else ""
     shown = table(rows, f"Shortest first, on {mix}.{priced}")
-    if any(rank.distinct_from_next for rank in results.ranking):
-        return shown
-    note = f"None is clearly ahead: that takes {MIN_TEXTS} texts per domain or more."
-    return shown + paragraphs(note)
+    return shown + paragraphs(*too_little_text(results.small_domains))
 
 
 def ranking_plot(report: Report) -> Plot:
@@ -118,7 +127,7 @@ def ranking_plot(report: Report) -> Plot:
         made.axes.bar_label(
             bars, [f"{v:,.0f}" if v >= 100 else f"{v:.3g}" for v in values], padding=3
         )
-        made.axes.set_yticks(range(len(ranks)), [short(rank.name, 18) for rank in ranks])
+        made.axes.set_yticks(range(len(ranks)), [name_of(report, rank.name, 18) for rank in ranks])
         made.axes.set(xlim=(0, 1.25 * max(values) or 1), ylim=(len(ranks) - 0.5, -0.5))
         made.axes.figure.supxlabel(what, size="medium")
     return made
@@ -129,7 +138,7 @@ def rates(report: Report) -> Shown:
     results, rows = Results.of(report), []
     for rank in results.ranking:
         rows.append(
-            {"tokenizer": short(rank.name, 40), "all": number(rank.tokens_per_1000, ",.0f")}
+            {"tokenizer": name_of(report, rank.name), "all": number(rank.tokens_per_1000, ",.0f")}
         )
         for domain, metric in results.metrics[rank.name].items():
             rate, lossy = 1000 * metric.tokens / metric.characters, metric.lossless_share < 0.99
@@ -162,7 +171,7 @@ def counts(report: Report) -> Shown:
     rows = [
         {
             "domain": domain,
-            "tokenizer": short(name, 40),
+            "tokenizer": name_of(report, name),
             "lossless": percent(100 * metrics[domain].lossless_share),
             "per word": metrics[domain].fertility,
             "tokens": metrics[domain].tokens,
@@ -180,7 +189,7 @@ def reductions(report: Report) -> Shown:
     results = Results.of(report)
     rows = [
         {
-            "baseline": _named(name, comparison),
+            "baseline": _named(report, name, comparison),
             "status": comparison.status,
             _gated_name(report): percent(_gated(report, comparison)[0]),
             "95% interval": interval(_gated(report, comparison)[1]),
@@ -188,7 +197,9 @@ def reductions(report: Report) -> Shown:
         }
         for name, comparison in results.comparisons.items()
     ]
-    return table(rows, f"Tokens that {results.candidate} saves; negative means more.")
+    return table(
+        rows, f"Tokens that {name_of(report, results.candidate)} saves; negative means more."
+    )
 
 
 def reduction_plot(report: Report, *, row_height: float = 0.45) -> Plot:
@@ -196,8 +207,9 @@ def reduction_plot(report: Report, *, row_height: float = 0.45) -> Plot:
     results, gate = Results.of(report), report.parameters["gate_percent"]
     comparisons = results.comparisons
     label = (
-        f"Tokens that {results.candidate} saves against each baseline: {_gated_name(report)} "
-        f"with its 95% interval, each domain alone, and the gate of {gate:g}%."
+        f"Tokens that {name_of(report, results.candidate)} saves against each baseline: "
+        f"{_gated_name(report)} with its 95% interval, each domain alone, and the required "
+        f"saving (the gate) of {gate:g}%."
     )
     with plot(label, height=1.5 + row_height * len(comparisons)) as made:
         axes = made.axes
@@ -210,7 +222,9 @@ def reduction_plot(report: Report, *, row_height: float = 0.45) -> Plot:
             if None not in bounds:
                 axes.plot(bounds, [row, row], "-|", color=BLUE, markersize=10)
                 axes.plot(mean, row, "o", color=BLUE, markersize=4, label=None if row else "mean")
-        axes.set_yticks(range(len(comparisons)), [short(name, 18) for name in comparisons])
+        axes.set_yticks(
+            range(len(comparisons)), [name_of(report, name, 18) for name in comparisons]
+        )
         axes.set(xlabel="fewer tokens (%)", ylim=(len(comparisons) - 0.4, -0.5))
         axes.figure.legend(loc="outside upper right", ncols=3)
     return made
@@ -221,7 +235,7 @@ def side_by_side(reports: Sequence[Report]) -> Shown:
     runs = list(map(Results.of, reports))
     rows = []
     for name, first in runs[0].comparisons.items():
-        rows.append({"baseline": _named(name, first)})
+        rows.append({"baseline": _named(reports[0], name, first)})
         for results in runs:
             own = results.comparisons[name]
             rows[-1][", ".join(results.sample)] = estimate(
@@ -233,6 +247,11 @@ def side_by_side(reports: Sequence[Report]) -> Shown:
 def by_domain(report: Report, baseline: str) -> Shown:
     """Return the candidate's tokens beside one baseline's."""
     results = Results.of(report)
+    if baseline not in results.comparisons:
+        raise InputError(
+            f"{baseline!r} is not a baseline of this run. Name one of "
+            f"{', '.join(results.comparisons)}, to see it beside the candidate {results.candidate}."
+        )
     rows = [
         {"text": domain, "ratio": None if saved is None else 1 - saved / 100}
         | {name: results.metrics[name][domain].tokens for name in (results.candidate, baseline)}
@@ -254,8 +273,8 @@ def weakest_domain(report: Report) -> Shown:
     saved, domain, baseline = min(savings)
     side = "reaches" if saved >= report.parameters["gate_percent"] else "is below"
     return paragraphs(
-        f"The smallest reduction is {percent(saved)}, on {domain} against {baseline}. "
-        f"On its own it {side} the gate."
+        f"The smallest reduction is {percent(saved)}, on {domain} against "
+        f"{name_of(report, baseline)}. On its own it {side} the gate."
     )
 
 
@@ -268,7 +287,7 @@ def worst_texts(report: Report) -> Shown:
             "text": example.text,
             "candidate's tokens": example.tokens,
             "baseline's": example.baseline_tokens,
-            "baseline": short(baseline),
+            "baseline": name_of(report, baseline),
         }
         for baseline, texts in examples.worst.items()
         for example in texts[:3]
@@ -284,7 +303,7 @@ def nfd(report: Report) -> Shown:
     results = Results.of(report)
     rows = [
         {
-            "tokenizer": short(name, 40),
+            "tokenizer": name_of(report, name),
             "ratio": cost.ratio,
             "NFC tokens": cost.nfc_tokens,
             "NFD tokens": cost.nfd_tokens,
@@ -294,9 +313,11 @@ def nfd(report: Report) -> Shown:
         for name, cost in results.nfd.items()
     ]
     own = results.nfd[results.candidate]
-    reading = own.ratio and f"NFD input takes the candidate {own.ratio:.2f} times the tokens."
-    label = f"The beginnings of {own.texts:,} texts, in both forms."
-    return table(rows, label) + paragraphs(reading or "")
+    return table(
+        rows,
+        f"The beginnings of {own.texts:,} texts, in both forms. NFD input takes the candidate "
+        f"{number(own.ratio, '.2f')} times the tokens.",
+    )
 
 
 def parallel(report: Report) -> Shown:
@@ -304,7 +325,7 @@ def parallel(report: Report) -> Shown:
     results = Results.of(report)
     rows = [
         {
-            "tokenizer": short(name, 40),
+            "tokenizer": name_of(report, name),
             "Korean / English": cost.ratio,
             "English": cost.english_tokens,
             "Korean": cost.korean_tokens,
@@ -312,10 +333,11 @@ def parallel(report: Report) -> Shown:
         for name, cost in results.parallel.items()
     ]
     own = results.parallel[results.candidate]
-    reading = own.ratio and (
-        f"With the candidate, Korean takes {own.ratio:.2f} times the tokens of English."
+    return table(
+        rows,
+        f"Tokens in {own.texts:,} interface messages. With the candidate, Korean takes "
+        f"{number(own.ratio, '.2f')} times the tokens of English.",
     )
-    return table(rows, f"Tokens in {own.texts:,} interface messages.") + paragraphs(reading or "")
 
 
 def morphemes(report: Report) -> Shown:
@@ -333,7 +355,7 @@ def timings(report: Report) -> Shown:
     """Return each tokenizer's throughput, beside its engine."""
     engines = {item.name: item.engine for item in report.inputs.tokenizers}
     rows = [
-        {"tokenizer": short(name, 40), "engine": engines[name]}
+        {"tokenizer": name_of(report, name), "engine": engines[name]}
         | {domain: metric.throughput_mib_s for domain, metric in metrics.items()}
         for name, metrics in Results.of(report).metrics.items()
     ]

@@ -2,7 +2,17 @@
 
 import warnings
 
-from korlab.display._answer import answer, recorded, signature, title, what_was_read
+from korlab.display._answer import (
+    answer,
+    beside,
+    bullets,
+    judged,
+    name_of,
+    recorded,
+    signature,
+    title,
+    what_was_read,
+)
 from korlab.display._cells import Cell, estimate, fewer, interval, number, percent
 from korlab.display._html import (
     TINTS,
@@ -26,11 +36,15 @@ __all__ = [
     "Plot",
     "Shown",
     "answer",
+    "beside",
+    "bullets",
     "caption",
     "estimate",
     "fewer",
     "interval",
+    "judged",
     "logarithmic",
+    "name_of",
     "number",
     "paragraphs",
     "percent",

@@ -1,25 +1,29 @@
 """What every report shows in the same way: its answer, what it read, and its signature."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from hashlib import sha256
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
+from korlab.display._cells import Cell
 from korlab.display._html import Shown, escape, paragraphs, table
+from korlab.display._plots import short
 from korlab.errors import counted, some, visible
-from korlab.report import CorpusInput, Report, read_report
-from korlab.studies import module_of
+from korlab.report import CorpusInput, Report, Status, Verdict, cause_of, read_report
+from korlab.studies import STUDIES, module_of
 
 _PACKAGE = Path(__file__).parent.parent
 _RECORDED = _PACKAGE / "results"  # an installed package holds a copy of the book's
 # White text stands out on each of these, in any theme. The words carry the meaning too.
 _VERDICTS = {
-    "pass": ("#17692f", "✓"),
-    "fail": ("#b3261e", "✕"),
-    "undecided": ("#7a5200", "?"),
+    "pass": ("#17692f", "✓ "),
+    "fail": ("#b3261e", "✕ "),
+    "undecided": ("#7a5200", "? "),
     None: ("#3c4a5a", ""),
 }
-_SHOWN_DOMAINS = 12
+_SHOWN_DOMAINS, _SHOWN_INPUTS = 12, 40
 
 
 def recorded(name: str) -> Report:
@@ -28,43 +32,100 @@ def recorded(name: str) -> Report:
     return read_report(folder / f"{name}.json")
 
 
+def name_of(report: Report, name: str, limit: int = 40) -> Cell:
+    """Return what pages call one of a report's tokenizers. A frame has its name in the results.
+
+    It is shortened, unless it would then lose its folder or look like another.
+    """
+    labels = {item.name: item.label for item in report.inputs.tokenizers}
+    alike = [other for other in labels if short(other, limit) == short(name, limit)]
+    whole = labels.get(name, name)
+    return short(name, limit) if whole == name and len(alike) < 2 else Cell(whole, value=name)
+
+
+def _subject(report: Report) -> str:
+    """Return what a verdict is about: the first tokenizer, unless the study names another thing."""
+    if report.study not in STUDIES:
+        return report.subject or "this run"
+    if subject := getattr(module_of(report.study, ".views"), "subject", None):
+        return subject(report)
+    return report.inputs.tokenizers[0].label
+
+
 def title(report: Report) -> str:
-    """Return the verdict, the first tokenizer and the corpus in one line."""
-    status = report.verdict.status.capitalize() if report.verdict else "Done"
-    line, inputs = f"{status}: {report.study}", report.inputs
-    if report.verdict and inputs.tokenizers:
-        line += f" of {inputs.tokenizers[0].name}"
-    if inputs.corpora:
-        line += f" on {some([item.name for item in inputs.corpora], 2)}"
+    """Return the verdict, its subject and the corpus in one line."""
+    line = f"Done: {report.study}"
+    if report.verdict:
+        line = f"{report.verdict.status.capitalize()}: {report.study} of {_subject(report)}"
+    if corpora := report.inputs.corpora:
+        line += f" on {some([item.name for item in corpora], 2)}"
     return visible(line)
 
 
 def answer(report: Report) -> Shown:
-    """Return the verdict, what it is about and why, then the findings and the warnings."""
-    verdict = report.verdict
-    colour, sign = _VERDICTS[verdict.status if verdict else None]
-    words = f"Verdict: {verdict.status}" if verdict else "Measured; this run gives no verdict"
-    style = f"background:{colour};color:#fff;print-color-adjust:exact;padding:.4em .7em"
-    banner = f'<p class="korlab-verdict" style="{style}"><strong>{sign} {words}</strong></p>'
-    names = [item.name for item in report.inputs.tokenizers]
-    subject = [f"Tokenizers: {some(names)}."] if names else []
-    headline = report.headline
-    if headline is None:
+    """Return what a run found, as the terminal, the page and `korlab summary` give it.
+
+    It opens with the verdict and its subject, the main figure, and the reasons. A run with no
+    verdict opens with its conclusion. The other tokenizers, the warnings and the input follow.
+    """
+    verdict, headline = report.verdict, report.headline
+    if report.study in STUDIES:
         headline = module_of(report.study, ".views").headline(report)
+    lead, *details = headline or [""]
+    if verdict:
+        shown = _banner(f"Verdict: {verdict.status} for {_subject(report)}", verdict.status)
+        shown += paragraphs(lead) + bullets(verdict.reasons)
+    else:
+        shown = _banner(lead or "Done. This run gives no verdict.", None)
     warnings = verdict.warnings if verdict else report.results.get("warnings", [])
     return (
-        Shown(banner, words)
-        + paragraphs(*subject, *_read(report.inputs.corpora))
-        + _items(verdict.reasons if verdict else [], "korlab-reasons")
-        + paragraphs(*headline)
-        + _items([f"Warning: {text}" for text in warnings], "korlab-warnings")
+        shown
+        + paragraphs(*details)
+        + bullets(f"Warning: {text}" for text in warnings if text != lead)
+        + paragraphs(*_read(report.inputs.corpora))
     )
 
 
-def _items(notes: Sequence[str], kind: str) -> Shown:
-    items = "".join(f"<li>{escape(note)}</li>" for note in notes)
-    text = "\n".join(f"- {visible(note)}" for note in notes)
-    return Shown(f'<ul class="{kind}">{items}</ul>' if notes else "", text)
+def _banner(words: str, status: Status | None) -> Shown:
+    colour, sign = _VERDICTS[status]
+    style = f"background:{colour};color:#fff;print-color-adjust:exact;padding:.4em .7em"
+    markup = f'<p class="korlab-verdict" style="{style}"><strong>{sign}{escape(words)}</strong></p>'
+    return Shown(markup, visible(words))
+
+
+def bullets(notes: Iterable[str]) -> Shown:
+    """Return a list, with each note once. A command at a note's end gets a line of its own.
+
+    >>> bullets(["To mend it, run: korlab run training"] * 2)
+    - To mend it, run:
+        korlab run training
+    """
+    items = Shown("", "")
+    for note in dict.fromkeys(notes):
+        prose, *commands = re.split(r"(?<=run:) (?=korlab )", visible(note), maxsplit=1)
+        code = "".join(f"<pre>{escape(command)}</pre>" for command in commands)
+        items += Shown(f"<li>{escape(prose)}{code}</li>", "\n    ".join([f"- {prose}", *commands]))
+    return Shown(items.markup and f"<ul>{items.markup}</ul>", items.text)
+
+
+def judged(verdict: Verdict) -> Cell:
+    """Return a status and, unless it is a pass, the cause that each of its reasons opens with.
+
+    >>> judged(Verdict(status="fail", reasons=["Lost letters: 3% are lost.", "Markup: 9 tokens."]))
+    'fail (Lost letters; Markup)'
+    """
+    causes = "; ".join(map(cause_of, verdict.reasons))
+    text = "pass" if verdict.status == "pass" else f"{verdict.status} ({causes})"
+    return Cell(text, value=verdict.status)
+
+
+def beside(each: Sequence[tuple[str, Any]], figures: Callable[[Any], str]) -> list[str]:
+    """Return the figures of the first tokenizer, then each other's name, verdict and figures."""
+    (_, own), *others = each
+    return [
+        figures(own),
+        *(f"For comparison, {name}: {judged(it.verdict)}. {figures(it)}" for name, it in others),
+    ]
 
 
 def _read(corpora: Sequence[CorpusInput]) -> Iterator[str]:
@@ -89,9 +150,10 @@ def what_was_read(report: Report) -> Shown:
             "layout": item.layout,
             "blank, skipped": item.blank_texts,
         }
-        for item in corpora
+        for item in corpora[:_SHOWN_INPUTS]
     ]
-    shown = table(rows, "What was read. A record is a line, a row or a conversation.")
+    more = f" These are the first of {len(corpora):,} inputs." if len(corpora) > len(rows) else ""
+    shown = table(rows, f"What was read. A record is a line, a row or a conversation.{more}")
     firsts = [
         {"domain": item.name, "text": text}
         for item in corpora[:_SHOWN_DOMAINS]
@@ -100,7 +162,7 @@ def what_was_read(report: Report) -> Shown:
     if firsts:
         shown += table(firsts, "The first texts. If these are not your text, set text_field.")
     tokenizers = [
-        {"tokenizer": item.name, "entries": item.vocab_size, "read as": item.read_as}
+        {"tokenizer": item.label, "entries": item.vocab_size, "read as": item.read_as}
         for item in report.inputs.tokenizers
     ]
     return shown + table(tokenizers, "How each tokenizer was read.") if tokenizers else shown
@@ -108,7 +170,7 @@ def what_was_read(report: Report) -> Shown:
 
 def signature(report: Report) -> Shown:
     """Return what identifies a run: tokenizers and corpora by hash, seed and version."""
-    parts = [f"{item.name}:{item.sha256[:8]}" for item in report.inputs.tokenizers]
+    parts = [f"{item.label}:{item.sha256[:8]}" for item in report.inputs.tokenizers]
     corpora = report.inputs.corpora
     if len(corpora) > _SHOWN_DOMAINS:  # one hash of all their hashes
         joined = sha256("".join(item.sha256 for item in corpora).encode()).hexdigest()

@@ -15,9 +15,15 @@ def literal(text: str) -> str:
     return re.sub(r"[\\`*_\[\]{}<>#|~$&!@]|:(?=\S)|^[-+=]|(?<=www)\.", r"\\\g<0>", text)
 
 
+def _block(line: str) -> str:
+    """Return the Markdown of one line of an answer: a list's item, its command, or a paragraph."""
+    if line.startswith("    korlab "):
+        return f"```\n{line.strip()}\n```"
+    return f"- {literal(line[2:])}" if line.startswith("- ") else literal(line)
+
+
 def summary(report: Report) -> str:
     """Return the answer and the signature under a heading that gives the verdict."""
     status = f": {report.verdict.status}" if report.verdict else ""
     lines = (answer(report) + signature(report)).text.splitlines()
-    blocks = [f"- {literal(line[2:])}" if line[:2] == "- " else literal(line) for line in lines]
-    return "\n\n".join([f"## korlab {report.study}{status}", *blocks]) + "\n"
+    return "\n\n".join([f"## korlab {report.study}{status}", *map(_block, lines)]) + "\n"

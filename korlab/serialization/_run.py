@@ -6,12 +6,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
 from korlab.errors import InputError, counted
-from korlab.report import Inputs, Verdict, describe_records
+from korlab.report import Inputs, Status, Verdict, describe_records
 from korlab.serialization._config import Layout, SerializerConfig
 from korlab.serialization._proof import TOLERANCE, Case, Prover
 from korlab.serialization._serializer import (
@@ -80,11 +79,14 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
         and results.totals.outside_head_tokens
     ):
         notes.append(
-            "The options help to choose the head, so adding one can move its rivals' scores. "
-            "retrieval_query question prevents that."
+            "The options help to choose the excerpt, so adding one can change the scores of the "
+            "others. Set retrieval_query to question to prevent that."
         )
     if proof and (proof.layouts["whole layout"].prefix_drift or 0) > 100 * TOLERANCE:
-        notes.append("The prefix's states differ from the stock model's; check its attention type.")
+        notes.append(
+            "This layout changes how the model reads the question itself, so the model may not "
+            "compute what it was trained to. Check its attention type."
+        )
     status, reason = _judge(proof, parameters.prove)
     verdict = Verdict(status=status, reasons=[reason], warnings=notes)
     return Findings(
@@ -183,39 +185,49 @@ def _line(encoded: EncodedRequest) -> str:
 
 def _losses(totals: Totals) -> Iterator[str]:
     if count := totals.truncated_states:
-        yield f"{count:,} states lost {totals.dropped_state_tokens:,} tokens to max_chunks."
-    if count := totals.truncated_questions:
-        yield f"{count:,} questions had their text or an option cut."
-    if count := totals.shrunk_heads:
-        yield f"{count:,} heads were shortened to fit the model's positions."
-    if count := totals.outside_head_tokens or 0:
         yield (
-            f"Summed over the questions, {count:,} tokens of their states lie outside the head. A "
-            "model that reads only the question's sequence never sees them; state_retrieval "
-            "chooses what the head holds."
+            f"{totals.dropped_state_tokens:,} tokens were dropped from the end of "
+            f"{counted(count, 'long document')}. Raise max_chunks to keep them."
+        )
+    if count := totals.truncated_questions:
+        yield (
+            f"The text or an option was cut short in {counted(count, 'question')}. Raise "
+            "max_question_tokens or max_option_tokens."
+        )
+    if count := totals.shrunk_heads:
+        yield (
+            f"The excerpt of the document was shortened to fit the model in "
+            f"{counted(count, 'question')}. Shorten those, or use a model with more positions."
+        )
+    if count := totals.outside_head_tokens:
+        yield (
+            "Only an excerpt of its document fits beside each question, which leaves out "
+            f"{count:,} tokens over all questions. Raise early_state_tokens for longer excerpts; "
+            "with state_retrieval, they are chosen to match the question."
         )
 
 
-def _judge(proof: Proof | None, asked: bool) -> tuple[Literal["pass", "fail", "undecided"], str]:
+def _judge(proof: Proof | None, asked: bool) -> tuple[Status, str]:
     """Return the verdict's status and its reason."""
     if not asked:
-        return "undecided", "The model was not run. Set prove to true."
+        return "undecided", "The model was not run. Set prove to true to test it."
     if not proof:
-        return "undecided", "No question has two different options."
+        return "undecided", "No question has two different options to reorder. Add one."
     whole, plain = proof.max_change, proof.layouts["plain sequence"].max_change
     if whole is None or plain is None:
         return "undecided", "The model's hidden states are not numbers. Check its weights."
     if whole >= TOLERANCE:
         return "fail", (
-            f"Option order moves a marker by {whole:.2g}, not under {TOLERANCE:g}. "
+            f"The order of the options sways the model: the change must be under {TOLERANCE:g}. "
             "Keep option_shared_positions on, and use a model that goes by position_ids."
         )
     if plain < TOLERANCE:
-        return (
-            "undecided",
-            "Even a plain sequence does not move this model, so the test shows nothing.",
+        return "undecided", (
+            "The model ignores order even in an ordinary prompt, so the test shows nothing. Check "
+            "that its weights are trained."
         )
     return "pass", (
-        f"Tested: {counted(proof.orders or 0, 'other order')} of the options, in "
-        f"{counted(proof.questions, 'question')}. None moved a marker by {TOLERANCE:g} or more."
+        "The order of the options does not sway the model. Tested: "
+        f"{counted(proof.orders or 0, 'other order')} in {counted(proof.questions, 'question')}. "
+        "Open the saved folder serializer with Serializer.load, in training and in serving."
     )

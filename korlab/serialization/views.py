@@ -32,8 +32,13 @@ def _change(value: float | None, tolerance: float, small: str = "none") -> Cell:
     return Cell(text, value=value)
 
 
+def subject(report: Report) -> str:
+    """Return what the verdict is about, which is not the tokenizer."""
+    return f"the request layout on {report.results['model']}"
+
+
 def headline(report: Report) -> list[str]:
-    """Return the answer as sentences."""
+    """Return the result of the test, then the size of the requests."""
     results, sentences = Results.of(report), []
     if proof := results.proof:
         own, plain = (
@@ -41,19 +46,20 @@ def headline(report: Report) -> list[str]:
             for name in ("whole layout", "plain sequence")
         )
         sentences.append(
-            f"On {results.model}, reordering the options changes a number in a marker's hidden "
-            f"state by {own} with this layout, and by up to {plain} with a plain sequence."
+            f"When the options are reordered, the largest change in the hidden states of "
+            f"{results.model} is {own} with this layout, and {plain} with an ordinary prompt."
         )
     totals = results.totals
     sentences.append(
-        f"{counted(totals.questions, 'question')} in {counted(totals.requests, 'request')} take "
-        f"{totals.input_tokens:,} input tokens: each state once, plus the text of every question "
-        "and option."
+        f"The input has {counted(totals.questions, 'question')} in "
+        f"{counted(totals.requests, 'request')}, and {totals.input_tokens:,} tokens. That counts "
+        "each request's document (its state) once, and every question and option."
     )
     if hits := results.answer_in_head:
         sentences.append(
-            f"The head holds the answer for {percent(hits.percent)} of them (95% interval "
-            f"{interval(hits.interval)}); a plain head does for "
+            f"For {percent(hits.percent)} of the questions (95% interval: "
+            f"{interval(hits.interval)}), the excerpt of the document that fits beside the "
+            f"question holds the answer. The document's beginning would hold it for "
             f"{percent(hits.plain_head_percent)}."
         )
     return sentences

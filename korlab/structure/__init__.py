@@ -1,5 +1,6 @@
 """How predictable and repetitive is a token stream?"""
 
+from korlab.structure import views as views
 from korlab.structure._bigram import held_out_bits
 from korlab.structure._measures import (
     SequenceStructure,

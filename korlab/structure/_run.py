@@ -81,13 +81,14 @@ def _of_ids(parameters: Parameters) -> Findings:
         whence = "the parameter vocab_size" if parameters.vocab_size else "the tokenizer"
     stream, _ = _finish(counted, sequences, sample, size, whence, parameters.seed, may_overlap=True)
     name = sources[0].label if len(sources) == 1 else "shards"
-    warnings = [*_warnings(name, stream, checks), *_file_warnings(sources, files, checks)]
+    warnings = [*_warnings({name: stream}, checks), *_file_warnings(sources, files, checks)]
     if passed_over:
         warnings.append(
             f"Not read, since they are not shards of token ids: {some(passed_over, NAMED)}."
         )
     if shard:
-        verdict = judge(shard, checked, tokenizer.name if tokenizer else "", parameters, warnings)
+        whose = tokenizer.describe().label if tokenizer else ""
+        verdict = judge(shard, checked, whose, parameters, warnings)
     inputs = Inputs(
         tokenizers=[tokenizer.describe()] if tokenizer else [],
         corpora=[_entry(file, totals.rows[file.label], parameters.token_ids) for file in sources],
@@ -116,7 +117,7 @@ def _file_warnings(
                 "uint16."
             )
     if empty := [name for name, file in files.items() if not file.tokens or file.documents == 0]:
-        yield f"Empty: there is no text in {some(empty, NAMED)}."
+        yield f"Empty: there is no text in {some(empty, NAMED)}. Check the job that wrote them."
 
 
 def _of_texts(parameters: Parameters) -> Findings:
@@ -145,13 +146,13 @@ def _of_texts(parameters: Parameters) -> Findings:
         if stream.held_out:
             scored.append((stream.held_out, cost))
         if lossy := len(texts) - int(tokenizer.round_trips(texts, sample).sum()):
+            stream.lossy = True
             results.warnings.append(
-                f"{name} does not give back {lossy:,} of {len(texts):,} sampled texts. What it "
-                "drops costs no bits, so its bits per byte are too low."
+                f"{name} loses text: {lossy:,} of {len(texts):,} sampled texts do not decode back. "
+                "That makes its bits per byte too low, so do not rank it by them."
             )
     _add_bits_per_byte(scored, texts, parameters.seed)
-    for name, stream in results.streams.items():
-        results.warnings += _warnings(name, stream)
+    results.warnings += _warnings(results.streams, checked=False)
     return Findings(scan.inputs(tokenizers), results)
 
 
@@ -195,23 +196,21 @@ def _add_bits_per_byte(scored: list[tuple[HeldOut, Bits]], texts: list[str], see
         held.bits_per_byte_over_first_interval = interval(extra)
 
 
-def _warnings(name: str, stream: Stream, checked: bool = False) -> Iterator[str]:
-    """Whoever has shards `checked` asks whether they are sound, not how predictable."""
-    tokens, held = stream.token_structure, stream.held_out
-    if not held:
-        yield f"{name} has too few different sequences or blocks to hold any out."
-    elif not checked and held.cross_entropy_bits - tokens.conditional_entropy_bits > 1:
+def _warnings(streams: Mapping[str, Stream], checked: bool) -> Iterator[str]:
+    """Copies are the input's, whatever tokenizes it. If shards are `checked`, that judges them."""
+    # A tokenizer that loses text makes different texts equal, so the highest ratio is the true one.
+    unique = max(stream.sequence_structure.sequence_uniqueness_ratio for stream in streams.values())
+    if unique < 0.95 and not checked:
         yield (
-            f"For {name}, the entropy from pair counts ({tokens.conditional_entropy_bits:.1f} "
-            f"bits) is far below the held-out cost ({held.cross_entropy_bits:.1f}). "
-            "Do not read it as predictability."
+            f"{1 - unique:.0%} of the input's texts or sequences are copies of another. "
+            "Deduplicate it before you train on it."
         )
-    if held and held.shared_tokens > held.fit_tokens / 20:
-        yield (
-            f"{name} repeats long runs of ids: {held.shared_tokens:,} tokens of the sample were "
-            "also held out, so the model did not count them. Look for duplicated documents."
-        )
-    if (copies := 1 - stream.sequence_structure.sequence_uniqueness_ratio) > 0.05:
-        yield f"{copies:.0%} of the sequences of {name} are copies of another."
-    if stream.collapsed:
-        yield f"The vocabulary of {name} has collapsed: 8 ids are {tokens.top_8_mass:.0%} of it."
+    for name, stream in streams.items():
+        held = stream.held_out
+        if not checked and held and held.shared_tokens > held.fit_tokens / 20:
+            yield (
+                f"{name} repeats long runs of ids, {held.shared_tokens:,} tokens of them in a "
+                "sample. Look for documents that are copied in whole or in part."
+            )
+        if stream.collapsed:
+            yield stream.describe_collapse(name)

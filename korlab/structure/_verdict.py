@@ -64,9 +64,9 @@ def judge(
     tested = list(_tested(shard, files, name))
     if shard.distinct_documents < MIN_TEXTS:
         few = counted(shard.distinct_documents, "different document")
-        reason = f"Too little to tell: {few}, under {MIN_TEXTS}. Check more of the data."
+        reason = f"Too little to tell: {few}, and a pass needs {MIN_TEXTS}. Check more of the data."
     elif name and not shard.decoded:
-        reason = "The sample holds only special tokens, so nothing could be decoded."
+        reason = "The sample holds only special tokens. Check the job that wrote the ids."
     else:
         return Verdict(status="pass", reasons=tested, warnings=warnings)
     return Verdict(status="undecided", reasons=[reason, *tested], warnings=warnings)
@@ -322,16 +322,16 @@ def _notes(shard: ShardCheck, files: Files) -> Iterator[Fault]:
 
 def _tested(shard: ShardCheck, files: Files, name: str) -> Iterator[str]:
     yield (
-        f"Of {counted(shard.documents, 'document')} in {shard.tokens:,} tokens, "
-        f"{shard.duplicate_percent:.1f}% are copies and {shard.missing_ends:,} lack the end token. "
-        f"The longest has {counted(shard.lengths.max, 'token')}."
+        f"{shard.duplicate_percent:.1f}% of the documents are copies, and {shard.missing_ends:,} "
+        f"lack the end token. The longest has {counted(shard.lengths.max, 'token')}."
     )
     if shard.vocab_size:
         yield f"Every id is within the vocabulary of {shard.vocab_size:,}."
     if shard.decoded:
         yield (
             f"{shard.decoded.round_trip_percent:.1f}% of a sample of {shard.decoded.tokens:,} "
-            f"tokens encodes back to the same ids with {name}."
+            f"tokens decodes to text that {name} encodes to the same ids. Before you train, read "
+            "some of that text on the page: it should be yours."
         )
     elif not name:
         yield "Not tested: whose ids these are. Give tokenizer for that."

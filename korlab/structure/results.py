@@ -101,6 +101,8 @@ class Stream(Part):
     """The third guard."""
     unk_tokens: int | None = None
     """For text: the unknown tokens."""
+    lossy: bool = False
+    """For text: whether some of the sample does not decode back."""
 
     @property
     def collapsed(self) -> bool | None:
@@ -109,6 +111,13 @@ class Stream(Part):
         if tokens.vocab_size < 64 or tokens.token_count < 1000:
             return None
         return tokens.top_8_mass > 0.9
+
+    def describe_collapse(self, name: str) -> str:
+        """Return what to say of a stream that has collapsed."""
+        return (
+            f"{name} has collapsed: 8 ids make up {self.token_structure.top_8_mass:.0%} of its "
+            "tokens. Check the tokenizer or quantizer before you train on it."
+        )
 
 
 class Lengths(Part):

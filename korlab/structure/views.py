@@ -1,7 +1,6 @@
 """Views of a structure report."""
 
 from collections import Counter
-from hashlib import sha256
 from typing import Any
 
 from korlab.display import (
@@ -9,46 +8,79 @@ from korlab.display import (
     Shown,
     interval,
     logarithmic,
+    name_of,
     number,
     paragraphs,
     percent,
     plot,
-    short,
     table,
 )
+from korlab.errors import counted
 from korlab.report import Report
 from korlab.structure.results import Results, Stream
 
 _TOO_FEW = "Too few sequences to hold any out."
+_SOME_BITS = 0.1  # per token; a smaller gain from knowing the token before is next to none
 _SHOWN_FILES = 40
-_SHOWN_INPUTS = 8
 _SHOWN_SPECIALS = 10
 
 
 def _each(report: Report) -> list[tuple[str, Stream]]:
-    return [(short(name), stream) for name, stream in Results.of(report).streams.items()]
+    return [
+        (name_of(report, name, 26), stream) for name, stream in Results.of(report).streams.items()
+    ]
+
+
+def subject(report: Report) -> str:
+    """Return what the verdict is about, which is not the tokenizer."""
+    return "the token ids"
+
+
+def _bits_per_byte(stream: Stream) -> float:
+    """It is 0 for ids, which have no bytes, and for too little text."""
+    return (stream.held_out and stream.held_out.bits_per_byte) or 0
+
+
+def _measured(name: str, stream: Stream) -> str:
+    """Return one stream's conclusion and main figures."""
+    held, size = stream.held_out, counted(stream.token_structure.token_count, "token")
+    if stream.collapsed:
+        return stream.describe_collapse(name)
+    if not held:
+        return f"{name} has {size}, in too few different sequences to measure. Add data."
+    if held.bits_per_byte:
+        return (
+            f"{name} cuts the text into {size}, which cost {held.bits_per_byte:.3f} bits per byte."
+        )
+    gain = held.unigram_cross_entropy_bits - held.cross_entropy_bits
+    return (
+        f"There is {'order to learn' if gain > _SOME_BITS else 'little or no order'} in the {size} "
+        f"of {name}: an unseen token costs {held.cross_entropy_bits:.2f} bits if the one before is "
+        f"known, and {held.unigram_cross_entropy_bits:.2f} bits if not."
+    )
 
 
 def headline(report: Report) -> list[str]:
-    """Return the answer as sentences."""
-    results, sentences = Results.of(report), []
-    for name, stream in results.streams.items():
-        collapse = {True: "yes", False: "no", None: "too little to tell"}[stream.collapsed]
-        distinct = percent(100 * stream.sequence_structure.sequence_uniqueness_ratio)
-        sentence = (
-            f"{name}: {stream.token_structure.token_count:,} tokens. Collapsed: {collapse}; the 8 "
-            f"commonest ids are {percent(100 * stream.token_structure.top_8_mass)} of them."
-        )
-        if not results.shard and stream.sequence_structure.num_sequences > 1:
-            sentence += f" Distinct sequences: {distinct}."
-        if held := stream.held_out:
-            per_byte = f" ({held.bits_per_byte:.3f} bits per byte)" if held.bits_per_byte else ""
-            sentence += (
-                f" An unseen token costs {held.cross_entropy_bits:.2f} bits given the one "
-                f"before{per_byte}, and {held.unigram_cross_entropy_bits:.2f} bits without it."
-            )
-        sentences.append(sentence)
-    return sentences
+    """Return what was checked, or else the conclusion and a sentence for each stream."""
+    if check := Results.of(report).shard:
+        failed = f" Files that fail: {len(check.failed_files):,}." if check.failed_files else ""
+        return [
+            f"Checked {counted(check.documents, 'document')} with {check.tokens:,} tokens, in "
+            f"{counted(check.files, 'file')}.{failed}"
+        ]
+    # A tokenizer that loses text looks more predictable than it is, so it cannot come first.
+    streams = sorted(_each(report), key=lambda item: (item[1].lossy, _bits_per_byte(item[1])))
+    sentences = [_measured(*item) for item in streams]
+    name, best = streams[0]
+    if not _bits_per_byte(best):
+        return [*sentences, "To check shards before training, give token_ids and tokenizer."]
+    if len(streams) > 1 and not (best.lossy or best.collapsed):
+        sentences[0] = f"Of the lossless tokenizers, {name} is the most predictable. {sentences[0]}"
+    return [
+        *sentences,
+        "Fewer bits per byte is better. They are the cost of unseen text under a model that sees "
+        "one token back, so confirm a small lead by training a real model.",
+    ]
 
 
 def shard(report: Report) -> Shown:
@@ -76,11 +108,9 @@ def shard(report: Report) -> Shown:
     known = {name: value for name, value in facts.items() if value is not None}
     commonest = Counter(check.special_tokens).most_common(_SHOWN_SPECIALS)
     specials = [{"token": name, "count": count} for name, count in commonest]
-    more = len(check.special_tokens) - len(specials)
-    label = f"Special tokens; {more:,} rarer ones occur too." if more else "Special tokens."
     split = f"Documents, split at the id {check.eos_id}. Lengths are in tokens."
     shown = table([known], split, sideways=True)
-    shown += table(specials, label, empty="No special token occurs.")
+    shown += table(specials, "The commonest special tokens.", empty="No special token occurs.")
     if decoded and decoded.samples:
         samples = [{"decoded": text} for text in decoded.samples]
         shown += table(samples, "Some of the sample, decoded. It should read like your text.")
@@ -93,53 +123,31 @@ def files(report: Report) -> Shown:
     if not results.shard or not results.files:
         return paragraphs("No file was judged.")
     judged = {name: f"warning: {cause}" for name, cause in results.shard.noted_files.items()}
-    judged |= {name: f"fail: {cause}" for name, cause in results.shard.failed_files.items()}
-    failed, label = results.shard.failed_files, "Each file. The last two figures are of a sample."
+    failed = results.shard.failed_files
+    judged |= {name: f"fail: {cause}" for name, cause in failed.items()}
 
     def urgency(name: str) -> tuple[bool, bool, float]:
         round_trip = results.files[name].round_trip_percent
         return name not in failed, name not in judged, 100 if round_trip is None else round_trip
 
-    names = sorted(results.files, key=lambda name: urgency(name)[:2])
-    if len(names) > _SHOWN_FILES:
-        label = (
-            f"{_SHOWN_FILES} of {len(names):,} files: those that fail or have a warning, then "
-            "those that encode back least. report.json has them all."
-        )
-        names = sorted(names, key=urgency)[:_SHOWN_FILES]
     rows = []
-    for name in names:
+    for name in sorted(results.files, key=urgency)[:_SHOWN_FILES]:
         file = results.files[name]
-        round_trip = file.round_trip_percent
         rows.append(
             {
                 "file": name,
                 "result": judged.get(name, "ok" if file.documents else "empty"),
                 "tokens": file.tokens,
                 "documents": file.documents,
-                "encodes back": None if round_trip is None else percent(round_trip),
+                "encodes back, %": number(file.round_trip_percent, ".1f"),
                 "bytes per token": number(file.bytes_per_token, ".2f"),
             }
         )
-    return table(rows, label)
-
-
-def condensed(report: Report) -> Report:
-    """Return the report with a set of many files as one input, whose hash is that of theirs."""
-    corpora = report.inputs.corpora
-    if len(corpora) <= _SHOWN_INPUTS or not report.results.get("files"):
-        return report
-    rows = sum(item.texts for item in corpora)
-    whole = corpora[0].model_copy(
-        update={
-            "name": f"{len(corpora):,} files",
-            "sha256": sha256("".join(item.sha256 for item in corpora).encode()).hexdigest(),
-            "layout": "; ".join(sorted({item.layout or "" for item in corpora})),
-            **dict.fromkeys(("texts", "used_texts", "records"), rows),
-        }
+    return table(
+        rows,
+        f"{len(rows):,} of {counted(len(results.files), 'file')}, the most doubtful first. The "
+        "last two figures are of a sample. report.json has every file.",
     )
-    inputs = report.inputs.model_copy(update={"corpora": [whole]})
-    return report.model_copy(update={"inputs": inputs})
 
 
 def tokens(report: Report) -> Shown:
@@ -165,7 +173,11 @@ def tokens(report: Report) -> Shown:
         }
         for name, stream in _each(report)
     ]
-    return table(of_tokens, "Tokens, from the whole input. Entropies are in bits.") + table(
+    label = (
+        "Tokens, from the whole input. Entropies are in bits. The one given the last token comes "
+        "from pair counts and is often far too low, so go by the held-out cost instead."
+    )
+    return table(of_tokens, label) + table(
         of_sequences, "Sequences. The top share belongs to the one with most copies."
     )
 
@@ -191,9 +203,10 @@ def shuffle(report: Report) -> Shown:
 
 def held_out(report: Report) -> Shown:
     """Return what unseen sequences cost."""
-    scored = [(name, stream.held_out) for name, stream in _each(report) if stream.held_out]
     rows: list[dict[str, Any]] = []
-    for name, held in scored:
+    for name, stream in _each(report):
+        if not (held := stream.held_out):
+            continue
         row: dict[str, Any] = {"stream": name}
         if held.bits_per_byte_interval and held.bits_per_byte_over_first_interval:
             extra = interval(held.bits_per_byte_over_first_interval, "+.3f")
@@ -202,10 +215,8 @@ def held_out(report: Report) -> Shown:
             row["over the first, paired"] = extra if rows else None
         row["bits per token, bigram"] = held.cross_entropy_bits
         rows.append(row | {"unigram": held.unigram_cross_entropy_bits})
-    costs = [(held.bits_per_byte, name) for name, held in scored if held.bits_per_byte]
-    best = f"{min(costs)[1]} costs the fewest bits per byte." if len(costs) > 1 else ""
     label = "The cost of held-out sequences under smoothed models; lower is more predictable."
-    return table(rows, label, empty=_TOO_FEW) + paragraphs(best)
+    return table(rows, label, empty=_TOO_FEW)
 
 
 def vocabulary(report: Report) -> Shown:

@@ -56,6 +56,7 @@ class Study:
         *,
         read: Iterable[Corpus | Domain | Tokenizer],
         headline: str | Sequence[str] = (),
+        subject: str | None = None,
         verdict: Status | None = None,
         reasons: str | Sequence[str] = (),
         warnings: str | Sequence[str] = (),
@@ -67,8 +68,10 @@ class Study:
         Under `approximate` and `max_difference` it allows for float32 noise, so a model's
         outputs belong there.
         `read` lists the corpora and tokenizers that were used, which the report names by hash.
-        `headline` says what was found. `verdict` is `pass`, `fail`, `undecided` or None, and
-        needs `reasons` that say what was tested.
+        `headline` says what was found: the main figure in its first sentence, then a sentence for
+        each other tokenizer. `verdict` is `pass`, `fail`, `undecided` or None, and needs `reasons`
+        that say what was tested and what to do next. `subject` names what the verdict is about,
+        as in "Verdict: pass for my-model". Without a verdict, the answer opens with the headline.
         """
         if (verdict is None) != (not reasons):
             raise InputError("Give verdict and reasons together: a verdict says what it tested.")
@@ -81,6 +84,7 @@ class Study:
                 inputs=inputs,
                 results=dict(results),
                 headline=_sentences(headline),
+                subject=subject,
             )
             if verdict is None:
                 report.results["warnings"] = [*report.results.get("warnings", []), *notes]

@@ -1,5 +1,6 @@
 """What does training a tokenizer on your text, or extending one, save?"""
 
+from korlab.training import views as views
 from korlab.training._run import TrainedTokenizer, extend, prune, run, train
 from korlab.training.parameters import Parameters
 

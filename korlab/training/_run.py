@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from korlab.corpora import Batch, load_corpus
-from korlab.errors import InputError, suggest
+from korlab.errors import InputError, some, suggest
 from korlab.learning import (
     EvaluationText,
     Split,
@@ -254,15 +254,15 @@ def _measure(
 def _warnings(grown: Grown, splits: Mapping[str, Split]) -> Iterator[str]:
     if (size := grown.vocabulary.size) < grown.asked:
         yield (
-            f"The vocabulary has {size:,} entries, not {grown.asked:,}: no more pairs repeat in "
+            f"The vocabulary has {size:,} tokens, not {grown.asked:,}: no more pairs repeat in "
             "enough texts. Add text, or lower min_documents."
         )
-    for domain, part in splits.items():
-        if len(part.held_out) < MIN_TEXTS:
-            yield (
-                f"Only {len(part.held_out)} texts of {domain!r} were held out, too few to measure "
-                "a gain well. Raise holdout_percent, or add text."
-            )
+    sizes = {domain: len(part.held_out) for domain, part in splits.items()}
+    if few := [f"{size} of {domain!r}" for domain, size in sizes.items() if size < MIN_TEXTS]:
+        yield (
+            f"Too few texts were held out to measure the saving well: {some(few)}. Raise "
+            "holdout_percent, or add text."
+        )
 
 
 def _about_the_base(base: Tokenizer, texts: Sequence[str]) -> Iterator[str]:
@@ -278,7 +278,8 @@ def _about_the_base(base: Tokenizer, texts: Sequence[str]) -> Iterator[str]:
         if wrong := differing(sample, own, converted):
             yield (
                 f"The extension builds on a conversion of {base.name}, which cuts {len(wrong):,} "
-                f"of {len(sample):,} sampled texts otherwise than {base.engine} does."
+                f"of {len(sample):,} sampled texts otherwise than {base.engine} does. Serve the "
+                "model with the saved tokenizer, as it will be trained."
             )
 
 

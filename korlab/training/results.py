@@ -92,7 +92,8 @@ class Results(Part):
     sha256: str
     """The hash of its `tokenizer.json`."""
     stages: dict[str, int]
-    """The entries that each stage added."""
+    """The tokens that each stage added. In the stage `multiword` a merge may cross a space, but
+    many do not. The vocabulary study counts those that do."""
     texts: dict[str, Fates]
     """By domain."""
     held_out: dict[str, HeldOut]

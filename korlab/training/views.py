@@ -10,6 +10,7 @@ from korlab.display import (
     fewer,
     interval,
     logarithmic,
+    name_of,
     paragraphs,
     percent,
     plot,
@@ -17,6 +18,7 @@ from korlab.display import (
     strips,
     table,
 )
+from korlab.errors import some
 from korlab.report import Report
 from korlab.training.results import Results, Size
 
@@ -24,19 +26,28 @@ _NOTHING_HELD_OUT = "No text was held out to measure it."
 
 
 def headline(report: Report) -> list[str]:
-    """Return the answer as sentences."""
+    """Return the saving against the base and each baseline, then the size and the next step."""
     results = Results.of(report)
-    added = f", {results.stages['added']:,} of them added to {results.base}" if results.base else ""
-    sentences = [f"The new tokenizer has {results.vocab_size:,} entries{added}."]
-    for domain, held in results.held_out.items():
-        savings = "".join(
-            f"; {fewer(gain.reduction_percent or 0)} tokens than {name}"
-            for name, gain in held.against.items()
-        )
-        sentences.append(
-            f"On held-out {domain} a token holds {held.bytes_per_token:.2f} bytes{savings}."
-        )
-    return sentences if results.held_out else [*sentences, _NOTHING_HELD_OUT]
+    held = results.held_out
+    added = f", {results.stages['added']:,} of them new" if results.base else ""
+    sentences = []
+    for item in report.inputs.tokenizers if held else []:
+        gains = {domain: part.against[item.name] for domain, part in held.items()}
+        before, after = (sum(own.tokens for own in side.values()) for side in (gains, held))
+        each = [f"{fewer(own.reduction_percent or 0)} on {domain}" for domain, own in gains.items()]
+        sentences += [
+            f"The new tokenizer needs {fewer(100 - 100 * after / (before or after))} tokens than "
+            f"{item.label} on held-out text.",
+            f"By domain: {some(each, 20)}.",
+        ]
+    sizes = some([f"{part.bytes_per_token:.2f} on {domain}" for domain, part in held.items()], 20)
+    return [
+        *sentences,
+        f"The new vocabulary has {results.vocab_size:,} tokens{added}. "
+        f"Bytes per token in held-out text: {sizes or 'none was held out'}.",
+        'Next, give the folder "tokenizer" of this run to the compression study. Use text from '
+        "another source, since text like the training text shows only the best case.",
+    ]
 
 
 def texts(report: Report) -> Shown:
@@ -62,7 +73,7 @@ def merges(report: Report) -> Shown:
         return WITHHELD
     rows = [
         {
-            "stage": merge.stage,
+            "stage": merge.stage.replace("multiword", "may cross spaces"),
             "id": merge.id,
             "merge": " + ".join(part.replace(" ", "·") for part in merge.parts),
             "token": merge.token.replace(" ", "·"),
@@ -127,7 +138,7 @@ def gains(report: Report) -> Shown:
     rows = [
         {
             "domain": domain,
-            "against": short(name, 40),
+            "against": name_of(report, name),
             "reduction": percent(gain.reduction_percent),
             "95% interval": interval(gain.interval),
             "its tokens": gain.tokens,
@@ -156,7 +167,10 @@ def multiword(report: Report) -> Shown:
         for domain, tokens in across.tokens.items()
     ]
     sizes = " and ".join(dict.fromkeys(f"{p.vocab_size:,} entries" for p in (apart, across)))
-    label = f"Held-out tokens with {sizes}. Below 0, rarer words would have served better."
+    label = (
+        f"Held-out tokens with {sizes}. Below 0, rarer words would have served better. The last "
+        f"{results.stages['multiword']:,} merges were allowed to cross a space, though many do not."
+    )
     return table(rows, label, empty=_NOTHING_HELD_OUT)
 
 
@@ -169,7 +183,7 @@ def growth(report: Report) -> Shown:
         | {d: percent(100 * (1 - point.tokens[d] / tokens)) for d, tokens in before.items()}
         for point in results.curve
     ]
-    return table(rows, f"Fewer tokens than {results.base} in held-out text.")
+    return table(rows, f"Fewer tokens than {name_of(report, str(results.base))} in held-out text.")
 
 
 def cost(report: Report) -> Shown:

@@ -70,6 +70,7 @@ def _inspect(tokenizer: Tokenizer, usages: Mapping[str, Usage]) -> tuple[Inspect
         **{kind: chosen.sum() for kind, chosen in kinds.items()},
         tokens_per_emoji=_tokens_per_emoji(tokenizer),
         prefix_break_percent=overall.prefix_break_percent,
+        character_break_percent=100 * ratio(total.character_breaks, total.character_ends),
         morpheme_boundary_percent=overall.morpheme_boundary_percent,
         domains={domain: _in_domain(usage) for domain, usage in usages.items()},
         cuts={name: tokenizer.pieces(text) for name, text in _PROBES.items()},

@@ -24,6 +24,8 @@ class Usage:
     texts: NDArray[np.int64]
     word_ends: int
     breaks: int
+    character_ends: int
+    character_breaks: int
     hangul_cuts: int
     on_morphemes: int
 
@@ -54,6 +56,8 @@ def measure(tokenizers: Sequence[Tokenizer], batch: Batch) -> dict[str, Usage]:
             texts=np.bincount(in_texts, minlength=size),
             word_ends=word_end.sum(),
             breaks=(word_end & inside).sum(),
+            character_ends=len(codes) - len(batch.texts),
+            character_breaks=inside.sum(),
             hangul_cuts=cuts.sum() + hangul[cut_up].sum(),
             on_morphemes=(cuts & morpheme_end[:-1]).sum(),
         )

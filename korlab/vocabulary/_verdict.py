@@ -15,48 +15,55 @@ def judge(inspection: Inspection, distinct_texts: int, limits: Parameters) -> Ve
     enough = distinct_texts >= MIN_TEXTS and breaks is not None
     if enough:
         failures += _of_corpus(inspection, limits)
-    warnings = []
-    if breaks and breaks > 1:
+    warnings, limit = [], limits.max_prefix_break_percent
+    if breaks and breaks > 1 and (limit is None or breaks <= limit):  # over it, a reason says so
         warnings.append(
-            f"{breaks:.1f}% of word ends lie inside a token, so a prompt that stops there is one "
-            "the model never saw. Serve it with token healing."
+            f"{breaks:.1f}% of word ends lie inside a token, so a prompt that stops there has "
+            "tokens that the model did not see in training. Serve the model with token healing, "
+            "which takes the prompt's last token back and lets the model complete it."
         )
     if failures:
         return Verdict(status="fail", reasons=failures, warnings=warnings)
     if on_corpus and not enough:
-        reason = f"The limits on the corpus need {MIN_TEXTS} different texts of several words."
+        reason = (
+            "Too little text: the limits on prompt breaks and unused tokens need "
+            f"{MIN_TEXTS} different texts of several words. Add text."
+        )
         return Verdict(status="undecided", reasons=[reason], warnings=warnings)
     reason = (
-        f"Of {inspection.entries:,} entries, {inspection.unreachable:,} are unreachable, "
-        f"{inspection.markup:,} hold markup and {inspection.boilerplate:,} look like boilerplate. "
-        f"An emoji takes {inspection.tokens_per_emoji:.1f} tokens. All are within the limits."
+        "Every limit is met. The rules find only some kinds of junk, so read the example tokens "
+        "on the page before you pretrain."
     )
     return Verdict(status="pass", reasons=[reason], warnings=warnings)
 
 
 def _of_entries(inspection: Inspection, limits: Parameters) -> Iterator[str]:
+    """Each reason opens with its cause, which tables show alone."""
+
     def such_as(kind: str) -> str:
         return ", ".join(map(repr, inspection.examples[kind][:2]))
 
     if 100 * inspection.unreachable / inspection.entries > limits.max_unreachable_percent:
         yield (
-            f"{inspection.unreachable:,} entries are not given by their own text, such as "
-            f"{such_as('unreachable')}. Prune them."
+            f"Unreachable tokens: over {limits.max_unreachable_percent:g}% of the tokens encode to "
+            f"other tokens when given as text, such as {such_as('unreachable')}, so a model may "
+            "never be trained on them. Prune them."
         )
     if inspection.markup > limits.max_markup_tokens:
         yield (
-            f"{inspection.markup:,} entries hold markup, such as {such_as('markup')}. Clean the "
-            "training text, or train with a blocklist."
+            f"Markup: more than {limits.max_markup_tokens:,} tokens hold leftovers of wiki or web "
+            f"pages, such as {such_as('markup')}. Clean the training text, or train with a "
+            "blocklist."
         )
     if inspection.boilerplate > limits.max_boilerplate_tokens:
         yield (
-            f"{inspection.boilerplate:,} entries look like boilerplate, such as "
-            f"{such_as('boilerplate')}. Train with template_tokens."
+            f"Boilerplate: more than {limits.max_boilerplate_tokens:,} tokens are long stock "
+            f"phrases, such as {such_as('boilerplate')}. Train with template_tokens."
         )
     if inspection.tokens_per_emoji > limits.max_tokens_per_emoji:
         yield (
-            f"A common emoji takes {inspection.tokens_per_emoji:.1f} tokens. Train with the "
-            "alphabet emoji."
+            f"Costly emoji: a common emoji takes over {limits.max_tokens_per_emoji:g} tokens. "
+            "Train with emoji among the alphabets."
         )
 
 
@@ -64,12 +71,12 @@ def _of_corpus(inspection: Inspection, limits: Parameters) -> Iterator[str]:
     breaks, limit = inspection.prefix_break_percent or 0, limits.max_prefix_break_percent
     if limit is not None and breaks > limit:
         yield (
-            f"{breaks:.1f}% of word ends lie inside a token, over the limit of {limit:g}%. Train "
-            "with fewer multi-word tokens, or none."
+            f"Prompt breaks: {breaks:.1f}% of word ends lie inside a token, over the limit of "
+            f"{limit:g}%. Train with a lower multiword_percent."
         )
     unused, limit = 100 * inspection.unused / inspection.entries, limits.max_unused_percent
     if limit is not None and unused > limit:
         yield (
-            f"The corpus never uses {unused:.1f}% of the entries, over the limit of {limit:g}%. "
-            "Prune them, or inspect on more text."
+            f"Unused tokens: the corpus never uses {unused:.1f}% of the tokens, over the limit of "
+            f"{limit:g}%. Prune them, or inspect on more text."
         )

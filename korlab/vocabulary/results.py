@@ -31,7 +31,8 @@ class Inspection(Part):
     partial_character: int
     """Those that are not whole UTF-8."""
     multiword: int
-    """Those with a space between two non-spaces."""
+    """Those with a space between two non-spaces. Training's stage `multiword` adds more tokens
+    than this, since it also goes on to learn single words."""
     unreachable: int
     """Whole ones that their own text does not give."""
     letters_and_punctuation: int
@@ -48,10 +49,13 @@ class Inspection(Part):
     """The mean over 30 common emoji. One that is lost counts as its bytes."""
     prefix_break_percent: Number
     """Of all word ends, those where the tokens so far are no prefix of the whole text's."""
+    character_break_percent: Number = None
+    """Of all places between two characters, those inside a token. A prompt that is cut anywhere,
+    as in autocompletion, breaks this often."""
     morpheme_boundary_percent: Number
     """Of all cuts inside Korean words, those on a morpheme boundary."""
     domains: dict[str, InDomain]
-    """The last two by domain."""
+    """The breaks at word ends and the morpheme boundaries, by domain."""
     cuts: Annotated[dict[str, list[str]], Kind.WORDING]
     """The tokens of some numbers, of indentation, of line breaks and of emoji."""
     examples: Annotated[dict[str, list[str]], Kind.WORDING]

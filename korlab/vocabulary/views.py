@@ -1,12 +1,22 @@
 """Views of a vocabulary report."""
 
-from korlab.display import Shown, number, paragraphs, percent, short, strips, table
+from korlab.display import (
+    Shown,
+    beside,
+    judged,
+    name_of,
+    number,
+    paragraphs,
+    percent,
+    strips,
+    table,
+)
 from korlab.report import Report
 from korlab.vocabulary.results import Inspection, Results
 
 _KINDS = {
     "partial_character": "part of a character",
-    "multiword": "several words",
+    "multiword": "with a space inside",
     "letters_and_punctuation": "letters and punctuation",
     "unreachable": "unreachable",
     "markup": "markup",
@@ -17,13 +27,19 @@ _KINDS = {
 
 
 def _each(report: Report) -> list[tuple[str, Inspection]]:
-    return [(short(name), own) for name, own in Results.of(report).tokenizers.items()]
+    return [(name_of(report, name, 26), own) for name, own in Results.of(report).tokenizers.items()]
 
 
 def headline(report: Report) -> list[str]:
-    """Return the answer as sentences."""
-    others = [f"{name}: {own.verdict.status}" for name, own in _each(report)[1:]]
-    return [f"By the same limits, {'; '.join(others)}."] if others else []
+    """Return the main counts of the tokenizer on trial, then each other's with its verdict."""
+    return beside(
+        _each(report),
+        lambda own: (
+            f"Of its {own.entries:,} tokens, {own.markup:,} hold markup, {own.boilerplate:,} look "
+            f"like boilerplate and {own.unreachable:,} are unreachable. A common emoji takes "
+            f"{own.tokens_per_emoji:.1f} tokens."
+        ),
+    )
 
 
 def overview(report: Report) -> Shown:
@@ -31,7 +47,7 @@ def overview(report: Report) -> Shown:
     rows = [
         {
             "tokenizer": name,
-            "verdict": own.verdict.status,
+            "verdict": judged(own.verdict),
             "entries": own.entries,
             **{label: getattr(own, kind) for kind, label in _KINDS.items()},
             "tokens per emoji": number(own.tokens_per_emoji, ".1f"),
@@ -65,15 +81,20 @@ def cuts(report: Report) -> Shown:
 
 
 def boundaries(report: Report) -> Shown:
-    """Return the share of word ends that lie inside a token."""
+    """Return the share of word ends, and of all places in a text, that lie inside a token."""
     rows = [
         {
             "tokenizer": name,
             **{d: percent(x.prefix_break_percent) for d, x in own.domains.items()},
+            "cut at any character": percent(own.character_break_percent),
         }
         for name, own in _each(report)
     ]
-    return table(rows, "Prompt-boundary breaks: word ends that lie inside a token.")
+    return table(
+        rows,
+        "The share of prompts that stop inside a token: in each domain if a prompt stops at the "
+        "end of a word, and in the whole corpus if it may stop anywhere.",
+    )
 
 
 def morphemes(report: Report) -> Shown:

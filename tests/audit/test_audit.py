@@ -39,7 +39,7 @@ def test_verdicts_on_real_commands(audit, shared):
     corpus = shared / "data/assistant/ru.jsonl"
     assert audit(corpus)[0].verdict.status == audit(corpus, "qwen")[0].verdict.status == "pass"
     reasons, warnings = said(audit(corpus, "uncased")[0].verdict)
-    assert "й merges" in reasons and "0.98 tokens per letter" in reasons and "ё merges" in warnings
+    assert "й merges" in reasons and "letter are 0.976" in reasons and "ё merges" in warnings
     report, found = audit(corpus, "t5")
     assert report.verdict.status == "fail"
     assert found["loss"]["lost_percent"] == pytest.approx(20, abs=1)
@@ -71,8 +71,8 @@ def test_letters_that_a_normalizer_or_a_vocabulary_drops(audit, small):
     report, found = audit(["съел lamp_7"], engine, max_tokens_per_letter=9, terms=["объём", "дом"])
     assert (found["loss"]["dropped"], found["loss"]["letters"]) == (2, 9)
     assert [item["text"] for item in found["identifiers"]["damaged"]] == ["lamp_7", "объём"]
-    assert "1 of 2 terms lose a letter or digit: объём" in said(report.verdict)[0]
-    assert "in identifiers" in said(report.verdict)[0]
+    assert "1 of 2 terms lose a letter or digit, such as объём" in said(report.verdict)[0]
+    assert "Damaged identifiers: " in said(report.verdict)[0]
     silent = tokenizers.Tokenizer(tokenizers.models.BPE({"д": 0, "а": 1}, []))
     assert audit(["да нет"], silent)[1]["loss"]["dropped"] == 3
 
@@ -120,7 +120,7 @@ def test_a_file_supplies_views_and_terms(audit, tmp_path):
 
 def test_truncation_other_scripts_and_untested_names(audit):
     texts = [f"свет {number}" for number in range(98)] + ["свет " * 200] * 2
-    assert "2% of texts exceed" in said(audit(texts)[0].verdict)[0]
+    assert "cuts short is 2% in" in said(audit(texts)[0].verdict)[0]
     verdict = audit([*texts[:-1], "дом"])[0].verdict
     assert verdict.status == "pass"
     assert "not tested" in said(verdict)[1]
@@ -225,7 +225,7 @@ def test_each_domain_is_gated_and_a_destroyed_word_is_named(audit):
     assert found["loss"]["lost_percent"] < 0.5 < found["domains"]["lights"]["lost_percent"]
     assert found["lost_words"] == [{"word": "어둡게", "count": 2, "lost_letters": 6}]
     reasons, warnings = said(report.verdict)
-    assert "in the domain 'lights' are lost" in reasons and "어둡게 (2 times)" in warnings
+    assert "is 2.33% in the domain 'lights', over" in reasons and "어둡게 (2 times)" in warnings
 
 
 def test_added_tokens_beside_an_old_config(audit, loaded, tmp_path):

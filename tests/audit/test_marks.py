@@ -192,8 +192,8 @@ def test_the_advice_says_what_the_repair_leaves(word_piece):
     texts = sentences("қала үй ай бала терезе")
     reasons, after = before_and_after(word_piece(CYRILLIC, uncased=True), texts, KAZAKH)
     assert reasons[-2] == (
-        "The repair below mends only the lost letters, so the audit will still fail. "
-        "The rest need another model: the merged letters; the spelling out."
+        "The repair below mends only “Lost letters”, so the audit will still fail. "
+        "The rest need another model: Merged letters; Words spelled out."
     )
     assert ["и=й" in after.reasons[0], "spelled out" in after.reasons[1]] == [True, True]
     assert len(after.reasons) == 2
@@ -203,8 +203,9 @@ def test_the_repair_cannot_mend_a_term_whose_letters_the_corpus_lacks(word_piece
     profile, texts = KAZAKH | {"max_tokens_per_letter": 2}, sentences("қала ат су бала терезе")
     base = word_piece(CYRILLIC, uncased=False)
     reasons, after = before_and_after(base, texts, profile, terms=["әже", "қар"])
-    assert "For the damaged terms and the damaged identifiers, follow the advice" in reasons[-2]
-    assert after.reasons[0].startswith("1 of 2 terms") and "the corpus" not in str(after.reasons)
+    assert "For “Damaged terms” and “Damaged identifiers”, follow the advice" in reasons[-2]
+    assert after.reasons[0].startswith("Damaged terms: 1 of 2")
+    assert "the corpus" not in str(after.reasons)
 
 
 def test_the_repair_makes_room_for_every_character(word_piece):

@@ -71,7 +71,7 @@ def test_noise_in_the_proof_passes_and_another_study_is_refused(diff):
 def test_a_summary_keeps_names_as_text(root, tmp_path, capsys):
     name = "<b>a</b> *b* `c` [d](e) $f$ &amp;"
     data = json.loads((root / "tests/fixtures/v1/compression.json").read_bytes())
-    data["results"]["candidate"] = name
+    data["inputs"]["tokenizers"][0]["name"] = name
     (tmp_path / "report.json").write_text(json.dumps(data))
     assert main(["summary", str(tmp_path)]) == 0
     tokens = MarkdownIt().parse(capsys.readouterr().out)

@@ -179,14 +179,11 @@ def test_a_private_run_quotes_nothing_in_a_message(run, tmp_path):
 @pytest.mark.parametrize("gate", [5, 99])
 def test_copies_of_one_text_decide_nothing(run, law, gate):
     verdict = run([law[5]] * 20, gate_percent=gate).verdict
-    assert verdict.status == "undecided" and "1 different text" in verdict.reasons[0]
+    assert verdict.status == "undecided" and "has only 1." in verdict.reasons[0]
 
 
 def test_a_loss_that_the_sample_misses_shows_on_the_probes(run, small, law):
-    assert (
-        "in 30 of 344 texts, nor in 8 awkward probes"
-        in run(limit_per_domain=30).verdict.reasons[-1]
-    )
+    assert "(30) decodes back to the original" in run(limit_per_domain=30).verdict.reasons[1]
     engine = tokenizers.Tokenizer.from_file(small["merged"])
     engine.normalizer = tokenizers.normalizers.Replace("😀", "")
     report = run([*law, "좋아 😀"], candidate=engine, limit_per_domain=30)

@@ -6,7 +6,7 @@ import pytest
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 import korlab
-from korlab import Corpus, InputError
+from korlab import Corpus, InputError, display
 from korlab.compression import views
 from korlab.compression._traffic import Traffic
 from korlab.statistics import bucket_sums, hashes_of
@@ -71,7 +71,7 @@ def test_without_weights_a_domain_weighs_its_full_size_and_the_answer_says_so(ru
     report = run(limit_per_domain=50)
     sizes = [sum(map(len, texts)) for texts in domains.values()]
     assert report.results["weights"]["law"] == pytest.approx(sizes[0] / sum(sizes))
-    assert "Weighted by their size" in views.headline(report)[0]
+    assert "weighted by their size" in views.headline(report)[0]
 
 
 def test_the_gate_follows_the_weights(run):
@@ -84,7 +84,41 @@ def test_a_domain_that_gets_too_long_fails_a_cheaper_candidate(run, loaded):
     given = {"baselines": [loaded("gpt2")], "weights": {"law": 9, "english": 1}}
     assert run(**given).verdict.status == "pass"
     verdict = run(**given, max_domain_regression_percent=50).verdict
-    assert verdict.status == "fail" and "'english' gets" in verdict.reasons[0]
+    assert verdict.status == "fail" and "more tokens on 'english'" in verdict.reasons[0]
+
+
+@pytest.mark.parametrize("gate", [-1000, 99])
+def test_every_domain_that_gets_too_long_is_named(run, small, domains, gate):
+    """The worst domain is too small to decide anything, and must not hide the one that does."""
+    mixed = list(map(" ".join, zip(domains["law"], domains["english"], strict=True)))
+    report = run(
+        candidate=f"bytes={small['bytes']}",
+        baselines=f"merged={small['merged']}",
+        corpus=Corpus.from_texts({"few": domains["law"][20:25], "many": mixed}),
+        max_domain_regression_percent=0,
+        gate_percent=gate,
+    )
+    saved = report.results["comparisons"]["merged"]["reduction_percent"]
+    assert saved["few"] < saved["many"] < 0 and report.verdict.status == "fail"
+    (reason,) = [reason for reason in report.verdict.reasons if "for any one domain" in reason]
+    for domain in saved:
+        assert f"{-saved[domain]:.1f}% more tokens on {domain!r}" in reason
+
+
+def test_a_domain_too_small_for_a_lead_is_named_once(run, small, domains):
+    given = {
+        "corpus": Corpus.from_texts({"law": domains["law"], "code": domains["english"][:17] * 2}),
+        "baselines": [f"bytes={small['bytes']}", f"twin={small['bytes']}"],
+    }
+    report = run(**given, weights={"law": 90, "code": 10})
+    assert (report.verdict.status, report.results["small_domains"]) == ("undecided", {"code": 17})
+    assert display.answer(report).text.count("'code' has only 17") == 1
+    ranking = views.ranking(report)
+    assert "'code' has only 17" in ranking.text and ranking.frame["ahead of the next"].isna().all()
+
+    without = run(**given, weights={"law": 1, "code": 0})
+    assert without.verdict.status == "pass" and "'code'" not in display.answer(without).text
+    assert views.ranking(without).frame["ahead of the next"].tolist()[:2] == [True, False]
 
 
 def test_twins_are_not_told_apart(run, small):

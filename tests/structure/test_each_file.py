@@ -5,7 +5,7 @@ import unicodedata
 import numpy as np
 import pytest
 
-from korlab import InputError
+from korlab import InputError, display
 from korlab.structure import _documents, run, views
 from korlab.structure._outliers import Share, over_limit
 from korlab.study import Runner
@@ -135,7 +135,7 @@ def test_a_stream_cut_into_tiny_files_passes(check, documents, tmp_path):
     assert "0.bin" in report.results["shard"]["files_without_end"]
     assert not any("Unlike" in warning for warning in report.verdict.warnings)
     assert len(views.files(report).text.splitlines()) == 42
-    assert len(views.condensed(report).inputs.corpora) == 1
+    assert len(display.what_was_read(report).frame) == 40
 
 
 def test_faults_that_are_spread_evenly_name_no_file():

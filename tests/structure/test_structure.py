@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from korlab import InputError, TokenBatch
-from korlab.structure import _sources, run, sequence_structure, token_structure
+from korlab.structure import _sources, run, sequence_structure, token_structure, views
 
 IDS = st.sampled_from([0, 1, 2, 3, 5, 8, 13, 21, 34, 2**32, 2**40, 2**63 - 1])
 POOLS = st.sampled_from([IDS, st.integers(0, 9), st.integers(65_530, 65_540)])  # each sorts its way
@@ -151,14 +151,15 @@ def test_sources_of_known_entropy():
     (noise,) = report.results["streams"].values()
     assert noise["token_structure"]["conditional_entropy_bits"] < 2
     assert noise["held_out"]["cross_entropy_bits"] == pytest.approx(17, abs=0.02)
-    assert "far below" in report.results["warnings"][0]
+    assert "little or no order" in views.headline(report)[0] and not report.results["warnings"]
+    assert "is order to learn" in views.headline(run(token_ids=chain))[0]
 
 
 def test_copies_and_collapse_do_not_pass_for_structure():
     rows = np.random.default_rng(0).integers(256, size=(100, 50)).repeat(20, axis=0)
     report = run(token_ids=rows, vocab_size=256)
     assert next(iter(report.results["streams"].values()))["held_out"]["cross_entropy_bits"] > 7.9
-    assert "95% of the sequences" in " ".join(report.results["warnings"])
+    assert "95% of the input's" in " ".join(report.results["warnings"])
     assert "collapsed" in " ".join(run(token_ids=rows % 4, vocab_size=256).results["warnings"])
 
 

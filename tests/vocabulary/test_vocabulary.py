@@ -1,4 +1,5 @@
 import re
+from itertools import accumulate
 
 import pandas as pd
 import pytest
@@ -8,6 +9,7 @@ import korlab
 from korlab import Corpus
 from korlab.corpora import Batch
 from korlab.tokenization import byte_level_definition, spell
+from korlab.vocabulary import views
 from korlab.vocabulary._usage import measure
 
 
@@ -63,6 +65,24 @@ def test_prefix_breaks_equal_their_definition(name, loaded, law):
     assert (usage.breaks, usage.word_ends) == (sum(broken), len(broken))
 
 
+@pytest.mark.parametrize("name", ["korlab-128k", "gpt2"])
+def test_breaks_at_any_character_equal_a_count_in_bytes(name, loaded, law):
+    tokenizer, texts = loaded(name), [*law[:40], "It is one of  the best.\n가 😀 b"]
+    inside = []
+    for text, ids in zip(texts, tokenizer.encode(texts).tolist(), strict=True):
+        ends = set(accumulate(len(tokenizer.token_bytes(token)) for token in ids))
+        inside += [len(text[:cut].encode()) not in ends for cut in range(1, len(text))]
+    usage = measure([tokenizer], Batch("", texts))[tokenizer.name]
+    assert (usage.character_breaks, usage.character_ends) == (sum(inside), len(inside))
+
+
+def test_a_tokenizer_that_breaks_no_word_end_shows_its_breaks_inside_words():
+    report, _ = inspect(made_of(["abc"]), ["abc d"])  # abc|·|d: two of four places are inside
+    assert views.boundaries(report).frame.iloc[0, 1:].tolist() == [0, 50]
+    assert views.overview(report).text.splitlines()[2] == "verdict|fail (Costly emoji)"
+    assert views.overview(report).frame["verdict"][0] == "fail"
+
+
 def test_cuts_are_held_to_morphemes():
     """MeCab-ko reads 학교에 as 학교 + 에."""
     for words, share in ((["학교", "에"], 100), (["학", "교", "에"], 50), (["학교"], 50)):
@@ -75,7 +95,7 @@ def test_cuts_are_held_to_morphemes():
 @pytest.mark.slow
 def test_the_first_vocabulary_fails_for_its_junk_and_the_second_passes(loaded, law):
     reasons = " ".join(inspect(loaded("korlab-128k"), law)[0].verdict.reasons)
-    assert "hold markup" in reasons and "boilerplate" in reasons and "emoji" in reasons
+    assert "Markup: " in reasons and "Boilerplate: " in reasons and "emoji" in reasons
     verdict = inspect(loaded("korlab-128k-v2"), law)[0].verdict
     assert verdict.status == "pass" and "token healing" in verdict.warnings[0]
 
@@ -84,7 +104,7 @@ def test_markup_and_boilerplate_fail_over_their_limits():
     tokenizer = made_of(["nowiki", "이 문서는 다음 조건에 따라 쓸 수 있다"])
     limits = {"max_markup_tokens": 0, "max_boilerplate_tokens": 0, "max_unreachable_percent": 50}
     reasons = inspect(tokenizer, ["x y"], **limits)[0].verdict.reasons
-    assert "1 entries hold markup, such as 'nowiki'" in reasons[0] and "boilerplate" in reasons[1]
+    assert re.match("Markup: .* such as 'nowiki'", reasons[0]) and "Boilerplate: " in reasons[1]
 
 
 def test_the_limits_on_the_corpus_need_enough_of_it():
