@@ -33,6 +33,7 @@ parts:
       - file: book/guides/repair
       - file: book/guides/vocabulary
       - file: book/guides/sweep
+      - file: book/guides/llama-cpp
       - file: book/guides/traffic
       - file: book/guides/shards
       - file: book/guides/scorer

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -85,13 +86,19 @@ def check_traffic(folder):
 
 @pytest.mark.parametrize("guide", GUIDES, ids=lambda path: path.stem)
 def test_a_guide_runs(guide, tmp_path):
+    if guide.stem == "llama-cpp" and not shutil.which("llama-tokenize"):
+        pytest.skip("llama.cpp is not on PATH")
     environment = os.environ | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "GITHUB_STEP_SUMMARY": str(tmp_path / "job.md"),
     }
     blocks = re.findall(r"([^\n]*)\n\n```(\w+)\n(.*?)```", guide.read_text(), re.DOTALL)
     assert len(blocks) == guide.read_text().count("```") // 2
+    printed = ""
     for before, language, code in blocks:
+        if language == "text":  # some of what the block before it prints
+            assert all(line in printed for line in code.splitlines()), printed
+            continue
         if saved := re.search(r"`(\w+\.(yaml|py))`", before):
             (tmp_path / saved[1]).write_text(code)
             continue
@@ -100,6 +107,7 @@ def test_a_guide_runs(guide, tmp_path):
             [*command, code], cwd=tmp_path, env=environment, capture_output=True, text=True
         )
         assert done.returncode == 0, code + done.stdout + done.stderr
+        printed = done.stdout
     if check := globals().get(f"check_{guide.stem}"):
         check(tmp_path)
     if guide.stem == "vocabulary":

@@ -69,15 +69,18 @@ def test_llama_cpp_gives_the_same_ids(name, made, text, tmp_path):
     assert llama_cpp_ids(path, text) == ours
 
 
-@pytest.mark.slow
-def test_smollm_is_exported_under_its_name_in_llama_cpp(loaded, text, tmp_path):
-    (path,) = loaded("smol").export(tmp_path / "a.gguf")
+def test_smollms_two_steps_are_exported_under_their_name(made, loaded, text, tmp_path):
+    data = json.loads(made("gpt2").definition)  # it joins digits, so the step that cuts them shows
+    data["pre_tokenizer"] = json.loads(loaded("smol").definition)["pre_tokenizer"]
+    (tmp_path / "own.json").write_text(json.dumps(data))
+    own = korlab.load_tokenizer(tmp_path / "own.json")
+    (path,) = own.export(tmp_path / "a.gguf")
     again, text = korlab.load_tokenizer(path), f"{text} a  12 \n 3½ ٣  x"
     assert "the split smollm" in again.read_as
-    ids = loaded("smol").encode([text])[0].tolist()
-    assert again.encode([text])[0].tolist() == ids
+    assert again.encode([text]).tolist() == own.encode([text]).tolist()
+    assert own.count([text]) > made("gpt2").count([text])
     if shutil.which("llama-tokenize"):
-        assert llama_cpp_ids(path, text) == ids
+        assert llama_cpp_ids(path, text) == own.encode([text], add_special_tokens=True)[0].tolist()
 
 
 def test_a_split_of_several_steps_is_no_pattern_for_tiktoken(small, tmp_path):
