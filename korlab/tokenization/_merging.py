@@ -7,7 +7,7 @@ from typing import Any
 _NEVER = 2**62  # the rank of a pair that does not merge
 
 
-def ranks_of(merges: Iterable[Sequence[str]]) -> dict[tuple[str, str], int]:
+def ranks_of(merges: Iterable[Sequence[str]]) -> dict[tuple[str, ...], int]:
     return {(left, right): rank for rank, (left, right) in enumerate(merges)}
 
 
