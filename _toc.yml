@@ -44,6 +44,7 @@ parts:
       - file: book/reference/command-line
       - file: book/reference/parameters
       - file: book/reference/specs
+      - file: book/reference/models
       - file: book/reference/formats
       - file: book/reference/reports
       - file: book/reference/metrics

@@ -42,7 +42,7 @@ def adapt(parameters: Parameters, folder: Path) -> Findings:
         len(material.scored),  # since the same file may be evaluate or replay
     ]
     kept = _checkpoints.folder_for(parameters, known_by, warnings)
-    model.retokenize(swap.old, swap.new, swap.matching, random=init == "random")
+    model.retokenize(swap, random=init == "random")
     curve = _learn(model, swap, material, trial, fits, parameters, kept)
     model.save(folder / "model")
     del model

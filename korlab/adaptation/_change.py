@@ -2,14 +2,15 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 
 from korlab.adaptation._tokens import Matching
-from korlab.errors import InputError
+from korlab.errors import InputError, some
 from korlab.tokenization import Tokenizer
 
 _PADDED_TO = 128
@@ -53,14 +54,13 @@ class Change:
         a random row with the mean and the spread of each column. `noise` has a standard normal
         row for each new token; by default it is always the same, so tied copies stay equal.
         """
-        sources, new_ids = torch.from_numpy(self.matching.sources), self.matching.new_ids
+        new_ids, spare = self.matching.new_ids, self.size - self.new.vocab_size
+        sources = np.pad(self.matching.sources, (0, spare), constant_values=self.rows)
         known, padding = table[: self.old.vocab_size], table[self.old.vocab_size :]
-        made = table.new_empty(self.size, *table.shape[1:])
-        made[: len(sources)] = table[sources.clamp(0, self.rows - 1)]
-        # Rows that no token has were trained never to be predicted. Gemma 3 1B's tokenizer has
-        # a token for images, and the model no row for it.
-        spare = (padding if len(padding) else known).mean(dim=0)
-        made[len(sources) :] = made[: len(sources)][sources >= self.rows] = spare
+        made = table[sources.clip(0, self.rows - 1)]
+        # Rows that no token has were trained never to be predicted, so spare ones start like them.
+        # So does a token that had no row, such as Gemma 3 1B's for images.
+        made[sources >= self.rows] = (padding if len(padding) else known).mean(dim=0)
         if len(new_ids):
             if noise is None:
                 noise = torch.randn(made[new_ids].shape, generator=torch.Generator().manual_seed(0))
@@ -77,35 +77,48 @@ class Change:
         if not _HOLDS_IDS.search(name):
             return resized(name, value, self.rows, self.size)
         role = name.removesuffix("_token_id").rpartition("_")[2]  # `eos` in forced_eos_token_id
-        made = self._renumbered(value, role)
-        if isinstance(value, list):
+        if not isinstance(value, list):
+            made = self._renumbered(value, role)
+        else:
             items = (self._renumbered(item, role) for item in value)
             made = [item for item in items if item is not None]
-        if made in (None, []) and made != value and not _OPTIONAL.search(name):
+        if made in (None, []) and made != value:
+            if _OPTIONAL.search(name):
+                return None
             raise InputError(
                 f"The model needs its {name}, {value}, and {self.new.name} has no such token. "
                 "Add it to the tokenizer."
             )
-        return None if made == [] != value else made
+        return made
 
     def _renumbered(self, value: Any, role: str) -> Any:
         if isinstance(value, list):
             items = [self._renumbered(item, role) for item in value]
             return None if None in items else items
-        if not isinstance(value, int) or not 0 <= value < max(
-            self.old.vocab_size, self.rows, self.size
-        ):
-            return value  # it is no id, before or after
+        ids = range(max(self.old.vocab_size, self.rows, self.size))
+        if not isinstance(value, int) or value not in ids:
+            return value
         # One old token may become several, as GPT-2's only special token becomes BOS and EOS.
         same, in_role = self.matching.new_id(value), self.new.special_ids.get(role)
         if in_role is not None and self.matching.sources[in_role] == value:
             return in_role
         # Any BOS serves in place of another, but none in place of a language's token.
-        if same is None and (
-            value in self.old.special_ids.values() or value >= self.old.vocab_size
-        ):
-            return in_role
-        return same
+        is_replaceable = value in self.old.special_ids.values() or value >= self.old.vocab_size
+        return in_role if same is None and is_replaceable else same
+
+    def losses(self, left_out: list[str]) -> Iterator[str]:
+        """Yield a warning if any special token is gone, and one if any file is."""
+        kept = set(self.matching.sources.tolist())
+        if lost := [name for index, name in self.old.special_tokens.items() if index not in kept]:
+            yield (
+                f"The new tokenizer has nothing in place of {some(lost, 5)}. A prompt format that "
+                "uses them no longer works."
+            )
+        if left_out:
+            yield (
+                "These copies of the weights have the old vocabulary, and were left out: "
+                f"{', '.join(left_out)}. Export them again from the new model."
+            )
 
 
 def resized(name: str, value: Any, rows: int, size: int) -> Any:

@@ -13,10 +13,9 @@ from transformers.core_model_loading import revert_weight_conversion
 from korlab.adaptation._change import Change
 from korlab.adaptation._files import ModelFiles
 from korlab.adaptation._stored import Stored, token_axes
-from korlab.adaptation._tokens import Matching
 from korlab.errors import InputError
 from korlab.study import load_config, load_model, model_name
-from korlab.tokenization import Tokenizer, positions_of
+from korlab.tokenization import positions_of
 
 
 class Model:
@@ -61,12 +60,11 @@ class Model:
         # Tied weights stand under two names.
         return list(dict.fromkeys(weights[name] for name in by_token if by_token[name]))
 
-    def retokenize(self, old: Tokenizer, new: Tokenizer, matching: Matching, random: bool) -> None:
+    def retokenize(self, change: Change, random: bool) -> None:
         """Make in memory the change that `save` will make in the files."""
-        self._change = change = Change(old, new, matching, self.stored.rows)
-        self.stored.settings_after(change)  # a refusal should come before the training
+        self._change = change
         for table in self.tables():
-            noise = torch.randn(change.size, *table.shape[1:])[matching.new_ids]
+            noise = torch.randn(change.size, *table.shape[1:])[change.matching.new_ids]
             table.data = change.moved(table.data.cpu(), noise, random).to(table.device)
         # Modules keep their own copies of settings such as vocab_size and padding_idx.
         holders = [self.net.config, self.settings, *self.net.modules()]

@@ -5,7 +5,6 @@ import warnings
 from typing import Any
 
 from korlab.adaptation._files import ModelFiles, refuse_leftovers
-from korlab.adaptation._tokens import check_rows, losses, match, with_model_settings
 from korlab.errors import InputError, require
 from korlab.files import full_path, saving
 from korlab.tokenization import load_tokenizer
@@ -24,28 +23,27 @@ def retokenize(
     Returns the names of the files that were left out, such as ONNX copies of the weights.
     """
     require("torch", extra="torch", purpose="retokenize")
-    from korlab.adaptation._change import Change
     from korlab.adaptation._stored import Stored
 
+    if not isinstance(model, str | os.PathLike):
+        raise InputError("model must be a folder or a hub id. Save a loaded model first.")
     files, target = ModelFiles(os.fspath(model)), full_path(output_dir)
     if target.resolve().is_relative_to(files.folder.resolve()):
         raise InputError(f"{output_dir} is in the model's own folder. Choose another output_dir.")
     stored = Stored(files)
     old = load_tokenizer(files.folder if files.local else model)
-    new = with_model_settings(load_tokenizer(tokenizer), old)
-    check_rows(old, stored.rows, files.name)
-    change = Change(old, new, match(old, new), stored.rows)
+    change = stored.change(old, load_tokenizer(tokenizer))
     with saving(target) as draft:
         stored.write(draft, change, learned={})
         try:
-            new.save(draft)
+            change.new.save(draft)
         except InputError as error:
             cause = str(error).partition(f"{draft}: ")[2].rpartition(". ")[0]
             raise InputError(
-                f"{new.name} cannot be saved with {model}: {cause or error}. Extend or prune the "
-                "model's own tokenizer instead."
+                f"{change.new.name} cannot be saved with {model}: {cause or error}. Extend or "
+                "prune the model's own tokenizer instead."
             ) from None
         refuse_leftovers(target, draft)
-    for note in [*old.warnings(), *losses(old, change.matching, files.left_out)]:
+    for note in [*old.warnings(), *change.losses(files.left_out)]:
         warnings.warn(note, stacklevel=2)
     return files.left_out

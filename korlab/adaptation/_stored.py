@@ -21,8 +21,10 @@ from transformers.core_model_loading import WeightRenaming, rename_source_key
 
 from korlab.adaptation._change import Change, Settings, edited, resized
 from korlab.adaptation._files import ModelFiles
+from korlab.adaptation._tokens import match, with_model_settings
 from korlab.errors import InputError, first_line
 from korlab.study import load_config
+from korlab.tokenization import Tokenizer
 
 # Why a model is refused, and what shows it in the JSON of its settings. ROWS is its vocab_size.
 _REFUSALS = {
@@ -72,8 +74,16 @@ class Stored:
             raise self._refusal("it has no embedding matrix")
         self.dtype = max(tables, key=torch.numel).dtype
 
-    def settings_after(self, change: Change) -> Settings:
-        """Return what each file of settings must hold, or refuse the change."""
+    def change(self, old: Tokenizer, new: Tokenizer) -> Change:
+        """Return the change from the model's tokenizer to another, or refuse it."""
+        # Only a special token may lack a row, since no text gives it.
+        if set(range(self.rows, old.vocab_size)).difference(old.special_tokens):
+            raise self._refusal(
+                f"its tokenizer has {old.vocab_size:,} tokens, and it has rows for {self.rows:,}. "
+                "Pass the model with its original tokenizer, and the other as tokenizer"
+            )
+        new = with_model_settings(new, old)
+        change = Change(old, new, match(old, new), self.rows)
         for name, module in self._net.named_modules():
             pad = getattr(module, "padding_idx", None)
             if "position" in name and change.setting("pad_token_id", pad) != pad:  # as RoBERTa does
@@ -81,7 +91,8 @@ class Stored:
                     f"it counts positions from its padding id, {pad}, so the new tokenizer must "
                     "keep that id"
                 )
-        return edited(self.files.settings, self._defaults, change.setting)
+        edited(self.files.settings, self._defaults, change.setting)  # refuses a needed token's loss
+        return change
 
     def write(self, folder: Path, change: Change, learned: Tensors) -> None:
         """Write everything but the tokenizer.
@@ -92,7 +103,7 @@ class Stored:
         for name in self.files.kept:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(self.files.folder / name, folder / name)
-        for name, settings in self.settings_after(change).items():
+        for name, settings in edited(self.files.settings, self._defaults, change.setting).items():
             if settings != self.files.settings[name]:
                 _write_json(folder / name, settings)
 

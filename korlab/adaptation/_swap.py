@@ -4,28 +4,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from korlab.adaptation._change import Change
 from korlab.adaptation._model import Model
 from korlab.adaptation._texts import Material
-from korlab.adaptation._tokens import (
-    Matching,
-    check_rows,
-    losses,
-    match,
-    with_model_settings,
-)
 from korlab.adaptation.parameters import Parameters
 from korlab.errors import InputError
 from korlab.learning import Rules, extend_vocabulary, files_beside, vocabulary_of
 from korlab.tokenization import Tokenizer, load_tokenizer
 
 
-@dataclass(frozen=True)
-class Swap:
+@dataclass(frozen=True, kw_only=True)
+class Swap(Change):
     """`separators` are, for each tokenizer, a generator's start token or an encoder's SEP."""
 
-    old: Tokenizer
-    new: Tokenizer
-    matching: Matching
     separators: tuple[int, int]
     warnings: list[str]
 
@@ -36,7 +27,6 @@ def swap_for(model: Model, material: Material, parameters: Parameters) -> Swap:
             "The model does not say where its tokenizer is. Save both in one folder, and pass that."
         )
     old = load_tokenizer(model.source)
-    check_rows(old, model.stored.rows, model.name)
     warnings = old.warnings()
     if parameters.tokenizer:
         new = load_tokenizer(parameters.tokenizer).as_converted()  # as the saved folder will read
@@ -44,11 +34,10 @@ def swap_for(model: Model, material: Material, parameters: Parameters) -> Swap:
             new = replace(new, name=f"{new.name} (new)")
     else:
         new = _extended(old, material, parameters, warnings)
-    new, files = with_model_settings(new, old), model.stored.files
-    matching = match(old, new)
+    change, files = model.stored.change(old, new), model.stored.files
     # A hub's copies of the weights were never downloaded, so the user misses none.
-    warnings += losses(old, matching, files.left_out if files.local else [])
-    return Swap(old, new, matching, _separators(model, old, new, matching), warnings)
+    warnings += change.losses(files.left_out if files.local else [])
+    return Swap(**vars(change), separators=_separators(model, change), warnings=warnings)
 
 
 def _extended(
@@ -75,9 +64,8 @@ def _extended(
     return Tokenizer(f"{old.name}+{len(grown.entries)}", made.definition, "<trained>", files=files)
 
 
-def _separators(
-    model: Model, old: Tokenizer, new: Tokenizer, matching: Matching
-) -> tuple[int, int]:
+def _separators(model: Model, change: Change) -> tuple[int, int]:
+    old, new = change.old, change.new
     if not model.generates:
         for tokenizer in (old, new):
             if missing := [r for r in ("cls", "sep", "mask") if r not in tokenizer.special_ids]:
@@ -90,7 +78,7 @@ def _separators(
         start = getattr(model.settings, "bos_token_id", None)
     if start is None or start >= old.vocab_size:
         raise InputError(f"{model.name} has no bos_token or eos_token to start a text with.")
-    same = matching.new_id(start)
+    same = change.matching.new_id(start)
     if (own := _start(new) if same is None else same) is None:
         raise InputError(f"{new.name} has no bos_token or eos_token to start a text with.")
     return start, own

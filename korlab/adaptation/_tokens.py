@@ -1,15 +1,14 @@
-"""Which tokens two tokenizers share, and how the old one spells the others."""
+"""Which tokens two tokenizers share, how the old one spells the others, and what it hands on."""
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from korlab.errors import InputError, some
 from korlab.tokenization import Tokenizer, is_whole, portable_files, spell
 
 # What a tokenizer's configuration says about its model, and not about its vocabulary.
@@ -57,30 +56,6 @@ def match(old: Tokenizer, new: Tokenizer) -> Matching:
 
     unmatched = [index for index in new_tokens if sources[index] < 0]
     return Matching(sources, {i: _pieces(old, new_tokens[i][1], by_bytes) for i in unmatched})
-
-
-def check_rows(old: Tokenizer, rows: int, model: str) -> None:
-    """Only a special token may lack a row, since no text gives it."""
-    if not old.special_tokens.keys() >= set(range(rows, old.vocab_size)):
-        raise InputError(
-            f"The tokenizer of {model} has {old.vocab_size:,} tokens, and the model rows for "
-            f"{rows:,}. Pass the model with its original tokenizer, and the other as tokenizer."
-        )
-
-
-def losses(old: Tokenizer, matching: Matching, left_out: list[str]) -> Iterator[str]:
-    """Yield a warning if any special token is gone, and one if any file is."""
-    kept = set(matching.sources.tolist())
-    if lost := [name for index, name in old.special_tokens.items() if index not in kept]:
-        yield (
-            f"The new tokenizer has nothing in place of {some(lost, 5)}. A prompt format that uses "
-            "them no longer works."
-        )
-    if left_out:
-        yield (
-            "These copies of the weights have the old vocabulary, and were left out: "
-            f"{', '.join(left_out)}. Export them again from the new model."
-        )
 
 
 def with_model_settings(new: Tokenizer, old: Tokenizer) -> Tokenizer:

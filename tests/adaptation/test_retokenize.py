@@ -402,6 +402,11 @@ def test_a_tokenizer_that_transformers_would_rebuild_is_refused(make, out):
     assert not out.exists()
 
 
+def test_a_loaded_model_is_refused(make, out):
+    with pytest.raises(InputError, match="Save a loaded model first"):
+        retokenize(stock(make("gpt2"))[0], AFTER, out)
+
+
 def test_no_file_in_the_output_folder_is_lost(make, out, tmp_path):
     folder = make("llama")
     before = hashes_under(folder)
