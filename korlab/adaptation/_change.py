@@ -27,7 +27,7 @@ Settings = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Change:
+class TokenizerChange:
     """The change from `old` to `new`, in a model whose embedding matrix has `rows` rows."""
 
     old: Tokenizer

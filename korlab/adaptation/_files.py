@@ -30,7 +30,7 @@ _TOKENIZER = re.compile(
     (tokenizer|tokenizer_config|special_tokens_map|added_tokens|tekken|unigram) \.json
     | vocab\.(txt|json) | merges\.txt | bpe\.codes | [^/]* \.(model|model\.v\d+|spm|tiktoken)
     | chat_template\.(json|jinja) | additional_chat_templates/.*
-    | korlab_training\.json | longest_tokens\.json | new_tokens\.jsonl
+    | (korlab_training|longest_tokens|old_to_new)\.json | new_tokens\.jsonl
     """,
     re.VERBOSE,
 )

@@ -10,7 +10,7 @@ import torch
 import transformers
 from transformers.core_model_loading import revert_weight_conversion
 
-from korlab.adaptation._change import Change
+from korlab.adaptation._change import TokenizerChange
 from korlab.adaptation._files import ModelFiles
 from korlab.adaptation._stored import Stored, token_axes
 from korlab.errors import InputError
@@ -60,7 +60,7 @@ class Model:
         # Tied weights stand under two names.
         return list(dict.fromkeys(weights[name] for name in by_token if by_token[name]))
 
-    def retokenize(self, change: Change, random: bool) -> None:
+    def retokenize(self, change: TokenizerChange, random: bool) -> None:
         """Make in memory the change that `save` will make in the files."""
         self._change = change
         for table in self.tables():

@@ -19,7 +19,7 @@ from safetensors.torch import load_file, save_file
 from transformers.conversion_mapping import get_model_conversion_mapping
 from transformers.core_model_loading import WeightRenaming, rename_source_key
 
-from korlab.adaptation._change import Change, Settings, edited, resized
+from korlab.adaptation._change import Settings, TokenizerChange, edited, resized
 from korlab.adaptation._files import ModelFiles
 from korlab.adaptation._tokens import match, with_model_settings
 from korlab.errors import InputError, first_line
@@ -74,7 +74,7 @@ class Stored:
             raise self._refusal("it has no embedding matrix")
         self.dtype = max(tables, key=torch.numel).dtype
 
-    def change(self, old: Tokenizer, new: Tokenizer) -> Change:
+    def change(self, old: Tokenizer, new: Tokenizer) -> TokenizerChange:
         """Return the change from the model's tokenizer to another, or refuse it."""
         # Only a special token may lack a row, since no text gives it.
         if set(range(self.rows, old.vocab_size)).difference(old.special_tokens):
@@ -83,7 +83,7 @@ class Stored:
                 "Pass the model with its original tokenizer, and the other as tokenizer"
             )
         new = with_model_settings(new, old)
-        change = Change(old, new, match(old, new), self.rows)
+        change = TokenizerChange(old, new, match(old, new), self.rows)
         for name, module in self._net.named_modules():
             pad = getattr(module, "padding_idx", None)
             if "position" in name and change.setting("pad_token_id", pad) != pad:  # as RoBERTa does
@@ -94,7 +94,7 @@ class Stored:
         edited(self.files.settings, self._defaults, change.setting)  # refuses a needed token's loss
         return change
 
-    def write(self, folder: Path, change: Change, learned: Tensors) -> None:
+    def write(self, folder: Path, change: TokenizerChange, learned: Tensors) -> None:
         """Write everything but the tokenizer.
 
         `learned` are weights of a loaded model, named as it would save them. They take the place
@@ -112,14 +112,15 @@ class Stored:
         names = by_name.keys() & map(self._loaded_as, self._tensors)
         placed = {by_name[name].data_ptr() for name in names}
         added = {key: t.to(self.dtype) for key, t in learned.items() if t.data_ptr() not in placed}
-        places, size = {}, 0
+        places, size = dict[str, str](), 0
         for source, shard in self._shards.items():
             tensors, added = added, {}
             for key, tensor in shard.items():
-                made = by_name.get(self._loaded_as(key), tensor)
-                if made is tensor:
-                    for axis in self._token_axes(key, tensor):
-                        made = change.moved(tensor.movedim(axis, 0)).movedim(0, axis)
+                made = tensor
+                if (name := self._loaded_as(key)) in by_name:
+                    made = by_name[name]
+                elif axes := self._token_axes(key, tensor):
+                    made = change.moved(tensor.movedim(axes[0], 0)).movedim(0, axes[0])
                 # It is copied, since the format takes no two tensors that share memory.
                 tensors[key] = made.to(tensor.dtype).contiguous().clone()
             size += sum(tensor.nbytes for tensor in tensors.values())

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from korlab.adaptation._change import Change
+from korlab.adaptation._change import TokenizerChange
 from korlab.adaptation._model import Model
 from korlab.adaptation._texts import Material
 from korlab.adaptation.parameters import Parameters
@@ -14,7 +14,7 @@ from korlab.tokenization import Tokenizer, load_tokenizer
 
 
 @dataclass(frozen=True, kw_only=True)
-class Swap(Change):
+class Swap(TokenizerChange):
     """`separators` are, for each tokenizer, a generator's start token or an encoder's SEP."""
 
     separators: tuple[int, int]
@@ -64,7 +64,7 @@ def _extended(
     return Tokenizer(f"{old.name}+{len(grown.entries)}", made.definition, "<trained>", files=files)
 
 
-def _separators(model: Model, change: Change) -> tuple[int, int]:
+def _separators(model: Model, change: TokenizerChange) -> tuple[int, int]:
     old, new = change.old, change.new
     if not model.generates:
         for tokenizer in (old, new):

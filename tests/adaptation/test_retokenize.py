@@ -301,7 +301,14 @@ COPIES = [
     *("onnx/model.onnx", "onnx/config.json", "model.onnx_data", "openvino/openvino_model.xml"),
     *("model.fp16.safetensors", "consolidated.safetensors", "checkpoint-500/model.safetensors"),
 ]
-STALE = ["vocab.txt", "spiece.model", "sentencepiece.bpe.model", "merges.txt", "unigram.json"]
+STALE = [
+    "vocab.txt",
+    "spiece.model",
+    "sentencepiece.bpe.model",
+    "merges.txt",
+    "unigram.json",
+    "old_to_new.json",
+]
 
 
 @pytest.fixture
