@@ -251,7 +251,7 @@ show.ranking(report)
 show.ranking_plot(report)
 
 # %% [markdown]
-# A tokenizer is *ahead of the next* if its lead survives resampling the same texts for both, even where their own intervals overlap.
+# A tokenizer is *ahead of the next* if its lead survives resampling the same texts for both, even where their own intervals overlap. That takes 20 different texts in each domain.
 # A *lossy* one drops some text, so it looks shorter than it is.
 #
 # ### What was read?

@@ -253,6 +253,7 @@ show.curve_in_words(report)
 # ### What do multi-word merges add?
 #
 # We compare with a vocabulary of the same size that spends its last entries on rarer words instead.
+# A merge of that last stage may cross a space, but many still build single words. The [vocabulary](vocabulary.ipynb) chapter counts the tokens that do hold a space.
 
 # %%
 show.multiword(report)

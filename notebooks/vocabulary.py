@@ -159,6 +159,7 @@ show.overview(display.recorded("vocabulary-ntrex"))
 # ### What are the entries?
 #
 # An entry is *unreachable* if its own text gives other tokens, so a model may never be trained on it.
+# The row *with a space inside* counts tokens that span words. That is fewer than training's `multiword_percent`, which says how many merges *may* cross a space.
 # *Markup* is what extracting text from pages leaves behind, and *boilerplate* a phrase so long that it probably comes from a template.
 
 # %% tags=["remove-stderr"]
@@ -187,6 +188,8 @@ show.cuts(report)
 # ### Where does a prompt break?
 #
 # A prompt that stops inside a token is one that the model never saw. The higher this share, the more a model needs *token healing*: taking the last token back, and letting it choose among those that start the same way.
+#
+# A chat prompt usually stops at the end of a word, which breaks only tokens that span words. Autocompletion may stop at any character, and then every vocabulary breaks often, as the last column shows.
 
 # %%
 show.boundaries(report)
@@ -229,6 +232,6 @@ display.answer(report) + display.signature(report)
 # %% [markdown] tags=["lesson"]
 # ## Exercises
 #
-# 1. Count prefix breaks after every character, not only at word ends. Is Tekken still at zero?
+# 1. Count prefix breaks after every character, not only at word ends. Does your figure for Tekken agree with the study's `character_break_percent`?
 # 2. Make `heal` take two tokens back. On what share of the constitution's breaks does that help where one did not?
 # 3. Write your own rule for junk, such as entries with an unmatched bracket. What does it find in Tekken?

@@ -53,12 +53,23 @@ CLIPPED = """() => [...document.querySelectorAll(':is(article, main) :is(table, 
   .filter(node => node.getBoundingClientRect().right > innerWidth + 1
     || node.scrollWidth > node.clientWidth + 1)
   .map(node => node.innerText.slice(0, 60))"""
-# Tables that scroll sideways and do not say so.
-UNHINTED = """() => [...document.querySelectorAll('.korlab-table')]
-  .filter(box => box.scrollWidth > box.clientWidth + 1)
-  .filter(box => !box.previousElementSibling.matches('.korlab-hint')
-    || !box.previousElementSibling.offsetHeight)
+# Tables that scroll sideways and do not say so, or that say so and fit.
+MISHINTED = """() => [...document.querySelectorAll('.korlab-table')]
+  .filter(box => {
+    const table = box.querySelector('table'), head = table.querySelector('thead');
+    const hinted = head.getBoundingClientRect().top - box.getBoundingClientRect().top > 12;
+    return hinted != box.scrollWidth > box.clientWidth + 1;
+  })
   .map(box => box.innerText.slice(0, 60))"""
+# Numbers in tables that run over two lines.
+BROKEN = """() => [...document.querySelectorAll('.korlab-table td')]
+  .filter(cell => /^[-+<>\\d.,%]+$/.test(cell.innerText))
+  .filter(cell => {
+    const text = document.createRange();
+    text.selectNodeContents(cell);
+    return text.getClientRects().length > 1;
+  })
+  .map(cell => cell.innerText)"""
 
 
 class Quiet(SimpleHTTPRequestHandler):
@@ -157,6 +168,7 @@ def assert_prints_whole(page):
     page.set_viewport_size({"width": 718, "height": 1000})
     page.emulate_media(media="print")
     assert not page.evaluate(CLIPPED)
+    assert not page.evaluate(BROKEN)
     tokens = "[...document.querySelectorAll('.korlab span[style]')]"
     assert page.evaluate(f"{tokens}.every(t => getComputedStyle(t).printColorAdjust == 'exact')")
 
@@ -164,7 +176,7 @@ def assert_prints_whole(page):
 @pytest.mark.parametrize("name", [page for page in PAGES if re.search("notebooks|findings", page)])
 def test_a_chapter_prints_whole_and_hints_at_columns_on_a_phone(visit, site, name):
     page = visit(f"{site}/{name}.html", "dark")
-    assert not page.evaluate(UNHINTED)
+    assert not page.evaluate(MISHINTED)
     assert_prints_whole(page)
 
 
@@ -198,7 +210,7 @@ def test_the_page_of_a_run_keeps_text_as_text(visit, run_page, theme, tmp_path_f
     page = visit(address, theme)
     assert_legible(page, f"run-{theme}")
     assert HOSTILE in page.inner_text("body") and page.title().startswith("Undecided: compression")
-    assert not page.evaluate(UNHINTED)
+    assert not page.evaluate(MISHINTED)
     assert_prints_whole(page)
 
 
@@ -210,3 +222,11 @@ def test_a_phones_first_screen_holds_the_verdict_its_reasons_and_remedies(visit,
         box = page.get_by_text(words).first.bounding_box()
         assert box["y"] + box["height"] < 660  # what a phone's browser leaves of its screen
     assert "The lesson" not in page.inner_text("body")
+    assert not page.evaluate(MISHINTED)
+
+    guide = page.get_by_role("heading", name="Repair an encoder that loses characters")
+    assert not guide.is_visible()
+    page.click("a[href='#guide-repair']")
+    assert guide.is_visible() and page.evaluate(
+        "document.documentElement.scrollWidth <= innerWidth"
+    )
