@@ -195,9 +195,8 @@ def experiment(report: Report) -> Shown:
     """Return the tagger's score on each reading."""
     if not (compared := Results.of(report).experiment):
         return paragraphs("The experiment was not run; set experiment to true.")
-    readings = dict(
-        zip(("its own tokens", "the source's cuts"), compared.readings.values(), strict=True)
-    )
+    native, cut = compared.readings.values()
+    readings = {"its own tokens": native, "the source's cuts": cut}
     if compared.with_marks:
         readings["the source's cuts, ## kept"] = compared.with_marks.reading
     rows = [

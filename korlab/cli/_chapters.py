@@ -16,6 +16,7 @@ _PACKAGE = Path(__file__).parent.parent
 CHAPTERS = (
     _PACKAGE / "chapters" if (_PACKAGE / "chapters").is_dir() else _PACKAGE.parent / "notebooks"
 )
+_RECIPES = {path.stem: path for path in sorted(CHAPTERS.glob("recipes/*.yaml"))}
 
 
 def studies() -> list[str]:
@@ -92,9 +93,8 @@ def declared(name: str) -> dict[str, tuple[Any, str]]:
     """Return a chapter's parameters as name: (default, help), the study's own first."""
     model = parameters_of(name)
     fields = model.model_fields
-    own = [key for key in model.__annotations__ if key in fields]
-    shared = [key for key in fields if key not in own]
-    keys = [*own, *sorted(shared, key=lambda key: key in StudyParameters.model_fields)]
+    shared = sorted(fields, key=lambda key: key in StudyParameters.model_fields)
+    keys = [key for key in [*model.__annotations__, *shared] if key in fields]
     entries = {key: (fields[key].default, fields[key].description or "") for key in keys}
     folder, meaning = entries["output_dir"]
     return entries | {"output_dir": (folder or f"korlab-out/{name}", meaning)}
@@ -102,8 +102,7 @@ def declared(name: str) -> dict[str, tuple[Any, str]]:
 
 def recipes(study: str) -> dict[str, Path]:
     """Return the shipped recipes of a study, by name."""
-    paths = sorted((CHAPTERS / "recipes").glob("*.yaml"))
-    return {path.stem: path for path in paths if _read(path).get("study") == study}
+    return {name: path for name, path in _RECIPES.items() if _read(path).get("study") == study}
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -131,10 +130,9 @@ def gather(
     for file in files:
         path = Path(file).expanduser()
         if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a long name)
-            shipped = {p.stem: p for p in sorted((CHAPTERS / "recipes").glob("*.yaml"))}
-            if (name := file.removesuffix(".yaml")) not in shipped:
-                raise InputError(f"No such file or recipe: {file}.{suggest(name, shipped)}")
-            path = shipped[name]
+            if (name := file.removesuffix(".yaml")) not in _RECIPES:
+                raise InputError(f"No such file or recipe: {file}.{suggest(name, _RECIPES)}")
+            path = _RECIPES[name]
         recipe = _read(path)
         if (meant := recipe.pop("study", study)) != study:
             raise InputError(f"{file} is a recipe for {meant}, not for {study}.")

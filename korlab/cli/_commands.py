@@ -68,10 +68,10 @@ def run_command(arguments: Namespace) -> int:
 
 
 def _nothing_to_check(study: str) -> InputError:
-    message = f"This run of {study} gives no verdict, so --check has nothing to check."
-    if study == "structure":
-        message += " Give token_ids with tokenizer or eos_id."
-    return InputError(message)
+    hint = " Give token_ids with tokenizer or eos_id." if study == "structure" else ""
+    return InputError(
+        f"This run of {study} gives no verdict, so --check has nothing to check.{hint}"
+    )
 
 
 def _known_report(path: str) -> Report:

@@ -85,7 +85,7 @@ def _walk(
         return
     has_fields = isinstance(declared, type) and issubclass(declared, BaseModel)
     for key in old | new:
-        inner = _field(declared, key) if has_fields else _item(declared)
+        inner = _field(declared, key) if has_fields else (get_args(declared) or [Any])[-1]
         if kind is Kind.FLOAT32:  # it holds for all the numbers inside
             inner = Annotated[inner, kind]
         # A later release's new field is no change in a result. A new domain or tokenizer is.
@@ -114,10 +114,6 @@ def _unwrap(declared: Any) -> tuple[Any, Kind | None]:
 def _field(model: type[BaseModel], name: str) -> Any:
     field = model.model_fields.get(name)
     return field.rebuild_annotation() if field else Any
-
-
-def _item(container: Any) -> Any:
-    return (get_args(container) or [Any])[-1]
 
 
 def _numbers(*values: Any) -> bool:

@@ -19,7 +19,7 @@ _GUIDES = CHAPTERS.parent / "book/guides"  # an installed package holds a copy o
 _LINKS = {
     r'href="\.\./book/guides/([\w-]+)\.md[^"]*"': r'href="#guide-\1"',
     r'<a href="\.\./(book/[^"#]*)[^"]*">(.*?)</a>': r"\2 <small>(korlab's \1)</small>",
-    r'<a href="(?!https?:|#)[^"]*">(.*?)</a>': r"\1",
+    r'<a href="(?!https?:|#guide-)[^"]*">(.*?)</a>': r"\1",
 }
 # nbconvert's `basic` template, with each cell's code folded away.
 _TEMPLATE = """{% extends "basic/index.html.j2" %}

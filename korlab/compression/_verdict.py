@@ -107,8 +107,11 @@ def _loss(check: LosslessCheck) -> str:
 
 def _flattery(tokenizers: Sequence[Tokenizer], scan: Scan[DomainTotals]) -> Iterator[str]:
     for tokenizer in tokenizers:
-        shares = {d: share_trained_on(tokenizer, c.sketch.hashes) for d, c in scan.whole.items()}
-        if seen := [domain for domain, share in shares.items() if share >= _TRAINED_ON]:
+        if seen := [
+            domain
+            for domain, census in scan.whole.items()
+            if share_trained_on(tokenizer, census.sketch.hashes) >= _TRAINED_ON
+        ]:
             yield (
                 f"{tokenizer.describe().label} was trained on texts of {', '.join(seen)}, which "
                 "makes it look better than it is. Measure it on text that it has not seen."
@@ -121,8 +124,11 @@ def _corpus_warnings(scan: Scan[DomainTotals], normalize: str) -> Iterator[str]:
             f"These domains were not found, and so not measured: {', '.join(absent)}. Add their "
             "files if they matter to you."
         )
-    shares = {domain: whole.not_nfc / whole.texts for domain, whole in scan.whole.items()}
-    mixed = [f"{share:.0%} of {domain!r}" for domain, share in shares.items() if share > 0.01]
+    mixed = [
+        f"{whole.not_nfc / whole.texts:.0%} of {domain!r}"
+        for domain, whole in scan.whole.items()
+        if whole.not_nfc > whole.texts / 100
+    ]
     if mixed and not normalize:
         yield (
             f"Some texts are not NFC, the usual Unicode form: {some(mixed)}. They were measured "

@@ -70,7 +70,7 @@ def headline(report: Report) -> list[str]:
     for name in ranks or comparisons:  # the first release had no ranking
         sentence = ranks.get(name, f"The baseline is {name_of(report, name)}.")
         if own := comparisons.get(name):
-            sentence += f" {_saving(report, 'this one', own)}: {own.status}."
+            sentence += f" {_saving(report, 'this one', own)}. Verdict against it: {own.status}."
         sentences.append(sentence)
     if len(results.sample) > 1 and not report.parameters.get("weights"):
         sentences.append(
@@ -123,11 +123,11 @@ def ranking_plot(report: Report) -> Plot:
         label += " A grey one loses text, so its bar is too short."
     with plot(label, height=0.9 + 0.36 * len(ranks)) as made:
         colours = [GREY if rank.lossy else BLUE for rank in ranks]
-        bars = made.axes.barh(range(len(ranks)), values, color=colours)
+        names = [name_of(report, rank.name, 18) for rank in ranks]
+        bars = made.axes.barh(names, values, color=colours)
         made.axes.bar_label(
             bars, [f"{v:,.0f}" if v >= 100 else f"{v:.3g}" for v in values], padding=3
         )
-        made.axes.set_yticks(range(len(ranks)), [name_of(report, rank.name, 18) for rank in ranks])
         made.axes.set(xlim=(0, 1.25 * max(values) or 1), ylim=(len(ranks) - 0.5, -0.5))
         made.axes.figure.supxlabel(what, size="medium")
     return made
@@ -271,10 +271,10 @@ def weakest_domain(report: Report) -> Shown:
     if not savings:
         return paragraphs("No reduction is defined.")
     saved, domain, baseline = min(savings)
-    side = "reaches" if saved >= report.parameters["gate_percent"] else "is below"
     return paragraphs(
         f"The smallest reduction is {percent(saved)}, on {domain} against "
-        f"{name_of(report, baseline)}. On its own it {side} the gate."
+        f"{name_of(report, baseline)}. The gate asks for {report.parameters['gate_percent']:g}% "
+        "over all domains."
     )
 
 

@@ -57,8 +57,8 @@ def title(report: Report) -> str:
     line = f"Done: {report.study}"
     if report.verdict:
         line = f"{report.verdict.status.capitalize()}: {report.study} of {_subject(report)}"
-    if corpora := report.inputs.corpora:
-        line += f" on {some([item.name for item in corpora], 2)}"
+    if report.inputs.corpora:
+        line += f" on {some([item.name for item in report.inputs.corpora], 2)}"
     return visible(line)
 
 
@@ -134,7 +134,9 @@ def _read(corpora: Sequence[CorpusInput]) -> Iterator[str]:
         items = list(group)
         records = counted(sum(item.records or item.texts for item in items), "record")
         how = filter(None, [records, layout, field and f"field {field}"])
-        yield f"Read: {some([item.name for item in items], 4)} ({'; '.join(how)})."
+        used = sum(item.used_texts or item.texts for item in items)
+        sample = f" {used:,} texts were used." if used < sum(item.texts for item in items) else ""
+        yield f"Read: {some([item.name for item in items], 4)} ({'; '.join(how)}).{sample}"
 
 
 def what_was_read(report: Report) -> Shown:
@@ -165,7 +167,7 @@ def what_was_read(report: Report) -> Shown:
         {"tokenizer": item.label, "entries": item.vocab_size, "read as": item.read_as}
         for item in report.inputs.tokenizers
     ]
-    return shown + table(tokenizers, "How each tokenizer was read.") if tokenizers else shown
+    return shown + table(tokenizers, "How each tokenizer was read.", empty="No tokenizer was read.")
 
 
 def signature(report: Report) -> Shown:
@@ -179,6 +181,5 @@ def signature(report: Report) -> Shown:
         parts += [f"{item.name}:{item.sha256[:8]}" for item in corpora]
     if "seed" in report.parameters:
         parts.append(f"seed:{report.parameters['seed']}")
-    parts.append(f"korlab:{report.environment['packages'].get('korlab')}")
-    text = "Signature: " + " | ".join(parts)
+    text = f"Signature: {' | '.join(parts)} | korlab:{report.environment['packages'].get('korlab')}"
     return Shown(f"<p><small>{escape(text)}</small></p>", visible(text))

@@ -145,8 +145,9 @@ def _of_texts(parameters: Parameters) -> Findings:
         results.streams[name] = stream
         if stream.held_out:
             scored.append((stream.held_out, cost))
-        if lossy := len(texts) - int(tokenizer.round_trips(texts, sample).sum()):
-            stream.lossy = True
+        lossy = len(texts) - int(tokenizer.round_trips(texts, sample).sum())
+        stream.lossy = lossy > 0
+        if lossy:
             results.warnings.append(
                 f"{name} loses text: {lossy:,} of {len(texts):,} sampled texts do not decode back. "
                 "That makes its bits per byte too low, so do not rank it by them."

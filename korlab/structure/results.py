@@ -101,7 +101,7 @@ class Stream(Part):
     """The third guard."""
     unk_tokens: int | None = None
     """For text: the unknown tokens."""
-    lossy: bool = False
+    lossy: bool | None = None
     """For text: whether some of the sample does not decode back."""
 
     @property

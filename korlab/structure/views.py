@@ -74,7 +74,7 @@ def headline(report: Report) -> list[str]:
     name, best = streams[0]
     if not _bits_per_byte(best):
         return [*sentences, "To check shards before training, give token_ids and tokenizer."]
-    if len(streams) > 1 and not (best.lossy or best.collapsed):
+    if len(streams) > 1 and best.lossy is False and not best.collapsed:
         sentences[0] = f"Of the lossless tokenizers, {name} is the most predictable. {sentences[0]}"
     return [
         *sentences,
@@ -108,8 +108,9 @@ def shard(report: Report) -> Shown:
     known = {name: value for name, value in facts.items() if value is not None}
     commonest = Counter(check.special_tokens).most_common(_SHOWN_SPECIALS)
     specials = [{"token": name, "count": count} for name, count in commonest]
-    split = f"Documents, split at the id {check.eos_id}. Lengths are in tokens."
-    shown = table([known], split, sideways=True)
+    shown = table(
+        [known], f"Documents, split at the id {check.eos_id}. Lengths are in tokens.", sideways=True
+    )
     shown += table(specials, "The commonest special tokens.", empty="No special token occurs.")
     if decoded and decoded.samples:
         samples = [{"decoded": text} for text in decoded.samples]
@@ -152,27 +153,28 @@ def files(report: Report) -> Shown:
 
 def tokens(report: Report) -> Shown:
     """Return the counts of tokens and of sequences."""
-    of_tokens = [
-        {
-            "stream": name,
-            "tokens": stream.token_structure.token_count,
-            "entropy": stream.token_structure.unigram_entropy_bits,
-            "given the last": stream.token_structure.conditional_entropy_bits,
-            "distinct": stream.token_structure.unique_tokens,
-            "top 8 share": stream.token_structure.top_8_mass,
-            "repeat within 16": stream.token_structure.repeat_within_16,
-        }
-        for name, stream in _each(report)
-    ]
-    of_sequences = [
-        {
-            "stream": name,
-            "sequences": stream.sequence_structure.num_sequences,
-            "distinct": stream.sequence_structure.unique_sequences,
-            "top share": stream.sequence_structure.top_sequence_mass,
-        }
-        for name, stream in _each(report)
-    ]
+    of_tokens, of_sequences = [], []
+    for name, stream in _each(report):
+        ids, sequences = stream.token_structure, stream.sequence_structure
+        of_tokens.append(
+            {
+                "stream": name,
+                "tokens": ids.token_count,
+                "entropy": ids.unigram_entropy_bits,
+                "given the last": ids.conditional_entropy_bits,
+                "distinct": ids.unique_tokens,
+                "top 8 share": ids.top_8_mass,
+                "repeat within 16": ids.repeat_within_16,
+            }
+        )
+        of_sequences.append(
+            {
+                "stream": name,
+                "sequences": sequences.num_sequences,
+                "distinct": sequences.unique_sequences,
+                "top share": sequences.top_sequence_mass,
+            }
+        )
     label = (
         "Tokens, from the whole input. Entropies are in bits. The one given the last token comes "
         "from pair counts and is often far too low, so go by the held-out cost instead."

@@ -257,8 +257,11 @@ def _warnings(grown: Grown, splits: Mapping[str, Split]) -> Iterator[str]:
             f"The vocabulary has {size:,} tokens, not {grown.asked:,}: no more pairs repeat in "
             "enough texts. Add text, or lower min_documents."
         )
-    sizes = {domain: len(part.held_out) for domain, part in splits.items()}
-    if few := [f"{size} of {domain!r}" for domain, size in sizes.items() if size < MIN_TEXTS]:
+    if few := [
+        f"{len(part.held_out)} of {domain!r}"
+        for domain, part in splits.items()
+        if len(part.held_out) < MIN_TEXTS
+    ]:
         yield (
             f"Too few texts were held out to measure the saving well: {some(few)}. Raise "
             "holdout_percent, or add text."

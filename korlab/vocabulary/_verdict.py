@@ -7,34 +7,36 @@ from korlab.study import MIN_TEXTS
 from korlab.vocabulary.parameters import Parameters
 from korlab.vocabulary.results import Inspection
 
+_PASSED = (
+    "Every limit is met. The rules find only some kinds of junk, so read the example tokens "
+    "on the page before you pretrain."
+)
+_TOO_LITTLE = (
+    f"Too little text: the limits on prompt breaks and unused tokens need {MIN_TEXTS} different "
+    "texts of several words. Add text."
+)
+
 
 def judge(inspection: Inspection, distinct_texts: int, limits: Parameters) -> Verdict:
     """The limits on the corpus decide nothing without enough of it."""
     failures, breaks = list(_of_entries(inspection, limits)), inspection.prefix_break_percent
-    on_corpus = (limits.max_prefix_break_percent, limits.max_unused_percent) != (None, None)
+    limit = limits.max_prefix_break_percent
     enough = distinct_texts >= MIN_TEXTS and breaks is not None
     if enough:
         failures += _of_corpus(inspection, limits)
-    warnings, limit = [], limits.max_prefix_break_percent
+    if failures:
+        verdict = Verdict(status="fail", reasons=failures)
+    elif enough or (limit is None and limits.max_unused_percent is None):
+        verdict = Verdict(status="pass", reasons=[_PASSED])
+    else:
+        verdict = Verdict(status="undecided", reasons=[_TOO_LITTLE])
     if breaks and breaks > 1 and (limit is None or breaks <= limit):  # over it, a reason says so
-        warnings.append(
+        verdict.warnings.append(
             f"{breaks:.1f}% of word ends lie inside a token, so a prompt that stops there has "
             "tokens that the model did not see in training. Serve the model with token healing, "
             "which takes the prompt's last token back and lets the model complete it."
         )
-    if failures:
-        return Verdict(status="fail", reasons=failures, warnings=warnings)
-    if on_corpus and not enough:
-        reason = (
-            "Too little text: the limits on prompt breaks and unused tokens need "
-            f"{MIN_TEXTS} different texts of several words. Add text."
-        )
-        return Verdict(status="undecided", reasons=[reason], warnings=warnings)
-    reason = (
-        "Every limit is met. The rules find only some kinds of junk, so read the example tokens "
-        "on the page before you pretrain."
-    )
-    return Verdict(status="pass", reasons=[reason], warnings=warnings)
+    return verdict
 
 
 def _of_entries(inspection: Inspection, limits: Parameters) -> Iterator[str]:

@@ -125,6 +125,7 @@ def test_compression_gives_the_saving_first_and_each_reason_once(compress, small
     assert figure.startswith(f"merged needs {saved:.1f}% fewer tokens than a")
     assert "the required 5%" in reason and "vocabulary study" in reason
     assert "every text that was measured (30)" in lossless and "344" not in lossless
+    assert lines(report)[-1].endswith("(344 records; texts). 30 texts were used.")
     failed = compress(baselines=twins, limit_per_domain=30, gate_percent=99)
     assert lines(failed)[2].startswith("- Against a, b: it does not save the required 99%")
 
