@@ -17,6 +17,8 @@ parts:
         title: Inspecting a vocabulary
       - file: notebooks/adaptation
         title: Adapting a model
+      - file: notebooks/trimming
+        title: Trimming a model
       - file: notebooks/audit
         title: Russian audit
       - file: notebooks/structure

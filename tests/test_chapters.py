@@ -75,6 +75,7 @@ def test_the_readmes_figures_are_the_recorded_ones(root):
     counting = json.loads((RESULTS / "benchmarks.json").read_bytes())["groups"]["count"]
     fast = [row["value"] for row in counting if row["what"].startswith("count with")]
     news = display.recorded("adaptation-smollm2").results["bits_per_byte"]["ntrex-ko"]
+    trimmed = display.recorded("trimming-minilm").results
     figures = [
         f"{saved('compression-klue', 'llama4')['macro_reduction_percent']:.1f}%",
         f"{costs['ntrex-en']:.0f}%",
@@ -83,6 +84,10 @@ def test_the_readmes_figures_are_the_recorded_ones(root):
         f"{saved('compression-v2-klue', 'llama4')['macro_reduction_percent']:.1f}%",
         f"{news['tokens_saved_percent']:.0f}%",
         f"{news['change_percent']:.1f}%",
+        f"{trimmed['megabytes_before']:.0f}",
+        f"{trimmed['megabytes_after']:.0f}",
+        f"{trimmed['identical_percent']['ntrex-ru']:.1f}%",
+        f"{trimmed['identical_percent']['ntrex-en']:.1f}%",
         f"{audited['google-t5/t5-small']['loss']['lost_percent']:.0f}%",
         f"{moved['tolerance']:g}",
         f"{moved['layouts']['plain sequence']['max_change']:.0f}",
@@ -131,7 +136,7 @@ def test_plain_papermill_and_nbval_catching_a_wrong_number(small, root, tmp_path
 def test_a_record_was_made_by_its_recipe(path):
     recipe = yaml.safe_load(path.read_text())
     recorded = korlab.read_report(path.with_suffix(".json"))
-    assert recipe.pop("study") == recorded.study
+    assert Path(recipe.pop("study")).stem == recorded.study  # a name, or the path of a script
     assert recorded.parameters.items() >= recipe.items() >= {"include_examples": False}.items()
 
 

@@ -33,6 +33,8 @@ CASES = [
     ("vocabulary", {"corpus": "marks.txt", "tokenizer": "MERGED", "alternatives": ENCODER}),
     ("adaptation", ADAPTING | {"corpus": "many.txt", "evaluate": "one.txt"}),
     ("adaptation", ADAPTING | {"corpus": "many.txt", "evaluate": "marks.txt", "steps": 1}),
+    ("trimming", {"model": GENERATOR, "corpus": "marks.txt", "evaluate": "one.txt"}),
+    ("trimming", {"model": GENERATOR, "corpus": "one.txt", "evaluate": "one.txt"}),
 ]
 
 
