@@ -22,6 +22,7 @@ training:
   reduction_percent.{DOMAIN}.{END}: held_out.DOMAIN.against.TOKENIZER.interval.END
 vocabulary:
   verdict: tokenizers.TOKENIZER.verdict.status
+  letters_with_token.{ALPHABET}: tokenizers.TOKENIZER.letters.ALPHABET.with_token
   multiword: tokenizers.TOKENIZER.multiword
   partial_character: tokenizers.TOKENIZER.partial_character
   unreachable: tokenizers.TOKENIZER.unreachable

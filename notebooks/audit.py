@@ -296,6 +296,7 @@ display.answer(report) + display.signature(report)
 # ```
 #
 # Add `-p language ko` for Korean, `uk` for Ukrainian, or [your own profile](../book/guides/language.md).
+# You need not write one from nothing: every run saves `draft_profile.yaml` beside its report, with the script and letters of your corpus and a limit of tokens per letter that is derived from them. Edit it, and pass it as `language`.
 # Guides take the job [from an export to CI](../book/guides/russian.md), and [repair a model that fails](../book/guides/repair.md).
 
 # %% [markdown] tags=["lesson"]

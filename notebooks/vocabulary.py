@@ -177,6 +177,15 @@ show.examples(report)
 show.scripts(report)
 
 # %% [markdown]
+# ### Does each letter have a token of its own?
+#
+# A letter or syllable without one is written in bytes or becomes the unknown token, unless a longer token happens to hold it. The 2,350 common Hangul syllables, those of the standard KS X 1001, make up nearly all Korean text.
+# The rows that end in “in the corpus” count the different letters of your own text by script, so they serve for any language. An uncased tokenizer has no capitals, by design.
+
+# %%
+show.letters(report)
+
+# %% [markdown]
 # ### How are numbers, code and emoji cut?
 #
 # Digits in even groups help arithmetic, and one token per level of indentation keeps code short. Raised digits mark the bytes of a character that was split.

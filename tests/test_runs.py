@@ -41,7 +41,7 @@ def test_every_stored_report_has_figures_and_every_declared_column_is_found(root
     for study, declared in _MAIN_FIGURES.items():
         own, figures = frame[frame["study"] == study].dropna(axis=1, how="all"), []
         for name in declared.keys() - {"verdict", "tokenizer_sha256", "tokenizer_vocab_size"}:
-            pattern = name.replace("{DOMAIN}", ".+").replace("{END}", "(low|high)")
+            pattern = re.sub(r"\{\w+\}", ".+", name.replace("{END}", "(low|high)"))
             columns = [column for column in own if re.fullmatch(pattern, column)]
             assert columns and all(is_numeric_dtype(own[c]) for c in columns), (study, name)
             figures += columns

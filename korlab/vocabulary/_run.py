@@ -13,6 +13,7 @@ from korlab.statistics import ratio
 from korlab.study import Findings, Reading, merge_all, study
 from korlab.tokenization import Tokenizer, load_tokenizers
 from korlab.vocabulary._entries import KINDS, entries
+from korlab.vocabulary._letters import coverage
 from korlab.vocabulary._usage import Usage, measure
 from korlab.vocabulary._verdict import judge
 from korlab.vocabulary.parameters import Parameters
@@ -67,6 +68,7 @@ def _inspect(tokenizer: Tokenizer, usages: Mapping[str, Usage]) -> tuple[Inspect
         vocab_size=tokenizer.vocab_size,
         entries=len(frame),
         by_script=dict(Counter(frame["script"]).most_common()),
+        letters=coverage(frame, total.scripts),
         **{kind: chosen.sum() for kind, chosen in kinds.items()},
         tokens_per_emoji=_tokens_per_emoji(tokenizer),
         prefix_break_percent=overall.prefix_break_percent,

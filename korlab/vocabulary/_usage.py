@@ -1,6 +1,7 @@
 """How the corpus uses a vocabulary: which entries, and where their edges fall."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from korlab.corpora import Batch
 from korlab.tokenization import Tokenizer, boundaries_of
-from korlab.unicode import code_points, covered, table
+from korlab.unicode import code_points, covered, letters_by_script, table
 
 _PASSAGE = re.compile(r".{1,5000}(?!\S)|.{1,5000}", re.DOTALL)  # MeCab gives up on a long text
 
@@ -28,6 +29,7 @@ class Usage:
     character_breaks: int
     hangul_cuts: int
     on_morphemes: int
+    scripts: dict[str, Counter[str]]
 
 
 def measure(tokenizers: Sequence[Tokenizer], batch: Batch) -> dict[str, Usage]:
@@ -41,7 +43,7 @@ def measure(tokenizers: Sequence[Tokenizer], batch: Batch) -> dict[str, Usage]:
     for row in np.unique(np.searchsorted(starts, np.flatnonzero(within_word), "right") - 1):
         morpheme_end[starts[row] + _morpheme_ends(batch.texts[row])] = True
 
-    usages = {}
+    usages, scripts = {}, letters_by_script(" ".join(batch.texts))
     for tokenizer in tokenizers:
         encoded, size = tokenizer.encode(batch.texts, offsets=True), tokenizer.vocab_size
         rows = encoded.row_numbers
@@ -60,6 +62,7 @@ def measure(tokenizers: Sequence[Tokenizer], batch: Batch) -> dict[str, Usage]:
             character_breaks=inside.sum(),
             hangul_cuts=cuts.sum() + hangul[cut_up].sum(),
             on_morphemes=(cuts & morpheme_end[:-1]).sum(),
+            scripts=scripts,
         )
     return usages
 

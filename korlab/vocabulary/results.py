@@ -2,6 +2,8 @@
 
 from typing import Annotated
 
+from pydantic import Field
+
 from korlab.report import Kind, Verdict
 from korlab.study import Number, Part
 
@@ -19,6 +21,15 @@ class InDomain(Part):
     """Those at which MeCab-ko also ends a morpheme."""
 
 
+class Coverage(Part):
+    """One set of letters or syllables."""
+
+    total: int
+    """Its size."""
+    with_token: int
+    """Those that are a reachable token by themselves, without a space before them."""
+
+
 class Inspection(Part):
     """One tokenizer. Counts are of its entries, special tokens aside."""
 
@@ -28,6 +39,9 @@ class Inspection(Part):
     """Tokens that are not special."""
     by_script: dict[str, int]
     """By the script of their letters: also `mixed`, `no letters` and `partial`."""
+    letters: dict[str, Coverage] = Field(default_factory=dict)
+    """The Russian alphabet, the 2,350 Hangul syllables of KS X 1001, all 11,172, and for each
+    Unicode script the letters and marks that the corpus holds, in NFC."""
     partial_character: int
     """Those that are not whole UTF-8."""
     multiword: int

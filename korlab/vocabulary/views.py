@@ -65,6 +65,17 @@ def scripts(report: Report) -> Shown:
     return table(rows, "Entries by the script of their letters.")
 
 
+def letters(report: Report) -> Shown:
+    """Return how many letters or syllables of each alphabet have a token of their own."""
+    each = _each(report)
+    rows = [
+        {"letters": alphabet, "in all": first.total}
+        | {name: own.letters[alphabet].with_token for name, own in each}
+        for alphabet, first in each[0][1].letters.items()
+    ]
+    return table(rows, "Letters and syllables that have a token of their own.")
+
+
 def examples(report: Report) -> Shown:
     """Return some entries of each kind, for the tokenizer on trial."""
     name, own = _each(report)[0]
