@@ -67,8 +67,8 @@ class Judge:
         if not evidence.in_script:
             reason = (
                 f"The corpus is mostly in another script: {evidence.script_percent:.2g}% of its "
-                f"letters are {script}. Check language, encoding and text_field. For a new language, "
-                "start from draft_profile.yaml in the output folder."
+                f"letters are {script}. Check language, encoding and text_field. For a new "
+                "language, start from draft_profile.yaml in the output folder."
             )
             return Verdict(status="undecided", reasons=[reason], warnings=failures + warnings)
         if failures:
