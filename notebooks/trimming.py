@@ -9,7 +9,7 @@
 # %% [markdown]
 # # How much of a model do my languages need?
 #
-# Say that your search service embeds Russian and English text with a multilingual encoder. Its weights take 471 MB, and four fifths of that is the embedding matrix: a row for each of 250,000 tokens in a hundred languages. Your texts never look up most of those rows.
+# Say that your search service embeds Russian and English text with a multilingual encoder. Its weights take 471 MB, and four fifths of that is the embedding matrix: a row for each of 250,000 tokens from about a hundred languages. Your texts never look up most of those rows.
 #
 # *Trimming* deletes the tokens that you do not need, together with their rows. Nothing is trained, and a text whose tokens all remain gets the same output as before.
 # This chapter trims a model, loads the saved copy with `transformers`, and checks on held-out text how often that holds and what happens to the other texts. It needs the extra `torch`.
@@ -708,6 +708,11 @@ report = study.finish(
     reasons=[*failures, *doubts, *advice] if failures or doubts else passed,
     warnings=notes,
 )
+
+# %% [markdown]
+# ### What was read?
+
+# %%
 display.what_was_read(report)
 
 # %% [markdown] tags=["answer"]
@@ -731,7 +736,8 @@ display.answer(report) + display.signature(report)
 # Give text of every kind that the model must serve, a domain for each, and the prefixes that your application adds.
 #
 # ```bash
-# korlab run trimming -p model my-model/ -p corpus '{ru: ru.txt, en: en.txt}' -p evaluate last-week.txt -p keep '["query:"]' --check
+# korlab run trimming -p model my-model/ -p corpus '{ru: ru.txt, en: en.txt}' \
+#   -p evaluate last-week.txt -p keep '["query:"]' --check
 # ```
 #
 # The folder `korlab-out/trimming/model` opens as the original did: with `from_pretrained`, with `pipeline`, or with `SentenceTransformer`. It is written even if the verdict is `fail`.

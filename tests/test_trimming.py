@@ -15,6 +15,7 @@ import korlab
 from korlab import Corpus, InputError, adaptation
 from korlab.cli._chapters import CHAPTERS
 
+pytestmark = pytest.mark.pinned
 WORDS = ["кот", "дом", "лес", "сад", "мир"]
 SEEN = [f"{a} {b}" for a in WORDS for b in WORDS]
 NEW = [f"{a} {b} {a}" for a in WORDS for b in WORDS]  # other texts, of the same tokens

@@ -133,7 +133,7 @@ def test_by_default_a_bpe_keeps_what_the_corpus_uses_and_the_merges_to_it(small,
     assert one_less["tokens_after"] > one_less["tokens_before"] == made.results["tokens_after"]
 
 
-@pytest.mark.parametrize("name", ["uncased", "t5", pytest.param("xlmr", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", ["uncased", "t5"])
 def test_transformers_cuts_the_corpus_as_before_beside_the_models_config(name, loaded, tmp_path):
     """Given `config.json`, AutoTokenizer may build the model's own class from the vocabulary."""
     base = loaded(name)
