@@ -19,3 +19,14 @@ settings.register_profile("korlab", derandomize=True, deadline=None, max_example
 settings.load_profile("korlab")
 
 collect_ignore_glob = ["notebooks/*.py", "tests/fixtures/*"]  # nbval runs the paired notebooks
+
+
+def pytest_configure(config):
+    """nbval runs cells without history, which is where `korlab.Study` finds its parameters."""
+    if config.getoption("nbval", False):
+        from nbval.kernel import RunningKernel
+
+        def with_history(kernel, source, allow_stdin=None):
+            return kernel.kc.execute(source, allow_stdin=allow_stdin, stop_on_error=False)
+
+        RunningKernel.execute_cell_input = with_history
