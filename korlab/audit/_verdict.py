@@ -59,8 +59,11 @@ class Judge:
         warnings = list(self._warnings(tokenizer, audited))
         for hazard in self.profile.dangers:
             if suffers(tokenizer, hazard):
-                notes = failures if hazard.fails else warnings
-                notes.append(f"{hazard.described}. {hazard.remedy}")
+                note = f"{hazard.described}. {hazard.remedy}"
+                if hazard.fails:
+                    failures.append(note)
+                else:
+                    warnings.append(f"With {tokenizer.describe().label}, {note}")
         if repair and failures:
             failures += repair.advice([*map(cause_of, failures)])
         evidence, script = self.evidence, self.profile.script
@@ -163,18 +166,19 @@ class Judge:
             )
 
     def _warnings(self, tokenizer: Tokenizer, audited: Audited) -> Iterator[str]:
+        """They follow the other tokenizers' lines in an answer, so each says whom it is about."""
+        name = tokenizer.describe().label
         if audited.damaged_words:
             words = [f"{w.word} ({counted(w.count, 'time')})" for w in audited.lost_words or []]
-            damaged = counted(audited.damaged_words, "different word")
             yield (
-                f"The model cannot read {damaged}{_such_as(words[:5])}. Check that your task does "
-                "not depend on them."
+                f"{name} cannot read {counted(audited.damaged_words, 'different word')}"
+                f"{_such_as(words[:5])}. Check that your task does not depend on them."
             )
         if merged := audited.collisions.word_groups:
             such_as = _such_as(["=".join(group) for group in audited.collisions.words or []][:3])
             yield (
-                f"Different words get the same ids in {counted(merged, 'group')}{such_as}. Check "
-                "that your task need not tell them apart."
+                f"{name} gives different words the same ids in {counted(merged, 'group')}"
+                f"{such_as}. Check that your task need not tell them apart."
             )
         if not audited.identifiers.occurrences:
             yield (
@@ -182,11 +186,12 @@ class Judge:
                 "product names that must survive in terms."
             )
         if audited.collisions.case_folding:
-            yield "Capital and small letters get the same ids. If case matters, use a cased model."
+            yield f"{name} ignores case. If capital letters matter to you, use a cased model."
         needed = max(audited.recommended_max_length, self.parameters.max_length)
-        if tokenizer.max_length and needed > tokenizer.max_length:
+        failed = (audited.over_model_limit_percent or 0) > self.parameters.max_truncated_percent
+        if tokenizer.max_length and needed > tokenizer.max_length and not failed:
             yield (
-                f"The model takes at most {tokenizer.max_length} tokens, so max_length cannot be "
+                f"{name} takes at most {tokenizer.max_length} tokens, so max_length cannot be "
                 f"{needed}. Split long texts."
             )
         added = [
@@ -194,14 +199,15 @@ class Judge:
         ]
         if cutting := list(filter(self.profile.own_letter.search, added)):
             yield (
-                f"Added tokens ({some(cutting, 5)}) split apart every word that holds them, and "
-                "the model reads the parts as separate words. Put them in the vocabulary instead."
+                f"The added tokens of {name} ({some(cutting, 5)}) split apart every word that "
+                "holds them, and the model reads the parts as separate words. Put them in the "
+                "vocabulary instead."
             )
         rows = tokenizer.model_settings.get("vocab_size")
         if isinstance(rows, int) and tokenizer.vocab_size > rows:
             yield (
-                f"Its ids exceed the model's embeddings: {tokenizer.vocab_size:,} tokens against "
-                f"the {rows:,} in config.json. Resize the embeddings, and train the new rows."
+                f"The ids of {name} exceed the model's embeddings: {tokenizer.vocab_size:,} tokens "
+                f"against the {rows:,} in config.json. Resize them, and train the new rows."
             )
 
 

@@ -33,7 +33,7 @@ def check_study(name: str) -> None:
 
 @dataclass(frozen=True)
 class Chapter:
-    """A notebook to run, the study that it runs, and that study's parameters."""
+    """A notebook without its lesson, the study that it runs, and that study's parameters."""
 
     path: Path
     notebook: Any
@@ -54,7 +54,8 @@ def open_chapter(name: str) -> Chapter:
         notebook = jupytext.reads(text, "py:percent" if path.suffix.lower() == ".py" else "ipynb")
     except Exception as error:
         raise InputError(f"Cannot read the chapter {name}: {first_line(error)}.") from None
-    cells = [c for c in notebook.cells if c.cell_type == "code" and "lesson" not in tags(c)]
+    notebook.cells = [cell for cell in notebook.cells if "lesson" not in tags(cell)]
+    cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
     code = [cell.source for cell in cells]
     tagged = [cell.source for cell in cells if "parameters" in tags(cell)]
     copied = set(re.findall(r"(\w+)\.Parameters\.gather\(", "\n".join(code))) & set(STUDIES)

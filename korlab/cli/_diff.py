@@ -65,8 +65,9 @@ def compare(old: Report, new: Report, tolerance: float) -> list[Difference]:
 
 def _comparable(report: Report) -> dict[str, Any]:
     data = report.model_dump()
-    kinds = ("tokenizers", "corpora")
-    return data | {"inputs": {k: {item["name"]: item for item in data["inputs"][k]} for k in kinds}}
+    for kind in ("tokenizers", "corpora"):
+        data["inputs"][kind] = {item["name"]: item for item in data["inputs"][kind]}
+    return data
 
 
 def _walk(
@@ -147,8 +148,7 @@ def describe(changes: Sequence[Difference]) -> str:
             lines.append(f" {'!' if counts else ' '} {visible(line)}{size}")
         if len(ranked) > _SHOWN:
             lines.append(f"   and {len(ranked) - _SHOWN:,} more")
+    outcome = "No result changed beyond the tolerance." if lines else "No change."
     if count := sum(change.counts for change in changes):
-        return "\n".join(
-            [*lines, f"Results changed beyond the tolerance: {count:,}, marked with !."]
-        )
-    return "\n".join([*lines, "No result changed beyond the tolerance." if lines else "No change."])
+        outcome = f"Results changed beyond the tolerance: {count:,}, marked with !."
+    return "\n".join([*lines, outcome])

@@ -25,9 +25,8 @@ _HOME = "# where relative paths start"
 
 
 def execute(chapter: Chapter, values: Mapping[str, Any], folder: Path, *, private: bool) -> None:
-    """Run a chapter without its lesson, and put everything that it writes in `folder`."""
+    """Run a chapter, and put everything that it writes in `folder`."""
     notebook = chapter.notebook
-    notebook.cells = [cell for cell in notebook.cells if "lesson" not in tags(cell)]
     at = 1 + max(i for i, cell in enumerate(notebook.cells) if _PARAMETERS & set(tags(cell)))
     # papermill's own injection would spell Hangul and Cyrillic values as \u escapes.
     injected = nbformat.v4.new_code_cell(_assignments({**values, "output_dir": str(folder)}))

@@ -88,9 +88,11 @@ def answer(report: Report) -> Shown:
 
 def _banner(words: str, status: Status | None) -> Shown:
     colour, sign = _VERDICTS[status]
-    style = f"background:{colour};color:#fff;print-color-adjust:exact;padding:.4em .7em"
-    markup = f'<p class="korlab-verdict" style="{style}"><strong>{sign}{escape(words)}</strong></p>'
-    return Shown(markup, visible(words))
+    return Shown(
+        f'<p class="korlab-verdict" style="background:{colour};color:#fff;print-color-adjust:exact;'
+        f'padding:.4em .7em"><strong>{sign}{escape(words)}</strong></p>',
+        visible(words),
+    )
 
 
 def bullets(notes: Iterable[str]) -> Shown:

@@ -63,8 +63,10 @@ def judge(
         return Verdict(status="fail", reasons=reasons, warnings=warnings)
     tested = list(_tested(shard, files, name))
     if shard.distinct_documents < MIN_TEXTS:
-        few = counted(shard.distinct_documents, "different document")
-        reason = f"Too little to tell: {few}, and a pass needs {MIN_TEXTS}. Check more of the data."
+        reason = (
+            f"Too little to tell: {counted(shard.distinct_documents, 'different document')}, and a "
+            f"pass needs {MIN_TEXTS}. Check more of the data."
+        )
     elif name and not shard.decoded:
         reason = "The sample holds only special tokens. Check the job that wrote the ids."
     else:

@@ -106,8 +106,10 @@ def shard(report: Report) -> Shown:
         "sample that encodes back": decoded and percent(decoded.round_trip_percent),
     }
     known = {name: value for name, value in facts.items() if value is not None}
-    commonest = Counter(check.special_tokens).most_common(_SHOWN_SPECIALS)
-    specials = [{"token": name, "count": count} for name, count in commonest]
+    specials = [
+        {"token": name, "count": count}
+        for name, count in Counter(check.special_tokens).most_common(_SHOWN_SPECIALS)
+    ]
     shown = table(
         [known], f"Documents, split at the id {check.eos_id}. Lengths are in tokens.", sideways=True
     )

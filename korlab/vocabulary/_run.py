@@ -52,7 +52,8 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
         table.to_parquet(folder / "vocabulary.parquet", index=False)
     name = tokenizers[0].name
     verdict = inspections[name].verdict.model_copy(deep=True)
-    verdict.warnings += scan.warnings(tokenizers)
+    own = [f"With {tokenizers[0].describe().label}, {note}" for note in verdict.warnings]
+    verdict.warnings = own + scan.warnings(tokenizers)
     return Findings(
         scan.inputs(tokenizers), Results(tokenizer=name, tokenizers=inspections), verdict
     )

@@ -93,6 +93,7 @@ def test_an_audit_names_whom_it_judges_and_gives_each_other_verdict():
         "bert-base-uncased: fail",
         "t5-small: fail",
     ]
+    assert said[-2].startswith("- Warning: With google-bert/bert-base-multilingual-cased, й and ё")
     assert "(Lost letters; Words spelled out). It loses 19.68%" in others[-1]
 
 
