@@ -126,7 +126,9 @@ def _method(model: Model, swap: Swap, parameters: Parameters) -> str:
     if parameters.init == "fitted" and obstacle:
         raise InputError(f"init fitted cannot be used, since {obstacle}. Set init to mean.")
     if parameters.init == "auto":
-        return "fitted" if has_new_rows and not obstacle else "mean"
+        # Fitting unties the embeddings, and vLLM loads a Gemma model only if they are tied.
+        stays_tied = model.tied and "gemma" in model.settings.model_type
+        return "fitted" if has_new_rows and not (obstacle or stays_tied) else "mean"
     return parameters.init
 
 

@@ -49,8 +49,6 @@ def obstacle(model: Model) -> str:
     """Return why the model's rows cannot be fitted, or nothing."""
     if not model.generates:
         return "an encoder predicts no next token"
-    if model.tied and "gemma" in model.settings.model_type:
-        return "fitting unties the embeddings, and vLLM loads a Gemma model only if they are tied"
     # The regression takes a logit to be w·h + b, so the model must return the head's own output.
     with _inputs_of(model.head) as hidden, torch.no_grad():
         logits = model.net(input_ids=torch.tensor([[0, 1]], device=model.net.device)).logits

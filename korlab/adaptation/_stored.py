@@ -126,6 +126,8 @@ class Stored:
             size += sum(tensor.nbytes for tensor in tensors.values())
             file = re.sub(r"^pytorch_(.*)\.bin$", r"\1.safetensors", source)
             save_file(tensors, folder / file, {"format": "pt"})
+            # safetensors makes a file that only its owner can read, which a server may not be.
+            shutil.copymode(folder / "config.json", folder / file)
             places |= dict.fromkeys(tensors, file)
         if self.files.sharded:
             index = {"metadata": {"total_size": size}, "weight_map": places}

@@ -467,6 +467,7 @@ def test_the_study_keeps_as_much(kind, make, adapt, out):
     assert read(out / "model/generation_config.json")["forced_eos_token_id"] == new_id("</s>")
     assert read(out / "model/preprocessor_config.json") == {"size": 8}
     assert any("left out: tf_model.h5" in warning for warning in report.verdict.warnings)
+    assert len({path.stat().st_mode for path in out.glob("model/*.*")}) == 1
     # vLLM's classes for Gemma assert that the embeddings are tied.
     fitted = report.results["init"] == "fitted"
     assert fitted == (kind in ("gpt2", "mpt", "qwen3.5"))
@@ -474,6 +475,11 @@ def test_the_study_keeps_as_much(kind, make, adapt, out):
     assert (inputs is not outputs) == fitted
     if fitted:
         assert not torch.equal(outputs[new_id("le")], outputs[new_id(["l", "e"])].mean(dim=0))
+
+
+def test_gemma_is_fitted_and_untied_if_that_is_asked_for(make, adapt):
+    results = adapt(make("gemma3-1b"), init="fitted").results
+    assert results["init"] == "fitted" and not results["rows"]["tied_after"]
 
 
 @pytest.mark.parametrize("kind", ["bert", "mixtral", "qwen3.5"])
