@@ -87,9 +87,6 @@ def _optimizer(model: Model, new_ids: Ids, parameters: Parameters) -> Any:
         table.register_hook(lambda grad, old=is_old: grad.masked_fill(old, 0))
         only_read = table is model.inputs.weight and not model.tied
         groups.append({"params": [table], "lr": rate if only_read else rate / _OUTPUT_SLOWER})
-    if parameters.body_learning_rate:
-        body = [w.requires_grad_() for w in model.net.parameters() if not w.requires_grad]
-        groups.append({"params": body, "lr": parameters.body_learning_rate})
     return torch.optim.Adam(groups, fused=True)
 
 

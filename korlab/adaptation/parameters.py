@@ -43,8 +43,6 @@ class Parameters(CorpusParameters):
     """Warm up every weight, not only the new rows"""
     learning_rate: Annotated[float, Field(gt=0, le=1)] | None = None
     """By default 0.004 for new input rows, 0.00005 for the whole model"""
-    body_learning_rate: float = Field(0, ge=0, le=1)
-    """Above 0, the layers learn at this rate while the new rows learn at theirs"""
     batch_size: Positive = 4
     """Sequences in a step, on each device"""
     sequence_length: int = Field(128, ge=8)
@@ -76,9 +74,6 @@ class Parameters(CorpusParameters):
         extending = self.first_changed("new_tokens", "characters_only", "min_documents")
         if self.tokenizer and extending:
             raise ValueError(f"{extending} is for extending the model's own tokenizer; drop one")
-        name = self.first_changed("whole_model", "learning_rate", "body_learning_rate")
-        if name and not self.steps:
+        if not self.steps and (name := self.first_changed("whole_model", "learning_rate")):
             raise ValueError(f"{name} is for the warm-up; set steps")
-        if self.whole_model and self.body_learning_rate:
-            raise ValueError("whole_model trains all at learning_rate; drop body_learning_rate")
         return self

@@ -310,15 +310,6 @@ def test_a_warm_up_learns_and_moves_only_what_it_may(kind, whole, adapt, folders
     assert config["use_cache"] and views.curve(report).png
 
 
-def test_the_layers_can_learn_while_the_old_rows_stay(adapt, folders, tmp_path):
-    adapt("llama", steps=2, body_learning_rate=0.03, learn_ends=True, shuffle_texts=True)
-    before, after = (
-        load_file(f / "model.safetensors") for f in (folders["llama"], tmp_path / "out/model")
-    )
-    same = {name for name, old in before.items() if torch.equal(after[name][: len(old)], old)}
-    assert same == {"model.embed_tokens.weight"}
-
-
 def test_texts_are_shuffled_and_their_ends_learned_only_if_asked(folders):
     model = Model(str(folders["llama"]))
 
@@ -379,8 +370,8 @@ def test_a_checkpoint_outlives_a_failure_to_move_the_output_in(adapt, tmp_path, 
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
         patch.setattr("korlab.study._output._write_with_checksum", full)
-        adapt("gpt2", steps=4, init="mean")
-    curve = adapt("gpt2", steps=4, init="mean").results["curve"]
+        adapt("gpt2", steps=4, learn_ends=True)
+    curve = adapt("gpt2", steps=4, learn_ends=True).results["curve"]
     assert curve["resumed_from"] == 4 and [p["step"] for p in curve["points"]] == [0, 1, 2, 3, 4]
     assert not list((tmp_path / "state").iterdir())
 
@@ -514,8 +505,6 @@ def test_scored_texts_are_never_learned_from(law):
         ("bert", {"prompts": ["a"]}, "continues no prompts"),
         ("llama", {"characters_only": True}, "Nothing to add"),
         ("llama", {"whole_model": True}, "set steps"),
-        ("llama", {"body_learning_rate": 0.1}, "set steps"),
-        ("llama", {"body_learning_rate": 0.1, "whole_model": True, "steps": 1}, "drop body"),
         ("bert", {"learn_ends": True, "steps": 1}, "needs a generator"),
         ("llama", {"tokenizer": "tekken", "new_tokens": 5}, "drop one"),
         ("google-t5/t5-small", {}, "an encoder and a decoder"),
