@@ -12,7 +12,7 @@
 # A tokenizer that saves two thirds of the tokens is easy to train. But a model knows only the tokens that it was trained with.
 # Give it new ones, and it is faster and worse.
 #
-# This chapter gives a model another tokenizer, repairs what it can, and measures the rest. It needs the extra `torch`.
+# This chapter gives a model another tokenizer, repairs what it can, and measures the rest in two ways: how well the model predicts text, and what it writes. It needs the extra `torch`.
 
 # %% tags=["parameters", "hide-input"]
 model = "HuggingFaceTB/SmolLM2-135M-Instruct"  # A hub id or a folder
@@ -29,7 +29,6 @@ fit_tokens = 8000  # Tokens that the model reads for init fitted
 steps = 0  # Steps of warm-up
 whole_model = False  # Warm up every weight, not only the new rows
 learning_rate = None  # By default 0.004 for new input rows, 0.00005 for the whole model
-body_learning_rate = 0  # Above 0, the layers learn at this rate while the new rows learn at theirs
 batch_size = 4  # Sequences in a step, on each device
 sequence_length = 128  # Tokens in a sequence that the model learns from
 shuffle_texts = (
@@ -71,6 +70,8 @@ settings = adaptation.Parameters.gather(globals())
 
 # %% tags=["lesson", "remove-stderr"]
 import math
+import re
+import unicodedata
 
 import pandas as pd
 import torch
@@ -145,9 +146,9 @@ pd.Series(korean).round(2).to_frame("bits per byte")
 
 # %% tags=["lesson", "remove-stderr"]
 lines = korlab.Corpus.from_texts({"held": held})
-few = korlab.Corpus.from_texts({"few": [line for line in law if len(line) < 12]})
+few = korlab.Corpus.from_texts({"few": ["대한민국헌법"]})  # init mean learns from no text
 small = adaptation.run(
-    model=name, tokenizer=new, corpus=few, evaluate=lines, replay="", init="mean", prompts=["법"]
+    model=name, tokenizer=new, corpus=few, evaluate=lines, replay="", init="mean", reply_bytes=30
 )
 
 cost = small.results["bits_per_byte"]["held"]
@@ -180,11 +181,11 @@ in_korean = states(new, list(seen["texts"])[::16], mean)
 alone = fitted(*in_korean)
 korean["fitted"] = bits_per_byte(held, *held_states, alone)
 
-assert korean["fitted"] < korean["mean of the pieces"]
+assert korean["the base"] < korean["fitted"] < korean["mean of the pieces"]
 pd.Series(korean).round(2).to_frame("bits per byte")
 
 # %% [markdown] tags=["lesson"]
-# That wins much of the loss back. The price is a second table, since input and output rows now differ.
+# That wins back about three quarters of what the mean lost, from 3.80 to 3.06 bits per byte against the base's 2.85. The price is a second table, since input and output rows now differ.
 #
 # ### Break it: look only at Korean
 #
@@ -212,12 +213,49 @@ both.round(2)
 #
 # Its method `fitted` is this regression with two additions. Each state is also shown other tokens that follow the same token anywhere in the corpus, and the rows are penalized for growing.
 #
+# ### Read what it writes
+#
+# Bits per byte is measured on text that people wrote, where each wrong guess is corrected at the next token. A model that writes must go on from its own guesses, so one bad token can lead to the next.
+# That is why the study also lets both models reply, with their likeliest token at each step. These are the replies of the small run above, whose new rows are means. Each is cut off at 30 bytes.
+
+# %% tags=["lesson", "nbval-ignore-output"]
+written = small.results["replies"]["held"]
+display.table(written["examples"], "The first 30 bytes of each model's reply.")
+
+# %% [markdown] tags=["lesson"]
+# Nobody can read thousands of replies, so we count three flaws that need no Korean. A reply is *broken* if it holds `�`, which stands for bytes that are no character. It *loops* if four or more bytes stand three times in a row. It *leaves the script* if at most half of its letters are Hangul.
+
+
+# %% tags=["lesson", "nbval-ignore-output"]
+def flaws(reply):
+    is_hangul = ["HANGUL" in unicodedata.name(c, "") for c in reply if c.isalpha()]
+    return {
+        "broken": "\N{REPLACEMENT CHARACTER}" in reply,
+        "loops": bool(re.search(rb"(?s)(.{4,})\1\1", reply.encode())),
+        "leaves_script": sum(is_hangul) <= len(is_hangul) / 2,
+    }
+
+
+by_hand = {
+    side: 100 * pd.DataFrame(flaws(example[side]) for example in written["examples"]).mean()
+    for side in ("before", "after")
+}
+for side, shares in by_hand.items():
+    for flaw, share in shares.items():
+        assert math.isclose(share, written["shares"][flaw][f"{side}_percent"])
+pd.DataFrame(by_hand).round().rename_axis(columns="% of the replies")
+
+# %% [markdown] tags=["lesson"]
+# The study's shares are the same. A small base model has flaws of its own, so the study compares the two prompt by prompt, and fails the new one only if it is [clearly worse](../book/reference/metrics.md#replies).
+# That takes at least seven prompts, and these are six. A run asks 20 in each domain by default.
+#
 # ### The recorded result
 #
 # SmolLM2 with 2,000 tokens from Korean Wikipedia, fitted and then warmed up on two cores. The [findings](../book/findings.md#adapting-a-model) say what it means.
 
 # %% tags=["lesson"]
-show.costs(display.recorded("adaptation-smollm2"))
+recorded = display.recorded("adaptation-smollm2")
+show.costs(recorded) + show.replies(recorded)
 
 # %% [markdown]
 # ## The run
@@ -226,7 +264,7 @@ show.costs(display.recorded("adaptation-smollm2"))
 #
 # ### What was read?
 #
-# The model learns from `corpus` and `replay`. It is scored on held-out texts of the corpus and on `evaluate`, and never learns from a text that is scored. To be quick, the default run learns from very little, so expect a poor model and a `fail`.
+# The model learns from `corpus` and `replay`. It is scored on held-out texts of the corpus and on `evaluate`, and never learns from a text that is scored. To be quick, the default run learns from very little, so expect a poor model and a `fail`. It first says what it will do, and roughly how long that takes.
 
 # %% tags=["remove-stderr"]
 report = adaptation.run(**dict(settings))
@@ -244,7 +282,7 @@ show.rows(report)
 # ### What did it cost?
 #
 # Both models score the same bytes after the same context. Fewer *bits per byte* means that a model expects the text better.
-# An encoder is scored on the same masked words instead.
+# An encoder is scored on the same masked words instead. The column `bytes` says how much text each figure rests on.
 
 # %% tags=["nbval-ignore-output"]
 show.costs(report)
@@ -260,10 +298,11 @@ show.curve(report)
 # %% [markdown]
 # ### How does it write?
 #
-# Both models continue the same prompts, always with their likeliest token. Read these: a model can score tolerably and still repeat itself.
+# Both models reply to the same prompts, through the chat template if there is one. Compare each domain's two rows: the flaws should not rise, and the share that stops by itself should not fall.
+# Then read some replies, since one can have none of these flaws and still make no sense.
 
 # %% tags=["nbval-ignore-output"]
-show.continuations(report)
+show.replies(report) + show.continuations(report)
 
 # %% [markdown] tags=["answer"]
 # ## The answer
@@ -274,7 +313,8 @@ display.answer(report) + display.signature(report)
 # %% [markdown]
 # ## Limits
 #
-# - Bits per byte says how well a model expects plain text. It does not say that the model still follows instructions, or knows when to stop.
+# - Bits per byte says how well a model expects plain text, and the replies show gross damage. Neither says that the model still follows instructions.
+# - Twenty replies of 64 bytes are a quick look. Few replies stop within that room, so raise `replies` and `reply_bytes` before you ship.
 # - Held-out texts are as close to the training text as text can be, and flatter the new model. The default corpus is one law. Put text of another origin in `evaluate`.
 # - A tokenizer that you pass may have been trained on the scored texts, and then saves more tokens here than elsewhere.
 # - The model is held in float32, at four bytes for each parameter, and sixteen if the whole of it is warmed up.
@@ -283,7 +323,8 @@ display.answer(report) + display.signature(report)
 #
 # ```bash
 # korlab run adaptation -p model my-model -p corpus korean.jsonl -p new_tokens 2000 \
-#   -p replay english.jsonl -p evaluate english-test.jsonl -p fit_tokens 100000 -p steps 200 --check
+#   -p replay english.jsonl -p evaluate english-test.jsonl -p fit_tokens 100000 -p steps 200 \
+#   -p replies 100 -p reply_bytes 300 --check
 # ```
 #
 # `transformers` loads the folder `model` in the output folder. If the run is stopped, the same command goes on from its last checkpoint.
@@ -296,3 +337,4 @@ display.answer(report) + display.signature(report)
 # 1. Use the mean rows for input and the random ones for output, then the other way round. Which side does more of the damage?
 # 2. Start each input row as the token's last piece, and not as the mean. Is that better before the fit, and after it?
 # 3. Fit for 600 steps instead of 60. What happens on the lines that were fitted, and on the held-out ones?
+# 4. Give the small run `init="random"`. Which of the three flaws grows most?

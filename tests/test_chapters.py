@@ -74,7 +74,9 @@ def test_the_readmes_figures_are_the_recorded_ones(root):
     moved = display.recorded("serialization-proof").results["proof"]
     counting = json.loads((RESULTS / "benchmarks.json").read_bytes())["groups"]["count"]
     fast = [row["value"] for row in counting if row["what"].startswith("count with")]
-    news = display.recorded("adaptation-smollm2").results["bits_per_byte"]["ntrex-ko"]
+    adapted = display.recorded("adaptation-smollm2").results
+    news = adapted["bits_per_byte"]["ntrex-ko"]
+    flawed = adapted["replies"]["ntrex-ko"]["shares"]["flawed"]
     trimmed = display.recorded("trimming-minilm").results
     figures = [
         f"{saved('compression-klue', 'llama4')['macro_reduction_percent']:.1f}%",
@@ -84,6 +86,8 @@ def test_the_readmes_figures_are_the_recorded_ones(root):
         f"{saved('compression-v2-klue', 'llama4')['macro_reduction_percent']:.1f}%",
         f"{news['tokens_saved_percent']:.0f}%",
         f"{news['change_percent']:.1f}%",
+        f"{flawed['after_percent']:.0f}%",
+        f"{flawed['before_percent']:.0f}%",
         f"{trimmed['megabytes_before']:.0f}",
         f"{trimmed['megabytes_after']:.0f}",
         f"{trimmed['identical_percent']['ntrex-ru']:.1f}%",

@@ -17,4 +17,6 @@ sequence_length: 256
 batch_size: 2
 context_length: 256
 scored_kib: 12
+replies: 32
+reply_bytes: 160
 include_examples: false
