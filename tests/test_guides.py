@@ -17,11 +17,17 @@ from korlab import load_corpus, load_tokenizer, read_report
 pytestmark = pytest.mark.slow
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GUIDES = sorted((Path(__file__).parent.parent / "book/guides").glob("*.md"))
+# To be quick, the Korean guide's models reply in one domain of its three, and more briefly.
+ALL_DOMAINS, ONE_DOMAIN = "'[chat-eval.jsonl, en-interface]'", "'' -p reply_bytes 40"
 
 
 def check_korean(folder):
-    costs = read_report(folder / "adapted").results["bits_per_byte"]
-    assert costs["chat-eval"]["tokens_saved_percent"] > 50
+    report = read_report(folder / "adapted")
+    cost = report.results["bits_per_byte"]["chat"]
+    assert cost["tokens_saved_percent"] > 50 and cost["change_percent"] < 0
+    assert report.verdict.status == "fail"
+    assert report.verdict.reasons[0].startswith("Writes worse on 'chat'")
+    assert not re.search("[가-힣]", json.dumps(report.results, ensure_ascii=False))
     assert re.search("[가-힣]", (folder / "reply.txt").read_text())
 
 
@@ -102,6 +108,7 @@ def test_a_guide_runs(guide, tmp_path):
         if saved := re.search(r"`(\w+\.(yaml|py))`", before):
             (tmp_path / saved[1]).write_text(code)
             continue
+        code = code.replace(ALL_DOMAINS, ONE_DOMAIN)
         command = {"bash": ["bash", "-ec"], "python": [sys.executable, "-c"]}[language]
         done = subprocess.run(
             [*command, code], cwd=tmp_path, env=environment, capture_output=True, text=True
