@@ -31,9 +31,7 @@ whole_model = False  # Warm up every weight, not only the new rows
 learning_rate = None  # By default 0.004 for new input rows, 0.00005 for the whole model
 batch_size = 4  # Sequences in a step, on each device
 sequence_length = 128  # Tokens in a sequence that the model learns from
-shuffle_texts = (
-    False  # Fill each sequence with texts in random order, not sorted; better for short texts
-)
+shuffle_texts = False  # Fill each sequence with texts in random order, not in sorted order
 learn_ends = False  # Put the end token between texts, and learn to predict it
 checkpoint_dir = ""  # Where a stopped run keeps its state; by default korlab's cache
 holdout_percent = 10  # The share of the corpus that is kept for measuring

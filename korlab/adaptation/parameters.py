@@ -48,7 +48,7 @@ class Parameters(CorpusParameters):
     sequence_length: int = Field(128, ge=8)
     """Tokens in a sequence that the model learns from"""
     shuffle_texts: bool = False
-    """Fill each sequence with texts in random order, not sorted; better for short texts"""
+    """Fill each sequence with texts in random order, not in sorted order"""
     learn_ends: bool = False
     """Put the end token between texts, and learn to predict it"""
     checkpoint_dir: str = ""
