@@ -70,7 +70,7 @@ def shares_of(prompts: Sequence[str], old: Writing, new: Writing) -> dict[str, S
             worse=(change[sign] > 0).sum(),
             better=(change[sign] < 0).sum(),
         )
-        for sign in change
+        for sign in change.columns
     }
 
 
