@@ -1,5 +1,6 @@
 """Statistics that merge exactly across shards: percentiles, samples and the paired bootstrap."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -182,15 +183,28 @@ def paired_interval(
     the texts themselves, or their document ids: equal ones are resampled together, so copies do
     not narrow the interval. With fewer than 20 different groups, both ends are NaN.
 
+    Results of training also vary with the seed. Then give both a row of such numbers for each
+    seed, in the same order. The interval is that of the seeds' mean, and covers both causes: the
+    margins from the texts and from the seeds (by Student's t) are added as squares. One row
+    cannot show how seeds vary, and gives NaN.
+
     >>> paired_interval([3, 6] * 10, [4, 8] * 10, groups=range(20))
     (-25.0, -25.0)
     """
     hashes = hashes_of(str(group).encode(errors="surrogatepass") for group in groups)
-    columns = [np.asarray(column, float) for column in (candidate, baseline)]
-    if any(column.shape != hashes.shape or not np.isfinite(column).all() for column in columns):
+    ours, theirs = np.asarray(candidate, float), np.asarray(baseline, float)
+    fits = ours.shape == theirs.shape and hashes.shape in (ours.shape, ours.shape[1:])
+    if not fits or not np.isfinite([ours, theirs]).all():
         raise InputError("candidate and baseline need one finite number for each of groups.")
-    if len(np.unique(hashes)) < MIN_TEXTS:
+    if len(np.unique(hashes)) < MIN_TEXTS or len(ours) < 2:
         return float("nan"), float("nan")
     buckets = (hashes % np.uint64(BUCKETS)).astype(np.intp)
-    sums = np.column_stack([np.bincount(buckets, column, BUCKETS) for column in columns])
-    return paired_bootstrap([sums], lambda totals: -reduction(totals), seed=seed)
+    means = np.atleast_2d(ours).mean(axis=0), np.atleast_2d(theirs).mean(axis=0)
+    sums = np.column_stack([np.bincount(buckets, column, BUCKETS) for column in means])
+    low, high = paired_bootstrap([sums], lambda totals: -reduction(totals), seed=seed)
+    if ours.ndim == 1:
+        return low, high
+    changes = 100 * (ours.sum(axis=1) / theirs.sum(axis=1) - 1)
+    margin = student_t(len(changes) - 1) * changes.std(ddof=1) / math.sqrt(len(changes))
+    change = float(-reduction(sums.sum(axis=0)))
+    return change - math.hypot(change - low, margin), change + math.hypot(high - change, margin)

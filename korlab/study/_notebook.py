@@ -1,8 +1,9 @@
 """A study that is only a notebook: its parameters, its output folder and its report."""
 
+import json
 import re
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,6 +13,7 @@ from pydantic_core import PydanticSerializationError
 
 from korlab.corpora import Corpus, Domain, corpus_files
 from korlab.errors import InputError, explain, first_line
+from korlab.files import CacheEntry
 from korlab.report import Inputs, Kind, Report, Status, Verdict, read_report
 from korlab.study._declaration import declare, parameters_cells
 from korlab.study._output import output_folder
@@ -107,6 +109,20 @@ class Study:
             if not self._parameters.output_dir:
                 return read_report(self.folder)
         return read_report(Path(self._parameters.output_dir).expanduser())
+
+    def cached(self, key: Any, compute: Callable[[], Any]) -> Any:
+        """Return `compute()`, or what it returned under the same `key` in an earlier run.
+
+        A long study that is stopped can so go on from its finished parts. Key and result are
+        JSON data, and the key must hold everything that the result depends on. Only the key's
+        hash is stored, in korlab's cache.
+        """
+        entry = CacheEntry([json.dumps([self._name, key]).encode()])
+        content = entry.read()
+        if content is None:
+            content = json.dumps(compute())
+            entry.write(content)
+        return json.loads(content)
 
     def _open(self) -> None:
         """Make the scratch folder. If the notebook fails, it goes when this object does."""

@@ -1,0 +1,797 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Does a shorter tokenizer make a better model?
+#
+# You are about to pretrain a Korean model, and have two tokenizers to choose from. One needs 9% fewer tokens, so the same compute lets its model read more text. But each of its tokens is harder to predict, and is seen less often. Which effect wins?
+#
+# Counting tokens cannot tell you. This chapter trains the same small model from scratch with each tokenizer, for the same compute, and scores the models on the same held-out text.
+# You will learn why their losses cannot be compared as they are, how to count compute, and what else a fair comparison takes. It needs the extra `torch`, and uses a GPU if there is one.
+
+# %% tags=["parameters", "hide-input"]
+candidate = "new:1000:25"  # The tokenizer on trial; new:SIZE or new:SIZE:PERCENT trains one on the corpus, with that share of multi-word tokens
+baselines = ["new:1000"]  # The tokenizers to compare it with
+corpus = ["ko-constitution", "ko-bills", "ko-interface"]  # The text that the models learn from
+evaluate = ""  # Other text to score the models on; by default a held-out part of the corpus
+holdout_kib = 0  # KiB of each corpus domain to hold out and score; 0 is 256 without evaluate, and none with it
+flops = 5e10  # The compute that each model is trained for, in floating-point operations
+seeds = 3  # How many models to train with each tokenizer; a verdict needs two or more
+layers = 2  # The number of transformer blocks
+width = 64  # The hidden size
+heads = 2  # The number of attention heads
+context_bytes = 512  # The most text in one sequence
+batch_bytes = 2048  # The text in one training step
+tokens_at_once = 1024  # Tokens in one forward pass; lower it if memory runs out
+learning_rates = [0.003, 0.01, 0.03]  # The rates to choose from, on held-out training text
+warmup_steps = 20  # Steps in which the learning rate rises from zero
+curve_points = 3  # How often a model is scored, each time at three times the compute of the last
+limit_per_domain = 0  # Texts to sample from each domain of the corpus; 0 is all
+text_field = ""  # The field that holds the text; by default that of a known layout
+encoding = "utf-8-sig"  # The encoding of text files, such as cp949, cp1251 or utf-16
+normalize = ""  # A Unicode form to apply to all text first: NFC or NFKC; by default none
+seed = 0  # The seed of the held-out texts, of the first model and of the intervals
+include_examples = True  # Quote the first texts in the report and the page
+output_dir = "korlab-out/pretraining"  # The folder for report.json
+
+# %% tags=["remove-stderr"]
+import korlab
+from korlab import InputError, display
+
+study = korlab.Study("pretraining", globals())
+korlab.errors.require("torch", extra="torch", purpose="The pretraining study")
+
+import copy
+import hashlib
+import heapq
+import itertools
+import math
+import random
+import re
+import time
+import unicodedata
+
+import numpy as np
+import torch
+from datasets.fingerprint import Hasher
+from torch import nn
+from torch.nn import functional
+
+from korlab.progress import progress, say
+
+# LESSON1
+
+# %% [markdown]
+# ## The model
+#
+# Every tokenizer gets this decoder, a small GPT. A block is causal self-attention and then a feed-forward layer. Positions are rotary, as in Llama.
+# Only the embedding matrix depends on the tokenizer. It also serves as the output layer, and has one more row for a start token, so that a text's first token is predicted too.
+
+
+# %%
+def rotate(vectors):
+    """Turn each pair of a head's numbers by an angle that grows with the position."""
+    length, size = vectors.shape[-2:]
+    speeds = 10_000 ** -(torch.arange(0, size, 2, device=vectors.device) / size)
+    angles = torch.outer(torch.arange(length, device=vectors.device), speeds)
+    pairs = torch.view_as_complex(vectors.float().unflatten(-1, (-1, 2)))
+    turned = pairs * torch.polar(torch.ones_like(angles), angles)
+    return torch.view_as_real(turned).flatten(-2).to(vectors.dtype)
+
+
+class Block(nn.Module):
+    def __init__(self, width, heads):
+        super().__init__()
+        self.heads = heads
+        self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width, bias=False))
+        self.mix = nn.Linear(width, width, bias=False)
+        self.feed_forward = nn.Sequential(
+            nn.LayerNorm(width),
+            nn.Linear(width, 4 * width, bias=False),
+            nn.GELU(),
+            nn.Linear(4 * width, width, bias=False),
+        )
+
+    def forward(self, states):
+        projected = self.project(states).unflatten(-1, (3, self.heads, -1))
+        query, key, value = projected.permute(2, 0, 3, 1, 4)
+        attended = functional.scaled_dot_product_attention(
+            rotate(query), rotate(key), value, is_causal=True
+        )
+        states = states + self.mix(attended.transpose(1, 2).flatten(2))
+        return states + self.feed_forward(states)
+
+
+class Decoder(nn.Module):
+    def __init__(self, vocab_size, layers, width, heads):
+        super().__init__()
+        # The blocks come first, so that a seed gives every tokenizer the same ones.
+        self.blocks = nn.Sequential(*(Block(width, heads) for _ in range(layers)))
+        self.norm = nn.LayerNorm(width)
+        self.embedding = nn.Parameter(torch.randn(vocab_size + 1, width) / math.sqrt(width))
+        self.start = vocab_size
+
+    def forward(self, sequences):
+        """Return the bits of each token, given those before it: a row per sequence, padded with 0."""
+        rows = [torch.as_tensor(ids, dtype=torch.long) for ids in sequences]
+        targets = nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=self.start)
+        targets = targets.to(self.embedding.device)
+        inputs = functional.pad(targets[:, :-1], (1, 0), value=self.start)
+        states = self.norm(self.blocks(functional.embedding(inputs, self.embedding)))
+        real = targets != self.start
+        logits = states[real] @ self.embedding.T
+        nats = functional.cross_entropy(logits, targets[real], reduction="none")
+        return nats.new_zeros(targets.shape).masked_scatter(real, nats / math.log(2))
+
+
+# %% [markdown]
+# ## Counting compute
+#
+# Compute is counted in *FLOPs*, floating-point operations. In a matrix product, each weight takes one multiplication and one addition for each token. The backward pass takes twice that, so training costs 6 FLOPs for each weight and token.
+#
+# A block has 12 × width² weights. The output layer has vocabulary size × width, and it must be counted: it is the price of a large vocabulary. Attention adds two products that grow with the square of a sequence's length.
+
+
+# %%
+def training_flops(tokens, vocab_size, layers, width):
+    """Return the FLOPs of one forward and one backward pass over a sequence of `tokens`."""
+    weights = layers * 12 * width**2 + (vocab_size + 1) * width
+    attention = layers * 2 * tokens * width
+    return 6 * tokens * (weights + attention)
+
+
+# LESSON2
+
+# %% [markdown]
+# ## The same text for every model
+#
+# Training code usually cuts text into sequences of a fixed number of tokens. That would be unfair here: in 128 tokens, one model would see 400 bytes before a word and another 650.
+# So we cut by bytes. A text of 1,200 bytes becomes three sequences of about 400, whatever the tokenizer. Each cut moves to the nearest end of a token.
+
+
+# %%
+def cut(tokenizer, texts, context_bytes):
+    """Yield (number of the text, ids, bytes) for each sequence. Every token is in one."""
+    batch = tokenizer.encode(texts)
+    known, places = np.unique(batch.ids, return_inverse=True)
+    token_sizes = np.array([len(tokenizer.token_bytes(index)) for index in known])[places]
+    for number, text in enumerate(texts):
+        size = len(text.encode())
+        parts = math.ceil(size / context_bytes)
+        sizes = token_sizes[batch.boundaries[number] : batch.boundaries[number + 1]]
+        middles = np.cumsum(sizes) - sizes / 2
+        cuts = np.searchsorted(middles, sizes.sum() * np.arange(1, parts) / parts)
+        for ids in np.split(batch[number], cuts):
+            yield number, ids, size / parts
+
+
+# %% [markdown]
+# A training step is a fixed number of bytes too. The order depends only on the seed, so in each step every model reads the same parts of the same documents.
+
+
+# %%
+def batches(tokenizer, texts, seed, context_bytes, batch_bytes):
+    """Yield the sequences of each training step and their bytes, without end."""
+    shuffler, order = random.Random(seed), list(texts)
+    group = max(512, batch_bytes // 8)  # texts that are mixed, so that no step is one article
+    sequences, total = [], 0
+    while True:
+        shuffler.shuffle(order)
+        for first in range(0, len(order), group):
+            parts = list(cut(tokenizer, order[first : first + group], context_bytes))
+            shuffler.shuffle(parts)
+            for _, ids, size in parts:
+                if len(ids):
+                    sequences.append(ids)
+                total += size
+                if total >= batch_bytes and sequences:
+                    yield sequences, total
+                    sequences, total = [], 0
+
+
+# %% [markdown]
+# ## The training loop
+#
+# Most training lowers the learning rate towards its end, so a model that is stopped early is worse than one that was planned to be that short.
+# We keep the rate constant and score a running average of the weights, which removes the same noise. Nothing then depends on when training will end, and one run gives the result for every smaller budget too.
+
+# %%
+device = "cuda" if torch.cuda.is_available() else "cpu"
+in_bfloat16 = device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+
+
+def in_groups(sequences):
+    """Yield the places of sequences that are about as long, which need little padding."""
+    first, *places = sorted(range(len(sequences)), key=lambda place: -len(sequences[place]))
+    group = [first]
+    for place in places:
+        longest = len(sequences[group[0]])
+        if longest > 2 * len(sequences[place]) + 16 or longest * len(group) >= tokens_at_once:
+            yield group
+            group = []
+        group.append(place)
+    yield group
+
+
+def train(tokenizer, texts, seed, rate):
+    """Yield the averaged model after each step, without end."""
+    torch.manual_seed(seed)
+    model = Decoder(tokenizer.vocab_size, layers, width, heads).to(device)
+    average = copy.deepcopy(model).requires_grad_(False)
+    optimizer = torch.optim.AdamW(model.parameters(), betas=(0.9, 0.99), fused=True)
+    steps = batches(tokenizer, texts, seed, context_bytes, batch_bytes)
+    for step, (sequences, size) in enumerate(steps, 1):
+        for group in in_groups(sequences):
+            with torch.autocast(device, torch.bfloat16, enabled=in_bfloat16):
+                bits = model([sequences[place] for place in group])
+            (bits.sum() / size).backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.param_groups[0]["lr"] = rate * min(1, step / warmup_steps)
+        optimizer.step()
+        optimizer.zero_grad()
+        for mean, weights in zip(average.parameters(), model.parameters(), strict=True):
+            mean.lerp_(weights.detach(), 9 / (step + 8))  # mostly the last fifth of the steps
+        yield average
+
+
+def score(model, tokenizer, texts):
+    """Return the bits that a model needs for each text."""
+    parts = [(number, ids) for number, ids, _ in cut(tokenizer, texts, context_bytes) if len(ids)]
+    numbers, sequences = zip(*parts, strict=True)
+    bits = np.zeros(len(texts))
+    for group in in_groups(sequences):
+        sums = model([sequences[place] for place in group]).sum(dim=1)
+        np.add.at(bits, [numbers[place] for place in group], sums.tolist())
+    return bits.tolist()
+
+
+def train_and_score(tokenizer, texts, seed, rate, stops, domains, advance):
+    """Return the bits of each domain's texts, after each number of steps in `stops`."""
+    scores = {}
+    models = itertools.islice(train(tokenizer, texts, seed, rate), max(stops))
+    for step, model in enumerate(models, 1):
+        if step in stops:
+            scores[step] = {name: score(model, tokenizer, held) for name, held in domains.items()}
+        advance(1)
+    return [scores[step] for step in stops]
+
+
+# %% [markdown]
+# ## The run
+#
+# From here on, everything follows the [parameters](../book/reference/parameters.md#pretraining).
+#
+# ### Which text is learned, and which is scored?
+#
+# The corpus is split into training text and a little *tuning text*, on which the learning rate is chosen. The models are scored on `evaluate`, or else on a held-out part of the corpus.
+#
+# A model could recite a text that it has read. So a text is left out of the scoring if over half of its runs of six words stand in the corpus, whatever their case and punctuation. A shorter text is left out if the corpus has a copy of it.
+
+# %% tags=["remove-stderr", "hide-input"]
+at_least_one = "seeds layers width heads batch_bytes tokens_at_once warmup_steps curve_points"
+for name in at_least_one.split():
+    if globals()[name] < 1:
+        raise InputError(f"{name} must be at least 1.")
+if min(seed, limit_per_domain, holdout_kib) < 0:
+    raise InputError("seed, limit_per_domain and holdout_kib cannot be negative.")
+if context_bytes < 32:
+    raise InputError("context_bytes must be at least 32.")
+if width % (2 * heads):
+    raise InputError("width must be a multiple of twice the heads, since positions turn pairs.")
+if not 0 < flops < math.inf:
+    raise InputError("flops must be a number over 0, such as 1e12.")
+if not learning_rates or not all(0 < rate <= 1 for rate in learning_rates):
+    raise InputError("learning_rates needs one or more rates over 0 and up to 1.")
+if not baselines:
+    raise InputError("baselines is empty. Name a tokenizer to compare the candidate with.")
+if normalize.upper() not in ("", "NFC", "NFD", "NFKC", "NFKD"):
+    raise InputError("normalize is NFC, NFD, NFKC or NFKD.")
+
+
+def read(spec, field):
+    loaded = korlab.load_corpus(spec, text_field=field, encoding=encoding)
+    return loaded.normalized(normalize.upper()) if normalize else loaded
+
+
+source = read(corpus, text_field)
+others = read(evaluate, text_field) if evaluate else {}
+
+
+# %% tags=["remove-stderr"]
+def lot(text):
+    """A text's place in a random order, which does not depend on the order of the file."""
+    return hashlib.sha256(f"{seed} {text}".encode()).digest()
+
+
+def take(texts, kib, most):
+    """Remove texts from the start of a list until they hold `kib` and are 20, or are `most`."""
+    taken, size = [], 0
+    while len(taken) < most and (size < kib * 1024 or len(taken) < 20):
+        taken.append(texts[len(taken)])
+        size += len(taken[-1].encode())
+    del texts[: len(taken)]
+    return taken
+
+
+def word_runs(text):
+    words = re.findall(r"\w+", unicodedata.normalize("NFC", text).casefold()) or [text]
+    return set(zip(*(words[first:] for first in range(6)), strict=False)) or {tuple(words)}
+
+
+def unseen(domains, known_texts):
+    """Return each domain without the texts that also stand in `known_texts`."""
+    wanted = {run for texts in domains.values() for text in texts for run in word_runs(text)}
+    seen = set()
+    for text in known_texts if wanted else []:
+        seen |= wanted & word_runs(text)
+    return {
+        name: [text for text in texts if len(word_runs(text) & seen) <= len(word_runs(text)) / 2]
+        for name, texts in domains.items()
+    }
+
+
+def bytes_in(texts):
+    return sum(len(text.encode()) for text in texts)
+
+
+if not (holdout_kib or evaluate):
+    holdout_kib = 256
+training_texts, tuning, held_out = [], [], {}
+for name, domain in source.items():
+    texts = heapq.nsmallest(limit_per_domain or 2**62, domain, key=lot)
+    tenth = len(texts) // 10
+    if holdout_kib:
+        held_out[f"{name} (held out)" if name in others else name] = take(texts, holdout_kib, tenth)
+    tuning += take(texts, 64 / len(source), tenth)
+    training_texts += texts
+
+evaluation = {name: list(domain) for name, domain in others.items()}
+scored = unseen(held_out, training_texts) | unseen(evaluation, itertools.chain(*source.values()))
+tuning = unseen({"tuning": tuning}, training_texts)
+if not tuning["tuning"]:
+    raise InputError(
+        "The corpus has too few different texts to hold any out. It needs ten at the very least; "
+        "split long texts into paragraphs."
+    )
+texts_scored = {}
+for name, offered in (held_out | evaluation).items():
+    if not scored[name]:
+        why = "all of its texts also stand in the corpus" if offered else "it has under ten texts"
+        raise InputError(f"Nothing of {name!r} can be scored: {why}. Give other text in evaluate.")
+    kept = scored[name]
+    texts_scored[name] = {
+        "texts": len(kept),
+        "bytes": bytes_in(kept),
+        "left_out": len(offered) - len(kept),
+    }
+
+corpus_bytes = bytes_in(training_texts)
+display.table(
+    [
+        {
+            "domain": name,
+            "texts scored": counts["texts"],
+            "their bytes": counts["bytes"],
+            "texts left out": counts["left_out"],
+        }
+        for name, counts in texts_scored.items()
+    ],
+    f"The held-out text. The models learn from {len(training_texts):,} other texts, of {corpus_bytes:,} bytes.",
+)
+
+# %% [markdown]
+# ### Does every tokenizer keep the text?
+#
+# A tokenizer must give back every scored text exactly, or its model would win by predicting less. One that does not is refused.
+
+
+# %% tags=["remove-stderr"]
+def tokenizer_for(spec):
+    wanted = isinstance(spec, str) and re.fullmatch(r"new:(\d+)(?::(\d+))?", spec)
+    if not wanted:
+        return korlab.load_tokenizer(spec)
+    texts = korlab.Corpus.from_texts(training_texts)
+    size, share = int(wanted[1]), int(wanted[2] or 0)
+    trained = korlab.training.train(texts, size, multiword_percent=share, holdout_percent=0)
+    trained.name = spec
+    return trained
+
+
+tokenizers = {}
+for spec in [candidate, *(baselines if isinstance(baselines, list) else [baselines])]:
+    tokenizer = copy.copy(tokenizer_for(spec))
+    if tokenizer.name in tokenizers:  # as two folders called `tokenizer` are
+        tokenizer.name = tokenizer.source
+    if tokenizer.name in tokenizers:
+        tokenizer.name += f" ({len(tokenizers) + 1})"
+    tokenizers[tokenizer.name] = tokenizer
+    for domain, texts in scored.items():
+        decoded = tokenizer.decode_batch(tokenizer.encode(texts))
+        if lost := sum(back != text for back, text in zip(decoded, texts, strict=True)):
+            raise InputError(
+                f"{tokenizer.name} loses text: {lost:,} of the {len(texts):,} texts of {domain!r} "
+                "do not decode to what was encoded, because of unknown tokens or normalizing. Its "
+                "model would win by predicting less. If it only applies a Unicode form, set "
+                "normalize to that form; otherwise choose a lossless tokenizer."
+            )
+ours, *theirs = tokenizers
+
+# %% [markdown]
+# ### How far does the budget go?
+#
+# Each model takes as many steps as fit into `flops`. With a larger vocabulary each token costs more, and with longer tokens each holds more text.
+# A budget is refused if a model would take under 30 steps, or read fewer tokens than its vocabulary has.
+
+
+# %% tags=["remove-stderr"]
+def step_costs(tokenizer, seed):
+    """Yield the FLOPs, tokens and bytes of each training step."""
+    for sequences, size in batches(tokenizer, training_texts, seed, context_bytes, batch_bytes):
+        lengths = [len(ids) for ids in sequences]
+        cost = sum(training_flops(n, tokenizer.vocab_size, layers, width) for n in lengths)
+        yield cost, sum(lengths), size
+
+
+fewest_steps = max(30, 3 ** (curve_points - 1))
+typical, needed = {}, {}
+for name, tokenizer in tokenizers.items():
+    cost, tokens, size = np.mean(list(itertools.islice(step_costs(tokenizer, seed), 30)), axis=0)
+    typical[name] = {"flops": cost, "bytes": size}
+    needed[name] = cost * max(fewest_steps, tokenizer.vocab_size / tokens)
+    if flops / cost * size > 100 * corpus_bytes:
+        raise InputError(
+            f"With {flops:.3g} FLOPs, the model of {name} would read the corpus over 100 times and "
+            "only learn it by heart. Add text, lower flops, or make the model larger."
+        )
+if flops < max(needed.values()):
+    dearest = max(needed, key=needed.get)
+    raise InputError(
+        f"A budget of {flops:.3g} FLOPs is too small for the model of {dearest} to learn anything. "
+        f"Set flops to {1.1 * needed[dearest]:.1e} at the very least."
+    )
+
+# %% tags=["remove-stderr"]
+seconds = 0
+for name, tokenizer in tokenizers.items():
+    models = train(tokenizer, training_texts, seed, learning_rates[0])
+    next(models)  # the first step also sets things up
+    started = time.perf_counter()
+    for _ in range(4):
+        next(models)
+    per_step = (time.perf_counter() - started) / 4
+    steps = flops / typical[name]["flops"]
+    trials = len(learning_rates) * min(steps, max(100, steps / 9))
+    scoring = sum(map(bytes_in, scored.values())) / typical[name]["bytes"] / 3  # as steps
+    seconds += per_step * (trials + seeds * (steps + (curve_points + 1) * scoring))
+    models.close()
+say(
+    f"Training {seeds * len(tokenizers)} models of {flops:.3g} FLOPs on the {device.upper()} takes "
+    f"about {math.ceil(seconds / 60):,} min. Models that an earlier run finished are not trained again."
+)
+
+
+def spending(tokenizer, seed):
+    """Return the FLOPs, tokens and bytes spent after each step that fits into the budget."""
+    totals = itertools.accumulate(map(np.array, step_costs(tokenizer, seed)))
+    return np.array(list(itertools.takewhile(lambda total: total[0] <= flops, totals)))
+
+
+all_seeds = range(seed, seed + seeds)
+spent = {name: [spending(t, s) for s in all_seeds] for name, t in tokenizers.items()}
+
+models = {}
+for name, tokenizer in tokenizers.items():
+    _, tokens, size = np.mean([totals[-1] for totals in spent[name]], axis=0)
+    with torch.device("meta"):
+        weights = Decoder(tokenizer.vocab_size, layers, width, heads).parameters()
+    models[name] = {
+        "vocab_size": tokenizer.vocab_size,
+        "parameters": sum(weight.numel() for weight in weights),
+        "steps": round(np.mean([len(totals) for totals in spent[name]])),
+        "tokens_read": round(tokens),
+        "bytes_read": round(size),
+        "passes": size / corpus_bytes,
+    }
+display.table(
+    [
+        {"tokenizer": name} | {key.replace("_", " "): value for key, value in model.items()}
+        for name, model in models.items()
+    ],
+    f"What {flops:.3g} FLOPs buy, on average over the seeds. A pass is one reading of the corpus.",
+    sideways=True,
+)
+
+# %% [markdown]
+# ### Which learning rate?
+#
+# Each tokenizer tries each rate for a ninth of its steps (but for 100, if it has that many), and is scored on the tuning text. All then get the rate that is best on average.
+# That rate may suit one tokenizer more than another. The last column says how much worse each does with it than with its own best rate, and the verdict allows for that.
+#
+# Each finished model's scores are kept in korlab's cache, under a hash of the texts, the settings and the code above. A run that was stopped goes on from there, and a change to the code starts afresh.
+
+# %% tags=["remove-stderr", "nbval-ignore-output"]
+method = Hasher.hash([train_and_score, training_texts, torch.__version__])
+
+
+def measure(name, seed, rate, stops, domains):
+    """Return what `train_and_score` does, from the cache if it is there."""
+    tokenizer = tokenizers[name]
+
+    def compute():
+        with progress(f"{name}, seed {seed}, rate {rate}", max(stops), " steps") as bar:
+            return train_and_score(
+                tokenizer, training_texts, seed, rate, stops, domains, bar.update
+            )
+
+    specials = sorted(tokenizer.special_tokens)
+    return study.cached([method, tokenizer.sha256, specials, seed, rate, stops, domains], compute)
+
+
+trials = {}
+for name in tokenizers:
+    steps = len(spent[name][0])
+    stops = [min(steps, max(100, steps // 9))]
+    bits = [sum(measure(name, seed, rate, stops, tuning)[0]["tuning"]) for rate in learning_rates]
+    trials[name] = np.nan_to_num(bits, nan=math.inf) / bytes_in(tuning["tuning"])
+
+behind = {name: 100 * (figures / figures.min() - 1) for name, figures in trials.items()}
+best = int(np.argmin(sum(behind.values())))
+rate = learning_rates[best]
+handicap = {name: behind[name][best] for name in tokenizers}
+
+display.table(
+    [
+        {"tokenizer": name}
+        | {f"rate {r}": display.number(b, ".3f") for r, b in zip(learning_rates, bits, strict=True)}
+        | {"behind its best": display.percent(handicap[name], 2)}
+        for name, bits in trials.items()
+    ],
+    f"Bits per byte on the tuning text, after a short training. The rate chosen is {rate}.",
+)
+
+# %% [markdown]
+# ### Which model is better for the same compute?
+#
+# Each model is scored at the full budget, and at a third and a ninth of it. It is also scored at the step where the dearest model ends, for the comparison at equal bytes further down.
+
+# %% tags=["remove-stderr"]
+budgets = [flops / 3**power for power in reversed(range(curve_points))]
+equal_steps = [min(len(spent[name][row]) for name in tokenizers) for row in range(seeds)]
+
+bits, totals = {}, {}  # by tokenizer, then by seed, then by stop
+for name in tokenizers:
+    bits[name], totals[name] = [], []
+    for row, own_seed in enumerate(all_seeds):
+        steps = np.searchsorted(spent[name][row][:, 0], budgets, side="right").clip(min=1)
+        stops = [*steps.tolist(), equal_steps[row]]
+        bits[name].append(measure(name, own_seed, rate, stops, scored))
+        totals[name].append(spent[name][row][np.array(stops) - 1])
+
+# %% [markdown]
+# The *change* is the candidate's bits per byte against a baseline's, so a negative one is good. Its 95% interval covers the choice of texts and the seeds, and is then widened by what the learning rate costs either tokenizer.
+
+
+# %% tags=["nbval-ignore-output"]
+def compare(baseline, domain, candidate_bits, baseline_bits):
+    """Return the change in percent, its interval and its verdict. Bits have a row per seed."""
+    low, high = korlab.paired_interval(
+        candidate_bits, baseline_bits, groups=scored[domain], seed=seed
+    )
+    low, high = low - handicap[ours], high + handicap[baseline]
+    verdict = "pass" if high < 0 else "fail" if low > 0 else "undecided"
+    change = 100 * (candidate_bits.sum() / baseline_bits.sum() - 1)
+    return {"percent": change, "interval": [low, high], "verdict": verdict}
+
+
+def figures_at(stop):
+    """Return everything that was measured at one of the stops."""
+    at = {
+        name: {domain: np.array([run[stop][domain] for run in runs]) for domain in scored}
+        for name, runs in bits.items()
+    }
+    by_seed, means = {}, {}
+    for name, domains in at.items():
+        if not all(np.isfinite(rows).all() for rows in domains.values()):
+            raise InputError(f"A model of {name} diverged. Give lower learning_rates.")
+        by_seed[name] = {d: rows.sum(axis=1) / bytes_in(scored[d]) for d, rows in domains.items()}
+        means[name] = {domain: figures.mean() for domain, figures in by_seed[name].items()}
+    return {
+        "flops": {name: np.mean(totals[name], axis=0)[stop, 0] for name in tokenizers},
+        "bytes_read": {name: np.mean(totals[name], axis=0)[stop, 2] for name in tokenizers},
+        "bits_per_byte": means,
+        "by_seed": by_seed,
+        "change": {
+            name: {
+                domain: compare(name, domain, at[ours][domain], at[name][domain])
+                for domain in scored
+            }
+            for name in theirs
+        },
+    }
+
+
+def comparison(figures, label):
+    rows = []
+    for name, domains in figures["bits_per_byte"].items():
+        for domain, mean in domains.items():
+            row = {
+                "domain": domain,
+                "tokenizer": name,
+                "bits per byte": display.number(mean, ".3f"),
+            }
+            if change := figures["change"].get(name, {}).get(domain):
+                row["candidate's change, %"] = display.estimate(
+                    change["percent"], change["interval"], "+.1f"
+                )
+            rows.append(row)
+    return display.table(sorted(rows, key=lambda row: row["domain"]), label)
+
+
+*curve, equal_bytes = (figures_at(stop) for stop in range(curve_points + 1))
+final = curve[-1]
+comparison(final, f"After {flops:.3g} FLOPs each, as the mean of the seeds. Fewer bits are better.")
+
+# %% [markdown]
+# Does the order change as compute grows? Lines that draw closer may cross at a larger budget.
+
+
+# %% tags=["nbval-ignore-output"]
+def learning_curves(curve, label):
+    domains = list(next(iter(curve[0]["bits_per_byte"].values())))[:6]
+    with display.plot(label, rows=len(domains), height=1 + 2.2 * len(domains)) as picture:
+        for axes, domain in zip(np.ravel(picture.axes), domains, strict=True):
+            for name in curve[0]["flops"]:
+                compute = [point["flops"][name] for point in curve]
+                figures = [point["bits_per_byte"][name][domain] for point in curve]
+                axes.plot(compute, figures, marker="o", label=display.short(name))
+            axes.set(title=domain, xscale="log", ylabel="bits per byte")
+            axes.minorticks_off()
+            axes.set_xticks(compute, [f"{value:.2g}" for value in compute])
+        axes.set_xlabel("training FLOPs")
+        axes.figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=2)
+    return picture
+
+
+learning_curves(curve, "Held-out bits per byte against compute, for up to six domains.")
+
+# %% [markdown]
+# ### And for the same text?
+#
+# Many teams run out of text before they run out of compute. Here all models have read the same bytes, so a large vocabulary is not charged for its output layer. This table does not affect the verdict.
+
+# %% tags=["nbval-ignore-output"]
+comparison(equal_bytes, f"After reading the same {equal_bytes['bytes_read'][ours]:,.0f} bytes.")
+
+# %% [markdown]
+# ### Would a cheap figure have told us?
+#
+# These take seconds. The two entropies are those of the [structure chapter](structure.ipynb), on a sample of the training text. The unigram and bigram models only count tokens and pairs in that sample, and are then scored like the decoders.
+
+
+# %%
+def cheap_figures(tokenizer, sample):
+    fit, tune = tokenizer.encode(sample), tokenizer.encode(tuning["tuning"])
+    structure = korlab.structure.token_structure(fit, tokenizer.vocab_size)
+    figures = {}
+    for domain, texts in scored.items():
+        test, size = tokenizer.encode(texts), bytes_in(texts)
+        counted = korlab.structure.held_out_bits(fit, tune, test, tokenizer.vocab_size)
+        figures[domain] = {
+            "bytes_per_token": size / len(test.ids),
+            "unigram_entropy_bits": structure.unigram_entropy_bits,
+            "conditional_entropy_bits": structure.conditional_entropy_bits,
+            "unigram_bits_per_byte": counted.unigram.sum() / size,
+            "bigram_bits_per_byte": counted.bigram.sum() / size,
+        }
+    return figures
+
+
+sample = take(sorted(training_texts, key=lot), 4096, len(training_texts))
+cheap = {name: cheap_figures(tokenizer, sample) for name, tokenizer in tokenizers.items()}
+display.table(
+    [
+        {"domain": domain, "tokenizer": name}
+        | {key.replace("_", " "): value for key, value in cheap[name][domain].items()}
+        for domain in scored
+        for name in tokenizers
+    ],
+    "Figures that need no neural model. The entropies are in bits per token.",
+)
+
+# %% [markdown]
+# ### The verdict
+#
+# The candidate passes if it is clearly better than every baseline in every domain, and fails if it is clearly worse than one in any. *Clearly* means that the whole interval lies on one side of zero.
+
+# %% tags=["hide-input", "remove-stderr"]
+pairs = [(name, domain, c) for name in theirs for domain, c in final["change"][name].items()]
+verdicts = {change["verdict"] for _, _, change in pairs}
+verdict = "fail" if "fail" in verdicts else "pass" if verdicts == {"pass"} else "undecided"
+
+
+def in_words(baseline, domain, change):
+    percent, (low, high) = change["percent"], change["interval"]
+    size = f"{abs(percent):.1f}% {'more' if percent > 0 else 'fewer'} bits"
+    interval = f" ({low:+.1f}% to {high:+.1f}%)" if math.isfinite(low) else ""
+    return f"{size} than that of {baseline} on {domain}{interval}"
+
+
+worst = max(pairs, key=lambda pair: (pair[2]["verdict"] == verdict, pair[2]["percent"]))
+headline = [f"After {flops:.3g} FLOPs each, the model of {ours} needs {in_words(*worst)}."]
+for name, domains in final["bits_per_byte"].items():
+    figures = ", ".join(f"{mean:.3f} on {domain}" for domain, mean in domains.items())
+    headline.append(f"Bits per byte with {name}: {figures}.")
+
+deciding = [f"{name} on {domain}" for name, domain, c in pairs if c["verdict"] == verdict]
+small = [domain for domain, texts in scored.items() if len(set(texts)) < 20]
+reasons = {
+    "pass": ["It is clearly better than every baseline, in every domain."],
+    "fail": [f"It is clearly worse than {'; '.join(deciding)}."],
+    "undecided": [f"It cannot be told from {'; '.join(deciding)}."],
+}[verdict]
+if verdict != "undecided":
+    reasons.append(
+        f"That holds for models of {models[ours]['parameters']:,} parameters, and small models favour "
+        "small vocabularies. Before you choose, run it as near to your real size as you can afford."
+    )
+elif seeds < 2:
+    reasons.append("One seed cannot show how much training varies. Set seeds to 3.")
+elif small:
+    reasons.append(f"An interval needs 20 different texts. Add text to {', '.join(small)}.")
+else:
+    reasons.append("More seeds and more held-out text narrow the interval.")
+
+warnings = []
+if left_out := [f"{c['left_out']:,} of {d}" for d, c in texts_scored.items() if c["left_out"]]:
+    warnings.append(
+        f"Held-out texts that also stand in the corpus were left out: {', '.join(left_out)}."
+    )
+if again := [f"{m['passes']:.1f} times with {n}" for n, m in models.items() if m["passes"] > 1]:
+    warnings.append(
+        f"The corpus is read more than once: {', '.join(again)}. Text that a model has read before "
+        "teaches it less, so add text or lower flops."
+    )
+if rate in (min(learning_rates), max(learning_rates)):
+    warnings.append(
+        f"The learning rate {rate} is at an end of those tried, so a better one may lie beyond it. "
+        "Add rates on that side to learning_rates."
+    )
+if weak := [
+    name
+    for name, domains in final["bits_per_byte"].items()
+    if all(mean > cheap[name][domain]["unigram_bits_per_byte"] for domain, mean in domains.items())
+]:
+    warnings.append(
+        f"The model predicts no better than the tokens' frequencies with {', '.join(weak)}. Raise flops."
+    )
+
+results = {key: final[key] for key in ("bits_per_byte", "by_seed", "change")} | {
+    "curve": curve,
+    "equal_bytes": equal_bytes,
+    "learning_rate": {"chosen": rate, "trials": trials, "behind_best_percent": handicap},
+    "models": models,
+    "held_out": texts_scored,
+    "cheap_figures": cheap,
+}
+report = study.finish(
+    results,
+    read=[*tokenizers.values(), source, *others.values()],
+    headline=headline,
+    verdict=verdict,
+    reasons=reasons,
+    warnings=warnings,
+)
+display.what_was_read(report)
+
+# %% [markdown] tags=["answer"]
+# ## The answer
+
+# %% tags=["answer", "nbval-ignore-output"]
+display.answer(report) + display.signature(report)
+
+# FINDINGS
