@@ -64,7 +64,61 @@ from torch.nn import functional
 
 from korlab.progress import progress, say
 
-# LESSON1
+# %% [markdown] tags=["lesson"]
+# ## Why loss per token misleads
+#
+# A language model gives each next token a probability *p*. Its *loss* on that token is −log₂ *p* bits: one bit for a probability of a half, three bits for an eighth.
+#
+# Take the word 국민, which is 6 bytes in UTF-8. One tokenizer has it as a single token, and its model gives that a probability of 1/64: a loss of 6 bits. Another cuts it into two tokens, and its model gives each 1/8: a loss of 3 bits per token.
+# The second loss looks twice as good, yet both models gave the word the same probability, 1/64. A tokenizer can lower the loss per token just by cutting smaller.
+#
+# So we add up the bits of a whole text, and divide by something that is the same for every tokenizer. Both models above need 6 bits for 6 bytes.
+#
+# > *bits per byte* = the sum of −log₂ *p* over a text's tokens ÷ the text's bytes in UTF-8
+#
+# Let us try it with the simplest model there is, in which a token's probability is its share of the training text. It learns from nine tenths of the Korean constitution, and is scored on the rest.
+
+# %% tags=["lesson", "remove-stderr"]
+law = list(korlab.load_corpus("ko-constitution")["ko-constitution"])
+law_test = law[::10]
+law_train = [line for number, line in enumerate(law) if number % 10]
+
+
+def frequency_model(tokenizer):
+    """Return a table row. Every token is counted once more than it occurs, so none is impossible."""
+    counts = 1 + np.bincount(tokenizer.encode(law_train).ids, minlength=tokenizer.vocab_size)
+    bits = -np.log2(counts / counts.sum())[tokenizer.encode(law_test).ids]
+    return {
+        "vocabulary size": tokenizer.vocab_size,
+        "tokens": len(bits),
+        "bits per token": bits.mean(),
+        "bits per byte": bits.sum() / len("".join(law_test).encode()),
+    }
+
+
+fine, coarse = (
+    korlab.training.train(korlab.Corpus.from_texts(law_train), size, multiword_percent=0)
+    for size in (300, 1000)
+)
+by_hand = [frequency_model(fine), frequency_model(coarse)]
+assert by_hand[0]["bits per token"] < by_hand[1]["bits per token"]
+assert by_hand[0]["bits per byte"] > by_hand[1]["bits per byte"]
+display.table(by_hand, "Two tokenizers, each with a model that knows only frequencies.")
+
+# %% [markdown] tags=["lesson"]
+# Per token, the small vocabulary seems to win. Per byte, the larger one is clearly better.
+#
+# ### Break it: forget the text
+#
+# Bits per byte is fair only if the tokens hold the whole text. The tokenizer of `t5-small` knows no Korean, and turns each Korean word into its unknown token. That is very easy to predict.
+
+# %% tags=["lesson", "remove-stderr"]
+forgetful = korlab.load_tokenizer("google-t5/t5-small")
+print("국민의 권리 comes back as:", forgetful.decode(forgetful.encode(["국민의 권리"])[0]))
+display.table([frequency_model(forgetful)], "The same model with the tokenizer of t5-small.")
+
+# %% [markdown] tags=["lesson"]
+# This is the best score so far, from a model that could not write one Korean word. The run below therefore refuses a tokenizer that loses text.
 
 # %% [markdown]
 # ## The model
@@ -145,7 +199,37 @@ def training_flops(tokens, vocab_size, layers, width):
     return 6 * tokens * (weights + attention)
 
 
-# LESSON2
+# %% [markdown] tags=["lesson"]
+# torch can count the operations that it really performs, and it must agree with our formula to the last one. Its counter does not see inside the fast attention kernel for CPUs, so we ask for the plain one.
+
+# %% tags=["lesson"]
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
+
+
+def counted_flops(vocab_size):
+    model = Decoder(vocab_size, layers=3, width=96, heads=3)
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        model([list(range(128))]).sum().backward()
+    return counter.get_total_flops()
+
+
+costs = []
+for size in (2000, 8000, 32000):
+    formula = training_flops(128, size, layers=3, width=96)
+    assert formula == counted_flops(size)
+    share = 100 * 6 * 128 * (size + 1) * 96 / formula
+    costs.append(
+        {
+            "vocabulary size": size,
+            "FLOPs per token": formula // 128,
+            "in the output layer": display.percent(share),
+        }
+    )
+display.table(costs, "The cost of training 3 blocks of width 96 on a sequence of 128 tokens.")
+
+# %% [markdown] tags=["lesson"]
+# In a model this small, the output layer of a large vocabulary costs more than all the blocks. Leave it out, and the last tokenizer would get six times the compute of the first for free.
 
 # %% [markdown]
 # ## The same text for every model
@@ -169,6 +253,20 @@ def cut(tokenizer, texts, context_bytes):
         for ids in np.split(batch[number], cuts):
             yield number, ids, size / parts
 
+
+# %% [markdown] tags=["lesson"]
+# Here is one sentence, with room for 48 bytes in a sequence. The two tokenizers need different numbers of tokens, but their sequences hold nearly the same text.
+
+# %% tags=["lesson"]
+sentence = "모든 국민은 법률이 정하는 바에 의하여 선거권을 가진다."
+strips = []
+for tokenizer in (fine, coarse):
+    sequences = [ids for _, ids, _ in cut(tokenizer, [sentence], context_bytes=48)]
+    assert tokenizer.decode(np.concatenate(sequences)) == sentence
+    for place, ids in enumerate(sequences, 1):
+        label = f"Vocabulary of {tokenizer.vocab_size:,}, sequence {place}"
+        strips.append((label, tokenizer.spell(ids.tolist())))
+display.strips(strips, "Raised digits mark the bytes of a syllable that was split.")
 
 # %% [markdown]
 # A training step is a fixed number of bytes too. The order depends only on the seed, so in each step every model reads the same parts of the same documents.
@@ -795,3 +893,30 @@ display.what_was_read(report)
 display.answer(report) + display.signature(report)
 
 # FINDINGS
+
+# %% [markdown]
+# ## Limits
+#
+# - The result holds for the size that was trained. In a small model the output layer is most of the compute, so small models favour small vocabularies.
+# - Bits per byte measures how well a model predicts text, not how well it does a task. Nor does it count the cost of serving, where fewer tokens are faster.
+# - The learning rate is chosen on short runs with one seed, and all other settings are the same for every tokenizer.
+# - A text's bits are those of the tokens that the tokenizer gives it. Other ways to spell the same text get some probability too, and that is not credited.
+# - A tokenizer that was trained on the scored text has an advantage that this chapter cannot see. Those made by `new:` never see it.
+# - The texts are held in memory. For a corpus that does not fit, set `limit_per_domain`.
+# - The same seed gives slightly different figures on another kind of processor. In CI, use `--check`, or `korlab diff --tolerance`.
+#
+# ## On your own tokenizers
+#
+# ```bash
+# korlab run pretraining -p candidate mine/tokenizer -p baselines other/tokenizer \
+#   -p corpus train.jsonl -p evaluate test.jsonl -p flops 1e13 -p layers 3 -p width 96 -p heads 3
+# ```
+#
+# `bits_per_byte` in the report's `results` has the mean for each tokenizer and domain, and `by_seed` each seed's figure. `change` has the intervals, `curve` the same figures at each budget, and `equal_bytes` those for the same text.
+
+# %% [markdown] tags=["lesson"]
+# ## Exercises
+#
+# 1. Take the output layer out of `training_flops`, and compare `new:2000` with `new:500`. How far does the result move, and in whose favour?
+# 2. Make `train` yield the model itself in place of its average. How many bits per byte does that cost?
+# 3. Compare a tokenizer with itself, but give its second set of models other seeds. How large a change can seeds alone produce?
