@@ -42,9 +42,11 @@ output_dir = "korlab-out/pretraining"  # The folder for report.json
 # %% tags=["remove-stderr"]
 import korlab
 from korlab import InputError, display
+from korlab.errors import require
+from korlab.progress import progress, say
 
 study = korlab.Study("pretraining", globals())
-korlab.errors.require("torch", extra="torch", purpose="The pretraining study")
+require("torch", extra="torch", purpose="The pretraining study")
 
 import copy
 import hashlib
@@ -61,8 +63,6 @@ import torch
 from datasets.fingerprint import Hasher
 from torch import nn
 from torch.nn import functional
-
-from korlab.progress import progress, say
 
 # %% [markdown] tags=["lesson"]
 # ## Why loss per token misleads
@@ -366,7 +366,7 @@ def train_and_score(tokenizer, texts, seed, rate, stops, domains, advance):
 #
 # ### Which text is learned, and which is scored?
 #
-# The corpus is split into training text and a little *tuning text*, on which the learning rate is chosen. The models are scored on `evaluate`, or else on a held-out part of the corpus.
+# The corpus is split into training text and a little *tuning text*, on which the learning rate is chosen. The models are scored on `evaluate`, or else on a held-out part of the corpus. A giant text that would be over a third of that part is set aside, since it would decide the result alone.
 #
 # A model could recite a text that it has read. So a text is left out of the scoring if over half of its runs of six words stand in the corpus, whatever their case and punctuation. A shorter text is left out if the corpus has a copy of it.
 
@@ -444,7 +444,10 @@ for name, domain in source.items():
     texts = heapq.nsmallest(limit_per_domain or 2**62, domain, key=lot)
     tenth = len(texts) // 10
     if holdout_kib:
-        held_out[f"{name} (held out)" if name in others else name] = take(texts, holdout_kib, tenth)
+        taken = take(texts, holdout_kib, tenth)
+        most = bytes_in(taken) / 3 if len(taken) > 20 else math.inf
+        label = f"{name} (held out)" if name in others else name
+        held_out[label] = [text for text in taken if bytes_in([text]) <= most]
     tuning += take(texts, 64 / len(source), tenth)
     training_texts += texts
 
@@ -842,7 +845,10 @@ elif seeds < 2:
 elif small:
     reasons.append(f"An interval needs 20 different texts. Add text to {', '.join(small)}.")
 else:
-    reasons.append("More seeds and more held-out text narrow the interval.")
+    advice = "More seeds and more held-out text narrow the interval."
+    if behind_most := max(handicap.values()):
+        advice += f" Up to {behind_most:.1f} points of it allow for the choice of learning rate."
+    reasons.append(advice)
 
 warnings = []
 if left_out := [f"{c['left_out']:,} of {d}" for d, c in texts_scored.items() if c["left_out"]]:

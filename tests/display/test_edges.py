@@ -14,6 +14,8 @@ NAME = "<script>$x^$"
 ENCODER = "google-bert/bert-base-uncased"
 GENERATOR = Path(__file__).parent.parent / "fixtures/v2/inputs/generator"
 ADAPTING = {"model": GENERATOR, "replay": "", "fit_tokens": 100, "sequence_length": 16}
+PRETRAINING = {"baselines": "new:300", "flops": 6e8, "width": 8, "layers": 1, "batch_bytes": 256}
+PRETRAINING |= {"seeds": 1, "learning_rates": 0.01, "context_bytes": 64}
 CASES = [
     ("compression", {"corpus": "one.txt", "baselines": "MERGED", "candidate": ENCODER}),
     ("training", {"corpus": "one.txt", "holdout_percent": 0, "baselines": []}),
@@ -35,6 +37,7 @@ CASES = [
     ("adaptation", ADAPTING | {"corpus": "many.txt", "evaluate": "marks.txt", "steps": 1}),
     ("trimming", {"model": GENERATOR, "corpus": "marks.txt", "evaluate": "one.txt"}),
     ("trimming", {"model": GENERATOR, "corpus": "one.txt", "evaluate": "one.txt"}),
+    ("pretraining", PRETRAINING | {"corpus": "varied.txt", "candidate": "MERGED"}),
 ]
 
 
@@ -43,6 +46,8 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "one.txt").write_text(HOSTILE)
     (tmp_path / "many.txt").write_text("".join(f"{HOSTILE} {n}\n" for n in range(40)))
+    varied = (HOSTILE.replace(" ", f" {n} ") for n in range(40))
+    (tmp_path / "varied.txt").write_text("\n".join(varied))
     (tmp_path / "marks.txt").write_text("?!")
     (tmp_path / "ids.jsonl").write_text('{"input_ids": [7]}')
     question = {"type": "choice", "instructions": HOSTILE, "criteria": {HOSTILE: None}}

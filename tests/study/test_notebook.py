@@ -242,3 +242,20 @@ def test_the_paired_interval_covers_the_truth_and_ignores_copies():
     assert np.isnan(paired_interval([1] * 50, [2] * 50, groups=["same"] * 50)).all()
     with pytest.raises(InputError, match="for each"):
         paired_interval([1, 2], [1], groups="ab")
+
+
+def test_the_paired_interval_covers_the_seeds_too():
+    """Each seed moves all of a model's texts at once, which resampling texts cannot see."""
+    generator, with_seeds, without = np.random.default_rng(0), 0, 0
+    for _ in range(100):
+        sizes = generator.uniform(50, 150, 40)
+        noise = generator.normal(1, 0.01, (2, 3, 1)) * generator.normal(1, 0.02, (2, 1, 40))
+        candidate, baseline = sizes * noise
+        low, high = paired_interval(candidate, baseline, groups=range(40))
+        with_seeds += low < 0 < high
+        low, high = paired_interval(candidate.mean(0), baseline.mean(0), groups=range(40))
+        without += low < 0 < high
+    assert with_seeds >= 92 and without < 80
+    assert np.isnan(paired_interval(candidate[:1], baseline[:1], groups=range(40))).all()
+    with pytest.raises(InputError, match="one finite number"):
+        paired_interval(candidate, baseline[:2], groups=range(40))
