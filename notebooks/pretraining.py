@@ -886,6 +886,7 @@ report = study.finish(
     results,
     read=[*tokenizers.values(), source, *others.values()],
     headline=headline,
+    subject=ours,
     verdict=verdict,
     reasons=reasons,
     warnings=warnings,
