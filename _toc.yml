@@ -15,6 +15,8 @@ parts:
         title: Training a tokenizer
       - file: notebooks/vocabulary
         title: Inspecting a vocabulary
+      - file: notebooks/pretraining
+        title: Pretraining with a tokenizer
       - file: notebooks/adaptation
         title: Adapting a model
       - file: notebooks/trimming

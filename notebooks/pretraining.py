@@ -362,7 +362,7 @@ def train_and_score(tokenizer, texts, seed, rate, stops, domains, advance):
 # %% [markdown]
 # ## The run
 #
-# From here on, everything follows the [parameters](../book/reference/parameters.md#pretraining).
+# From here on, everything follows the [parameters](../book/reference/parameters.md#pretraining), and the [metrics](../book/reference/metrics.md#pretraining) define each figure.
 #
 # ### Which text is learned, and which is scored?
 #
@@ -899,7 +899,120 @@ display.what_was_read(report)
 # %% tags=["answer", "nbval-ignore-output"]
 display.answer(report) + display.signature(report)
 
-# FINDINGS
+# %% [markdown] tags=["lesson"]
+# ## The recorded result
+#
+# The run above only shows the method: its models read less than 200 kB. We ran the same chapter with 180 times the compute, on Korean Wikipedia and on Russian literature and news, with 3 blocks of width 96 and three seeds.
+# The candidate is `new:8000:25`, in which a quarter of the 8,000 tokens may cross spaces, as `korlab run training` has it by default. The baselines keep words apart, and have 2,000, 8,000 and 32,000 tokens.
+# The models were scored on held-out texts of the corpus and on other news (NTREX).
+#
+# ### Korean
+
+# %% tags=["lesson"]
+korean = display.recorded("pretraining-korean")
+comparison(korean.results, "Korean, after 9e+12 FLOPs each.") + display.signature(korean)
+
+# %% tags=["lesson"]
+learning_curves(korean.results["curve"], "Korean: bits per byte at three budgets.")
+
+# %% [markdown] tags=["lesson"]
+# KOREAN
+#
+# ### Russian
+
+# %% tags=["lesson"]
+russian = display.recorded("pretraining-russian")
+comparison(russian.results, "Russian, after 9e+12 FLOPs each.") + display.signature(russian)
+
+# %% tags=["lesson"]
+learning_curves(russian.results["curve"], "Russian: bits per byte at three budgets.")
+
+# %% [markdown] tags=["lesson"]
+# RUSSIAN
+#
+# ### Multi-word tokens, as compute grows
+#
+# Two of the tokenizers have the same size and differ only in their multi-word tokens. This table follows that pair through the three budgets, and then compares it at equal bytes.
+
+# %% tags=["lesson"]
+pair_rows = []
+for recorded in (korean, russian):
+    stops = {
+        f"{point['flops']['new:8000']:.0e} FLOPs": point for point in recorded.results["curve"]
+    }
+    stops["equal bytes"] = recorded.results["equal_bytes"]
+    for domain in recorded.results["held_out"]:
+        changes = {stop: point["change"]["new:8000"][domain] for stop, point in stops.items()}
+        pair_rows.append(
+            {"domain": domain}
+            | {s: display.estimate(c["percent"], c["interval"], "+.1f") for s, c in changes.items()}
+        )
+display.table(pair_rows, "The change in bits per byte that multi-word tokens bring, in percent.")
+
+# %% [markdown] tags=["lesson"]
+# PAIR
+#
+# ### Which cheap figure predicted the better model?
+#
+# Here are the cheap figures on the two news sets, beside the decoders' result.
+
+# %% tags=["lesson"]
+display.table(
+    [
+        {"domain": domain, "tokenizer": name, "decoder bits per byte": figures[domain]}
+        | {
+            key.replace("_", " "): value
+            for key, value in recorded.results["cheap_figures"][name][domain].items()
+        }
+        for recorded, domain in ((korean, "ntrex-ko"), (russian, "ntrex-ru"))
+        for name, figures in recorded.results["bits_per_byte"].items()
+    ],
+    "The decoders after 9e+12 FLOPs, and the cheap figures. The entropies are in bits per token.",
+)
+
+# %% [markdown] tags=["lesson"]
+# Four tokenizers make six pairs in each of five domains. For each cheap figure, we count the pairs in which it picks the tokenizer with the better decoder: the one with more bytes per token, or with less of any other figure. A coin would get half of them right.
+
+
+# %% tags=["lesson"]
+def right_picks(figure, decoders_of):
+    """Return the share of pairs in which a cheap figure and the decoders prefer the same tokenizer."""
+    right = []
+    for results in (korean.results, russian.results):
+        decoders, guesses = decoders_of(results)["bits_per_byte"], results["cheap_figures"]
+        for domain in results["held_out"]:
+            for one, other in itertools.combinations(decoders, 2):
+                lower = guesses[one][domain][figure] < guesses[other][domain][figure]
+                picks_one = not lower if figure == "bytes_per_token" else lower
+                right.append(picks_one == (decoders[one][domain] < decoders[other][domain]))
+    return display.percent(100 * np.mean(right), 0)
+
+
+display.table(
+    [
+        {
+            "cheap figure": figure.replace("_", " "),
+            "at equal compute": right_picks(figure, lambda results: results),
+            "at equal bytes": right_picks(figure, lambda results: results["equal_bytes"]),
+        }
+        for figure in korean.results["cheap_figures"]["new:8000"]["ntrex-ko"]
+    ],
+    "How many of the 30 pairs each figure got right.",
+)
+
+# %% [markdown] tags=["lesson"]
+# CHEAP
+#
+# ### How far does this carry?
+#
+# These models have 0.5 to 3.4 million parameters. [Lotz and others](https://arxiv.org/abs/2506.03101) found that models of 350 million predict the differences between tokenizers at 2.7 billion. Ours are a hundred to seven hundred times smaller than that, and small models favour small vocabularies. So take the result as a warning against choosing by token counts, and not as advice to use 2,000 tokens.
+#
+# The recipe `pretrain-gpu` has that larger size, for one GPU. It compares korlab-128k-v2 with korlab-128k and Llama 4's tokenizer, at 10¹⁹ FLOPs for each of six models.
+# **It has not been run, and no code of this chapter has run on a GPU.**
+#
+# ```bash
+# korlab run pretraining -f pretrain-gpu -p corpus 'web/*.parquet' -p evaluate test.jsonl
+# ```
 
 # %% [markdown]
 # ## Limits
@@ -919,7 +1032,7 @@ display.answer(report) + display.signature(report)
 #   -p corpus train.jsonl -p evaluate test.jsonl -p flops 1e13 -p layers 3 -p width 96 -p heads 3
 # ```
 #
-# `bits_per_byte` in the report's `results` has the mean for each tokenizer and domain, and `by_seed` each seed's figure. `change` has the intervals, `curve` the same figures at each budget, and `equal_bytes` those for the same text.
+# A model of that size takes about five minutes on one core. The run trains six, and says how long that will take before it starts.
 
 # %% [markdown] tags=["lesson"]
 # ## Exercises

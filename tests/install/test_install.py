@@ -83,6 +83,7 @@ def test_studies_that_need_no_extra(run, line, tmp_path):
         ("serialization", "torch"),
         ("adaptation", "torch"),
         ("trimming", "torch"),
+        ("pretraining", "torch"),
         ("alignment", "qwen"),
         ("alignment -p source tekken", "torch"),
         ("compression -f klue-kanana -p corpus rows.jsonl -p baselines llama4", "llama"),
