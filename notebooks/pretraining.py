@@ -550,10 +550,10 @@ for name, tokenizer in tokenizers.items():
             "only learn it by heart. Add text, lower flops, or make the model larger."
         )
 if flops < max(needed.values()):
-    dearest = max(needed, key=needed.get)
+    costliest = max(needed, key=needed.get)
     raise InputError(
-        f"A budget of {flops:.3g} FLOPs is too small for the model of {dearest} to learn anything. "
-        f"Set flops to {1.1 * needed[dearest]:.1e} at the very least."
+        f"A budget of {flops:.3g} FLOPs is too small for the model of {costliest} to learn anything. "
+        f"Set flops to {1.1 * needed[costliest]:.1e} at the very least."
     )
 
 # %% tags=["remove-stderr"]
@@ -658,7 +658,7 @@ display.table(
 # %% [markdown]
 # ### Which model is better for the same compute?
 #
-# Each model is scored at the full budget, and at a third and a ninth of it. It is also scored at the step where the dearest model ends, for the comparison at equal bytes further down.
+# Each model is scored at the full budget, and at a third and a ninth of it. It is also scored at the step where the most expensive model ends, for the comparison at equal bytes further down.
 
 # %% tags=["remove-stderr"]
 budgets = [flops / 3**power for power in reversed(range(curve_points))]
@@ -726,7 +726,7 @@ def comparison(figures, label):
                 "bits per byte": display.number(mean, ".3f"),
             }
             if change := figures["change"].get(name, {}).get(domain):
-                row["candidate's change, %"] = display.estimate(
+                row["the candidate against it, %"] = display.estimate(
                     change["percent"], change["interval"], "+.1f"
                 )
             rows.append(row)
