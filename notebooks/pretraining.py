@@ -902,6 +902,8 @@ display.answer(report) + display.signature(report)
 # %% [markdown] tags=["lesson"]
 # ## The recorded result
 #
+# **Fewer tokens made a worse model.** With multi-word tokens, our models needed 3.9% more bits per byte on Korean news and 2.9% more on Russian news, for the same compute.
+#
 # The run above only shows the method: its models read less than 200 kB. We ran the same chapter with 180 times the compute, on Korean Wikipedia and on Russian literature and news, with 3 blocks of width 96 and three seeds.
 # The candidate is `new:8000:25`, in which a quarter of the 8,000 tokens may cross spaces, as `korlab run training` has it by default. The baselines keep words apart, and have 2,000, 8,000 and 32,000 tokens.
 # The models were scored on held-out texts of the corpus and on other news (NTREX).
@@ -916,7 +918,7 @@ comparison(korean.results, "Korean, after 9e+12 FLOPs each.") + display.signatur
 learning_curves(korean.results["curve"], "Korean: bits per byte at three budgets.")
 
 # %% [markdown] tags=["lesson"]
-# KOREAN
+# At the full budget, the smallest vocabulary is best and the largest is worst, which is the reverse of their order by tokens. The order changes as compute grows: on the news, the vocabulary of 32,000 is near the best at the smallest budget, and then falls behind.
 #
 # ### Russian
 
@@ -928,7 +930,8 @@ comparison(russian.results, "Russian, after 9e+12 FLOPs each.") + display.signat
 learning_curves(russian.results["curve"], "Russian: bits per byte at three budgets.")
 
 # %% [markdown] tags=["lesson"]
-# RUSSIAN
+# Russian ends in the same order, and the change is plainer: the vocabulary of 32,000 starts first and ends last.
+# A likely reason is that a model first learns how frequent each token is, which is worth more when tokens are long. To learn from context it then needs much text, and with 32,000 tokens the same compute buys only a little over a quarter of the text that it buys with 2,000.
 #
 # ### Multi-word tokens, as compute grows
 #

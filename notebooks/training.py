@@ -259,6 +259,10 @@ show.curve_in_words(report)
 show.multiword(report)
 
 # %% [markdown]
+# **Fewer tokens need not make a better model.** In the [pretraining chapter](pretraining.ipynb#the-recorded-result), very small models with the default `multiword_percent` of 25 needed 3.9% more bits per byte on Korean news and 2.9% more on Russian news than with 0, for the same compute.
+# Take 0 if the model's quality matters most to you. If the cost of serving does, test your share with that chapter, as near to your real size as you can afford.
+
+# %% [markdown]
 # ### What does size cost?
 #
 # Each entry is a row of the model's *embedding* matrix, and another in its output layer unless the two are tied.

@@ -65,6 +65,26 @@ def test_a_lesson_builds_and_checks_its_method_apart_from_the_parameters(study):
     assert not {"settings", "report"} & {n.id for n in ast.walk(code) if isinstance(n, ast.Name)}
 
 
+def multiword_costs():
+    runs = {"ntrex-ko": "pretraining-korean", "ntrex-ru": "pretraining-russian"}
+    changes = [display.recorded(r).results["change"]["new:8000"][d] for d, r in runs.items()]
+    return [f"{change['percent']:.1f}%" for change in changes]
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "book/korlab-128k.md",
+        "book/korlab-128k-v2.md",
+        "notebooks/training.py",
+        "notebooks/pretraining.py",
+    ],
+)
+def test_the_cost_of_multiword_tokens_stands_where_people_choose(page, root):
+    sentence = "{} more bits per byte on Korean news and {} more on Russian news"
+    assert sentence.format(*multiword_costs()) in (root / page).read_text()
+
+
 def test_the_readmes_figures_are_the_recorded_ones(root):
     def saved(name, baseline):
         return display.recorded(name).results["comparisons"][baseline]
@@ -84,6 +104,7 @@ def test_the_readmes_figures_are_the_recorded_ones(root):
         f"{1 - costs['ntrex-ru'] / 100:.1f}",
         f"{1 - costs['en-interface'] / 100:.2f}",
         f"{saved('compression-v2-klue', 'llama4')['macro_reduction_percent']:.1f}%",
+        *multiword_costs(),
         f"{news['tokens_saved_percent']:.0f}%",
         f"{news['change_percent']:.1f}%",
         f"{flawed['after_percent']:.0f}%",

@@ -81,7 +81,7 @@ class Parameters(CorpusParameters):
     vocab_size: int = Field(4000, ge=259, le=MAX_VOCAB_SIZE)
     """Entries of a new tokenizer, special tokens included"""
     multiword_percent: float = Field(25, ge=0, lt=100)
-    """The share of those entries that may cross spaces; 0 keeps words apart"""
+    """The share of those entries that may cross spaces; 0 keeps words apart, which made better small models in the pretraining chapter"""
     alphabets: Annotated[list[Literal["hangul", "cyrillic", "emoji"]], BeforeValidator(listed)] = (
         Field([])
     )
