@@ -2,7 +2,7 @@ title: korlab
 author: The korlab contributors
 copyright: "2026"
 only_build_toc_files: true
-exclude_patterns: [_build, ".venv*", .hypothesis, ".*_cache", data, dist, out, "**/korlab-out", korlab-out]
+exclude_patterns: [_build, ".venv*", .hypothesis, ".*_cache", data, dist, lessons, out, "**/korlab-out", korlab-out]
 
 execute:
   # Chapters carry their outputs, which nbval checks. Other pages run at build time.
@@ -22,6 +22,7 @@ sphinx:
   extra_extensions: [sphinx.ext.autodoc]
   local_extensions:
     alt_text: book/_sphinx
+    chapters: book/_sphinx
     no_thebe: book/_sphinx
     reference: book/_sphinx
   config:

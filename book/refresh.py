@@ -14,11 +14,35 @@ import korlab
 from korlab.cli._chapters import CHAPTERS, declared
 
 _PARAMETERS_CELL = re.compile(r'(?ms)^(# %% tags=\["parameters".*?\n).*?(?=^\n+# %%)')
+_FIRST_CELL = re.compile(
+    r"(?ms)^(# %% \[markdown\].*?)(\n#\n# > \*\*To run this[^\n]*)?(?=\n+# %%)"
+)
+# The extras that a chapter needs with its default parameters.
+EXTRAS = {
+    "adaptation": ["torch"],
+    "alignment": ["qwen", "torch"],
+    "pretraining": ["torch"],
+    "serialization": ["torch"],
+    "trimming": ["torch"],
+}
+FOLDED = {"source_hidden": True, "outputs_hidden": True}  # how JupyterLab shows a solution
+
+
+def with_note(name: str, script: str) -> str:
+    """Return a chapter's script whose first cell ends with how to install, and where it is from."""
+    extras = ",".join(["jupyter", *EXTRAS.get(name, [])])
+    note = (
+        "> **To run this notebook**, install korlab from a clone of its repository with "
+        f'`pip install ".[{extras}]"`. It is a chapter of the korlab book: in the clone, '
+        f"`make book` builds it as `_build/html/notebooks/{name}.html`, and `book/glossary.md` "
+        "explains its terms."
+    )
+    return _FIRST_CELL.sub(lambda cell: f"{cell[1]}\n#\n# {note}", script, count=1)
 
 
 def with_parameters(name: str) -> str:
-    """Return a chapter's script with its parameters cell written from the study's `Parameters`."""
-    script = (CHAPTERS / f"{name}.py").read_text(encoding="utf-8")
+    """Return a chapter's script with its note, and its parameters cell written from the study."""
+    script = with_note(name, (CHAPTERS / f"{name}.py").read_text(encoding="utf-8"))
     if name not in korlab.STUDIES:  # then the cell is the declaration
         return script
     lines = []
@@ -46,6 +70,8 @@ def refresh(name: str) -> None:
             raise SystemExit(f"{name} wrote to stderr, which nbval would compare: {noise[0]}")
         cell.id = f"{name}-{number}"
         cell.metadata = {"tags": cell.metadata.tags} if "tags" in cell.metadata else {}
+        if "solution" in cell.metadata.get("tags", []):
+            cell.metadata["jupyter"] = FOLDED
     nbformat.write(nbformat.from_dict(notebook), CHAPTERS / f"{name}.ipynb")
 
 

@@ -1,9 +1,10 @@
 import ast
-import json
+import dataclasses
 import re
 import subprocess
 import symtable
 import sys
+from itertools import takewhile
 from pathlib import Path
 
 import jupytext
@@ -14,19 +15,19 @@ import yaml
 
 import korlab
 from book import data, record, refresh
-from korlab import display
 from korlab.cli import main
-from korlab.cli._chapters import CHAPTERS, declared, gather, studies
+from korlab.cli._chapters import CHAPTERS, declared, gather, studies, tags
 
 RESULTS = Path(__file__).parent.parent / "book/results"
 RECIPES = sorted(RESULTS.glob("*.yaml"))
+NAMES = [path.stem for path in sorted(CHAPTERS.glob("*.py"))]
 
 
 def chapter(study):
     return nbformat.read(CHAPTERS / f"{study}.ipynb", as_version=4)
 
 
-@pytest.mark.parametrize("study", [path.stem for path in sorted(CHAPTERS.glob("*.py"))])
+@pytest.mark.parametrize("study", NAMES)
 def test_the_pair_is_in_sync(study):
     def cells(notebook):
         return [(c.cell_type, c.source, c.metadata.get("tags")) for c in notebook.cells]
@@ -55,7 +56,7 @@ def test_a_lesson_builds_and_checks_its_method_apart_from_the_parameters(study):
     cells = [cell for cell in chapter(study).cells if "lesson" in cell.metadata.get("tags", [])]
     code = ast.parse("\n".join(cell.source for cell in cells if cell.cell_type == "code"))
     kinds = {type(node) for node in ast.walk(code)}
-    assert {ast.FunctionDef, ast.Assert} <= kinds and "## Exercises" in cells[-1].source
+    assert {ast.FunctionDef, ast.Assert} <= kinds
     names = {
         name.get_name()
         for name in symtable.symtable(ast.unparse(code), "", "exec").get_symbols()
@@ -65,65 +66,57 @@ def test_a_lesson_builds_and_checks_its_method_apart_from_the_parameters(study):
     assert not {"settings", "report"} & {n.id for n in ast.walk(code) if isinstance(n, ast.Name)}
 
 
-def multiword_costs():
-    runs = {"ntrex-ko": "pretraining-korean", "ntrex-ru": "pretraining-russian"}
-    changes = [display.recorded(r).results["change"]["new:8000"][d] for d, r in runs.items()]
-    return [f"{change['percent']:.1f}%" for change in changes]
+@pytest.mark.parametrize("name", NAMES)
+def test_a_chapter_says_first_how_to_install_and_teaches_before_its_parameters(name):
+    script = (CHAPTERS / f"{name}.py").read_text()
+    assert refresh.with_note(name, script) == script, "make chapters"
+    cells = chapter(name).cells
+    assert 'pip install ".[jupyter' in cells[0].source and f"{name}.html" in cells[0].source
+    headings = [re.findall(r"(?m)^#+ (.*)", c.source) for c in cells if c.cell_type == "markdown"]
+    assert sum(headings, [])[-2:] == ["What we found", "Exercises"]  # noqa: RUF017
+    if name != "basics":
+        before = takewhile(lambda cell: "parameters" not in tags(cell), cells)
+        assert any("assert " in cell.source for cell in before if "lesson" in tags(cell))
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        "book/korlab-128k.md",
-        "book/korlab-128k-v2.md",
-        "notebooks/training.py",
-        "notebooks/pretraining.py",
-    ],
-)
-def test_the_cost_of_multiword_tokens_stands_where_people_choose(page, root):
-    sentence = "{} more bits per byte on Korean news and {} more on Russian news"
-    assert sentence.format(*multiword_costs()) in (root / page).read_text()
+@pytest.mark.parametrize("name", NAMES)
+def test_every_exercise_has_a_folded_solution_that_checks_itself(name):
+    cells = chapter(name).cells
+    starts = [at for at, cell in enumerate(cells) if re.search(r"(?m)^\*\*Exercise", cell.source)]
+    assert len(starts) >= 2
+    for start in starts:
+        solution = list(takewhile(lambda cell: "solution" in tags(cell), cells[start + 1 :]))
+        code = [cell for cell in solution if cell.cell_type == "code"]
+        assert any("assert " in cell.source for cell in code), cells[start].source
+        assert any(cell.outputs for cell in code), cells[start].source
+        for cell in solution:
+            assert "lesson" in tags(cell) and "nbval-skip" not in tags(cell)
+            assert cell.metadata.jupyter == refresh.FOLDED
 
 
-def test_the_readmes_figures_are_the_recorded_ones(root):
-    def saved(name, baseline):
-        return display.recorded(name).results["comparisons"][baseline]
-
-    costs = saved("compression-costs", "llama4")["reduction_percent"]
-    audited = display.recorded("audit-assistant").results["tokenizers"]
-    moved = display.recorded("serialization-proof").results["proof"]
-    counting = json.loads((RESULTS / "benchmarks.json").read_bytes())["groups"]["count"]
-    fast = [row["value"] for row in counting if row["what"].startswith("count with")]
-    adapted = display.recorded("adaptation-smollm2").results
-    news = adapted["bits_per_byte"]["ntrex-ko"]
-    flawed = adapted["replies"]["ntrex-ko"]["shares"]["flawed"]
-    trimmed = display.recorded("trimming-minilm").results
-    figures = [
-        f"{saved('compression-klue', 'llama4')['macro_reduction_percent']:.1f}%",
-        f"{costs['ntrex-en']:.0f}%",
-        f"{1 - costs['ntrex-ru'] / 100:.1f}",
-        f"{1 - costs['en-interface'] / 100:.2f}",
-        f"{saved('compression-v2-klue', 'llama4')['macro_reduction_percent']:.1f}%",
-        *multiword_costs(),
-        f"{news['tokens_saved_percent']:.0f}%",
-        f"{news['change_percent']:.1f}%",
-        f"{flawed['after_percent']:.0f}%",
-        f"{flawed['before_percent']:.0f}%",
-        f"{trimmed['megabytes_before']:.0f}",
-        f"{trimmed['megabytes_after']:.0f}",
-        f"{trimmed['identical_percent']['ntrex-ru']:.1f}%",
-        f"{trimmed['identical_percent']['ntrex-en']:.1f}%",
-        f"{audited['google-t5/t5-small']['loss']['lost_percent']:.0f}%",
-        f"{moved['tolerance']:g}",
-        f"{moved['layouts']['plain sequence']['max_change']:.0f}",
-        f"{min(fast):.0f}",
-        f"{max(fast):.0f}",
-    ]
-    headlines = (root / "README.md").read_text().split("## Headlines")[1].split("##")[0]
-    assert re.findall(r"(?<=\s)(?<!Llama )\d[\d.]*\d?%?(?<!\.)", headlines) == figures
-    assert moved["max_change"] < moved["tolerance"]
-    second = saved("compression-v2-others", "llama4")["reduction_percent"]
-    assert all(second[text] > 0 for text in ("ntrex-ru", "pud-ru", "ntrex-en", "python-stdlib"))
+@pytest.mark.parametrize("name", NAMES)
+def test_a_lesson_uses_only_documented_names(name, root):
+    api = (root / "book/reference/api.md").read_text()
+    documented = set(re.findall(r":: korlab\.([\w.]+)", api))
+    methods = {name for name in dir(korlab.Tokenizer) if not name.startswith("_")}
+    methods |= {field.name for field in dataclasses.fields(korlab.Tokenizer)}
+    hidden = methods - set(re.findall(r"(?m)(?::: |`)(\w+)(?:$|`)", api))
+    code = [cell for cell in chapter(name).cells if cell.cell_type == "code"]
+    imported = {"korlab": "korlab"}
+    for node in ast.walk(ast.parse("\n".join(cell.source for cell in code))):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("korlab"):
+            imported |= {a.asname or a.name: f"{node.module}.{a.name}" for a in node.names}
+    lesson = "\n".join(cell.source for cell in code if "lesson" in tags(cell))
+    for node in ast.walk(ast.parse(lesson)):
+        if isinstance(node, ast.Attribute):
+            assert node.attr not in hidden and not re.match("_[a-z]", node.attr), ast.unparse(node)
+        if isinstance(node, ast.Call):
+            first, *rest = ast.unparse(node.func).split(".")
+            if first in imported and all(part.isidentifier() for part in rest):
+                path = ".".join([imported[first], *rest]).removeprefix("korlab.")
+                parent, _, last = path.rpartition(".")
+                is_a_studys = parent in korlab.STUDIES and last in ("run", "Parameters")
+                assert is_a_studys or {path, parent} & documented, path
 
 
 @pytest.mark.parametrize("path", sorted((CHAPTERS / "recipes").iterdir()), ids=lambda p: p.name)

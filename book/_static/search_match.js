@@ -4,8 +4,10 @@ addEventListener("load", () => {
   // The theme loads the search on every page, and Sphinx then leaves the marking out.
   SphinxHighlight.highlightSearchWords();
   setTimeout(() => {
-    const marks = document.querySelectorAll("article .highlighted");
-    const shown = [...marks].find((mark) => !mark.closest("details:not([open])"));
-    if (shown && !location.hash) shown.scrollIntoView({ block: "center", behavior: "instant" });
+    for (const fold of document.querySelectorAll("article details:has(.highlighted)")) {
+      fold.open = true;
+    }
+    const first = document.querySelector("article .highlighted");
+    if (first && !location.hash) first.scrollIntoView({ block: "center", behavior: "instant" });
   }, 50); // it marks after a delay of its own
 });

@@ -50,6 +50,10 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("-o", "--output", metavar="DIR", help="default: korlab-out/STUDY")
     run.add_argument("--check", action="store_true", help="exit 1 unless the verdict is pass")
 
+    copy = commands.add_parser("copy", help="write chapters with their lessons, to open in Jupyter")
+    copy.add_argument("chapter", metavar="CHAPTER", help="a study, basics (the first one), or all")
+    copy.add_argument("folder", nargs="?", default=".", metavar="FOLDER", help="default: here")
+
     diff = commands.add_parser("diff", help="show what changed between two reports")
     diff.add_argument("old", metavar="OLD.json")
     diff.add_argument("new", metavar="NEW.json")

@@ -26,6 +26,8 @@ def studies() -> list[str]:
 
 
 def check_study(name: str) -> None:
+    if name == "basics":
+        raise InputError("basics is a lesson with nothing to run. To get it: korlab copy basics")
     if name not in (known := studies()):
         hint = suggest(name, known) or f" The studies are {', '.join(known)}."
         raise InputError(f"Unknown study {name!r}.{hint}")

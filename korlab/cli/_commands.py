@@ -28,6 +28,7 @@ def list_command(arguments: Namespace) -> int:
         for study in studies():
             print(f"{study:14} {question(study)}")
         print("\n`korlab list STUDY` shows a study's parameters.")
+        print("`korlab copy all lessons` writes the chapters; the first is lessons/basics.ipynb.")
         return 0
     print(f"{question(arguments.study)}\n")
     for name, (default, text) in declared(arguments.study).items():
@@ -65,6 +66,13 @@ def run_command(arguments: Namespace) -> int:
     if report.verdict is None:  # a notebook's own code decides that, so it is known only now
         raise _nothing_to_check(chapter.study)
     return int(report.verdict.status != "pass")
+
+
+def copy_command(arguments: Namespace) -> int:
+    from korlab.cli._copy import copy_chapters
+
+    copy_chapters(arguments.chapter, arguments.folder)
+    return 0
 
 
 def _nothing_to_check(study: str) -> InputError:

@@ -17,6 +17,8 @@ from korlab.report import Report
 _GUIDES = CHAPTERS.parent / "book/guides"  # an installed package holds a copy of the book's
 # The book is not beside a run's page. So the page carries its guides, and names its other pages.
 _LINKS = {
+    r"<blockquote>\s*<p><strong>To run this notebook.*</p>\s*</blockquote>": "",
+    r'<a href="\.\./book/glossary[^"]*">(.*?)</a>': r"\1",
     r'href="\.\./book/guides/([\w-]+)\.md[^"]*"': r'href="#guide-\1"',
     r'<a href="\.\./(book/[^"#]*)[^"]*">(.*?)</a>': r"\2 <small>(korlab's \1)</small>",
     r'<a href="(?!https?:|#guide-)[^"]*">(.*?)</a>': r"\1",

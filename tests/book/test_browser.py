@@ -122,7 +122,8 @@ def assert_legible(page, name):
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     assert page.evaluate(CONTRAST) >= 4.5
     assert page.evaluate(GLYPHS) == 4
-    for image in page.evaluate("[...document.images].map(i => [i.alt, i.naturalWidth, i.width])"):
+    plots = "[...document.querySelectorAll('img:not(.dropdown-launch-buttons img)')]"
+    for image in page.evaluate(f"{plots}.map(i => [i.alt, i.naturalWidth, i.width])"):
         assert len(image[0].split()) > 5 and image[1] and image[2] >= 290, image
 
 
@@ -161,6 +162,35 @@ def test_search_finds_the_reference_first_and_opens_at_a_marked_match(visit, sit
         })""",
         timeout=5000,
     )
+
+
+def test_a_search_hit_inside_a_folded_cell_opens(visit, site):
+    page = visit(f"{site}/search.html?q=at_least_one")
+    page.click("#search-results a[href*='pretraining']")
+    page.wait_for_selector("article details[open] .highlighted", state="visible", timeout=5000)
+
+
+def test_solutions_are_folded_and_the_download_has_them(visit, site):
+    page = visit(f"{site}/notebooks/basics.html")
+    folds = page.locator("details.korlab-solution")
+    assert folds.count() == page.inner_text("article").count("Exercise ") > 0
+    output = folds.first.locator(".cell_output").first
+    assert not output.is_visible()
+    folds.first.locator("summary").first.click()
+    assert output.is_visible()
+    download = (SITE / "_sources/notebooks/basics.ipynb").read_text()
+    assert '"solution"' in download and "<details" not in download and "](../" not in download
+
+
+@pytest.mark.parametrize("name", ["book/guides/ci", "notebooks/audit"])
+def test_a_page_printed_from_the_dark_theme_has_dark_text(visit, site, name):
+    page = visit(f"{site}/{name}.html", "dark")
+    page.emulate_media(media="print")
+    colours = page.eval_on_selector_all(
+        "article :is(h1, p, a, td, code, pre, pre span)",
+        "nodes => nodes.map(node => getComputedStyle(node).color)",
+    )
+    assert max(int(part) for colour in colours for part in re.findall(r"\d+", colour)) < 100
 
 
 def assert_prints_whole(page):

@@ -2,10 +2,12 @@
 
 import json
 import os
-import shutil
+import re
+import shlex
 import subprocess
 import sys
 import venv
+from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 
@@ -99,15 +101,16 @@ def test_the_others_name_their_extra(run, line, extra):
 
 @by_wheel
 @pytest.mark.parametrize(
-    "study", ["compression", "training", "vocabulary", "audit", "structure", "alignment"]
+    "study", ["basics", "compression", "training", "vocabulary", "audit", "structure", "alignment"]
 )
-def test_a_downloaded_chapter_runs_with_its_lesson(command, study, root, tmp_path):
-    shutil.copy(root / f"notebooks/{study}.ipynb", tmp_path / "my.ipynb")
+def test_a_copied_chapter_runs_with_its_lesson(command, study, tmp_path):
+    subprocess.run([command, "copy", study], cwd=tmp_path, check=True)
+    (tmp_path / f"{study}.ipynb").rename(tmp_path / "my.ipynb")
     no_extras = ["-p", "source", "tekken", "-p", "model", ""] if study == "alignment" else []
     environment = os.environ | {"PATH": f"{command.parent}{os.pathsep}{os.environ['PATH']}"}
     arguments = [command.with_name("papermill"), "my.ipynb", "done.ipynb", *no_extras]
     subprocess.run(arguments, cwd=tmp_path, env=environment, check=True)
-    assert (tmp_path / f"korlab-out/{study}/report.json").exists()
+    assert (tmp_path / f"korlab-out/{study}/report.json").exists() == (study != "basics")
 
 
 def test_saved_tokenizers_open_in_transformers_4(loaded, tmp_path):
@@ -136,3 +139,31 @@ def test_saved_tokenizers_open_in_transformers_4(loaded, tmp_path):
         right = tokenizer.encode(["불 켜 줘, мой x =  12345"], add_special_tokens=True)
         assert [found["input_ids"]] == right.tolist()
         assert ("token_type_ids" in found) == (name == "bert")
+
+
+def test_the_readme_leads_to_a_lesson_with_a_kernel_in_jupyterlab(environment, root, tmp_path):
+    """This test is the last, since it adds an extra to the environment."""
+    blocks = re.findall(r"(?s)```bash\n(.*?)```", (root / "README.md").read_text())
+    (block,) = [block for block in blocks if "korlab copy" in block]
+    install, copy, lab = (shlex.split(line, comments=True) for line in block.splitlines())
+    variables = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+    variables["PATH"] = f"{environment / 'bin'}{os.pathsep}{os.environ['PATH']}"
+    subprocess.run([*install, "-q", "--no-compile"], cwd=root, env=variables, check=True)
+    subprocess.run(copy, cwd=tmp_path, env=variables, check=True)
+
+    lab += ["--no-browser", "--allow-root", "--ip=127.0.0.1"]
+    with subprocess.Popen(lab, cwd=tmp_path, env=variables, stderr=subprocess.PIPE) as server:
+        try:
+            addresses = (re.search(rb"(http://127\S+)/lab\?(\S+)", line) for line in server.stderr)
+            address, token = map(bytes.decode, next(filter(None, addresses)).groups())
+
+            def ask(path, data=None):
+                request = Request(f"{address}/api/{path}?{token}", data)
+                return json.load(build_opener(ProxyHandler({})).open(request))
+
+            lesson = ask("contents/basics.ipynb")["content"]
+            assert "How tokenizers work" in lesson["cells"][0]["source"]
+            kernel = {"name": lesson["metadata"]["kernelspec"]["name"]}
+            assert ask("kernels", json.dumps(kernel).encode())["name"] == kernel["name"]
+        finally:
+            server.terminate()
