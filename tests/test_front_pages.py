@@ -1,12 +1,15 @@
-"""The figures that the README and the pages on our tokenizers give in prose."""
+"""The figures and the output that the README and the book's first pages give in prose."""
 
 import json
 import re
+import shlex
 from pathlib import Path
+from statistics import mean
 
 import pytest
 
 from korlab import display
+from korlab.cli import main
 
 RESULTS = Path(__file__).parent.parent / "book/results"
 
@@ -20,6 +23,8 @@ def multiword_costs():
 @pytest.mark.parametrize(
     "page",
     [
+        "README.md",
+        "book/choosing.md",
         "book/korlab-128k.md",
         "book/korlab-128k-v2.md",
         "notebooks/training.py",
@@ -31,11 +36,15 @@ def test_the_cost_of_multiword_tokens_stands_where_people_choose(page, root):
     assert sentence.format(*multiword_costs()) in (root / page).read_text()
 
 
-def test_the_readmes_figures_are_the_recorded_ones(root):
-    def saved(name, baseline):
-        return display.recorded(name).results["comparisons"][baseline]
+def alignment_changes():
+    """The points of F1 lost with an LLM's tokens as words, and gained with `##` kept."""
+    experiment = display.recorded("alignment-mbert").results["experiment"]
+    changes = [experiment["native_gain_f1"], -experiment["with_marks"]["native_gain_f1"]]
+    return [f"{change:.1f}" for change in changes]
 
-    costs = saved("compression-costs", "llama4")["reduction_percent"]
+
+def test_the_readmes_figures_are_the_recorded_ones(root):
+    saved = display.recorded("choosing").results["comparisons"]["llama4"]["reduction_percent"]
     audited = display.recorded("audit-assistant").results["tokenizers"]
     moved = display.recorded("serialization-proof").results["proof"]
     counting = json.loads((RESULTS / "benchmarks.json").read_bytes())["groups"]["count"]
@@ -44,13 +53,16 @@ def test_the_readmes_figures_are_the_recorded_ones(root):
     news = adapted["bits_per_byte"]["ntrex-ko"]
     flawed = adapted["replies"]["ntrex-ko"]["shares"]["flawed"]
     trimmed = display.recorded("trimming-minilm").results
+    losses = ("xquad-ru", "ru-interface", "en-interface", "c-headers")
     figures = [
-        f"{saved('compression-klue', 'llama4')['macro_reduction_percent']:.1f}%",
-        f"{costs['ntrex-en']:.0f}%",
-        f"{1 - costs['ntrex-ru'] / 100:.1f}",
-        f"{1 - costs['en-interface'] / 100:.2f}",
-        f"{saved('compression-v2-klue', 'llama4')['macro_reduction_percent']:.1f}%",
+        f"{mean(saved[domain] for domain in ('sts', 'nli', 'ner', 'dp')):.1f}%",
+        f"{saved['python-stdlib']:.0f}%",
+        *(f"{-saved[domain]:.0f}%" for domain in losses),
         *multiword_costs(),
+        f"{audited['google-t5/t5-small']['loss']['lost_percent']:.0f}%",
+        f"{moved['layouts']['plain sequence']['max_change']:.0f}",
+        f"{moved['tolerance']:g}",
+        *alignment_changes(),
         f"{news['tokens_saved_percent']:.0f}%",
         f"{news['change_percent']:.1f}%",
         f"{flawed['after_percent']:.0f}%",
@@ -59,14 +71,37 @@ def test_the_readmes_figures_are_the_recorded_ones(root):
         f"{trimmed['megabytes_after']:.0f}",
         f"{trimmed['identical_percent']['ntrex-ru']:.1f}%",
         f"{trimmed['identical_percent']['ntrex-en']:.1f}%",
-        f"{audited['google-t5/t5-small']['loss']['lost_percent']:.0f}%",
-        f"{moved['tolerance']:g}",
-        f"{moved['layouts']['plain sequence']['max_change']:.0f}",
         f"{min(fast):.0f}",
         f"{max(fast):.0f}",
     ]
-    headlines = (root / "README.md").read_text().split("## Headlines")[1].split("##")[0]
+    headlines = (root / "README.md").read_text().split("## Headlines")[1].split("\n## ")[0]
     assert re.findall(r"(?<=\s)(?<!Llama )\d[\d.]*\d?%?(?<!\.)", headlines) == figures
     assert moved["max_change"] < moved["tolerance"]
-    second = saved("compression-v2-others", "llama4")["reduction_percent"]
-    assert all(second[text] > 0 for text in ("ntrex-ru", "pud-ru", "ntrex-en", "python-stdlib"))
+    assert all(abs(saved[domain]) < 3 for domain in ("ntrex-ru", "ntrex-en"))  # "about as many"
+    assert all(-100 < saved[domain] < -80 for domain in ("german", "chinese"))  # "nearly twice"
+
+
+def test_the_findings_give_the_alignment_result_with_its_signs(root):
+    sentence = "a loss of {} points of F1, and the third is a gain of {}."
+    assert sentence.format(*alignment_changes()) in (root / "book/findings.md").read_text()
+
+
+def example(page):
+    """Return the arguments of a page's first `korlab run`, and the output that it shows."""
+    text = page.read_text().replace("\\\n", "")
+    command = re.search(r"(?m)^korlab (run .*)", text)[1]
+    shown = re.search(r"(?s)```text\n(.*?)```", text)[1]
+    return shlex.split(command), shown.split()
+
+
+def test_the_readme_and_the_first_page_show_the_same_run(root):
+    assert example(root / "README.md") == example(root / "book/index.md")
+
+
+@pytest.mark.slow
+def test_the_readmes_command_prints_what_the_readme_shows(root, tmp_path, monkeypatch, capsys):
+    arguments, shown = example(root / "README.md")
+    monkeypatch.chdir(tmp_path)
+    assert main(arguments) == 0
+    printed = capsys.readouterr().out.split()  # the pages wrap the lines to fit
+    assert len(shown) > 10 and printed[: len(shown)] == shown
