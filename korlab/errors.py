@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class InputError(ValueError):
     """Bad input. The message names the cause and the fix.
 
-    Whatever may be corpus text goes into `quoting`, which private runs leave out.
+    Pass any corpus text as `quoting`, so that it is left out if `include_examples` is false.
     """
 
     quotes = True  # a private notebook turns this off, since any of its cells may raise

@@ -10,8 +10,8 @@ from tqdm import tqdm
 def progress(description: str, total: float | None, unit: str = "B") -> "tqdm[Any]":
     """Return a bar that appears after a second of work and clears itself.
 
-    `KORLAB_PROGRESS=off` hides it. `korlab run` sets `terminal`, which sends a kernel's bars
-    to the caller's screen instead of into the notebook.
+    `KORLAB_PROGRESS=off` hides it. `korlab run` sets that variable to `terminal`, which sends
+    the bars to the user's screen instead of into the notebook.
     """
     mode = os.environ.get("KORLAB_PROGRESS")
     into_log = mode == "terminal" and not _stream().isatty()
@@ -29,7 +29,7 @@ def progress(description: str, total: float | None, unit: str = "B") -> "tqdm[An
 
 
 def say(text: str) -> None:
-    """Write a line that stays, where the bars go."""
+    """Print a lasting message in the same place as the progress bars."""
     if os.environ.get("KORLAB_PROGRESS") != "off":
         print(text, file=_stream(), flush=True)
 

@@ -39,7 +39,7 @@ _PACKAGES = (
 class Kind(Enum):
     """What a field is to `korlab diff`. Any unmarked field is a result that must not move."""
 
-    TIMING = "It depends on the machine, and diff leaves it out."
+    TIMING = "It depends on the machine, so diff ignores it."
     WORDING = "A change in it does not fail diff."
     OPTIONAL = "An entry that comes or goes does not fail diff."
     FLOAT32 = "diff allows for float32 noise in it."
@@ -74,7 +74,7 @@ class TokenizerInput(_Input):
     """A tokenizer that the study used."""
 
     sha256: str
-    """Of its `tokenizer.json`, after conversion if it came in another format."""
+    """The hash of its `tokenizer.json`, after conversion if it came in another format."""
     vocab_size: int
     """The largest id + 1, special tokens included."""
     engine: str
@@ -93,27 +93,27 @@ class CorpusInput(_Input):
     """One domain of text, or one file of rows, that the study read."""
 
     sha256: str
-    """Of the file, or of the texts where there is no file."""
+    """The hash of the file, or of the texts if there is no file."""
     texts: int
-    """Texts or rows that it holds, blank ones aside."""
+    """The number of texts or rows in it, not counting blank ones."""
     used_texts: int | None = None
     """How many of them the study used."""
     blank_texts: int = 0
-    """Blank texts skipped."""
+    """The number of blank texts that were skipped."""
     not_nfc_share: float | None = None
     """The share of texts that are not in Unicode form NFC, before `normalize`."""
     layout: str | None = _later()
     """The format of its files, and the layout that was recognized in them."""
     field: str | None = _later()
-    """The field that was taken for the text, where records have fields."""
+    """The field from which the text was read, if the records have fields."""
     records: int | None = _later()
-    """Lines, rows or conversations read. One record may hold several texts."""
+    """The number of lines, rows or conversations read. One record may hold several texts."""
     files: int | None = _later()
-    """Files read."""
+    """The number of files read."""
     stopped_early: bool | None = _later()
-    """True if `stop_after` left records unread, so that this is no random sample."""
+    """True if `stop_after` left records unread, so that this is not a random sample."""
     first_texts: list[str] | None = _later()
-    """The beginnings of its first texts, if `include_examples` allows."""
+    """The beginnings of its first texts, unless `include_examples` is false."""
 
 
 def describe_records(
@@ -137,12 +137,12 @@ class Inputs(_Part):
 
 
 class Verdict(_Part):
-    """What `--check` goes by."""
+    """The study's judgement, which decides the exit status of `--check`."""
 
     status: Status
     """pass, fail or undecided."""
     reasons: Annotated[list[str], Kind.WORDING] = []
-    """What was tested and on how much, or what failed and how to mend it."""
+    """What was tested and on how much, or what failed and how to fix it."""
     warnings: Annotated[list[str], Kind.WORDING] = []
     """What a reader should know, though it does not change the status."""
 
@@ -190,29 +190,29 @@ class Report(_Part):
     """A study's parameters, inputs, results and verdict."""
 
     schema_version: int = SCHEMA_VERSION
-    """The format of this file."""
+    """The version of this file's format."""
     study: str
     """The chapter's name."""
     created_at: str = Field(default_factory=lambda: datetime.now(UTC).isoformat("T", "seconds"))
     """When the run ended, in ISO 8601."""
     parameters: dict[str, Any]
-    """Every parameter as it was understood, except `output_dir`."""
+    """The value that the run used for every parameter, except `output_dir`."""
     inputs: Inputs
     """The tokenizers and corpora, with their hashes."""
     environment: dict[str, Any] = Field(default_factory=_environment)
     """Platform, processor, Python, CPU count, memory and package versions."""
     results: dict[str, Any]
-    """The study's own measures. An undefined value is null."""
+    """What the study measured. An undefined value is null."""
     headline: list[str] | None = _later()
-    """What a study that is only a notebook found, in its own sentences."""
+    """For a study that is only a notebook: the sentences in which it states its findings."""
     subject: str | None = _later()
-    """What the verdict of such a study is about, such as a tokenizer or a model."""
+    """For such a study: the tokenizer, model or other thing that its verdict is about."""
     verdict: Verdict | None = None
-    """Null for a study that judges nothing."""
+    """The verdict, or null if the run gives none."""
     outputs: dict[str, str] | None = _later()
     """The SHA-256 of each other file that runs wrote into this report's folder, by its path."""
     checksum: str | None = _later()
-    """The SHA-256 of this file with an empty checksum. A later run sees edits by it."""
+    """The SHA-256 of this file with this field left empty. A later run uses it to detect edits."""
 
     _strict_json = field_validator("parameters", "results", mode="before")(plain)
 

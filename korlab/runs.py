@@ -18,7 +18,7 @@ _MAIN_FIGURES = yaml.safe_load(Path(__file__).with_name("main_figures.yaml").rea
 
 
 def read_reports(glob_or_list: Any) -> pd.DataFrame:
-    """Return a row for each run and tokenizer, with the parameters that differ and main figures.
+    """Return a row for each run and tokenizer, with its main figures and the varied parameters.
 
     Takes a glob that matches output folders or report files, such as `"sweep/*/"`, or a list of
     paths, globs and `Report` objects. The runs may be of different studies.

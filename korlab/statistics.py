@@ -183,10 +183,10 @@ def paired_interval(
     the texts themselves, or their document ids: equal ones are resampled together, so copies do
     not narrow the interval. With fewer than 20 different groups, both ends are NaN.
 
-    Results of training also vary with the seed. Then give both a row of such numbers for each
-    seed, in the same order. The interval is that of the seeds' mean, and covers both causes: the
-    margins from the texts and from the seeds (by Student's t) are added as squares. One row
-    cannot show how seeds vary, and gives NaN.
+    If the numbers come from trained models, pass two 2-D arrays with a row for each seed, in the
+    same order. The interval is then for the mean over the seeds. Its margin is √(a² + b²), where
+    a is the margin from the texts and b that from the seeds (by Student's t). A single row cannot
+    show how seeds vary, so it gives NaN.
 
     >>> paired_interval([3, 6] * 10, [4, 8] * 10, groups=range(20))
     (-25.0, -25.0)

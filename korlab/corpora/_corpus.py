@@ -225,10 +225,10 @@ def texts_sha256(shards: Iterable[Shard]) -> str:
 
 
 class Corpus(Mapping[str, Domain]):
-    """Domains by name. Make one with `korlab.load_corpus` or `Corpus.from_texts`.
+    """Maps each domain's name to its texts. Make one with `load_corpus` or `Corpus.from_texts`.
 
-    `skipped` lists the files of a folder that were not read, and `unavailable` gives the
-    reason for each domain of a standard corpus that is absent.
+    `skipped` lists the files of a folder that were not read. If a standard corpus such as KLUE
+    lacks some of its domains, `unavailable` gives the reason for each.
     """
 
     def __init__(
@@ -252,7 +252,7 @@ class Corpus(Mapping[str, Domain]):
 
     @classmethod
     def from_texts(cls, texts: Iterable[str] | Mapping[str, Iterable[str]]) -> "Corpus":
-        """Return a corpus of literal texts: one domain, `texts`, or a mapping of several.
+        """Return a corpus of literal texts. A list gives the domain `texts`, a mapping several.
 
         A DataFrame or a dataset gives its text column, as it does to `load_corpus`.
 

@@ -38,9 +38,9 @@ def load_corpus(
 
     `spec` is a file, a folder, a glob, `klue`, `klue:FOLDER`, `hf:ID[/CONFIG][@REV][:SPLIT]`,
     a built-in name, a DataFrame, a dataset, a list of specs, or a mapping of domain to spec.
-    A string is always a spec, and may spell a list or mapping as the command line does; literal
-    texts go through `Corpus.from_texts`. The other arguments are the studies' parameters of the
-    same names.
+    A string is always read as a spec, and may hold a list or mapping as on the command line. For
+    literal texts, use `Corpus.from_texts`. The other arguments work like the studies' parameters
+    of the same names.
     """
     if not isinstance(stop_after, Integral) or stop_after < 0:
         raise InputError("stop_after is a number of records, or 0 for all.")

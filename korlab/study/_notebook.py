@@ -37,8 +37,8 @@ class Study:
     """Makes a notebook a study. Write `study = korlab.Study("NAME", globals())` in the first
     code cell after the one tagged `parameters`.
 
-    The parameters are checked against that cell, and each variable then holds its value in its
-    declared type. Every study also has `include_examples` and `output_dir`.
+    That call checks the parameters' values, and converts each variable to the type declared in
+    the tagged cell. Every study also has `include_examples` and `output_dir`.
     """
 
     folder: Path
@@ -65,11 +65,11 @@ class Study:
     ) -> Report:
         """Write `report.json` and the files in `folder` to `output_dir`, and return the report.
 
-        `results` holds numbers, text, lists and mappings; NumPy and pandas objects become those.
+        `results` holds numbers, text, lists and mappings; NumPy and pandas objects are converted.
         `korlab diff` compares all of it except the keys `timings`, `examples` and `warnings`.
         Under `approximate` and `max_difference` it allows for float32 noise, so a model's
         outputs belong there.
-        `read` lists the corpora and tokenizers that were used, which the report names by hash.
+        `read` lists the corpora and tokenizers that were used, so the report has their hashes.
         `headline` says what was found: the main figure in its first sentence, then a sentence for
         each other tokenizer. `verdict` is `pass`, `fail`, `undecided` or None, and needs `reasons`
         that say what was tested and what to do next. `subject` names what the verdict is about,
@@ -113,9 +113,9 @@ class Study:
     def cached(self, key: Any, compute: Callable[[], Any]) -> Any:
         """Return `compute()`, or what it returned under the same `key` in an earlier run.
 
-        A long study that is stopped can so go on from its finished parts. Key and result are
-        JSON data, and the key must hold everything that the result depends on. Only the key's
-        hash is stored, in korlab's cache.
+        This lets a long study resume after it was stopped. The key and the result must be JSON
+        data, and the key must include everything that the result depends on. korlab's cache
+        stores the result, but only a hash of the key.
         """
         entry = CacheEntry([json.dumps([self._name, key]).encode()])
         content = entry.read()

@@ -37,7 +37,7 @@ def ranges(starts: NDArray[Any], lengths: NDArray[Any]) -> NDArray[np.int64]:
 
 @dataclass(frozen=True, eq=False)
 class TokenBatch:
-    """Row `i` is `ids[boundaries[i]:boundaries[i + 1]]`.
+    """The ids of several texts. Those of text `i` are `ids[boundaries[i]:boundaries[i + 1]]`.
 
     `offsets`, when asked for, holds each token's start and end in characters of its text.
 
@@ -66,7 +66,7 @@ class TokenBatch:
 
     @property
     def lengths(self) -> NDArray[np.int64]:
-        """Tokens in each row."""
+        """The number of tokens in each text."""
         return np.diff(self.boundaries)
 
     @property

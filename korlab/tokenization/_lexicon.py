@@ -52,7 +52,7 @@ class Lexicon:
         vars(self)[key] = value
 
     def normalize(self, text: str) -> str:
-        """Return `text` as the tokenizer's normalizer leaves it."""
+        """Return `text` after the tokenizer's normalization."""
         normalizer = self.backend.engine.normalizer
         return text if normalizer is None else normalizer.normalize_str(text)
 
@@ -63,7 +63,7 @@ class Lexicon:
         return find(token) if hidden is None else hidden
 
     def decode(self, ids: Iterable[int]) -> str:
-        """Return the text of `ids`, special tokens spelled out. Broken UTF-8 becomes U+FFFD."""
+        """Return the text of `ids`, including special tokens. Invalid UTF-8 becomes U+FFFD."""
         return self.decode_batch([ids])[0]
 
     def decode_batch(self, rows: Iterable[Iterable[int]]) -> list[str]:
@@ -120,7 +120,7 @@ class Lexicon:
         return data or b"", np.frombuffer(ends, np.int64, len(ids) + 1)
 
     def spell(self, ids: Sequence[int]) -> list[str]:
-        """Return a run of ids for reading, as `pieces` does."""
+        """Return the token of each id as a readable string, as `pieces` does."""
         marks_spaces = self.id_of("▁") is not None and not self.prefix
         if self.byte_level or self.byte_fallback or marks_spaces:
             return readable([self._bytes[index].as_py() or b"" for index in ids])
@@ -129,7 +129,7 @@ class Lexicon:
 
     @cached_property
     def sha256(self) -> str:
-        """The hash of `definition`."""
+        """The SHA-256 hash of its `tokenizer.json`."""
         return hashlib.sha256(self.definition.encode()).hexdigest()
 
     @cached_property
@@ -139,7 +139,7 @@ class Lexicon:
 
     @property
     def special_ids(self) -> Mapping[str, int]:
-        """Ids by role: those of `cls`, `sep`, `mask`, `pad`, `bos`, `eos` and `unk` that exist.
+        """The id for each role that it has, of `cls`, `sep`, `mask`, `pad`, `bos`, `eos`, `unk`.
 
         `unk` is what the model emits for unknown text, so byte-level tokenizers have none.
         """
@@ -152,7 +152,7 @@ class Lexicon:
 
     @property
     def max_length(self) -> int | None:
-        """The most tokens that its model takes, if its folder says."""
+        """The longest input that its model takes, in tokens, or None if its files do not say."""
         limit = self.config.get("model_max_length") or self.config.get("max_len")
         stated = int(limit) if limit and limit < 10**9 else None  # transformers has 1e30 for none
         return min(filter(None, [stated, positions_of(self.model_settings)]), default=None)

@@ -24,10 +24,10 @@ from korlab.tokenization._stock import stock_reading, two_readings
 
 @dataclass(eq=False, repr=False)
 class Tokenizer(Lexicon):
-    """Text to ids and back. Make one with `korlab.load_tokenizer`; it pickles.
+    """Turns text into ids and back. Make one with `korlab.load_tokenizer`. It can be pickled.
 
-    `name` is its name in results, `read_as` says how its files were read, and `engine` what
-    encodes; see `with_engine`. Encoding changes none of them.
+    `name` is its name in results, `read_as` says how its files were read, and `engine` names the
+    library that encodes text (see `with_engine`). Encoding changes none of these.
     """
 
     engine: str = "auto"
@@ -37,7 +37,7 @@ class Tokenizer(Lexicon):
     def encode(
         self, texts: Iterable[str], *, add_special_tokens: bool = False, offsets: bool = False
     ) -> TokenBatch:
-        """Return each text's ids and, if asked, each token's character offsets."""
+        """Return each text's ids and, with `offsets`, each token's start and end in the text."""
         parts = []
         for chunk, encode in self._encoders(texts, offsets):
             with refusals(self):
@@ -59,13 +59,12 @@ class Tokenizer(Lexicon):
         return np.concatenate(lengths) + (sum(map(len, self.frame)) if add_special_tokens else 0)
 
     def with_engine(self, engine: str, texts: Sequence[str] = ()) -> Self:
-        """Return this tokenizer on an engine that gives the right ids.
+        """Return this tokenizer with `engine` as its encoding library, after checking the ids.
 
-        Those are the ids of its maker's library, where that is at hand, else of `tokenizers`.
-        A fast engine gets only the pipelines that it is known to be right for, and is compared
-        with them on awkward probes and on `texts`. A conversion that differs gives way to the
-        maker's library. With `auto`, a fast engine that differs is set aside, and a named one is
-        then an error. `engine_note` says what happened.
+        The check uses difficult test strings and `texts`. If a converted tokenizer differs from
+        its original library, that library is used instead. A fast engine is tried only on the
+        kinds of tokenizer that it is known to be right for. If it differs from `tokenizers`,
+        `auto` falls back, and a named engine is an error. `engine_note` says what happened.
         """
         chosen = _choice.choose(self, engine, texts, self._loaded)
         return replace(self, engine=chosen.engine, engine_note=chosen.note)
@@ -84,17 +83,17 @@ class Tokenizer(Lexicon):
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a model folder that `transformers.AutoTokenizer` and `load_tokenizer` open.
 
-        It is read back first, beside the files that are there. If it would give other ids,
-        nothing is written and the error says why. A SentencePiece BPE also gets a
-        `tokenizer.model`, which llama.cpp's converter needs.
+        The new files are first test-loaded together with those already in the folder. If they
+        would give other ids, nothing is written and the error says why. A SentencePiece BPE also
+        gets a `tokenizer.model`, which llama.cpp's converter needs.
         """
         _saving.save(self, self.engine, folder)
 
     def export(self, path: str | os.PathLike[str]) -> list[Path]:
         """Write `NAME.gguf` for llama.cpp, or `NAME.tiktoken` and `NAME.tiktoken.json`.
 
-        It is read back and compared first. A tokenizer that the format cannot express is
-        refused, with the reason. Returns the files.
+        The export is first checked against this tokenizer. If the format cannot express the
+        tokenizer, the error says why. Returns the paths that were written.
         """
         return _export.export(self, self.engine, path)
 
@@ -129,7 +128,7 @@ class Tokenizer(Lexicon):
         ]
 
     def pieces(self, text: str) -> list[str]:
-        """Return the tokens of `text` for reading. `가¹²` is the first two bytes of 가."""
+        """Return the tokens of `text` as strings. `가¹²` stands for the first two bytes of 가."""
         return self.spell(self.encode([text])[0].tolist())
 
     def describe(self) -> TokenizerInput:
