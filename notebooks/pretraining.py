@@ -11,33 +11,10 @@
 #
 # You are about to pretrain a Korean model, and have two tokenizers to choose from. One needs 9% fewer tokens, so the same compute lets its model read more text. But each of its tokens is harder to predict, and is seen less often. Which effect wins?
 #
-# Counting tokens cannot tell you. This chapter trains the same small model from scratch with each tokenizer, for the same compute, and scores the models on the same held-out text.
-# You will learn why their losses cannot be compared as they are, how to count compute, and what else a fair comparison takes. It needs the extra `torch`, and uses a GPU if there is one.
-
-# %% tags=["parameters", "hide-input"]
-candidate = "new:1000:25"  # The tokenizer on trial; new:SIZE or new:SIZE:PERCENT trains one on the corpus, with that share of multi-word tokens
-baselines = ["new:1000"]  # The tokenizers to compare it with
-corpus = ["ko-constitution", "ko-bills", "ko-interface"]  # The text that the models learn from
-evaluate = ""  # Other text to score the models on; by default a held-out part of the corpus
-holdout_kib = 0  # KiB of each corpus domain to hold out and score; 0 is 256 without evaluate, and none with it
-flops = 5e10  # The compute that each model is trained for, in floating-point operations
-seeds = 3  # How many models to train with each tokenizer; a verdict needs two or more
-layers = 2  # The number of transformer blocks
-width = 64  # The hidden size
-heads = 2  # The number of attention heads
-context_bytes = 512  # The most text in one sequence
-batch_bytes = 2048  # The text in one training step
-tokens_at_once = 1024  # Tokens in one forward pass; lower it if memory runs out
-learning_rates = [0.003, 0.01, 0.03]  # The rates to choose from, on held-out training text
-warmup_steps = 20  # Steps in which the learning rate rises from zero
-curve_points = 3  # How often a model is scored, each time at three times the compute of the last
-limit_per_domain = 0  # Texts to sample from each domain of the corpus; 0 is all
-text_field = ""  # The field that holds the text; by default that of a known layout
-encoding = "utf-8-sig"  # The encoding of text files, such as cp949, cp1251 or utf-16
-normalize = ""  # A Unicode form to apply to all text first: NFC or NFKC; by default none
-seed = 0  # The seed of the held-out texts, of the first model and of the intervals
-include_examples = True  # Quote the first texts in the report and the page
-output_dir = "korlab-out/pretraining"  # The folder for report.json
+# Counting tokens cannot tell you. This chapter trains the same small model from scratch with each tokenizer, for the same compute, and scores the models on the same [held-out text](../book/glossary.md#held-out-text), which none of them was trained on.
+# You will learn why their losses cannot be compared as they are, how to count compute, and what else a fair comparison takes.
+#
+# > **To run this notebook**, install korlab from a clone of its repository with `pip install ".[jupyter,torch]"`. It is a chapter of the korlab book: in the clone, `make book` builds it as `_build/html/notebooks/pretraining.html`, and `book/glossary.md` explains its terms.
 
 # %% tags=["remove-stderr"]
 import korlab
@@ -45,7 +22,6 @@ from korlab import InputError, display
 from korlab.errors import require
 from korlab.progress import progress, say
 
-study = korlab.Study("pretraining", globals())
 require("torch", extra="torch", purpose="The pretraining study")
 
 import copy
@@ -69,10 +45,10 @@ from torch.nn import functional
 #
 # A language model gives each next token a probability *p*. Its *loss* on that token is −log₂ *p* bits: one bit for a probability of a half, three bits for an eighth.
 #
-# Take the word 국민, which is 6 bytes in UTF-8. One tokenizer has it as a single token, and its model gives that a probability of 1/64: a loss of 6 bits. Another cuts it into two tokens, and its model gives each 1/8: a loss of 3 bits per token.
-# The second loss looks twice as good, yet both models gave the word the same probability, 1/64. A tokenizer can lower the loss per token just by cutting smaller.
+# Take the word 국민, which is 6 bytes in [UTF-8](../book/glossary.md#utf-8). One tokenizer has it as a single token, and its model gives that a probability of 1/64: a loss of 6 bits. Another splits it into two tokens, and its model gives each 1/8: a loss of 3 bits per token.
+# The second loss looks twice as good, yet both models gave the word the same probability, 1/64. A tokenizer can lower the loss per token just by making its tokens shorter.
 #
-# So we add up the bits of a whole text, and divide by something that is the same for every tokenizer. Both models above need 6 bits for 6 bytes.
+# So we add up the bits of a whole text, and divide by something that is the same for every tokenizer. Both models above need 6 bits for 6 bytes, which is 1 [bit per byte](../book/glossary.md#bits-per-byte). Fewer is better.
 #
 # > *bits per byte* = the sum of −log₂ *p* over a text's tokens ÷ the text's bytes in UTF-8
 #
@@ -110,11 +86,13 @@ display.table(by_hand, "Two tokenizers, each with a model that knows only freque
 #
 # ### Break it: forget the text
 #
-# Bits per byte is fair only if the tokens hold the whole text. The tokenizer of `t5-small` knows no Korean, and turns each Korean word into its unknown token. That is very easy to predict.
+# Bits per byte is fair only if the tokens hold the whole text. The tokenizer of `t5-small` knows no Korean, and turns each Korean word into its [unknown token](../book/glossary.md#unknown-token). That is very easy to predict.
 
 # %% tags=["lesson", "remove-stderr"]
 forgetful = korlab.load_tokenizer("google-t5/t5-small")
-print("국민의 권리 comes back as:", forgetful.decode(forgetful.encode(["국민의 권리"])[0]))
+display.strips({"국민의 권리": forgetful.pieces("국민의 권리")}, "The tokens of t5-small.")
+
+# %% tags=["lesson"]
 display.table([frequency_model(forgetful)], "The same model with the tokenizer of t5-small.")
 
 # %% [markdown] tags=["lesson"]
@@ -124,7 +102,7 @@ display.table([frequency_model(forgetful)], "The same model with the tokenizer o
 # ## The model
 #
 # Every tokenizer gets this decoder, a small GPT. A block is causal self-attention and then a feed-forward layer. Positions are rotary, as in Llama.
-# Only the embedding matrix depends on the tokenizer. It also serves as the output layer, and has one more row for a start token, so that a text's first token is predicted too.
+# Only the [embedding matrix](../book/glossary.md#embedding-matrix), which has a row for each token, depends on the tokenizer. It also serves as the output layer, and has one more row for a start token, so that a text's first token is predicted too.
 
 
 # %%
@@ -186,7 +164,7 @@ class Decoder(nn.Module):
 # %% [markdown]
 # ## Counting compute
 #
-# Compute is counted in *FLOPs*, floating-point operations. In a matrix product, each weight takes one multiplication and one addition for each token. The backward pass takes twice that, so training costs 6 FLOPs for each weight and token.
+# Compute is counted in [FLOPs](../book/glossary.md#flops), or floating-point operations. In a matrix product, each weight takes one multiplication and one addition for each token. The backward pass takes twice that, so training costs 6 FLOPs for each weight and token.
 #
 # A block has 12 × width² weights. The output layer has vocabulary size × width, and it must be counted: it is the price of a large vocabulary. Attention adds two products that grow with the square of a sequence's length.
 
@@ -296,7 +274,9 @@ def batches(tokenizer, texts, seed, context_bytes, batch_bytes):
 # ## The training loop
 #
 # Most training lowers the learning rate towards its end, so a model that is stopped early is worse than one that was planned to be that short.
-# We keep the rate constant and score a running average of the weights, which removes the same noise. Nothing then depends on when training will end, and one run gives the result for every smaller budget too.
+# A falling rate helps because it damps the random jitter of the weights. We get the same effect by keeping the rate constant and scoring a running average of the weights. Nothing then depends on when training will end, so one run gives the result for every smaller budget too.
+#
+# The code uses a GPU if there is one. Names such as `layers` and `batch_bytes` are parameters of the run, which follow in the next section.
 
 # %%
 device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -362,13 +342,45 @@ def train_and_score(tokenizer, texts, seed, rate, stops, domains, advance):
 # %% [markdown]
 # ## The run
 #
-# From here on, everything follows the [parameters](../book/reference/parameters.md#pretraining), and the [metrics](../book/reference/metrics.md#pretraining) define each figure.
+# The run trains the model above several times with each tokenizer, and compares their bits per byte. The tokenizer under test is the [candidate](../book/glossary.md#candidate), and those that it is compared with are the [baselines](../book/glossary.md#baseline).
+# The folded cell holds the [parameters](../book/reference/parameters.md#pretraining). Change them there, or with `-p NAME VALUE` on the command line.
 #
+# By default, both tokenizers have 1,000 tokens and are trained on the spot. The baseline `new:1000` keeps every token inside one word. In the candidate `new:1000:25`, a quarter of the vocabulary may be [multi-word tokens](../book/glossary.md#multi-word-token), which cross a space.
+
+# %% tags=["parameters", "hide-input"]
+candidate = "new:1000:25"  # The tokenizer under test; new:SIZE or new:SIZE:PERCENT trains one on the corpus, with that share of multi-word tokens
+baselines = ["new:1000"]  # The tokenizers to compare it with
+corpus = ["ko-constitution", "ko-bills", "ko-interface"]  # The text that the models learn from
+evaluate = ""  # Other text to score the models on; by default a held-out part of the corpus
+holdout_kib = 0  # KiB of each corpus domain to hold out and score; 0 is 256 without evaluate, and none with it
+flops = 5e10  # The compute that each model is trained for, in floating-point operations
+seeds = 3  # How many models to train with each tokenizer; a verdict needs two or more
+layers = 2  # The number of transformer blocks
+width = 64  # The hidden size
+heads = 2  # The number of attention heads
+context_bytes = 512  # The most text in one sequence
+batch_bytes = 2048  # The text in one training step
+tokens_at_once = 1024  # Tokens in one forward pass; lower it if memory runs out
+learning_rates = [0.003, 0.01, 0.03]  # The rates to choose from, on held-out training text
+warmup_steps = 20  # Steps in which the learning rate rises from zero
+curve_points = 3  # How often a model is scored, each time at three times the compute of the last
+limit_per_domain = 0  # Texts to sample from each domain of the corpus; 0 is all
+text_field = ""  # The field that holds the text; by default that of a known layout
+encoding = "utf-8-sig"  # The encoding of text files, such as cp949, cp1251 or utf-16
+normalize = ""  # A Unicode form to apply to all text first: NFC or NFKC; by default none
+seed = 0  # The seed of the held-out texts, of the first model and of the intervals
+include_examples = True  # Quote the first texts in the report and the page
+output_dir = "korlab-out/pretraining"  # The folder for report.json
+
+# %% tags=["remove-stderr"]
+study = korlab.Study("pretraining", globals())
+
+# %% [markdown]
 # ### Which text is learned, and which is scored?
 #
-# The corpus is split into training text and a little *tuning text*, on which the learning rate is chosen. The models are scored on `evaluate`, or else on a held-out part of the corpus. A giant text that would be over a third of that part is set aside, since it would decide the result alone.
+# The corpus is split into training text and a little *tuning text*, on which the learning rate is chosen. The models are scored on the text that `evaluate` names, or else on a held-out part of the corpus. Each [domain](../book/glossary.md#domain), or named part of the text, is scored by itself. A single text that would be over a third of a domain's held-out bytes is set aside, since it would decide the result alone.
 #
-# A model could recite a text that it has read. So a text is left out of the scoring if over half of its runs of six words stand in the corpus, whatever their case and punctuation. A shorter text is left out if the corpus has a copy of it.
+# A model could recite a text that it has read. So a text is left out of the scoring if over half of its six-word sequences also occur in the corpus, ignoring case and punctuation. A shorter text is left out if the corpus has a copy of it.
 
 # %% tags=["remove-stderr", "hide-input"]
 at_least_one = "seeds layers width heads batch_bytes tokens_at_once warmup_steps curve_points"
@@ -610,7 +622,7 @@ display.table(
 # %% [markdown]
 # ### Which learning rate?
 #
-# Each tokenizer tries each rate for a ninth of its steps (but for 100, if it has that many), and is scored on the tuning text. All then get the rate that is best on average.
+# Each tokenizer's model is trained briefly with each rate, and scored on the tuning text. Briefly means a ninth of its steps, but at least 100 if the budget has that many. All then get the rate that is best on average.
 # That rate may suit one tokenizer more than another. The last column says how much worse each does with it than with its own best rate, and the verdict allows for that.
 #
 # Each finished model's scores are kept in korlab's cache, under a hash of the texts, the settings and the code above. A run that was stopped goes on from there, and a change to the code starts afresh.
@@ -674,7 +686,8 @@ for name in tokenizers:
         totals[name].append(spent[name][row][np.array(stops) - 1])
 
 # %% [markdown]
-# The *change* is the candidate's bits per byte against a baseline's, so a negative one is good. Its 95% interval covers the choice of texts and the seeds, and is then widened by what the learning rate costs either tokenizer.
+# The last column below compares the candidate with a baseline. If the candidate needs 2.06 bits per byte and the baseline 2.00, the change is +3%, so a negative change is good.
+# Its 95% [confidence interval](../book/glossary.md#confidence-interval) allows for other held-out texts and other seeds. It is then widened by the last column of the table above, so that a learning rate which suits one tokenizer cannot decide the verdict.
 
 
 # %% tags=["nbval-ignore-output"]
@@ -771,7 +784,8 @@ comparison(equal_bytes, f"After reading the same {equal_bytes['bytes_read'][ours
 # %% [markdown]
 # ### Would a cheap figure have told us?
 #
-# These take seconds. The two entropies are those of the [structure chapter](structure.ipynb), on a sample of the training text. The unigram and bigram models only count tokens and pairs in that sample, and are then scored like the decoders.
+# Training takes hours, and the figures below take seconds. The two [entropies](../book/glossary.md#entropy) come from the [structure chapter](structure.ipynb): they say how hard a token of the training text is to guess, knowing nothing (unigram) or knowing the token before it (conditional).
+# The unigram and bigram models predict by counting tokens, or pairs of tokens, in a sample of the training text. They are scored in bits per byte, like the neural models.
 
 
 # %%
@@ -807,7 +821,7 @@ display.table(
 # %% [markdown]
 # ### The verdict
 #
-# The candidate passes if it is clearly better than every baseline in every domain, and fails if it is clearly worse than one in any. *Clearly* means that the whole interval lies on one side of zero.
+# The [metrics](../book/reference/metrics.md#pretraining) define each figure of the report. The candidate passes if it is clearly better than every baseline in every domain, and fails if it is clearly worse than one in any. *Clearly* means that the whole interval lies on one side of zero.
 
 # %% tags=["hide-input", "remove-stderr"]
 pairs = [(name, domain, c) for name in theirs for domain, c in final["change"][name].items()]
@@ -1038,8 +1052,85 @@ display.table(
 # A model of that size takes about five minutes on one core. The run trains six, and says how long that will take before it starts.
 
 # %% [markdown] tags=["lesson"]
-# ## Exercises
+# ## What we found
 #
-# 1. Take the output layer out of `training_flops`, and compare `new:2000` with `new:500`. How far does the result move, and in whose favour?
-# 2. Make `train` yield the model itself in place of its average. How many bits per byte does that cost?
-# 3. Compare a tokenizer with itself, but give its second set of models other seeds. How large a change can seeds alone produce?
+# - Loss per token cannot compare tokenizers. Bits per byte can, as long as no tokenizer loses text.
+# - A fair comparison counts the output layer in the compute, and gives every model the same text in the same order.
+# - In our very small models, multi-word tokens saved tokens and made the model worse, and the largest vocabulary made the worst model for its compute.
+# - The order changed as compute grew, so run the comparison as near to your real size as you can afford.
+
+# %% [markdown] tags=["lesson"]
+# ## Exercises
+
+# %% [markdown] tags=["lesson"]
+# **Exercise 1.** One model reads 대한민국 as one token, and gives it a probability of 1/512. Another reads it as four tokens, with probabilities of 1/16, 1/4, 1/8 and 1/8. Which has the lower loss per token, and which is the better model of this word?
+
+# %% [markdown] tags=["lesson", "solution"]
+# Add up each model's bits. Then divide once by its tokens, and once by the word's 12 bytes.
+
+# %% tags=["lesson", "solution"]
+word_bytes = len("대한민국".encode())
+word_scores = []
+for probabilities in ([1 / 512], [1 / 16, 1 / 4, 1 / 8, 1 / 8]):
+    word_bits = -np.log2(probabilities).sum()
+    word_scores.append(
+        {
+            "tokens": len(probabilities),
+            "bits per token": word_bits / len(probabilities),
+            "bits per byte": word_bits / word_bytes,
+        }
+    )
+assert [row["bits per byte"] for row in word_scores] == [0.75, 1]
+display.table(word_scores, "Two models of one word.")
+
+# %% [markdown] tags=["lesson", "solution"]
+# The second model has a third of the loss per token. But it needs 12 bits for the word where the first needs 9, so the first is better.
+
+# %% [markdown] tags=["lesson"]
+# **Exercise 2.** Someone counts FLOPs without the output layer. How much more compute do they really spend than they think, with 2,000 and with 32,000 tokens? Take the small model of the lesson, and then one with 24 blocks of width 1,024.
+
+# %% [markdown] tags=["lesson", "solution"]
+# `training_flops` gives the output layer `vocab_size + 1` rows, so a `vocab_size` of −1 leaves it out.
+
+# %% tags=["lesson", "solution"]
+overspent = []
+for blocks, hidden_size in ((3, 96), (24, 1024)):
+    believed = training_flops(128, -1, blocks, hidden_size)
+    overspent.append(
+        {
+            "model": f"{blocks} × {hidden_size:,}",
+            "2,000 tokens": training_flops(128, 2000, blocks, hidden_size) / believed,
+            "32,000 tokens": training_flops(128, 32000, blocks, hidden_size) / believed,
+        }
+    )
+assert overspent[0]["32,000 tokens"] > 8 and overspent[1]["32,000 tokens"] < 1.2
+display.table(overspent, "Real FLOPs as a multiple of those counted, for blocks × width.")
+
+# %% [markdown] tags=["lesson", "solution"]
+# The small model with 32,000 tokens gets over eight times its budget, and the large one only a tenth more. A large vocabulary is cheap for a large model, which is why our small models cannot tell you its best size.
+
+# %% [markdown] tags=["lesson"]
+# **Exercise 3.** Could the recorded cost of multi-word tokens on Korean news be luck of the seeds? Compare each seed's model with and without them.
+
+# %% [markdown] tags=["lesson", "solution"]
+# The record keeps every model's figure under `by_seed`.
+
+# %% tags=["lesson", "solution"]
+each_seed = korean.results["by_seed"]
+words_apart = each_seed["new:8000"]["ntrex-ko"]
+words_joined = each_seed["new:8000:25"]["ntrex-ko"]
+assert min(words_joined) > max(words_apart)
+display.table(
+    [
+        {
+            "seed": number,
+            "words apart": display.number(apart, ".3f"),
+            "multi-word": display.number(joined, ".3f"),
+        }
+        for number, (apart, joined) in enumerate(zip(words_apart, words_joined, strict=True))
+    ],
+    "Bits per byte on Korean news, with 8,000 tokens.",
+)
+
+# %% [markdown] tags=["lesson", "solution"]
+# The best model with multi-word tokens is worse than the worst one without them, so seeds alone do not explain the gap.

@@ -70,7 +70,7 @@ def method():
     cells = jupytext.reads(SCRIPT.split("# ## The run")[0], "py:percent").cells
     code = [c.source for c in cells if c.cell_type == "code" and "lesson" not in str(c.metadata)]
     names = {}
-    exec("\n".join(code).replace('korlab.Study("pretraining", globals())', "None"), names)
+    exec("\n".join(code), names)
     return names
 
 
