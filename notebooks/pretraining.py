@@ -918,7 +918,7 @@ display.answer(report) + display.signature(report)
 #
 # **Fewer tokens made a worse model.** With multi-word tokens, our models needed 3.9% more bits per byte on Korean news and 2.9% more on Russian news, for the same compute.
 #
-# The run above only shows the method: its models read less than 200 kB. We ran the same chapter with 180 times the compute, on Korean Wikipedia and on Russian literature and news, with 3 blocks of width 96 and three seeds.
+# The run above only shows the method: its models read less than 200 kB. We ran the same chapter with 180 times the compute, on Korean Wikipedia and on Russian literature and news, with 3 blocks of width 96 and two seeds.
 # The candidate is `new:8000:25`, in which a quarter of the 8,000 tokens may cross spaces, as `korlab run training` has it by default. The baselines keep words apart, and have 2,000, 8,000 and 32,000 tokens.
 # The models were scored on held-out texts of the corpus and on other news (NTREX).
 #
