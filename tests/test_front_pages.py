@@ -1,5 +1,6 @@
 """The figures and the output that the README and the book's first pages give in prose."""
 
+import html
 import json
 import re
 import shlex
@@ -7,9 +8,11 @@ from pathlib import Path
 from statistics import mean
 
 import pytest
+import yaml
 
 from korlab import display
 from korlab.cli import main
+from korlab.cli._chapters import declared, studies
 
 RESULTS = Path(__file__).parent.parent / "book/results"
 
@@ -105,3 +108,23 @@ def test_the_readmes_command_prints_what_the_readme_shows(root, tmp_path, monkey
     assert main(arguments) == 0
     printed = capsys.readouterr().out.split()  # the pages wrap the lines to fit
     assert len(shown) > 10 and printed[: len(shown)] == shown
+
+
+@pytest.mark.pinned  # only the book's environment has Sphinx
+def test_the_defaults_on_the_parameters_page_can_be_pasted(root, tmp_path, monkeypatch):
+    from sphinx.application import Sphinx
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(root / "book/_sphinx")
+    (tmp_path / "index.md").write_text((root / "book/reference/parameters.md").read_text())
+    settings = {"extensions": ["myst_parser", "reference"]}
+    Sphinx(".", None, "html", "trees", "html", settings, status=None, warning=None).build()
+    page = (tmp_path / "html/index.html").read_text()
+    shown = {}
+    for study, term in re.findall(r'<dt id="parameter-([a-z]+)-[^>]*>(.*?)</dt>', page):
+        name, _, default = html.unescape(re.sub(r"<[^>]+>", "", term)).partition(" = ")
+        shown[study, name] = yaml.safe_load(default)
+    for study in studies():
+        for name, (default, _) in declared(study).items():
+            if name != "output_dir":  # the page explains its two defaults in prose
+                assert shown.get((study, name), shown.get(("shared", name))) == default, name
