@@ -82,7 +82,7 @@ def explain(error: "ValidationError") -> str:
 
 
 def require(package: str, *, extra: str = "", purpose: str) -> Path:
-    """Return an installed package's folder without importing it, or say how to install it."""
+    """Return a package's folder without importing it. If it is missing, say how to install it."""
     spec = find_spec(package)
     if spec is None or spec.origin is None:
         kind = f"the extra '{extra}'" if extra else f"the package {package}"

@@ -63,7 +63,7 @@ def title(report: Report) -> str:
 
 
 def answer(report: Report) -> Shown:
-    """Return what a run found, as the terminal, the page and `korlab summary` give it.
+    """Return what a run found, in the words that `korlab run` prints.
 
     It opens with the verdict and its subject, the main figure, and the reasons. A run with no
     verdict opens with its conclusion. The other tokenizers, the warnings and the input follow.
@@ -173,7 +173,7 @@ def what_was_read(report: Report) -> Shown:
 
 
 def signature(report: Report) -> Shown:
-    """Return what identifies a run: tokenizers and corpora by hash, seed and version."""
+    """Return a line that identifies a run: its inputs' hashes, its seed and korlab's version."""
     parts = [f"{item.label}:{item.sha256[:8]}" for item in report.inputs.tokenizers]
     corpora = report.inputs.corpora
     if len(corpora) > _SHOWN_DOMAINS:  # one hash of all their hashes

@@ -83,7 +83,7 @@ def _frame(rows: Sequence[Mapping[str, Any]]) -> "pd.DataFrame":
 def table(
     rows: Iterable[Mapping[str, Any]], label: str, *, empty: str = "", sideways: bool = False
 ) -> Shown:
-    """Return a labelled table with a row per mapping, or the sentence `empty`.
+    """Return a captioned table with a row for each mapping, or the text `empty` if none.
 
     Its `frame` holds the values as they were given, and the numbers behind `percent`, `number`,
     `interval` and `estimate`. With `sideways`, each mapping is shown as a column under its first

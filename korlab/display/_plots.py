@@ -46,9 +46,9 @@ def _hangul_font() -> str:
 
 @contextmanager
 def plot(label: str, *, height: float = 3.2, rows: int = 1, columns: int = 1) -> Iterator[Plot]:
-    """Yield a `Plot` to draw on, and render it on leaving.
+    """Give a `with` block a `Plot` to draw on, and render it when the block ends.
 
-    It is narrow enough to read on a phone, and keeps a white ground in dark themes.
+    It is narrow enough to read on a phone, and keeps a white background in dark themes.
     """
     import matplotlib as mpl
     from matplotlib.figure import Figure
