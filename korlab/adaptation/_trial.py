@@ -92,7 +92,7 @@ class Trial:
                 for stretch in exam.stretches
             ),
         }
-        steps = ", ".join(["change the model's tokenizer", *filter(work.get, work)])
+        steps = ", then ".join(["change the model's tokenizer", *filter(work.get, work)])
         minutes = max(1, round(sum(work.values()) * _seconds_per_token(model) / 60))
         return f"This run will {steps}. That takes roughly {counted(minutes, 'minute')}."
 

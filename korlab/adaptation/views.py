@@ -59,14 +59,15 @@ def costs(report: Report) -> Shown:
             "change": percent(cost.change_percent),
             "95% interval": interval(cost.interval),
             "tokens saved": percent(cost.tokens_saved_percent),
-            "bytes": cost.scored_bytes,
-            "texts": cost.texts,
+            "bytes scored": cost.scored_bytes,
+            "texts scored": cost.texts,
             "out of": cost.available_texts,
         }
         for domain, cost in results.bits_per_byte.items()
     ]
-    of = "text" if results.kind == "generator" else "the masked words"
-    return table(rows, f"Bits per byte of {of} under {short(results.model, 40)}. Lower is better.")
+    scored = "the text" if results.kind == "generator" else "the masked words"
+    label = f"Bits per byte of {scored}, before and after adapting {short(results.model, 40)}."
+    return table(rows, f"{label} Lower is better.")
 
 
 def rows(report: Report) -> Shown:
@@ -79,7 +80,7 @@ def rows(report: Report) -> Shown:
         "new tokens": matrix.new,
         "dropped tokens": matrix.dropped,
         "new rows start as": results.init,
-        "input and output share a table": matrix.tied_after,
+        "input and output share a matrix": matrix.tied_after,
         "parameters before": matrix.parameters_before,
         "parameters after": matrix.parameters_after,
         "saved as": matrix.dtype,
@@ -95,14 +96,14 @@ def curve(report: Report) -> Plot | Shown:
     warm_up = Results.of(report).curve
     if not warm_up:
         return paragraphs("This run had no warm-up. Set steps for one.")
-    label = "Change in bits per byte since the warm-up began, on the first 2 KiB of each domain."
+    label = "Bits per byte on 2 KiB of each domain, against step 0 and not the base model."
     with plot(label, height=2.9 + 0.25 * len(warm_up.base)) as made:
         steps = [point.step for point in warm_up.points]
         for domain in warm_up.base:
             bits = np.array([point.bits_per_byte[domain] for point in warm_up.points], float)
             made.axes.plot(steps, 100 * (bits / bits[0] - 1), "o-", label=short(domain))
         made.axes.axhline(0, color="black", linewidth=0.8)
-        made.axes.set(xlabel="steps of warm-up", ylabel="change in bits per byte (%)")
+        made.axes.set(xlabel="steps of warm-up", ylabel="change since step 0 (%)")
         made.axes.figure.legend(loc="outside upper center")
     return made
 
@@ -131,8 +132,8 @@ def continuations(report: Report) -> Shown:
         {"prompt": key} | {side: number(rate, ",.0f") for side, rate in speed}
         for key, speed in results.bytes_per_second.items()
     ]
-    shown = table(speeds, "Bytes generated per second.")
+    shown = table(speeds, "Bytes that each model wrote per second.")
     if results.continuations is None:
         return shown + WITHHELD
     quoted = list(map(dict, results.continuations.values()))
-    return shown + table(quoted, "What each model wrote. The report has every reply.")
+    return shown + table(quoted, "A sample of the replies. The report has all of them.")

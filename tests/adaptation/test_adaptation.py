@@ -479,7 +479,7 @@ def test_a_run_says_its_steps_and_its_time_before_it_learns(adapt, monkeypatch, 
     monkeypatch.setattr("korlab.adaptation._fitting.fit", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         adapt("llama", steps=100)
-    said = r"1,000 tokens, train for 100 steps, .* 4 prompts, score [\d,]+ bytes.* 9\d minutes"
+    said = r"1,000 tokens, then train for 100 steps, .* 4 prompts, .* [\d,]+ bytes.* 9\d minutes"
     assert re.search(said, capsys.readouterr().err)
 
 
