@@ -9,10 +9,358 @@
 # %% [markdown]
 # # What does a changed tokenizer cost the model?
 #
-# A tokenizer that saves two thirds of the tokens is easy to train. But a model knows only the tokens that it was trained with.
-# Give it new ones, and it is faster and worse.
+# You want to serve Korean users with a model that was trained on English. It spends about three [tokens](../book/glossary.md#token) on each Korean syllable, so its replies are slow and its context fills quickly.
+# Adding Korean tokens to its tokenizer takes seconds, and can save two thirds of those tokens. But the model has never seen the new tokens, so it gets worse, and not only in Korean.
 #
-# This chapter gives a model another tokenizer, repairs what it can, and measures the rest in two ways: how well the model predicts text, and what it writes. It needs the extra `torch`.
+# In this chapter you will learn how to give a model embeddings for new tokens, and how to measure the damage that remains. There are two measures: how well the model predicts text that people wrote, and how often its own replies are visibly broken.
+
+# %%
+from korlab import adaptation, display
+
+show = adaptation.views
+
+# %% [markdown] tags=["lesson"]
+# ## The lesson
+#
+# ### Add tokens
+#
+# Our *base model*, the one that we start from, is SmolLM2 with 135 million parameters. Its tokenizer is [byte-level](../book/glossary.md#byte-level): where it has no token for a character, it falls back on the character's [UTF-8](../book/glossary.md#utf-8) bytes. A Korean syllable has three bytes.
+#
+# We add 200 tokens that are frequent in the Korean constitution. Six of its lines are [held out](../book/glossary.md#held-out-text), which means that nothing learns from them, so that we can use them for measuring.
+
+# %% tags=["lesson", "remove-stderr"]
+import json
+import math
+import re
+import tempfile
+import unicodedata
+from pathlib import Path
+
+import torch
+import transformers
+from torch.nn.functional import cross_entropy
+
+import korlab
+
+name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+law = list(korlab.load_corpus("ko-constitution")["ko-constitution"])
+held_out = [line for line in law if 25 < len(line) < 40][::16]
+training_lines = [line for line in law if line not in held_out]
+
+old = korlab.load_tokenizer(name)
+new = korlab.training.extend(old, korlab.Corpus.from_texts(training_lines), 200, holdout_percent=0)
+
+phrase = "주권은 국민에게 있고"
+display.strips(
+    {"old tokenizer": old.pieces(phrase), "new tokenizer": new.pieces(phrase)},
+    "Part of a held-out line: “sovereignty resides in the people”.",
+)
+
+# %% [markdown] tags=["lesson"]
+# A raised digit marks part of a character: `국¹` is the first byte of 국. A dot marks a space. The old tokenizer needs six tokens for 국민 (“the people”), and the new one has a single token for it. Syllables that are rarer in the constitution, such as 주, are still written in bytes.
+#
+# ### Measure in bits per byte
+#
+# A language model gives a probability *p* to each next token of a text. Its loss on that token is −log₂ *p* bits, so a probability of 1/4 costs 2 bits, and one of 1/16 costs 4.
+#
+# The usual measure is the mean loss per token. That cannot compare two tokenizers, because a longer token holds more text and is harder to guess. The text's length in bytes is the same for both, so we divide by that instead. The result is called [bits per byte](../book/glossary.md#bits-per-byte), and lower is better.
+#
+# > bits per byte = the sum of all tokens' losses in bits / the UTF-8 bytes of the text
+#
+# Here is a made-up case for the word 국민, which has 6 bytes.
+#
+# | | Base model | Adapted model |
+# | --- | --- | --- |
+# | Tokens | 6 | 1 |
+# | Probability of each | 1/4 | 1/32,768 |
+# | Bits | 6 × 2 = 12 | 1 × 15 = 15 |
+# | Bits per byte | 12 / 6 = 2.0 | 15 / 6 = 2.5 |
+#
+# The adapted model needs 2.5 / 2.0 − 1 = **25% more bits**. This change is the chapter's main figure. By default, a model fails if it is over 2%.
+#
+# To get real probabilities, we need to look inside the model. It uses two [embedding matrices](../book/glossary.md#embedding-matrix), each with one row for every token:
+#
+# 1. The *input* matrix turns each token of the text into a vector.
+# 2. The model's layers turn those vectors into a [hidden state](../book/glossary.md#hidden-state) at each position, a vector that sums up the text so far.
+# 3. The dot product of that hidden state with a token's row in the *output* matrix is the token's score, or logit. A softmax turns the scores of all tokens into the probabilities of coming next.
+#
+# SmolLM2 uses the same matrix for input and output. The function `read` does the first two steps with any input matrix that we give it.
+
+# %% tags=["lesson", "remove-stderr"]
+network = transformers.AutoModelForCausalLM.from_pretrained(name, dtype="float32")
+network.requires_grad_(False)
+base_matrix = network.get_input_embeddings().weight
+
+
+def read(rows_of_ids, input_matrix):
+    """Return the hidden state before each token, and the tokens themselves."""
+    hidden, tokens = [], []
+    for ids in rows_of_ids.tolist():
+        vectors = input_matrix[[old.special_ids["bos"], *ids[:-1]]]  # a start token comes first
+        hidden.append(network.model(inputs_embeds=vectors[None]).last_hidden_state[0])
+        tokens += ids
+    return torch.cat(hidden), torch.tensor(tokens)
+
+
+# %% [markdown] tags=["lesson"]
+# The next function does the third step with any output matrix, and applies the formula. PyTorch's `cross_entropy` uses the natural logarithm, so we divide by ln 2 to get bits.
+
+
+# %% tags=["lesson", "nbval-ignore-output"]
+def bits_per_byte(lines, states, output_matrix):
+    """Return the bits per byte of some lines, given what `read` returned for them."""
+    hidden, tokens = states
+    loss = cross_entropy(hidden @ output_matrix.T, tokens, reduction="sum")
+    return loss.item() / math.log(2) / len("".join(lines).encode())
+
+
+base_states = read(old.encode(held_out), base_matrix)
+korean = {"base model": bits_per_byte(held_out, base_states, base_matrix)}
+print(f"Base model: {korean['base model']:.2f} bits per byte")
+
+# %% [markdown] tags=["lesson"]
+# That is the base model's figure on the six held-out lines, and the one to get back to.
+#
+# ### Give the new tokens rows
+#
+# Each of the 200 new tokens needs a row in both matrices. The simplest choice is a random row, drawn with the mean and the standard deviation of the old rows.
+
+# %% tags=["lesson"]
+torch.manual_seed(0)
+noise = torch.randn(new.vocab_size - old.vocab_size, base_matrix.shape[1])
+random_rows = base_matrix.mean(0) + base_matrix.std(0) * noise
+random_matrix = torch.cat([base_matrix, random_rows])
+
+# %% [markdown] tags=["lesson"]
+# A better choice uses what the model already knows. The new token 국 replaces the three old tokens `국¹`, `국²` and `국³`, which we call its *pieces*, so we can start it as the mean of their rows.
+# When an extended tokenizer is saved, the file `new_tokens.jsonl` lists each new token's pieces.
+
+# %% tags=["lesson", "remove-stderr"]
+with tempfile.TemporaryDirectory() as folder:
+    new.save(folder)
+    listing = Path(folder, "new_tokens.jsonl").read_bytes().splitlines()
+
+pieces = [json.loads(line)["base_ids"] for line in listing]
+mean_rows = torch.stack([base_matrix[ids].mean(0) for ids in pieces])
+mean_matrix = torch.cat([base_matrix, mean_rows])
+
+# %% [markdown] tags=["lesson"]
+# Now we measure both choices on the held-out lines, with the same matrix for input and output. We expect both to be worse than the base model, which could at least spell Korean byte by byte.
+
+
+# %% tags=["lesson", "nbval-ignore-output"]
+def against_base(figures, caption, digits=2):
+    """Return a table of bits per byte, with each figure's change from the base model's."""
+    rows = [
+        {
+            "model": label,
+            "bits per byte": display.number(bits, f".{digits}f"),
+            "change": display.percent(100 * (bits / figures["base model"] - 1)),
+        }
+        for label, bits in figures.items()
+    ]
+    return display.table(rows, caption)
+
+
+random_states = read(new.encode(held_out), random_matrix)
+mean_states = read(new.encode(held_out), mean_matrix)
+korean["random rows"] = bits_per_byte(held_out, random_states, random_matrix)
+korean["mean rows"] = bits_per_byte(held_out, mean_states, mean_matrix)
+
+assert korean["base model"] < korean["mean rows"] < korean["random rows"]
+against_base(korean, "The six held-out Korean lines. Lower is better.")
+
+# %% [markdown] tags=["lesson"]
+# Random rows more than double the loss. The mean of the pieces is much better, but still needs a third more bits than the base model.
+#
+# ### Check it against korlab
+#
+# `adaptation.run` does all of this in one call, and `init="mean"` chooses the mean rows. It then saves the model, loads it again and scores what it loaded. The saved weights are rounded to 16 bits, like the base model's, so its figure for the adapted model agrees with ours to about three digits, which the last two lines assert.
+
+# %% tags=["lesson", "remove-stderr"]
+small_run = adaptation.run(
+    model=name,
+    tokenizer=new,
+    init="mean",
+    corpus=korlab.Corpus.from_texts({"unused": ["대한민국헌법"]}),  # the mean needs no text
+    evaluate=korlab.Corpus.from_texts({"held out": held_out}),
+    replay="",
+    reply_bytes=30,
+)
+
+measured = small_run.results["bits_per_byte"]["held out"]
+assert math.isclose(measured["before"], korean["base model"], rel_tol=1e-4)
+assert math.isclose(measured["after"], korean["mean rows"], rel_tol=2e-3)
+
+# %% [markdown] tags=["lesson"]
+# ### Fit the output rows
+#
+# Much of the loss comes from the output rows: the model does not know *when* a new token comes next. We can teach it that without training its layers.
+# We let the model read some Korean once, and keep each hidden state together with the token that followed it. Finding the output rows that best predict those tokens is then a logistic regression.
+#
+# The old rows stay fixed, so all the old tokens can count as one class, whose score we compute only once. That leaves 201 classes: “any old token”, and each of the 200 new ones.
+
+
+# %% tags=["lesson"]
+def training_examples(lines):
+    """Return each position's hidden state, its score for "any old token", and its true class."""
+    hidden, tokens = read(new.encode(lines), mean_matrix)
+    old_score = (hidden @ base_matrix.T).logsumexp(1, keepdim=True)
+    classes = (tokens - old.vocab_size + 1).clamp(min=0)  # every old token becomes class 0
+    return hidden, old_score, classes
+
+
+def regression_loss(new_rows, examples):
+    """Return the mean loss, in nats, of predicting each position's class."""
+    hidden, old_score, classes = examples
+    scores = torch.cat([old_score, hidden @ new_rows.T], dim=1)
+    return cross_entropy(scores, classes)
+
+
+# %% [markdown] tags=["lesson"]
+# The fit starts from the mean rows, and improves them with 60 steps of gradient descent on 22 of the training lines. The input rows stay the means, so the hidden states do not change.
+
+
+# %% tags=["lesson", "nbval-ignore-output"]
+def fit(examples, iterations=60):
+    """Return an output matrix whose new rows are fitted to the examples."""
+    new_rows = mean_rows.clone().requires_grad_()
+    optimizer = torch.optim.Adam([new_rows], lr=0.002)
+    for _ in range(iterations):
+        optimizer.zero_grad()
+        regression_loss(new_rows, examples).backward()
+        optimizer.step()
+    return torch.cat([base_matrix, new_rows.detach()])
+
+
+korean_examples = training_examples(training_lines[::16])
+fitted_matrix = fit(korean_examples)
+korean["fitted rows"] = bits_per_byte(held_out, mean_states, fitted_matrix)
+
+assert korean["base model"] < korean["fitted rows"] < korean["mean rows"]
+against_base(korean, "The same lines, now also with fitted output rows.")
+
+# %% [markdown] tags=["lesson"]
+# The mean rows had added 0.95 bits per byte to the base model's 2.85. After the fit, 0.21 of that remains, so the fit removed about three quarters of the damage.
+# It has a price in memory: the input and output rows now differ, so the model needs two matrices where it had one.
+#
+# ### Break it: measure another language
+#
+# English text has exactly the same tokens as before, so you might expect the model to predict it exactly as before. But the new tokens now compete in every softmax, and the fit saw only Korean, so nothing taught it that they are unlikely in English.
+#
+# The remedy is to mix some English into the fit. Showing a model its old languages again while it learns a new one is called *replay*. We fit once more with 16 English messages added, and measure on four others.
+
+# %% tags=["lesson", "nbval-ignore-output"]
+messages = [text for text in korlab.load_corpus("en-interface")["en-interface"] if len(text) > 60]
+english_lines, replay_lines = messages[:4], messages[4:20]
+assert new.encode(english_lines).tolist() == old.encode(english_lines).tolist()
+
+english_examples = training_examples(replay_lines)
+both_examples = [torch.cat(pair) for pair in zip(korean_examples, english_examples, strict=True)]
+replay_matrix = fit(both_examples)
+
+english_states = read(old.encode(english_lines), base_matrix)
+english = {
+    "base model": bits_per_byte(english_lines, english_states, base_matrix),
+    "fitted rows": bits_per_byte(english_lines, english_states, fitted_matrix),
+    "with replay": bits_per_byte(english_lines, english_states, replay_matrix),
+}
+
+assert english["base model"] < english["with replay"] < english["fitted rows"]
+against_base(english, "Four English messages, whose tokens did not change.", digits=3)
+
+# %% [markdown] tags=["lesson"]
+# The fit on Korean alone made English 1.4% worse, and replay brought that down to 0.6%.
+# A count of tokens would not have shown this loss. That is why korlab scores each [domain](../book/glossary.md#domain), a named set of texts such as one language, and fails the model if any one of them gets too much worse.
+#
+# korlab's `init="fitted"` is this regression, with replay and two additions. One position has only one true next token, which is little to learn from, so it adds more targets: tokens that follow the same token elsewhere in the training text. It also penalizes large rows, so that a rare token cannot be fitted to a few chance positions.
+#
+# ### Read what the model writes
+#
+# When we measure bits per byte, the model always continues from the correct text, however bad its last guess was. When it writes, it continues from its own guesses, and one bad token can lead to the next. So a model can look fine in bits per byte and still write nonsense.
+#
+# For that reason korlab also has both models reply to the same prompts, choosing the likeliest token at each step. The prompts are the openings of the scored texts. Here are the replies from our small run, whose new rows are means.
+
+# %% tags=["lesson", "nbval-ignore-output"]
+written = small_run.results["replies"]["held out"]
+display.table(
+    written["examples"], "The first 30 bytes that the model wrote, before and after the change."
+)
+
+# %% [markdown] tags=["lesson"]
+# The base model mostly repeats the prompt, but it does so in Korean. The adapted model answers every Korean prompt in English.
+#
+# Nobody can read thousands of replies, so korlab counts three flaws that a program can detect without knowing the language:
+#
+# - A reply is *broken* if it contains `�`, the sign for bytes that do not form a character.
+# - It *loops* if a run of four or more bytes occurs three times in a row.
+# - It *leaves the script* if at most half of its letters are in the prompt's writing system, which here is Hangul.
+
+
+# %% tags=["lesson"]
+def is_broken(reply):
+    return "\N{REPLACEMENT CHARACTER}" in reply
+
+
+def loops(reply):
+    return re.search(rb"(.{4,})\1\1", reply.encode(), re.DOTALL) is not None
+
+
+def leaves_script(reply):
+    letters = [character for character in reply if character.isalpha()]
+    hangul = [letter for letter in letters if "HANGUL" in unicodedata.name(letter, "")]
+    return len(hangul) <= len(letters) / 2
+
+
+assert is_broken("조명을 \ufffd 줘")
+assert loops("켜 줘 켜 줘 켜 줘 켜")
+assert leaves_script("I'm sorry, 네")
+
+# %% [markdown] tags=["lesson"]
+# We count each flaw in both models' replies, and check that korlab reports the same shares.
+
+# %% tags=["lesson", "nbval-ignore-output"]
+detectors = {"broken": is_broken, "loops": loops, "leaves_script": leaves_script}
+flaw_rows = []
+for flaw, has_flaw in detectors.items():
+    row = {"flaw": flaw.replace("_", " ")}
+    for side in ("before", "after"):
+        flagged = [has_flaw(example[side]) for example in written["examples"]]
+        share = 100 * sum(flagged) / len(flagged)
+        assert math.isclose(share, written["shares"][flaw][f"{side}_percent"])
+        row[side] = display.percent(share, 0)
+    flaw_rows.append(row)
+
+display.table(flaw_rows, "The share of the six replies that have each flaw.")
+
+# %% [markdown] tags=["lesson"]
+# No reply is broken or loops, but all six have left the script.
+#
+# A small base model has flaws of its own, so korlab compares the two models prompt by prompt. Say that only the adapted model has a flaw on *w* prompts, and only the base model on *b*. The adapted model writes *clearly worse*, and fails, if
+#
+# > *w* − *b* > 2.5 × √(*w* + *b*)
+#
+# This is McNemar's test: between two equally good models, chance gives such a lead less than once in 100 times. Here *w* is 6 and *b* is 0, and 6 is just short of 2.5 × √6 = 6.1. Six prompts are too few to fail any model, so a run uses 20 for each domain by default.
+# korlab applies the same test to replies with any of the three flaws, and to replies that do not stop by themselves.
+#
+# ### The recorded result
+#
+# The lesson's fit was tiny. In this [recorded run](../book/glossary.md#recorded-run), SmolLM2 got 2,000 tokens from Korean Wikipedia, and their rows were fitted on 150,000 tokens of text, with English as replay. Then came a *warm-up*: 40 steps of ordinary training in which only the new rows may change.
+# The model was scored on held-out Wikipedia articles, and on Korean and English news (NTREX). The [confidence interval](../book/glossary.md#confidence-interval) shows how much the change could differ on another sample of such texts.
+
+# %% tags=["lesson"]
+recorded = display.recorded("adaptation-smollm2")
+show.costs(recorded) + show.replies(recorded)
+
+# %% [markdown] tags=["lesson"]
+# The first table is over the limit of 2%, but you might still accept the trade. Korean takes a third of the tokens, for 3.6% more bits on news and 11.5% more on Wikipedia, and English needs only 0.8% more.
+# The second table shows that the model is unusable. Of its replies to Korean news, 81% are flawed, against 25% of the base model's, and so are half of its replies to English prompts. The [findings](../book/findings.md#adapting-a-model) have more on this run.
+
+# %% [markdown]
+# ## The run
+#
+# The run gives `model` a new tokenizer, makes rows for the new tokens, saves the result, and compares it with the original model. It first prints its steps and roughly how long they will take.
+# To use your own model and text, edit the [parameters](../book/reference/parameters.md#adaptation) below, or pass `-p NAME VALUE` to `korlab run adaptation`. The defaults learn from very little text in order to be quick, so expect a poor model that fails.
 
 # %% tags=["parameters", "hide-input"]
 model = "HuggingFaceTB/SmolLM2-135M-Instruct"  # A hub id or a folder
@@ -54,215 +402,13 @@ include_examples = True  # Quote the input's text in the report and the page
 output_dir = "korlab-out/adaptation"  # The folder for report.json and the run's other files
 
 # %%
-from korlab import adaptation, display
-from korlab.adaptation import views as show
-
 settings = adaptation.Parameters.gather(globals())
 
-# %% [markdown] tags=["lesson"]
-# ## The lesson
-#
-# ### Fewer tokens
-#
-# SmolLM2 was trained on English, and spells Korean in bytes. We add 200 tokens from the Korean constitution, and keep a few lines aside.
-
-# %% tags=["lesson", "remove-stderr"]
-import math
-import re
-import unicodedata
-
-import pandas as pd
-import torch
-import transformers
-
-import korlab
-
-name = "HuggingFaceTB/SmolLM2-135M-Instruct"
-law = list(korlab.load_corpus("ko-constitution")["ko-constitution"])
-held = [line for line in law if 25 < len(line) < 40][::16]
-seen = korlab.Corpus.from_texts([line for line in law if line not in held])
-
-old = korlab.load_tokenizer(name)
-new = korlab.training.extend(old, seen, 200, holdout_percent=0)
-display.strips({"before": old.pieces(held[0]), "after": new.pieces(held[0])}, "One held-out line.")
-
-# %% [markdown] tags=["lesson"]
-# ### Bits per byte
-#
-# A language model gives each next token a probability *p*, and so needs −log₂ *p* bits for it. Loss per token cannot compare two tokenizers, since their tokens differ in size. The text's bytes stay the same.
-#
-# > *bits per byte* = the bits of all tokens / the UTF-8 bytes of the text
-#
-# The model has two tables with a row per token. The *input* row is what it reads. The *output* row, multiplied with the last *hidden state*, is the token's score.
-
-# %% tags=["lesson", "remove-stderr", "nbval-ignore-output"]
-net = transformers.AutoModelForCausalLM.from_pretrained(name, dtype="float32").requires_grad_(False)
-table = net.get_input_embeddings().weight  # SmolLM2 uses it for output too
-
-
-def states(cutter, lines, inputs):
-    """Return the hidden state before each token, and that token."""
-    rows = [torch.tensor([old.special_ids["bos"], *ids]) for ids in cutter.encode(lines).tolist()]
-    hidden = [net.model(inputs_embeds=inputs[row[None, :-1]]).last_hidden_state[0] for row in rows]
-    return torch.cat(hidden), torch.cat([row[1:] for row in rows])
-
-
-def bits_per_byte(lines, hidden, tokens, outputs):
-    nats = torch.nn.functional.cross_entropy(hidden @ outputs.T, tokens, reduction="sum")
-    return nats.item() / math.log(2) / len("".join(lines).encode())
-
-
-korean = {"the base": bits_per_byte(held, *states(old, held, table), table)}
-print(f"The base needs {korean['the base']:.2f} bits per byte.")
-
-# %% [markdown] tags=["lesson"]
-# ### Rows for the new tokens
-#
-# The plainest start is a random row, with the mean and the spread of the old ones. A better one is the mean of the old tokens that the new one replaces, its *pieces*.
-# We expect both to be worse than the base, which could at least spell.
-
-
-# %% tags=["lesson", "nbval-ignore-output"]
-def pieces(index):
-    """Return the old ids of a new token."""
-    spelling = new.backend.engine.id_to_token(index)
-    return [piece.id for piece in old.backend.engine.model.tokenize(spelling)]
-
-
-torch.manual_seed(0)
-added = range(old.vocab_size, new.vocab_size)
-random = torch.cat([table, table.mean(0) + table.std(0) * torch.randn(len(added), table.shape[1])])
-mean = torch.cat([table, torch.stack([table[pieces(index)].mean(0) for index in added])])
-
-held_states = states(new, held, mean)  # these depend only on the input rows
-korean["random"] = bits_per_byte(held, *states(new, held, random), random)
-korean["mean of the pieces"] = bits_per_byte(held, *held_states, mean)
-pd.Series(korean).round(2).to_frame("bits per byte")
-
-# %% [markdown] tags=["lesson"]
-# The study measures the same, from the folder that it saves. That holds the model's own 16-bit numbers, so it agrees to about three digits.
-
-# %% tags=["lesson", "remove-stderr"]
-lines = korlab.Corpus.from_texts({"held": held})
-few = korlab.Corpus.from_texts({"few": ["대한민국헌법"]})  # init mean learns from no text
-small = adaptation.run(
-    model=name, tokenizer=new, corpus=few, evaluate=lines, replay="", init="mean", reply_bytes=30
-)
-
-cost = small.results["bits_per_byte"]["held"]
-assert math.isclose(cost["before"], korean["the base"], rel_tol=1e-4)
-assert math.isclose(cost["after"], korean["mean of the pieces"], rel_tol=2e-3)
-assert korean["the base"] < korean["mean of the pieces"]
-
-# %% [markdown] tags=["lesson"]
-# ### Fit the output rows
-#
-# Most of the damage is on the output side: the model does not know when to *say* a new token.
-# That can be learned without training the model. Read some text once, keep the hidden states, and fit only the new output rows to them. It is a logistic regression.
-
-
-# %% tags=["lesson", "nbval-ignore-output"]
-def fitted(hidden, tokens):
-    """Return an output table whose new rows predict `tokens`."""
-    rest = (hidden @ table.T).logsumexp(1, keepdim=True)  # all old tokens, as one class
-    classes = (tokens - old.vocab_size + 1).clamp(min=0)
-    rows = mean[old.vocab_size :].clone().requires_grad_()
-    optimizer = torch.optim.Adam([rows], lr=0.002)
-    for _ in range(60):
-        optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(torch.cat([rest, hidden @ rows.T], 1), classes).backward()
-        optimizer.step()
-    return torch.cat([table, rows.detach()])
-
-
-in_korean = states(new, list(seen["texts"])[::16], mean)
-alone = fitted(*in_korean)
-korean["fitted"] = bits_per_byte(held, *held_states, alone)
-
-assert korean["the base"] < korean["fitted"] < korean["mean of the pieces"]
-pd.Series(korean).round(2).to_frame("bits per byte")
-
-# %% [markdown] tags=["lesson"]
-# That wins back about three quarters of what the mean lost, from 3.80 to 3.06 bits per byte against the base's 2.85. The price is a second table, since input and output rows now differ.
-#
-# ### Break it: look only at Korean
-#
-# The fit never saw a place where a Korean token would be wrong. So measure English, whose tokens did not change at all.
-# Then mix some English states into the fit, which is called *replay*.
-
-# %% tags=["lesson", "nbval-ignore-output"]
-messages = [text for text in korlab.load_corpus("en-interface")["en-interface"] if len(text) > 60]
-english, in_english = messages[:4], states(new, messages[4:20], mean)
-mixed = fitted(*map(torch.cat, zip(in_korean, in_english, strict=True)))
-korean["with replay"] = bits_per_byte(held, *held_states, mixed)
-
-assert new.encode(english).tolist() == old.encode(english).tolist()
-english_states = states(old, english, table)  # so they serve for every output table
-outputs = {"the base": table, "fitted": alone, "with replay": mixed}
-both = pd.DataFrame(
-    {"Korean": korean[method], "English": bits_per_byte(english, *english_states, rows)}
-    for method, rows in outputs.items()
-).set_axis(list(outputs))
-assert both.English["fitted"] > both.English["with replay"] > both.English["the base"]
-both.round(2)
-
-# %% [markdown] tags=["lesson"]
-# English has become worse, because the new rows take probability from its words, and replay wins some of that back. No count of tokens would have shown it, which is why the study gates every domain.
-#
-# Its method `fitted` is this regression with two additions. Each state is also shown other tokens that follow the same token anywhere in the corpus, and the rows are penalized for growing.
-#
-# ### Read what it writes
-#
-# Bits per byte is measured on text that people wrote, where each wrong guess is corrected at the next token. A model that writes must go on from its own guesses, so one bad token can lead to the next.
-# That is why the study also lets both models reply, with their likeliest token at each step. These are the replies of the small run above, whose new rows are means. Each is cut off at 30 bytes.
-
-# %% tags=["lesson", "nbval-ignore-output"]
-written = small.results["replies"]["held"]
-display.table(written["examples"], "The first 30 bytes of each model's reply.")
-
-# %% [markdown] tags=["lesson"]
-# Nobody can read thousands of replies, so we count three flaws that need no Korean. A reply is *broken* if it holds `�`, which stands for bytes that are no character. It *loops* if four or more bytes stand three times in a row. It *leaves the script* if at most half of its letters are Hangul.
-
-
-# %% tags=["lesson", "nbval-ignore-output"]
-def flaws(reply):
-    is_hangul = ["HANGUL" in unicodedata.name(c, "") for c in reply if c.isalpha()]
-    return {
-        "broken": "\N{REPLACEMENT CHARACTER}" in reply,
-        "loops": bool(re.search(rb"(?s)(.{4,})\1\1", reply.encode())),
-        "leaves_script": sum(is_hangul) <= len(is_hangul) / 2,
-    }
-
-
-by_hand = {
-    side: 100 * pd.DataFrame(flaws(example[side]) for example in written["examples"]).mean()
-    for side in ("before", "after")
-}
-for side, shares in by_hand.items():
-    for flaw, share in shares.items():
-        assert math.isclose(share, written["shares"][flaw][f"{side}_percent"])
-pd.DataFrame(by_hand).round().rename_axis(columns="% of the replies")
-
-# %% [markdown] tags=["lesson"]
-# The study's shares are the same. A small base model has flaws of its own, so the study compares the two prompt by prompt, and fails the new one only if it is [clearly worse](../book/reference/metrics.md#replies).
-# That takes at least seven prompts, and these are six. A run asks 20 in each domain by default.
-#
-# ### The recorded result
-#
-# SmolLM2 with 2,000 tokens from Korean Wikipedia, fitted and then warmed up on two cores. The [findings](../book/findings.md#adapting-a-model) say what it means.
-
-# %% tags=["lesson"]
-recorded = display.recorded("adaptation-smollm2")
-show.costs(recorded) + show.replies(recorded)
-
 # %% [markdown]
-# ## The run
-#
-# From here on, everything follows the [parameters](../book/reference/parameters.md#adaptation), and the [metrics](../book/reference/metrics.md#adaptation) define each figure.
-#
 # ### What was read?
 #
-# The model learns from `corpus` and `replay`. It is scored on held-out texts of the corpus and on `evaluate`, and never learns from a text that is scored. To be quick, the default run learns from very little, so expect a poor model and a `fail`. It first says what it will do, and roughly how long that takes.
+# The new rows are learned from the [corpus](../book/glossary.md#corpus), and from `replay`, which is text in the languages that the model must not forget. Both models are scored on a held-out part of the corpus and on `evaluate`. Nothing is learned from a text that is scored, even if `replay` contains it too.
+# Check below that the counts and the first texts are the ones that you meant to give.
 
 # %% tags=["remove-stderr"]
 report = adaptation.run(**dict(settings))
@@ -271,24 +417,27 @@ display.what_was_read(report)
 # %% [markdown]
 # ### What changed in the model?
 #
-# A token that both tokenizers have keeps its rows, bit for bit, unless the whole model is warmed up.
+# Each token has a row in the model's input and output embedding matrices. A token that both tokenizers have keeps its rows exactly, unless you train the whole model with `whole_model`.
+# Look at the number of parameters. If the model used one matrix for input and output, fitting the new rows gives it a second one.
 
 # %%
 show.rows(report)
 
 # %% [markdown]
-# ### What did it cost?
+# ### How well does it predict text?
 #
-# Both models score the same bytes after the same context. Fewer *bits per byte* means that a model expects the text better.
-# An encoder is scored on the same masked words instead. The column `bytes` says how much text each figure rests on.
+# *Bits per byte* is a model's loss on a text, divided by the text's length in bytes. Both models score the same bytes after the same context, so a positive change means that the adapted model predicts the text worse.
+# An [encoder](../book/glossary.md#encoder) such as BERT does not predict the next token, so both versions of it fill in the same masked words instead.
+#
+# Weigh each domain's change against the tokens that it saves. A wide interval means that too little text was scored, and `scored_kib` raises the amount. The [metrics page](../book/reference/metrics.md#adaptation) defines every figure.
 
 # %% tags=["nbval-ignore-output"]
 show.costs(report)
 
 # %% [markdown]
-# ### The warm-up
+# ### Did the warm-up help?
 #
-# With `steps`, the new rows go on learning inside the model. If a curve is still falling at its end, more steps will help.
+# If you set `steps`, the new rows get a *warm-up* of that many training steps, and a plot shows how each domain's bits per byte change during it. If a curve is still falling at its end, more steps will help.
 
 # %%
 show.curve(report)
@@ -296,8 +445,8 @@ show.curve(report)
 # %% [markdown]
 # ### How does it write?
 #
-# Both models reply to the same prompts, through the chat template if there is one. Compare each domain's two rows: the flaws should not rise, and the share that stops by itself should not fall.
-# Then read some replies, since one can have none of these flaws and still make no sense.
+# Both models reply to the same prompts, through the chat template if the model has one. In each domain, compare the row `before` with the row `after`. The shares of flawed replies should not rise, and the share that stops by itself should not fall.
+# Then read the sample replies, because a reply can have none of these flaws and still make no sense.
 
 # %% tags=["nbval-ignore-output"]
 show.replies(report) + show.continuations(report)
@@ -309,15 +458,19 @@ show.replies(report) + show.continuations(report)
 display.answer(report) + display.signature(report)
 
 # %% [markdown]
+# The [verdict](../book/glossary.md#verdict) is `fail` if, in any domain, the adapted model writes clearly worse, its bits per byte rise by more than `max_regression_percent`, or its tokenizer loses text that the old one could represent. It is `undecided` if too little text was scored to rule out such a rise.
+#
 # ## Limits
 #
-# - Bits per byte says how well a model expects plain text, and the replies show gross damage. Neither says that the model still follows instructions.
-# - Twenty replies of 64 bytes are a quick look. Few replies stop within that room, so raise `replies` and `reply_bytes` before you ship.
-# - Held-out texts are as close to the training text as text can be, and flatter the new model. The default corpus is one law. Put text of another origin in `evaluate`.
-# - A tokenizer that you pass may have been trained on the scored texts, and then saves more tokens here than elsewhere.
-# - The model is held in float32, at four bytes for each parameter, and sixteen if the whole of it is warmed up.
+# - Bits per byte measures how well a model predicts plain text, and the replies reveal gross damage. Neither shows that the model still follows instructions.
+# - The default of 20 replies of 64 bytes is only a quick look, and few replies end within so little room. Raise `replies` and `reply_bytes` before you ship a model.
+# - Held-out texts come from the same source as the training text, so they can flatter the adapted model. Put text from another source in `evaluate`.
+# - If you pass your own `tokenizer` and it was trained on the scored texts, it saves more tokens here than it will on new text.
+# - The model is held in float32. That takes four bytes of memory for each parameter, or sixteen with `whole_model`.
 #
 # ## On your own model
+#
+# This command adds 2,000 tokens, fits their rows, warms them up for 200 steps, and judges 100 replies in each domain. With `--check`, it exits with an error unless the model passes.
 #
 # ```bash
 # korlab run adaptation -p model my-model -p corpus korean.jsonl -p new_tokens 2000 \
@@ -325,14 +478,107 @@ display.answer(report) + display.signature(report)
 #   -p replies 100 -p reply_bytes 300 --check
 # ```
 #
-# `transformers` loads the folder `model` in the output folder. If the run is stopped, the same command goes on from its last checkpoint.
-# A GPU is used if there is one; the recipe `adapt-gpu` is a starting point, and has not been run.
-# Guides take [a chat model](../book/guides/korean.md) and [an encoder](../book/guides/repair.md) through the whole job.
+# The adapted model is saved as `model` in the output folder, and loads with `transformers`. If the run is interrupted, the same command resumes from its last [checkpoint](../book/glossary.md#checkpoint).
+# A GPU is used if there is one. The settings in `-f adapt-gpu` are meant as a starting point for that, but we have not run them.
+# Two guides go through the whole job, one for [a chat model](../book/guides/korean.md) and one for [an encoder](../book/guides/repair.md).
+
+# %% [markdown] tags=["lesson"]
+# ## What we found
+#
+# - Models with different tokenizers can be compared by bits per byte: the total loss on a text, divided by its length in bytes.
+# - How the new rows start matters. On our Korean lines, random rows cost 111% more bits than the base model, the mean of the pieces 33% more, and fitted output rows 7% more.
+# - New tokens also harm languages that never use them, because they take probability from the old tokens. Replay reduces that harm.
+# - A small rise in bits per byte can hide a ruined model. The recorded run needs 3.6% more bits on Korean news, yet 81% of its replies there are flawed. A model adapted this briefly is a starting point for fine-tuning, and is not ready to ship.
 
 # %% [markdown] tags=["lesson"]
 # ## Exercises
-#
-# 1. Use the mean rows for input and the random ones for output, then the other way round. Which side does more of the damage?
-# 2. Start each input row as the token's last piece, and not as the mean. Is that better before the fit, and after it?
-# 3. Fit for 600 steps instead of 60. What happens on the lines that were fitted, and on the held-out ones?
-# 4. Give the small run `init="random"`. Which of the three flaws grows most?
+
+# %% [markdown] tags=["lesson"]
+# **Exercise 1.** Use the mean rows for input and the random rows for output, and then the other way round. On which side do random rows do more damage?
+
+# %% [markdown] tags=["lesson", "solution"]
+# The hidden states depend only on the input matrix, and we already have them for both kinds of rows. So we only need to pair each set of states with the other output matrix.
+
+# %% tags=["lesson", "solution", "nbval-ignore-output"]
+mixtures = {
+    "base model": korean["base model"],
+    "mean on both sides": korean["mean rows"],
+    "random input": bits_per_byte(held_out, random_states, mean_matrix),
+    "random output": bits_per_byte(held_out, mean_states, random_matrix),
+}
+
+assert mixtures["mean on both sides"] < mixtures["random input"] < mixtures["random output"]
+against_base(mixtures, "The held-out Korean lines, with random rows on one side.")
+
+# %% [markdown] tags=["lesson", "solution"]
+# Random rows do more damage on the output side, where they cost 104% more bits than the base model, against 84% on the input side. But either side alone does most of the damage of both together (111%), so both matrices need a good start.
+
+# %% [markdown] tags=["lesson"]
+# **Exercise 2.** Start each new input row as a copy of the row of the token's last piece, and keep the mean rows for output. Is that better than the mean for input?
+
+# %% [markdown] tags=["lesson", "solution"]
+# The idea is plausible, since the last piece is what the base model had just read when it predicted the next token. A new input matrix changes the hidden states, so the model must read the lines again.
+
+# %% tags=["lesson", "solution", "nbval-ignore-output"]
+last_pieces = [ids[-1] for ids in pieces]
+last_piece_matrix = torch.cat([base_matrix, base_matrix[last_pieces]])
+last_piece_states = read(new.encode(held_out), last_piece_matrix)
+starts = {
+    "base model": korean["base model"],
+    "mean of the pieces": korean["mean rows"],
+    "last piece": bits_per_byte(held_out, last_piece_states, mean_matrix),
+}
+
+assert starts["mean of the pieces"] < starts["last piece"]
+print(f"Different last pieces: {len(set(last_pieces))}")
+against_base(starts, "The held-out Korean lines, with two kinds of input rows.")
+
+# %% [markdown] tags=["lesson", "solution"]
+# It is worse: 47% more bits than the base model, where the mean costs 33% more. The last piece is usually just the last byte of a syllable, which many syllables share. So the 200 new tokens get only NN different rows, and the model cannot tell those with the same row apart.
+
+# %% [markdown] tags=["lesson"]
+# **Exercise 3.** Fit the output rows for 180 steps instead of 60. What happens to the loss on the lines that were fitted, and on the held-out lines?
+
+# %% [markdown] tags=["lesson", "solution"]
+# For the fitted lines we take the regression's own loss, in bits per token. For the held-out lines we measure bits per byte as before.
+
+# %% tags=["lesson", "solution", "nbval-ignore-output"]
+matrices = {60: fitted_matrix, 180: fit(korean_examples, iterations=180)}
+fit_rows = []
+for iterations, matrix in matrices.items():
+    loss = regression_loss(matrix[old.vocab_size :], korean_examples)
+    fit_rows.append(
+        {
+            "steps": iterations,
+            "fitted lines, bits per token": loss.item() / math.log(2),
+            "held-out lines, bits per byte": bits_per_byte(held_out, mean_states, matrix),
+        }
+    )
+
+shorter, longer = fit_rows
+assert longer["fitted lines, bits per token"] < shorter["fitted lines, bits per token"]
+assert longer["held-out lines, bits per byte"] > shorter["held-out lines, bits per byte"]
+display.table(fit_rows, "The loss after a shorter and a longer fit. Lower is better.")
+
+# %% [markdown] tags=["lesson", "solution"]
+# The longer fit predicts its own lines better and the held-out lines worse, which is overfitting. The 200 rows hold 115,200 numbers, and the 22 lines have fewer than 1,000 tokens to fit them on. This is why korlab adds more targets and penalizes large rows.
+
+# %% [markdown] tags=["lesson"]
+# **Exercise 4.** Out of 20 prompts, only the adapted model loops on 9, and only the base model loops on 2. Does the adapted model write clearly worse? Would it with five times as many prompts and the same proportions?
+
+# %% [markdown] tags=["lesson", "solution"]
+# We put the counts into the rule from the lesson: the lead *w* − *b* must exceed 2.5 × √(*w* + *b*).
+
+# %% tags=["lesson", "solution"]
+test_rows = []
+for count, worse, better in [(20, 9, 2), (100, 45, 10)]:
+    needed = 2.5 * math.sqrt(worse + better)
+    test_rows.append({"prompts": count, "lead": worse - better, "must exceed": needed})
+
+few, many = test_rows
+assert few["lead"] < few["must exceed"]
+assert many["lead"] > many["must exceed"]
+display.table(test_rows, "The adapted model's lead in looping replies, in prompts.")
+
+# %% [markdown] tags=["lesson", "solution"]
+# With 20 prompts, the lead of 7 could be chance, so the model does not fail. With 100, the lead is five times as large while the threshold grows only by √5, and it fails. So a model that passes on 20 prompts may still write worse than its base.
