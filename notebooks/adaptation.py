@@ -13,6 +13,8 @@
 # Adding Korean tokens to its tokenizer takes seconds, and can save two thirds of those tokens. But the model has never seen the new tokens, so it gets worse, and not only in Korean.
 #
 # In this chapter you will learn how to give a model embeddings for new tokens, and how to measure the damage that remains. There are two measures: how well the model predicts text that people wrote, and how often its own replies are visibly broken.
+#
+# > **To run this notebook**, install korlab from a clone of its repository with `pip install ".[jupyter,torch]"`. It is a chapter of the korlab book: in the clone, `make book` builds it as `_build/html/notebooks/adaptation.html`, and `book/glossary.md` explains its terms.
 
 # %%
 from korlab import adaptation, display
@@ -534,7 +536,7 @@ print(f"Different last pieces: {len(set(last_pieces))}")
 against_base(starts, "The held-out Korean lines, with two kinds of input rows.")
 
 # %% [markdown] tags=["lesson", "solution"]
-# It is worse: 47% more bits than the base model, where the mean costs 33% more. The last piece is usually just the last byte of a syllable, which many syllables share. So the 200 new tokens get only NN different rows, and the model cannot tell those with the same row apart.
+# It is worse: 47% more bits than the base model, where the mean costs 33% more. The last piece is usually just the last byte of a syllable, which many syllables share. So the 200 new tokens get only 50 different rows, and the model cannot tell those with the same row apart.
 
 # %% [markdown] tags=["lesson"]
 # **Exercise 3.** Fit the output rows for 180 steps instead of 60. What happens to the loss on the lines that were fitted, and on the held-out lines?
