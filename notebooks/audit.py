@@ -9,23 +9,239 @@
 # %% [markdown]
 # # Will this tokenizer destroy my language?
 #
-# An *encoder*, a model such as BERT that reads text to classify or tag it, cannot learn what its tokenizer threw away.
-# Nothing in a training log says that it did.
+# You are about to fine-tune a model that recognizes Russian voice commands, and you have picked a pretrained [encoder](../book/glossary.md#encoder): a model such as BERT, which reads a text in order to classify or tag it.
+# The model sees only the [tokens](../book/glossary.md#token), the pieces that its tokenizer makes of the text. If the tokenizer drops a letter, or treats two letters as one, no amount of training brings the difference back, and no training log mentions it.
 #
-# This audit says go or no-go before you fine-tune. It also finds the `max_length` that your texts need.
+# In this chapter you learn to measure three kinds of damage before you train: lost letters, merged letters, and words that are spelled out letter by letter.
+# korlab's audit runs these checks on your own text, and also finds the `max_length`, the limit on input tokens, that your text needs.
+#
+# > **To run this notebook**, install korlab from a clone of its repository with `pip install ".[jupyter]"`. It is a chapter of the korlab book: in the clone, `make book` builds it as `_build/html/notebooks/audit.html`, and `book/glossary.md` explains its terms.
+
+# %%
+import re
+from collections import defaultdict
+
+import korlab
+from korlab import audit, display
+from korlab.audit import views as show
+
+# %% [markdown] tags=["lesson"]
+# ## The lesson
+#
+# ### One command, three tokenizers
+#
+# We compare the tokenizers of multilingual BERT (mBERT), English BERT (`bert-base-uncased`) and T5 on a command that means “turn off my night light”.
+# The two BERTs put `##` before a token that continues a word. T5 marks the start of a word instead, which we show as a dot.
+
+# %% tags=["lesson", "remove-stderr"]
+mbert = korlab.load_tokenizer("mBERT=google-bert/bert-base-multilingual-cased")
+english = korlab.load_tokenizer("English BERT=google-bert/bert-base-uncased")
+t5 = korlab.load_tokenizer("T5=google-t5/t5-small")
+all_three = [mbert, english, t5]
+
+command = "выключи мой ночник"
+display.strips(
+    {each.name: each.pieces(command) for each in all_three},
+    f"The tokens of “{command}”. Each colour is one token.",
+)
+
+# %% [markdown] tags=["lesson"]
+# mBERT splits the words into parts of several letters. English BERT needs a token for every letter, and if you look closely, it has turned мой into мои.
+# T5 writes `<unk>` four times. That is its [unknown token](../book/glossary.md#unknown-token), a placeholder for any text that its [vocabulary](../book/glossary.md#vocabulary), its list of tokens, cannot represent.
+#
+# We now turn each of these observations into a measurement.
+#
+# ### Lost letters
+#
+# Every unknown token looks the same to the model, so the letters that it stands for are lost.
+# To find them we use the [offsets](../book/glossary.md#offsets), the start and end position of each token in the text.
+#
+# > letters lost, in percent = 100 · letters inside unknown tokens / all letters
+#
+# Digits count as letters here. Spaces and punctuation do not.
+
+
+# %% tags=["lesson"]
+def lost_letters(tokenizer, text):
+    encoded = tokenizer.encode([text], offsets=True)
+    hidden = set()
+    for token, (start, end) in zip(encoded.ids, encoded.offsets, strict=True):
+        if token == tokenizer.special_ids["unk"]:
+            hidden.update(range(start, end))
+    return [text[position] for position in sorted(hidden) if text[position].isalnum()]
+
+
+def lost_percent(tokenizer, texts):
+    lost = sum(len(lost_letters(tokenizer, text)) for text in texts)
+    letters = sum(character.isalnum() for text in texts for character in text)
+    return 100 * lost / letters
+
+
+print("Letters that T5 loses:", *lost_letters(t5, command))
+print(f"Share of all letters: {lost_percent(t5, [command]):.2f}%")
+
+# %% [markdown] tags=["lesson"]
+# The command has 16 letters. T5's four unknown tokens hide five of them, because one stands for both ю and ч. So T5 loses 100 · 5 / 16 = 31.25%.
+#
+# One command may be unlucky, so we repeat this on a [corpus](../book/glossary.md#corpus), a collection of texts. `ru-commands` has 1,000 commands, made from the sentence templates of Home Assistant, a smart-home program.
+
+# %% tags=["lesson"]
+commands = list(korlab.load_corpus("ru-commands")["ru-commands"])
+lost = {each.name: lost_percent(each, commands) for each in all_three}
+display.table(
+    [{"tokenizer": name, "letters lost": display.percent(lost[name], 2)} for name in lost],
+    f"Letters inside unknown tokens, in {len(commands):,} Russian commands.",
+)
+
+# %% [markdown] tags=["lesson"]
+# T5 loses about one letter in five, where the audit allows 0.5%. The two BERTs lose none.
+#
+# ### Break it: trust a loss of 0%
+#
+# By this measure, English BERT is as good as mBERT. But we saw it turn мой into мои, so the measure misses something: it assumes that damage always shows as an unknown token.
+#
+# Before a tokenizer splits a text, it may rewrite it, a step called [normalization](../book/glossary.md#normalization). English BERT's lowercases the text and removes accents, and it takes the mark on й for an accent.
+# When two different texts get the same token ids, we say that they *merge*, or collide. To find such texts, we group them by their ids.
+
+
+# %% tags=["lesson"]
+def collisions(tokenizer, texts):
+    groups = defaultdict(list)
+    for text, ids in zip(texts, tokenizer.encode(texts).tolist(), strict=True):
+        if tokenizer.special_ids["unk"] not in ids:  # those are counted as lost
+            groups[tuple(ids)].append(text)
+    return sorted(group for group in groups.values() if len(group) > 1)
+
+
+def spelled(groups):
+    return ", ".join("=".join(group) for group in groups) or "none"
+
+
+alphabet = list("абвгдеёжзийклмнопрстуфхцчшщъыьэюя")
+words = ["мой", "мои", "всё", "все"]
+rows = [
+    {
+        "tokenizer": each.name,
+        "letters": spelled(collisions(each, alphabet)),
+        "words": spelled(collisions(each, words)),
+    }
+    for each in (mbert, english)
+]
+display.table(rows, "What gets the same ids, among the 33 Russian letters and four words.")
+
+# %% [markdown] tags=["lesson"]
+# mBERT keeps everything apart. English BERT merges й with и, so мой (“my”, of one thing) and мои (“my”, of several) are one word to the model. That fails the audit.
+# It also merges ё with е. The audit only warns about this pair, because Russian writers often leave the dots out themselves.
+#
+# ### Words that are spelled out
+#
+# A tokenizer that keeps every letter can still be a poor choice. If it needs a token for each letter, it was not built on this language, and its model has most likely seen little of it.
+# To detect that, we encode the Russian words and divide their tokens by their letters. We leave out words with an unknown token, which can hide many letters and would look cheap.
+
+
+# %% tags=["lesson"]
+def russian_words(texts):
+    return re.findall("[а-яёА-ЯЁ]+", " ".join(texts))
+
+
+def tokens_per_letter(tokenizer, texts):
+    words = russian_words(texts)
+    tokens = letters = 0
+    for word, ids in zip(words, tokenizer.encode(words).tolist(), strict=True):
+        if tokenizer.special_ids["unk"] not in ids:
+            tokens += len(ids)
+            letters += len(word)
+    return tokens / letters
+
+
+rates = {each.name: tokens_per_letter(each, commands) for each in (mbert, english)}
+rows = [
+    {
+        "tokenizer": each.name,
+        "our command": display.number(tokens_per_letter(each, [command]), ".2f"),
+        "all commands": display.number(rates[each.name], ".2f"),
+    }
+    for each in (mbert, english)
+]
+display.table(rows, "Tokens per Russian letter.")
+
+# %% [markdown] tags=["lesson"]
+# For our command of 16 letters, mBERT needs 7 tokens, and 7 / 16 = 0.44. English BERT needs 16, which gives 1.00.
+# The whole corpus gives similar figures. The audit's limit for Russian is 0.75, between the two.
+#
+# ### Check it against korlab
+#
+# korlab's audit should find the same losses, merged letters and tokens per letter. From them it gives each tokenizer a [verdict](../book/glossary.md#verdict): `pass`, `fail`, or `undecided` if the text is too little or in another script.
+
+# %% tags=["lesson"]
+checked = audit.run(tokenizer=mbert, alternatives=[english, t5], corpus="ru-commands")
+audited = checked.results["tokenizers"]
+
+for name, share in lost.items():
+    assert audited[name]["loss"]["lost_percent"] == share
+for name, rate in rates.items():
+    assert audited[name]["tokens_per_letter"] == rate
+assert audited["English BERT"]["collisions"]["letters"] == collisions(english, alphabet)
+show.overview(checked)
+
+# %% [markdown] tags=["lesson"]
+# The figures match ours, and only mBERT passes. The audit also counts letters that normalization deletes outright. There are none here, but exercise 2 has an example.
+# The last two columns are about the length of the texts, which [the run](#how-long-is-an-input) explains.
+#
+# ### Another language
+#
+# The method works for any language, given a *profile*: the language's script and letters, a limit of tokens per letter, and pairs of words that must stay apart.
+# Ukrainian, for example, has the letter ї, whose dots look like an accent. Without them, їду (“I ride”) becomes іду (“I walk”).
+
+# %% tags=["lesson"]
+ukrainian = {
+    "script": "Cyrillic",
+    "letters": "абвгґдеєжзиіїйклмнопрстуфхцчшщьюя",
+    "max_tokens_per_letter": 0.75,
+    "pairs": [["їду", "іду"]],
+}
+in_ukrainian = audit.run(
+    tokenizer=english, alternatives=[], corpus="uk-commands", language=ukrainian
+)
+
+assert any("їду" in reason for reason in in_ukrainian.verdict.reasons)
+assert collisions(english, ["їду", "іду"]) and not collisions(mbert, ["їду", "іду"])
+show.overview(in_ukrainian)
+
+# %% [markdown] tags=["lesson"]
+# English BERT fails on Ukrainian too, and one of the reasons names the pair from our profile.
+#
+# ### The recorded result
+#
+# This [recorded run](../book/glossary.md#recorded-run), a saved run of the audit, tests five tokenizers on 614 Russian commands that Home Assistant's contributors wrote as test cases.
+
+# %% tags=["lesson"]
+show.overview(display.recorded("audit-assistant"), reasons=False)
+
+# %% [markdown] tags=["lesson"]
+# The three multilingual tokenizers pass. T5 (`t5-small`) loses 19.68% of the letters, and English BERT merges two pairs of letters. Both also spell words out, and so need about twice mBERT's `max_length`.
+# The [findings](../book/findings.md#russian-audit) give the reasons in full, with audits of Korean and Ukrainian.
+
+# %% [markdown]
+# ## The run
+#
+# The run audits `tokenizer` on `corpus`, and shows the `alternatives` beside it.
+# To audit your own, edit the [parameters](../book/reference/parameters.md#audit) in the next cell, or pass them to `korlab run` with `-p`. The [metrics page](../book/reference/metrics.md#audit) defines every figure.
 
 # %% tags=["parameters", "hide-input"]
-tokenizer = "google-bert/bert-base-multilingual-cased"  # The tokenizer to judge: an alias, hub id, folder or file
-alternatives = ["google-bert/bert-base-uncased"]  # Others to show beside it
+tokenizer = "google-bert/bert-base-multilingual-cased"  # The tokenizer under test: an alias, hub id, folder or file
+alternatives = [
+    "google-bert/bert-base-uncased"
+]  # Other tokenizers to show beside it; they do not affect the verdict
 corpus = "ru-commands"  # A corpus spec: a file, folder, glob, klue, hf:ID, a built-in name, or a list or mapping
-language = "ru"  # Whose script and hazards to audit: ru, ko, uk, or a YAML profile
+language = "ru"  # The language of the corpus: ru, ko, uk, or a YAML profile
 terms = []  # Device and service names that must survive: a list, or files of them
-samples = []  # Probes to show token by token, as a list or a file; by default the language's dozen
+samples = []  # Test strings to show token by token, as a list or a file; by default the profile's
 max_length = 128  # The longest input that you plan for, special tokens included
 margin = 6  # Tokens to add to the 99th percentile for the recommended length
 max_truncated_percent = 1  # The share of texts that may exceed max_length
 max_lost_percent = 0.5  # The share of letters and digits that the model may fail to see
-max_tokens_per_letter = None  # More is spelling out; by default the language's limit
+max_tokens_per_letter = None  # Fail if words take more; by default the profile's limit
 text_field = ""  # The field that holds the text; by default that of a known layout
 header = None  # Whether tables have a header: true, false, or the names of the columns if not
 domain_field = ""  # A field whose values split a file into domains
@@ -42,174 +258,38 @@ include_examples = True  # Quote the input's text in the report and the page
 output_dir = "korlab-out/audit"  # The folder for report.json and the run's other files
 
 # %%
-import korlab
-from korlab import audit, display
-from korlab.audit import views as show
-
 settings = audit.Parameters.gather(globals())
 
-# %% [markdown] tags=["lesson"]
-# ## The lesson
-#
-# ### One command
-#
-# Three tokenizers read a voice command that means "turn off my night light". `##` marks a token that continues a word.
-
-# %% tags=["lesson", "remove-stderr"]
-from collections import Counter, defaultdict
-
-import pandas as pd
-
-mbert = korlab.load_tokenizer("mBERT=google-bert/bert-base-multilingual-cased")
-uncased = korlab.load_tokenizer("uncased=google-bert/bert-base-uncased")
-t5 = korlab.load_tokenizer("T5=google-t5/t5-small")
-
-command = "выключи мой ночник"
-display.strips(
-    {t.name: t.pieces(command) for t in (mbert, uncased, t5)}, "Each colour is one token."
-)
-
-# %% [markdown] tags=["lesson"]
-# mBERT keeps parts of words together. The English BERT spells them out, and one of its letters is not ours.
-# T5 writes `<unk>`, its *unknown token*, for letters that it lacks.
-#
-# ### Lost letters
-#
-# A tokenizer can tell where in the text each token lies: its *offsets*. The letters under an unknown token never reach the model.
-#
-# > *lost* = 100 · letters and digits under an unknown token / all letters and digits
-
-
-# %% tags=["lesson"]
-def lost_letters(tokenizer, text):
-    encoded = tokenizer.encode([text], offsets=True)
-    hidden = set()
-    for token, (start, end) in zip(encoded.ids, encoded.offsets, strict=True):
-        if token == tokenizer.special_ids["unk"]:
-            hidden.update(range(start, end))
-    return [text[at] for at in sorted(hidden) if text[at].isalnum()]
-
-
-def lost_percent(tokenizer, texts):
-    lost = sum(len(lost_letters(tokenizer, text)) for text in texts)
-    return 100 * lost / sum(letter.isalnum() for text in texts for letter in text)
-
-
-print("T5 loses:", *lost_letters(t5, command))
-
-# %% [markdown] tags=["lesson"]
-# Now the same on 1,000 commands, made from Home Assistant's templates.
-
-# %% tags=["lesson"]
-commands = list(korlab.load_corpus("ru-commands")["ru-commands"])
-lost = pd.Series({t.name: lost_percent(t, commands) for t in (mbert, uncased, t5)})
-lost.round(2).to_frame("letters lost, %")
-
-# %% [markdown] tags=["lesson"]
-# T5 is a tokenizer that does lose letters, about one in five. Here are the commonest.
-
-# %% tags=["lesson"]
-missing = Counter(letter for text in commands for letter in lost_letters(t5, text))
-pd.DataFrame(missing.most_common(5), columns=["letter", "times lost"])
-
-# %% [markdown] tags=["lesson"]
-# ### Break it: trust a loss of 0%
-#
-# By this measure the English BERT is as good as mBERT. But the measure assumes that damage always shows as an unknown token.
-#
-# Before it cuts, a tokenizer may rewrite the text with a *normalizer*, for instance to remove accents.
-# A *collision* is two different texts that end up with the same ids. To find them, group texts by their ids.
-
-
-# %% tags=["lesson"]
-def collisions(tokenizer, texts):
-    groups = defaultdict(list)
-    for text, ids in zip(texts, tokenizer.encode(texts).tolist(), strict=True):
-        if tokenizer.special_ids["unk"] not in ids:
-            groups[tuple(ids)].append(text)
-    return sorted(group for group in groups.values() if len(group) > 1)
-
-
-alphabet = list("абвгдеёжзийклмнопрстуфхцчшщъыьэюя")
-for t in (mbert, uncased):
-    print(t.name, collisions(t, alphabet), collisions(t, ["мой", "мои", "всё", "все"]))
-
-# %% [markdown] tags=["lesson"]
-# With no unknown token at all, й is и. So мой ("my", of one thing) and мои ("my", of several) are one word to this model.
-# Merging ё with е is milder, because Russian writers often do the same.
-#
-# The audit finds the same losses and collisions. It also counts letters that a normalizer deletes outright, of which there are none here.
-
-# %% tags=["lesson"]
-found = audit.run(tokenizer=mbert, alternatives=[uncased, t5], corpus="ru-commands").results[
-    "tokenizers"
-]
-
-assert {name: own["loss"]["lost_percent"] for name, own in found.items()} == lost.to_dict()
-assert found["uncased"]["collisions"]["letters"] == collisions(uncased, alphabet)
-pd.Series({name: own["verdict"]["status"] for name, own in found.items()}).to_frame("verdict")
-
-# %% [markdown] tags=["lesson"]
-# ### Another language
-#
-# Nothing in the method is Russian. A language's *profile* gives its letters, and pairs of words that must stay apart.
-# Ukrainian has ї, whose dots look like an accent to a normalizer: їду is "I ride", and іду is "I walk".
-
-# %% tags=["lesson"]
-ukrainian = {
-    "script": "Cyrillic",
-    "letters": "абвгґдеєжзиіїйклмнопрстуфхцчшщьюя",
-    "max_tokens_per_letter": 0.75,
-    "pairs": [["їду", "іду"]],
-}
-verdict = audit.run(
-    tokenizer=uncased, alternatives=[], corpus="uk-commands", language=ukrainian
-).verdict
-
-assert collisions(uncased, ["їду", "іду"]) and not collisions(mbert, ["їду", "іду"])
-reason = next(reason for reason in verdict.reasons if "їду" in reason)
-display.paragraphs(f"Verdict: {verdict.status}.", reason)
-
-# %% [markdown] tags=["lesson"]
-# ### The recorded result
-#
-# Five tokenizers on commands that Home Assistant's contributors wrote. The [findings](../book/findings.md#russian-audit) give the reasons, and audits of Korean and Ukrainian.
-
-# %% tags=["lesson"]
-show.overview(display.recorded("audit-assistant"), reasons=False)
-
 # %% [markdown]
-# ## The run
-#
-# From here on, everything follows the [parameters](../book/reference/parameters.md#audit), and the [metrics](../book/reference/metrics.md#audit) define each figure.
-#
 # ### What was read?
+#
+# Check first that the audit read the texts and tokenizers that you meant.
 
 # %% tags=["remove-stderr"]
 report = audit.run(**dict(settings))
 display.what_was_read(report)
 
 # %% [markdown]
-# ### The whole corpus
+# ### The main figures
 #
-# Only the first row decides the verdict.
-# Near one token per letter, words are *spelled out*: the model was not trained on this language.
+# The first row is the tokenizer under test, and it alone decides the run's verdict.
+# A good tokenizer loses almost no letters and merges none. Its tokens per letter stay under the language's limit; above that limit it spells words out, a sign that the model was not trained on this language.
 
 # %%
 show.overview(report) + show.probe(report)
 
 # %% [markdown]
-# A large domain can hide what goes wrong in a small one, so each must meet the limits by itself.
+# A corpus can have several named parts, called [domains](../book/glossary.md#domain). A large one could hide what goes wrong in a small one, so each must also meet the limits by itself.
 
 # %%
 show.domains(report)
 
 # %% [markdown]
-# ### What can the model not see?
+# ### Which letters are lost?
 #
-# A letter is lost when it sits inside an unknown token, or when the tokenizer drops it.
-# Marks that spell words, such as Hindi's vowel signs and Vietnamese tone marks, count as letters. A Russian stress mark does not.
-# One strange character can turn a whole word into a single unknown token.
+# A letter or digit is lost when it lies inside an unknown token, or when the tokenizer deletes it. BERT's tokenizers replace a whole word by one unknown token if they lack any of its characters, so one rare character can cost many letters.
+#
+# Marks that are part of a word's spelling, such as Hindi vowel signs and Vietnamese tone marks, count as letters. An optional mark, such as Russian stress, does not.
 
 # %%
 show.loss(report) + show.lost_words(report)
@@ -217,8 +297,8 @@ show.loss(report) + show.lost_words(report)
 # %% [markdown]
 # ### Which letters merge?
 #
-# Different letters that get the same ids leave no unknown token behind. That fails the audit.
-# The exception is ё with е in Russian. It only warns, because Russian writers often leave the dots out too.
+# If two letters get the same ids, the model cannot tell them apart, although no unknown token appears. That fails the audit, except for Russian ё and е, which only cause a warning.
+# Below, `=` joins letters or words that get the same ids.
 
 # %%
 show.collisions(report)
@@ -226,15 +306,15 @@ show.collisions(report)
 # %% [markdown]
 # ### Do names survive?
 #
-# A command fails if its device name does.
-# We check the `terms` that you pass, and whatever in the corpus looks like an identifier.
-# Many pieces make a name harder to learn, but only a lost letter or digit makes it impossible.
+# A command is useless if the model cannot read the name of the device in it.
+# So the audit checks the names that you list in `terms`, and everything in the corpus that looks like an identifier, such as `lamp_hall_2` or a number.
+# A name that is split into many tokens is harder to learn, but it fails only if it loses a letter or digit.
 
 # %%
 show.identifiers(report)
 
 # %% [markdown]
-# These probes cover cases that a corpus may lack.
+# The following test strings cover cases that your corpus may lack. They come from `samples`, or else from the language's profile. Look for unknown tokens in them.
 
 # %%
 show.samples(report)
@@ -242,7 +322,8 @@ show.samples(report)
 # %% [markdown]
 # ### Do scripts mix inside words?
 #
-# A Latin letter inside a word of another script is either part of a name, or a typo that looks right and is cut quite differently.
+# A Latin letter inside a word of another script may belong to a name, as in Wi-Fi-роутер. It may also be a typo that nobody sees, such as a Latin `c` in place of the Cyrillic `с`.
+# Such a word looks right but gets quite different tokens, so the model takes it for another word.
 
 # %%
 show.mixed_script(report)
@@ -250,27 +331,35 @@ show.mixed_script(report)
 # %% [markdown]
 # ### How long is an input?
 #
-# Speech recognizers differ in punctuation, so we count three views: the text as it is (`orig`), without its final punctuation (`nofinal`), and without any that stands outside a word (`strip`).
-# `p99` is the length that 99% of texts do not exceed.
+# A text with more than `max_length` tokens is truncated, and the model never sees its end. The count includes the [special tokens](../book/glossary.md#special-token), markers such as `[CLS]` that the tokenizer adds to each text.
+#
+# Speech recognizers differ in how they punctuate, so the table measures three versions, or *views*, of each text:
+#
+# - `orig` is the text as it is.
+# - `nofinal` lacks the final punctuation.
+# - `strip` keeps only the punctuation inside words.
+#
+# `p99` is the length that 99% of the texts do not exceed, and `p50` and `p95` are defined likewise. The recommended `max_length` is the largest `p99` plus `margin`: a `p99` of 20 and a margin of 6 give 26.
 
 # %%
 show.views(report)
+
+# %% [markdown]
+# The histogram shows all the lengths. Any text to the right of the dashed line would be truncated at the recommended limit.
 
 # %%
 show.length_plot(report)
 
 # %% [markdown]
-# The recommended limit is the longest view's `p99` plus a margin. Texts to its right would be cut.
+# To choose another limit, read off the share of texts that it would truncate. A tokenizer whose curve falls further to the right needs longer inputs for the same texts.
 
 # %%
 show.truncation_plot(report)
 
 # %% [markdown]
-# The further right a curve falls, the longer the inputs that its tokenizer needs for the same texts.
-#
 # ### The worst texts
 #
-# If these are typical of your product, trust them over the averages.
+# These are the texts that each tokenizer handles worst. If they are typical of your product, give them more weight than the averages.
 
 # %%
 show.worst(report)
@@ -285,23 +374,95 @@ display.answer(report) + display.signature(report)
 # ## Limits
 #
 # - A pass says that the text reaches the model. It does not say that the model knows the language.
-# - Each letter is tested with its marks but without its neighbours, so a normalizer rule that deletes only in a longer context is missed.
-# - A look-alike letter at the very end of a Latin name is taken for an ending.
+# - Each letter is tested with its marks but without its neighbours. The audit therefore misses a normalization rule that deletes a letter only in a longer context.
+# - A look-alike letter at the very end of a Latin name is taken for a grammatical ending, and is not reported as a typo.
 # - The built-in commands are made from templates, and are cleaner than real speech.
 #
 # ## On your own text
+#
+# This command audits `my-model` on your commands and device names. With `--check`, it exits with status 0 only on a pass.
 #
 # ```bash
 # korlab run audit -p tokenizer my-model -p corpus commands.jsonl -p terms devices.txt --check
 # ```
 #
-# Add `-p language ko` for Korean, `uk` for Ukrainian, or [your own profile](../book/guides/language.md).
-# You need not write one from nothing: every run saves `draft_profile.yaml` beside its report, with the script and letters of your corpus and a limit of tokens per letter that is derived from them. Edit it, and pass it as `language`.
-# Guides take the job [from an export to CI](../book/guides/russian.md), and [repair a model that fails](../book/guides/repair.md).
+# The default language is Russian. Add `-p language ko` for Korean, or `-p language uk` for Ukrainian.
+# For any other language, [start from `draft_profile.yaml`](../book/guides/language.md), a profile that the run drafts from your corpus and saves in its output folder.
+#
+# Two more guides show how to [audit an export from Excel](../book/guides/russian.md), and how to [repair a model that loses characters](../book/guides/repair.md).
+
+# %% [markdown] tags=["lesson"]
+# ## What we found
+#
+# - Letters inside an unknown token never reach the model. T5 loses about a fifth of the letters of Russian commands in this way.
+# - A loss of 0% does not prove that the text is intact. English BERT has no unknown token here, yet gives й and и the same ids.
+# - About one token per letter shows that a tokenizer was not built for Russian. English BERT needs 0.98, and mBERT about 0.4.
+# - Of the five recorded tokenizers, mBERT, XLM-R and Qwen pass, and English BERT and T5 fail.
 
 # %% [markdown] tags=["lesson"]
 # ## Exercises
-#
-# 1. Count unknown tokens per 100 tokens instead of lost letters. Try both measures with mBERT on `ko-commands`, where one missing syllable hides its whole word. Which is larger?
-# 2. `lost_letters` misses what a normalizer deletes. Add the characters that `tokenizer.normalize` turns into nothing, and test it on за́мок, with its stress mark.
-# 3. Run `collisions` on all the different words of `commands`. How many real words merge for the English BERT?
+
+# %% [markdown] tags=["lesson"]
+# **Exercise 1.** Many teams watch the share of tokens that are unknown, and not the share of letters that are lost. Compute both for mBERT on the Korean corpus `ko-commands`. Which is larger, and why?
+
+# %% [markdown] tags=["lesson", "solution"]
+# We count the unknown ids among all ids, and reuse `lost_percent`. In Korean, a letter here means a syllable.
+
+# %% tags=["lesson", "solution"]
+korean = list(korlab.load_corpus("ko-commands")["ko-commands"])
+unknown = mbert.encode(korean).ids == mbert.special_ids["unk"]
+unknown_share = 100 * unknown.mean()
+lost_share = lost_percent(mbert, korean)
+
+assert lost_share > unknown_share > 0
+print(f"Unknown tokens: {unknown_share:.2f}% of tokens")
+print(f"Lost letters:   {lost_share:.2f}% of letters")
+
+# %% [markdown] tags=["lesson", "solution"]
+# The share of lost letters is the larger. When mBERT lacks one syllable, it replaces the whole word by a single unknown token, which counts once however many letters it hides.
+# So the share of unknown tokens understates the damage.
+
+# %% [markdown] tags=["lesson"]
+# **Exercise 2.** `lost_letters` misses characters that normalization deletes. Write a function that finds them with `tokenizer.normalize`. Try it with English BERT on за́мок (“castle”), which has a stress mark, and on the Hindi केला (“banana”).
+
+# %% [markdown] tags=["lesson", "solution"]
+# A character is deleted if normalizing it alone leaves nothing. Such marks are hard to see by themselves, so we show their Unicode names.
+
+# %% tags=["lesson", "solution"]
+import unicodedata
+
+
+def deleted(tokenizer, text):
+    return [character for character in text if not tokenizer.normalize(character)]
+
+
+rows = []
+for word in ("за́мок", "केला"):
+    (mark,) = deleted(english, word)
+    assert not lost_letters(english, word) and not deleted(mbert, word)
+    rows.append({"word": word, "becomes": english.normalize(word), "lost": unicodedata.name(mark)})
+display.table(rows, "What English BERT's normalization deletes.")
+
+# %% [markdown] tags=["lesson", "solution"]
+# Each word loses one mark, and `lost_letters` notices neither. mBERT keeps both marks.
+# The Russian loss is harmless, since stress is rarely written. The Hindi word has become कला, which means “art”. That is why the audit counts a deleted vowel sign as a lost letter, and a deleted stress mark not.
+
+# %% [markdown] tags=["lesson"]
+# **Exercise 3.** Run `collisions` on all the different words of `commands`. How many groups of words merge for English BERT, and how many of them because of й?
+
+# %% [markdown] tags=["lesson", "solution"]
+# We lowercase the words first, since we do not want to count a word and its capitalized form. A group that still has two spellings after we replace ё by е must differ in й.
+
+# %% tags=["lesson", "solution"]
+different_words = sorted({word.lower() for word in russian_words(commands)})
+groups = collisions(english, different_words)
+harmful = [group for group in groups if len({word.replace("ё", "е") for word in group}) > 1]
+
+assert len(groups) == audited["English BERT"]["collisions"]["word_groups"]
+print("Different words:", len(different_words))
+print("Groups that merge:", len(groups))
+print("Of those, because of й:", len(harmful))
+
+# %% [markdown] tags=["lesson", "solution"]
+# Among the 469 different words, 13 pairs merge. Twelve differ only in ё, such as всё and все, and one in й: the pair мой and мои from the lesson.
+# So a corpus may show little of the damage. That is why the audit also tests the whole alphabet, and the pairs of words in the language's profile.

@@ -9,27 +9,266 @@
 # %% [markdown]
 # # Is this a vocabulary that a team would pretrain on?
 #
-# A tokenizer can be short and still be bad. It may spend entries on junk from its training text, lack emoji, or have tokens that make a model stumble at the end of a prompt.
+# You have trained a tokenizer on Korean Wikipedia, and it needs few tokens for your text. Next week your team starts to pretrain a model with it.
+# Then someone scrolls through its [vocabulary](../book/glossary.md#vocabulary), the list of all its [tokens](../book/glossary.md#token), and sees `formula_` again and again. How much of that list is junk?
 #
-# Once a model is trained, its vocabulary cannot be mended. This chapter reads every entry first.
+# Now is the time to find out, because changing the vocabulary later means training the model again.
+# In this chapter you learn to count the tokens that are wasted on leftovers of web pages, and to measure how often a prompt ends in a way that the model never saw in training.
+#
+# > **To run this notebook**, install korlab from a clone of its repository with `pip install ".[jupyter]"`. It is a chapter of the korlab book: in the clone, `make book` builds it as `_build/html/notebooks/vocabulary.html`, and `book/glossary.md` explains its terms.
+
+# %%
+import re
+
+import korlab
+from korlab import display, vocabulary
+from korlab.vocabulary import views as show
+
+# %% [markdown] tags=["lesson"]
+# ## The lesson
+#
+# We inspect [korlab-128k](../book/korlab-128k.md), because it has the faults that we want to find.
+# For a real model, [take korlab-128k-v2](../book/choosing.md), which has no such junk.
+#
+# ### Read the tokens
+#
+# korlab-128k is [byte-level](../book/glossary.md#byte-level): each token is a string of bytes, and text is turned into bytes by [UTF-8](../book/glossary.md#utf-8).
+# `bytes_by_id` gives the bytes of every token except the [special tokens](../book/glossary.md#special-token), which are control markers such as the end of a text.
+#
+# A Korean syllable takes three bytes, so a token may hold only part of one. We leave such stray bytes out when we decode the tokens.
+
+# %% tags=["lesson", "remove-stderr"]
+
+
+def token_texts(tokenizer):
+    return [data.decode(errors="ignore") for data in tokenizer.bytes_by_id().values()]
+
+
+ours = korlab.load_tokenizer("korlab-128k")
+texts = token_texts(ours)
+display.strips(
+    {"a sample": texts[8000::16000]},
+    f"Some of the {len(texts):,} tokens. A dot is a space.",
+)
+
+# %% [markdown] tags=["lesson"]
+# These are ordinary words and parts of words. Junk is too rare to show in a sample, so we search for it.
+#
+# ### Count the markup
+#
+# A tokenizer makes a token of whatever is frequent in its training text. That includes *markup*, by which we mean anything left behind by the program that extracted the text from wiki or web pages.
+# Users do not type it, yet each such token takes a row of the model's [embedding matrix](../book/glossary.md#embedding-matrix), which holds one vector for each token.
+#
+# We look for three kinds:
+#
+# - **A formula placeholder.** The extractor writes `formula_1` in place of an equation.
+# - **A wiki tag or an HTML entity**, such as `onlyinclude` or `&nbsp;`.
+# - **Empty brackets beside Korean text.** An article begins with a name and its foreign spelling in brackets. When the extractor drops that spelling, `역()은` remains. Beside Latin letters, as in `print()`, empty brackets are ordinary code.
+
+# %% tags=["lesson"]
+BRACKETS = r"\([ ,;]*\)"  # nothing inside but spaces, commas and semicolons
+RULES = {
+    "formula placeholder": re.compile("formula_"),
+    "tag or entity": re.compile(
+        "onlyinclude|includeonly|noinclude|nowiki|__NOTOC__|&(nbsp|amp|quot|lt|gt);"
+    ),
+    "empty brackets": re.compile(f"[가-힣] ?{BRACKETS}|{BRACKETS} ?[가-힣]"),
+}
+
+
+def markup_kind(text):
+    """Return the name of the first rule that matches, or None."""
+    for kind, pattern in RULES.items():
+        if pattern.search(text):
+            return kind
+    return None
+
+
+# %% [markdown] tags=["lesson"]
+# Try the rules on a vocabulary of five tokens first.
+
+# %% tags=["lesson"]
+tiny = ["학교", "formula_", "<onlyinclude", "역()은", "print()"]
+display.table(
+    [{"token": text, "kind of markup": markup_kind(text)} for text in tiny],
+    "Five tokens. A dash means that no rule matches.",
+)
+
+# %% [markdown] tags=["lesson"]
+# Three of the five match a rule, so this vocabulary has 3 markup tokens. A token counts once, even if it matches two rules.
+# Now we apply the same rules to all of korlab-128k.
+
+# %% tags=["lesson"]
+markup = {kind: [] for kind in RULES}
+for text in texts:
+    if kind := markup_kind(text):
+        markup[kind].append(text)
+
+markup_count = sum(len(tokens) for tokens in markup.values())
+display.table(
+    [
+        {"kind": kind, "tokens": len(tokens), "example": tokens[-1]}
+        for kind, tokens in markup.items()
+    ],
+    f"korlab-128k has {markup_count} markup tokens.",
+)
+
+# %% [markdown] tags=["lesson"]
+# The total is 60 + 5 + 55 = **120 markup tokens**. That is only 0.1% of the vocabulary, but it shows that the training text was not cleaned.
+#
+# ### Check it against korlab
+#
+# korlab's vocabulary study uses the same rules, except that it looks for empty brackets beside any letter that is not Latin.
+# We run it on korlab-128k and on Tekken, Mistral's tokenizer. It also takes a [corpus](../book/glossary.md#corpus), a collection of texts, which we need in the next section.
+
+# %% tags=["lesson"]
+tekken = korlab.load_tokenizer("tekken")
+checked = vocabulary.run(tokenizer=ours, alternatives=[tekken], corpus="ko-constitution")
+inspections = checked.results["tokenizers"]
+
+assert inspections["korlab-128k"]["markup"] == markup_count
+display.table(
+    [{"tokenizer": name, "markup tokens": own["markup"]} for name, own in inspections.items()],
+    "What korlab counts.",
+)
+
+# %% [markdown] tags=["lesson"]
+# korlab also counts 120, and none in Tekken.
+#
+# ### Break it: stop in the middle of a token
+#
+# A vocabulary without junk can still cause trouble, through tokens that look perfectly good.
+# A model is trained on whole texts, and is later asked to continue a *prompt*, which is the start of a text. We tend to assume that the prompt's tokens are the first tokens of the whole text.
+# A [multi-word token](../book/glossary.md#multi-word-token), one with a space inside, breaks that assumption.
+
+# %% tags=["lesson"]
+whole, prompt = "They met in the morning.", "They met in"
+display.strips(
+    {"whole text": ours.pieces(whole), "prompt": ours.pieces(prompt)},
+    "A sentence and its first three words, tokenized by korlab-128k.",
+)
+
+# %% [markdown] tags=["lesson"]
+# The prompt ends with the token `·in`, where the whole text has `·in·the`.
+# In training, `·in` was hardly ever followed by “the”, because the two words would have become that longer token. So a model that is given this prompt avoids the likeliest next word.
+#
+# We call this a *prefix break*: the prompt's tokens are not a prefix of the whole text's tokens.
+# To measure how often it happens, we stop a text at each *word end*, meaning each place where white space follows a word, and compare the tokens.
+#
+# > prefix breaks, in percent = 100 · word ends with a break / all word ends
+#
+# Our sentence has four word ends, after “They”, “met”, “in” and “the”. Only the third has a break, so we expect 25%.
+
+
+# %% tags=["lesson"]
+def prompts_of(tokenizer, lines, stop):
+    """Yield a prompt's ids and its whole line's ids, wherever the pattern `stop` matches."""
+    for line, line_ids in zip(lines, tokenizer.encode(lines).tolist(), strict=True):
+        prompts = [line[: match.start()] for match in re.finditer(stop, line)]
+        for prompt_ids in tokenizer.encode(prompts).tolist():
+            yield prompt_ids, line_ids
+
+
+def is_prefix(start, ids):
+    return ids[: len(start)] == start
+
+
+def break_percent(tokenizer, lines, stop):
+    broken = [not is_prefix(start, ids) for start, ids in prompts_of(tokenizer, lines, stop)]
+    return 100 * sum(broken) / len(broken)
+
+
+WORD_END = r"(?<=\S)\s"
+print(f"Word ends with a break: {break_percent(ours, [whole], WORD_END):.0f}%")
+
+# %% [markdown] tags=["lesson"]
+# Now we measure both tokenizers on the Korean constitution, and check that the study above got the same figures.
+
+# %% tags=["lesson"]
+law = list(korlab.load_corpus("ko-constitution")["ko-constitution"])
+rows = []
+for each in (ours, tekken):
+    share = break_percent(each, law, WORD_END)
+    assert abs(share - inspections[each.name]["prefix_break_percent"]) < 1e-9
+    rows.append({"tokenizer": each.name, "word ends with a break": display.percent(share)})
+display.table(rows, f"Prefix breaks in the {len(law)} lines of the Korean constitution.")
+
+# %% [markdown] tags=["lesson"]
+# With korlab-128k, 11.8% of these prompts end in a break. Tekken has no multi-word tokens, and has no break at a word end here.
+# korlab reaches the same figures without encoding every prompt: it counts the word ends that lie inside a token of the whole text.
+#
+# ### The remedy: token healing
+#
+# [Token healing](../book/glossary.md#token-healing) removes the prompt's last token, and lets the model generate it again. For that one step, the model may choose only among the tokens that *start with* the removed text.
+# So it can write `·in` again or pick `·in·the`, and either way the output begins with the prompt's own words.
+
+
+# %% tags=["lesson"]
+def heal(tokenizer, prompt):
+    """Return the ids to give to the model, and the ids that it may generate first."""
+    *kept, last = tokenizer.encode([prompt])[0].tolist()
+    removed = tokenizer.token_bytes(last)
+    allowed = [token for token, data in tokenizer.bytes_by_id().items() if data.startswith(removed)]
+    return kept, allowed
+
+
+kept, allowed = heal(ours, prompt)
+whole_ids = ours.encode([whole])[0].tolist()
+assert is_prefix(kept, whole_ids) and whole_ids[len(kept)] in allowed
+display.strips(
+    {
+        "given to the model": [ours.decode([token]) for token in kept],
+        "some allowed next": [ours.decode([token]) for token in allowed[:5]],
+    },
+    f"After healing, the model chooses among {len(allowed):,} tokens.",
+)
+
+# %% [markdown] tags=["lesson"]
+# The model now gets a true prefix of the sentence, and `·in·the` is among its choices. Removing one token fixes most breaks, and exercise 2 counts how many.
+#
+# > **Warning: do not use `generate(token_healing=True)` on a chat prompt.** In `transformers` 5.27, that option decodes the prompt without its special tokens, strips the white space at both ends, and encodes it again.
+# > The markers of the turns, such as `<|im_start|>`, are lost, and no message says so.
+#
+# Heal the ids yourself instead. Give `kept` to `generate`, with a `prefix_allowed_tokens_fn` that returns `allowed` at the first step and every id after it.
+#
+# ### The recorded result
+#
+# This [recorded run](../book/glossary.md#recorded-run), a saved run of the study, inspects five vocabularies on the same news in Korean, Russian and English.
+# Look at the row *markup*, and at the [verdict](../book/glossary.md#verdict), which is `fail` when a figure is over its limit. The other rows are explained under [What is in the vocabulary?](#what-is-in-the-vocabulary)
+
+# %% tags=["lesson"]
+show.overview(display.recorded("vocabulary-ntrex"))
+
+# %% [markdown] tags=["lesson"]
+# Only korlab-128k has markup: the 120 tokens that we counted, against a limit of 20. korlab-128k-v2 and Llama 4 pass.
+# Qwen fails because 1,909 of its tokens (1.3%) are not produced even by their own text, and Tekken because a common emoji costs it 4 tokens.
+# The [findings](../book/findings.md#vocabularies) also give the prefix breaks of all five.
+
+# %% [markdown]
+# ## The run
+#
+# The run inspects `tokenizer`, shows the `alternatives` beside it, and counts how often the corpus uses each token.
+# To inspect your own, edit the [parameters](../book/reference/parameters.md#vocabulary) in the next cell, or pass them to `korlab run` with `-p`. The [metrics page](../book/reference/metrics.md#vocabulary) defines every figure.
+#
+# The default is korlab-128k, because it shows what a failure looks like. Of korlab's two tokenizers, [korlab-128k-v2 is the one to take](../book/choosing.md).
 
 # %% tags=["parameters", "hide-input"]
-tokenizer = "korlab-128k"  # The tokenizer on trial: an alias, hub id, folder or file
+tokenizer = "korlab-128k"  # The tokenizer under test: an alias, hub id, folder or file
 alternatives = [
     "korlab-128k-v2",
     "tekken",
-]  # Others to show beside it; they do not affect the verdict
+]  # Other tokenizers to show beside it; they do not affect the verdict
 corpus = [
     "ko-constitution",
     "ko-bills",
     "en-interface",
 ]  # A corpus spec: a file, folder, glob, klue, hf:ID, a built-in name, or a list or mapping
-max_unreachable_percent = 1  # Fail if more of the entries are not given by their own text
-max_markup_tokens = 20  # Fail if more entries hold what extracting text from pages leaves behind
-max_boilerplate_tokens = 20  # Fail if more entries are phrases so long that they suggest a template
+max_unreachable_percent = 1  # Fail if a larger share of tokens is not produced by their own text
+max_markup_tokens = 20  # Fail if more tokens hold leftovers of wiki or web pages
+max_boilerplate_tokens = 20  # Fail if more tokens are long phrases, probably from a template
 max_tokens_per_emoji = 3  # Fail if common emoji take more tokens on average
-max_prefix_break_percent = None  # Fail if more of the word ends lie inside a token
-max_unused_percent = None  # Fail if the corpus leaves more of the entries unused
+max_prefix_break_percent = None  # Fail if a larger share of word ends lies inside a token
+max_unused_percent = None  # Fail if the corpus leaves a larger share of tokens unused
 text_field = ""  # The field that holds the text; by default that of a known layout
 header = None  # Whether tables have a header: true, false, or the names of the columns if not
 domain_field = ""  # A field whose values split a file into domains
@@ -46,132 +285,37 @@ include_examples = True  # Quote the input's text in the report and the page
 output_dir = "korlab-out/vocabulary"  # The folder for report.json and the run's other files
 
 # %%
-import korlab
-from korlab import display, vocabulary
-from korlab.vocabulary import views as show
-
 settings = vocabulary.Parameters.gather(globals())
 
-# %% [markdown] tags=["lesson"]
-# ## The lesson
-#
-# ### Read the entries
-#
-# A byte-level vocabulary is a list of byte strings, so most questions about it are one line each.
-# We take [korlab-128k](../book/korlab-128k.md). An entry is *partial* if it is not whole UTF-8, and *multi-word* if it has a space between two non-spaces.
-
-# %% tags=["lesson", "remove-stderr"]
-import re
-
-import pandas as pd
-
-ours = korlab.load_tokenizer("korlab-128k")
-entries = [ours.token_bytes(i) for i in range(ours.vocab_size) if i not in ours.special_tokens]
-texts = [data.decode(errors="ignore") for data in entries]
-
-by_hand = {
-    "partial_character": sum(t.encode() != data for t, data in zip(texts, entries, strict=True)),
-    "multiword": sum(bool(re.search(r"\S \S", text)) for text in texts),
-    "formula_": sum("formula_" in text for text in texts),
-}
-pd.Series(by_hand).to_frame("entries")
-
-# %% [markdown] tags=["lesson"]
-# `formula_` is what a Wikipedia extractor writes in place of an equation. No user will type it, yet each of those entries costs a row of the model.
-#
-# ### Break it: stop in the middle of a token
-#
-# A model learns from whole texts, and is then asked to continue *prompts*. That works if the prompt's tokens are the first tokens of the whole text.
-# Here they are not.
-
-# %% tags=["lesson"]
-whole, prompt = "They met in the morning.", "They met in"
-display.strips(
-    {"whole": ours.pieces(whole), "prompt": ours.pieces(prompt)}, "A text and its start."
-)
-
-# %% [markdown] tags=["lesson"]
-# In training, the prompt's last token was hardly ever followed by “the”, since those words would have made one longer token. So the model now avoids the likeliest word.
-#
-# > *prefix break* = the share of word ends at which the tokens so far are no prefix of the whole text's
-#
-# We count that on the Korean constitution, by encoding every line up to each of its word ends.
-
-
-# %% tags=["lesson"]
-def prefix_breaks(tokenizer, lines):
-    broken = []
-    for line, ids in zip(lines, tokenizer.encode(lines).tolist(), strict=True):
-        starts = [line[: end.start()] for end in re.finditer(r"(?<=\S)\s", line)]
-        broken += [so_far != ids[: len(so_far)] for so_far in tokenizer.encode(starts).tolist()]
-    return 100 * sum(broken) / len(broken)
-
-
-law = list(korlab.load_corpus("ko-constitution")["ko-constitution"])
-tekken = korlab.load_tokenizer("tekken")
-breaks = {t.name: prefix_breaks(t, law) for t in (ours, tekken)}
-
-found = vocabulary.run(tokenizer=ours, alternatives=[tekken], corpus="ko-constitution").results
-for name, share in breaks.items():
-    assert abs(found["tokenizers"][name]["prefix_break_percent"] - share) < 1e-9
-for kind in ("partial_character", "multiword"):
-    assert found["tokenizers"]["korlab-128k"][kind] == by_hand[kind]
-pd.Series(breaks).round(1).to_frame("word ends that break, %")
-
-# %% [markdown] tags=["lesson"]
-# Tekken has no multi-word tokens, so on these lines it never breaks. korlab gets the same figures faster, by asking whether a token lies across the word end.
-#
-# ### The remedy: token healing
-#
-# Take the prompt's last token back, and let the model choose among the tokens that *start with* what was taken back.
-# The text of the prompt is kept, and the model may now pick the token that it saw in training.
-
-
-# %% tags=["lesson"]
-def heal(tokenizer, prompt):
-    """Return the ids to feed to the model, and the ids that it may generate first."""
-    *kept, last = tokenizer.encode([prompt])[0].tolist()
-    taken_back = tokenizer.token_bytes(last)
-    allowed = [i for i, data in tokenizer.bytes_by_id().items() if data.startswith(taken_back)]
-    return kept, allowed
-
-
-kept, allowed = heal(ours, prompt)
-in_training = ours.encode([whole])[0].tolist()
-assert in_training[: len(kept)] == kept and in_training[len(kept)] in allowed
-print(f"{len(allowed):,} tokens are allowed, among them {ours.decode([in_training[len(kept)]])!r}")
-
-# %% [markdown] tags=["lesson"]
-# In `transformers` that is `generate(..., token_healing=True, tokenizer=...)`. It looks one token back, which mends most breaks but not all.
-#
-# ### The recorded result
-#
-# Five vocabularies, on the same news in Korean, Russian and English. The [findings](../book/findings.md#vocabularies) add their prompt boundaries.
-
-# %% tags=["lesson"]
-show.overview(display.recorded("vocabulary-ntrex"))
-
 # %% [markdown]
-# ## The run
+# ### What is in the vocabulary?
 #
-# From here on, everything follows the [parameters](../book/reference/parameters.md#vocabulary), and the [metrics](../book/reference/metrics.md#vocabulary) define each figure.
+# The first table counts the tokens of each kind. Three kinds are faults, and too many of them fail the tokenizer:
 #
-# ### What are the entries?
+# - **Unreachable.** When the token's own text is encoded, it comes out as other tokens. A model may therefore never see this token in training.
+# - **Markup.** The token holds a leftover of wiki or web pages, such as `formula_`, `&nbsp;` or brackets that were emptied.
+# - **Likely boilerplate.** The token is a phrase of at least three words and 28 characters, where a Korean or Chinese character counts twice. So long a phrase probably comes from a template.
 #
-# An entry is *unreachable* if its own text gives other tokens, so a model may never be trained on it.
-# The row *with a space inside* counts tokens that span words. That is fewer than training's `multiword_percent`, which says how many merges *may* cross a space.
-# *Markup* is what extracting text from pages leaves behind, and *boilerplate* a phrase so long that it probably comes from a template.
+# The tokenizer also fails if a common emoji costs too many tokens. The other rows describe it, and are no faults in themselves:
+#
+# - **Part of a character.** The token starts or ends in the middle of a character's bytes.
+# - **With a space inside.** The token spans words. Expect a smaller share than training's `multiword_percent`, because the training stage that may cross spaces also learns single words.
+# - **Letters and punctuation.** A letter touches a punctuation mark, as in `있다.`
+# - **Unused in the corpus** and **in one or two texts.** A small corpus leaves most of any vocabulary unused, so use these rows only to compare tokenizers with each other.
 
 # %% tags=["remove-stderr"]
 report = vocabulary.run(**dict(settings))
 show.overview(report)
 
 # %% [markdown]
-# A small corpus leaves most of any vocabulary unused, so compare that row only between the columns.
-# The file `vocabulary.parquet` beside the report has every entry, with these marks and its uses.
+# Simple rules decide these kinds, so read some examples to see whether you agree with them.
+# The run also writes `vocabulary.parquet` to its output folder, with every token, its kinds and how often the corpus uses it.
 
 # %%
 show.examples(report)
+
+# %% [markdown]
+# The next table shows which writing systems the vocabulary is spent on. A language whose script has few tokens will be split into short pieces.
 
 # %%
 show.scripts(report)
@@ -179,40 +323,51 @@ show.scripts(report)
 # %% [markdown]
 # ### Does each letter have a token of its own?
 #
-# A letter or syllable without one is written in bytes or becomes the unknown token, unless a longer token happens to hold it. The 2,350 common Hangul syllables, those of the standard KS X 1001, make up nearly all Korean text.
-# The rows that end in “in the corpus” count the different letters of your own text by script, so they serve for any language. An uncased tokenizer has no capitals, by design.
+# A letter without a token is split into bytes or replaced by the [unknown token](../book/glossary.md#unknown-token), a placeholder, unless a longer token happens to contain it. Compare each tokenizer's count with the column *in all*.
+#
+# For Korean, look at the 2,350 common syllables of the standard KS X 1001, which make up nearly all text. For any other language, look at the rows that end in “in the corpus”: they count the different letters of your own text.
+# An uncased tokenizer has no capital letters, by design.
 
 # %%
 show.letters(report)
 
 # %% [markdown]
-# ### How are numbers, code and emoji cut?
+# ### How are numbers, code and emoji split?
 #
-# Digits in even groups help arithmetic, and one token per level of indentation keeps code short. Raised digits mark the bytes of a character that was split.
+# Here each tokenizer splits four test strings. Look for digits in regular groups, which help a model with arithmetic, and for indentation in few tokens, which keeps code short.
+# Where a character is split into bytes, raised digits say which bytes each token holds: `😂¹` is the first byte of that emoji.
 
 # %%
 show.cuts(report)
 
 # %% [markdown]
-# ### Where does a prompt break?
+# ### How often does a prompt stop inside a token?
 #
-# A prompt that stops inside a token is one that the model never saw. The higher this share, the more a model needs *token healing*: taking the last token back, and letting it choose among those that start the same way.
+# If “in the” is one token, a prompt that ends with “in” stops inside it. The model hardly saw such an ending in training, and continues it badly.
+# The higher the shares below, the more the model needs token healing, which removes the prompt's last token and lets the model complete it.
 #
-# A chat prompt usually stops at the end of a word, which breaks only tokens that span words. Autocompletion may stop at any character, and then every vocabulary breaks often, as the last column shows.
+# There is a column for each [domain](../book/glossary.md#domain), or named part of the corpus, in which prompts stop at the end of a word. Breaks there come mostly from tokens that span words.
+# The last column is for autocompletion, where a prompt may stop at any character. Then even a vocabulary of single words breaks often.
+#
+# Do not heal a chat prompt with `generate(token_healing=True)`: in `transformers` 5.27, that option drops the prompt's special tokens.
 
 # %%
 show.boundaries(report)
 
 # %% [markdown]
-# ### Do cuts follow Korean morphemes?
+# ### Do token boundaries follow Korean morphemes?
 #
-# A *morpheme* is a word's smallest meaningful part, such as a stem or a particle. A tokenizer that cuts less often can have a higher share and still miss most boundaries, so read both columns.
+# A [morpheme](../book/glossary.md#morpheme) is the smallest meaningful part of a word: 학교에 (“to school”) is 학교 (“school”) plus 에 (“to”). The analyzer MeCab-ko finds them for us.
+# The table counts the places where a tokenizer splits a Korean word, and gives the share of them that lie between two morphemes.
+# Read both columns, since a tokenizer that rarely splits words can have a high share and still miss most morpheme boundaries.
 
 # %%
 show.morphemes(report)
 
 # %% [markdown]
 # ### What was read?
+#
+# Check here that the run read the texts and tokenizers that you meant.
 
 # %%
 display.what_was_read(report)
@@ -226,21 +381,96 @@ display.answer(report) + display.signature(report)
 # %% [markdown]
 # ## Limits
 #
-# - Markup and boilerplate are found by simple rules. Read the examples: junk of another kind passes, and a long phrase may be a good one.
-# - Nothing here looks for slurs or private names.
-# - A vocabulary that passes may still train a poor model.
+# - The rules for markup and boilerplate miss other kinds of junk, and a long phrase that they flag may be a useful one.
+# - The study does not look for slurs or private names.
+# - A vocabulary that passes may still give a poor model.
 #
 # ## On your own tokenizer
+#
+# This command inspects the tokenizer in the folder `my-model/`. With `--check`, it exits with status 0 only on a pass.
 #
 # ```bash
 # korlab run vocabulary -p tokenizer my-model/ -p corpus texts.csv --check
 # ```
 #
-# To mend what it finds, [train or prune one](../book/guides/vocabulary.md).
+# To fix what it finds, [train a new vocabulary or prune this one](../book/guides/vocabulary.md).
+
+# %% [markdown] tags=["lesson"]
+# ## What we found
+#
+# - A tokenizer learns whatever is frequent in its training text, junk included. Three regular expressions find 120 markup tokens in korlab-128k, and none in korlab-128k-v2.
+# - Multi-word tokens make prompts stop inside a token. With korlab-128k, that happens at 11.8% of the word ends in the Korean constitution; with Tekken, at none.
+# - Token healing fixes most of those breaks, but the option of that name in `transformers` 5.27 damages chat prompts.
+# - Of the five recorded vocabularies, korlab-128k-v2 and Llama 4 pass the inspection.
 
 # %% [markdown] tags=["lesson"]
 # ## Exercises
-#
-# 1. Count prefix breaks after every character, not only at word ends. Does your figure for Tekken agree with the study's `character_break_percent`?
-# 2. Make `heal` take two tokens back. On what share of the constitution's breaks does that help where one did not?
-# 3. Write your own rule for junk, such as entries with an unmatched bracket. What does it find in Tekken?
+
+# %% [markdown] tags=["lesson"]
+# **Exercise 1.** In autocompletion, a prompt can stop after any character. Measure Tekken's prefix breaks on the constitution for that case. Does your figure agree with the study's `character_break_percent`?
+
+# %% [markdown] tags=["lesson", "solution"]
+# Only the pattern changes. It must match at every place that has a character on both sides.
+
+# %% tags=["lesson", "solution"]
+ANYWHERE = r"(?s)(?<=.)(?=.)"
+by_hand = break_percent(tekken, law, ANYWHERE)
+by_korlab = inspections["tekken"]["character_break_percent"]
+
+assert abs(by_hand - by_korlab) < 0.05
+print(f"Breaks by hand:   {by_hand:.1f}% of places")
+print(f"Breaks by korlab: {by_korlab:.1f}% of places")
+
+# %% [markdown] tags=["lesson", "solution"]
+# The figures agree. Tekken had no break at a word end, but it breaks at 41.7% of all places, because any token of several characters has places inside it.
+# A model that completes text as you type needs token healing, whichever vocabulary it has.
+
+# %% [markdown] tags=["lesson"]
+# **Exercise 2.** `heal` removes one token. What share of korlab-128k's breaks at the constitution's word ends does that fix? What if it removed two?
+
+# %% [markdown] tags=["lesson", "solution"]
+# Healing works when the ids that we keep are a prefix of the whole line's ids, because the model can then go on as it did in training.
+# So we collect the broken prompts, drop their last tokens, and test again.
+
+# %% tags=["lesson", "solution"]
+breaks = [
+    (start, ids) for start, ids in prompts_of(ours, law, WORD_END) if not is_prefix(start, ids)
+]
+fixed = {}
+for removed in (1, 2):
+    fixed[removed] = sum(is_prefix(start[:-removed], ids) for start, ids in breaks)
+
+assert 0.99 * len(breaks) < fixed[1] < fixed[2] == len(breaks)
+display.table(
+    [
+        {"tokens removed": removed, "breaks fixed": display.percent(100 * count / len(breaks))}
+        for removed, count in fixed.items()
+    ],
+    f"Healing the {len(breaks)} breaks of korlab-128k.",
+)
+
+# %% [markdown] tags=["lesson", "solution"]
+# Removing one token fixes 99.6% of the 451 breaks, and removing two fixes them all.
+# The few that remain after one are places where the next word also changes how earlier text is split, so that more than the last token differs.
+
+# %% [markdown] tags=["lesson"]
+# **Exercise 3.** Write a rule of your own for junk: tokens in which one character, other than white space, stands eight times in a row. What does it find in the two vocabularies, and is all of it junk?
+
+# %% [markdown] tags=["lesson", "solution"]
+# In the pattern, `(\S)` takes one character and `\1{7}` asks for it seven more times. We count the matches and look at the first four.
+
+# %% tags=["lesson", "solution"]
+REPEATED = re.compile(r"(\S)\1{7}")
+repeats = {}
+for each in (ours, tekken):
+    repeats[each.name] = [text for text in token_texts(each) if REPEATED.search(text)]
+
+assert "ㅋ" * 8 in repeats["korlab-128k"] and "-" * 8 in repeats["tekken"]
+display.strips(
+    {f"{name} ({len(tokens)} matches)": tokens[:4] for name, tokens in repeats.items()},
+    "The first four tokens that repeat a character eight times.",
+)
+
+# %% [markdown] tags=["lesson", "solution"]
+# The rule finds 66 tokens in korlab-128k and 35 in Tekken, and many of them are useful. Korean users type ㅋㅋㅋ for laughter, and programmers draw lines with `-` or `*`.
+# A rule can only point at suspects. Read what it matches before you remove anything.

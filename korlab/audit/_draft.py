@@ -33,7 +33,7 @@ def write_draft(scripts: dict[str, Counter[str]], folder: Path) -> None:
 # Check it, save it under a name of your own, and pass that file as `language`.
 script: {script}
 
-# The letters that must get different ids, less any 1,000 times rarer than the commonest.
+# The letters that must get different ids. Any 1,000 times rarer than the commonest is left out.
 # Remove any from foreign words, and add any that your language has and the corpus lacks.
 letters: {letters}
 

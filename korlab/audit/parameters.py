@@ -31,16 +31,16 @@ class Parameters(ScaledParameters):
     writes: ClassVar = ("lost_characters.jsonl",)
 
     tokenizer: Spec = "google-bert/bert-base-multilingual-cased"
-    """The tokenizer to judge: an alias, hub id, folder or file"""
+    """The tokenizer under test: an alias, hub id, folder or file"""
     alternatives: Specs = Field(["google-bert/bert-base-uncased"])
-    """Others to show beside it"""
+    """Other tokenizers to show beside it; they do not affect the verdict"""
     corpus: Spec = like("corpus", "ru-commands")
     language: Annotated[str | dict[str, Any], BeforeValidator(_language)] = "ru"
-    """Whose script and hazards to audit: ru, ko, uk, or a YAML profile"""
+    """The language of the corpus: ru, ko, uk, or a YAML profile"""
     terms: Texts = Field([])
     """Device and service names that must survive: a list, or files of them"""
     samples: Texts = Field([])
-    """Probes to show token by token, as a list or a file; by default the language's dozen"""
+    """Test strings to show token by token, as a list or a file; by default the profile's"""
     max_length: Positive = 128
     """The longest input that you plan for, special tokens included"""
     margin: Count = 6
@@ -50,4 +50,4 @@ class Parameters(ScaledParameters):
     max_lost_percent: Percent = 0.5
     """The share of letters and digits that the model may fail to see"""
     max_tokens_per_letter: Annotated[float, Field(gt=0)] | None = None
-    """More is spelling out; by default the language's limit"""
+    """Fail if words take more; by default the profile's limit"""

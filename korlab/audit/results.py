@@ -92,7 +92,7 @@ class Names(Part):
     lost_percent: Number
     """The share of their letters and digits that is lost."""
     most_pieces: Cuts
-    """The 30 that are cut most finely."""
+    """The 30 that are split into most tokens."""
     damaged: Cuts
     """Up to 200 that lose something."""
     terms: int
@@ -119,7 +119,7 @@ class Collisions(Part):
 
 
 class InDomain(Part):
-    """The figures that are gated in each domain, as well as in the whole corpus."""
+    """The figures that have a limit in each domain, as well as in the whole corpus."""
 
     texts: int
     """Its texts."""
@@ -159,9 +159,9 @@ class Audited(Part):
     collisions: Collisions
     """What merges."""
     samples: list[Cut]
-    """The probes, each with its `tokens`, `length`, `unknowns` and `lost_letters`."""
+    """The test strings, each with its `tokens`, `length`, `unknowns` and `lost_letters`."""
     worst: Cuts
-    """The five texts that lose most letters, or else are cut most finely."""
+    """The five texts that lose most letters, or else are split most finely."""
     verdict: Verdict
     """This tokenizer's own verdict."""
 

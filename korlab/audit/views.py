@@ -44,7 +44,7 @@ def _figures(own: Audited) -> str:
 
 
 def headline(report: Report) -> list[str]:
-    """Return the main figures of the tokenizer on trial, then each other's with its verdict."""
+    """Return the main figures of the tokenizer under test, then each other's with its verdict."""
     lead, *others = beside(_each(report), _figures)
     return [f"Tested on {some([item.name for item in report.inputs.corpora], 2)}. {lead}", *others]
 
@@ -58,7 +58,7 @@ def overview(report: Report, *, reasons: bool = True) -> Shown:
             "verdict": audited.verdict.status,
             "letters lost": percent(audited.loss.lost_percent, 2),
             "tokens per letter": audited.tokens_per_letter,
-            "merged letters": len(audited.collisions.letters),
+            "merged letter groups": len(audited.collisions.letters),
             f"texts over {length:,} tokens": percent(audited.truncated_percent),
             "max_length needed": audited.recommended_max_length,
         }
@@ -90,18 +90,18 @@ def domains(report: Report) -> Shown:
 
 
 def probe(report: Report) -> Shown:
-    """Return the fourth sample, or the last, cut by each tokenizer."""
+    """Return the fourth sample, or the last, as split by each tokenizer."""
     rows = [(name, audited.samples[:4][-1].tokens) for name, audited in _each(report)]
-    return strips(rows, "One probe. Each colour is one token.")
+    return strips(rows, "One test string. Each colour is one token.")
 
 
 def samples(report: Report) -> Shown:
-    """Return the probes as the audited tokenizer cuts them."""
+    """Return the test strings as the audited tokenizer splits them."""
     name, own = _own(report)
     rows = [
         (f"{s.text} (length {s.length:,}, {s.unknowns:,} unknown)", s.tokens) for s in own.samples
     ]
-    return strips(rows, f"Probes under {name}; length adds special tokens.")
+    return strips(rows, f"Test strings split by {name}. A length includes special tokens.")
 
 
 def _responsible(lost: LostLetters) -> Cell:
@@ -122,12 +122,12 @@ def loss(report: Report) -> Shown:
             "tokenizer": name,
             "lost": percent(lost.lost_percent, 2),
             "characters responsible": _responsible(lost),
-            "inside unknowns": lost.hidden_in_unknown,
+            "in unknown tokens": lost.hidden_in_unknown,
             "dropped": lost.dropped,
         }
         for name, lost in each
     ]
-    return table(rows, f"Of {_own(report)[1].loss.letters:,} letters and digits.") + paragraphs(
+    return table(rows, f"Losses among {_own(report)[1].loss.letters:,} letters.") + paragraphs(
         "Where the characters responsible are quotes or dashes, replacing them is enough. Where "
         "they are letters of your language, the vocabulary has to change."
     )
@@ -161,9 +161,9 @@ def collisions(report: Report) -> Shown:
         {
             "tokenizer": name,
             "letters": ", ".join(map("=".join, merged.letters[:10])) or None,
-            "merged words": merged.word_groups,
+            "merged word groups": merged.word_groups,
             "such as": ", ".join(map("=".join, (merged.words or [])[:4])) or None,
-            "folds case": merged.case_folding,
+            "ignores case": merged.case_folding,
         }
         for name, merged in each
     ]
@@ -171,7 +171,7 @@ def collisions(report: Report) -> Shown:
 
 
 def identifiers(report: Report) -> Shown:
-    """Return the identifiers that are damaged, or cut most finely."""
+    """Return the identifiers that are damaged, or split into most tokens."""
     names = _own(report)[1].identifiers
     if not names.occurrences:
         return paragraphs("The corpus has no identifiers and no terms were given: not tested.")
@@ -182,7 +182,7 @@ def identifiers(report: Report) -> Shown:
     if names.most_pieces is None or names.damaged is None:
         return shown + WITHHELD
     worst = {item.text: item.tokens for item in names.damaged[:5] + names.most_pieces[:5]}
-    return shown + strips(worst, "Any damaged ones first, then those cut into most pieces.")
+    return shown + strips(worst, "Any damaged ones first, then those split into most tokens.")
 
 
 def mixed_script(report: Report) -> Shown:
@@ -217,11 +217,11 @@ def mixed_script(report: Report) -> Shown:
         for kind in ("typo", "compound")
         for word in [word for word in mixed.words if word.kind == kind][:5]
     ]
-    return shown + table(rows, "The commonest of each kind.")
+    return shown + table(rows, "The commonest mixed words of each kind.")
 
 
 def views(report: Report) -> Shown:
-    """Return the lengths of each view."""
+    """Return the lengths of the texts with and without their punctuation."""
     name, own = _own(report)
     rows = [
         {
@@ -232,11 +232,11 @@ def views(report: Report) -> Shown:
             "p95": view.seq_len_p95,
             "p99": view.seq_len_p99,
             "max": view.seq_len_max,
-            "unknown": view.unk_count,
+            "unknown tokens": view.unk_count,
         }
         for form, view in own.views.items()
     ]
-    return table(rows, f"Tokens per text under {name}, specials included.")
+    return table(rows, f"Tokens per text with {name}, special tokens included.")
 
 
 def _histogram(audited: Audited) -> tuple[np.ndarray, np.ndarray]:
@@ -248,7 +248,7 @@ def length_plot(report: Report) -> Plot:
     """Return the histogram of lengths with the recommended limit."""
     name, own = _own(report)
     limit, (lengths, counts) = own.recommended_max_length, _histogram(own)
-    with plot(f"Lengths under {name}, and the recommended limit of {limit:,}.") as made:
+    with plot(f"Text lengths with {name}, and the recommended limit of {limit:,}.") as made:
         last = min(lengths.max(), 2 * limit)
         edges = np.arange(0, last + 2 + last // 60, 1 + last // 60) - 0.5
         made.axes.hist(lengths.clip(max=last), edges, weights=counts, rwidth=0.9)
@@ -260,11 +260,9 @@ def length_plot(report: Report) -> Plot:
 
 
 def truncation_plot(report: Report) -> Plot:
-    """Return the share of texts that each limit would cut."""
+    """Return the share of texts that each limit would truncate."""
     allowed, each = report.parameters["max_truncated_percent"], _each(report)
-    label = (
-        f"The share of texts cut at each max_length; the dashed line is the {allowed:g}% allowed."
-    )
+    label = f"Texts truncated at each max_length. The dashed line is the {allowed:g}% allowed."
     with plot(label, height=2.9 + 0.25 * len(each)) as made:
         for name, audited in each:
             lengths, counts = _histogram(audited)
@@ -272,13 +270,13 @@ def truncation_plot(report: Report) -> Plot:
             made.axes.step([0, *lengths], [100, *above], where="post", label=name)
         made.axes.axhline(allowed, color=GREY, linestyle="--", linewidth=1)
         reach = 1.2 * max(audited.recommended_max_length for _, audited in each)
-        made.axes.set(xlabel="max_length", ylabel="texts cut (%)", xlim=(0, reach or 1))
+        made.axes.set(xlabel="max_length", ylabel="texts truncated (%)", xlim=(0, reach or 1))
         made.axes.figure.legend(loc="outside upper center")
     return made
 
 
 def worst(report: Report) -> Shown:
-    """Return the utterances that each tokenizer handles worst."""
+    """Return the texts that each tokenizer handles worst."""
     if _own(report)[1].worst is None:
         return WITHHELD
     rows = [
@@ -286,4 +284,4 @@ def worst(report: Report) -> Shown:
         for name, audited in _each(report)
         for item in (audited.worst or [])[:2]
     ]
-    return strips(rows, "The texts that lose most letters, then those cut most finely.")
+    return strips(rows, "The texts that lose most letters, then those split most finely.")

@@ -31,10 +31,10 @@ _EXAMPLES = 6
 
 @study("vocabulary", Parameters)
 def run(parameters: Parameters, folder: Path | None) -> Findings:
-    """Inspect the entries of `tokenizer` and of `alternatives`, and how a corpus uses them.
+    """Inspect the tokens of `tokenizer` and of `alternatives`, and how a corpus uses them.
 
     Takes the fields of `Parameters` by keyword, and returns a `korlab.Report`. With
-    `output_dir`, it also writes every entry to `vocabulary.parquet`.
+    `output_dir`, it also writes every token to `vocabulary.parquet`.
     """
     reading = Reading(parameters)
     others = [spec for spec in parameters.alternatives if spec != parameters.tokenizer]

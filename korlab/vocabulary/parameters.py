@@ -14,19 +14,19 @@ class Parameters(ScaledParameters):
     writes: ClassVar = ("vocabulary.parquet",)
 
     tokenizer: Spec = "korlab-128k"
-    """The tokenizer on trial: an alias, hub id, folder or file"""
+    """The tokenizer under test: an alias, hub id, folder or file"""
     alternatives: Specs = Field(["korlab-128k-v2", "tekken"])
-    """Others to show beside it; they do not affect the verdict"""
+    """Other tokenizers to show beside it; they do not affect the verdict"""
     corpus: Spec = like("corpus", ["ko-constitution", "ko-bills", "en-interface"])
     max_unreachable_percent: Percent = 1
-    """Fail if more of the entries are not given by their own text"""
+    """Fail if a larger share of tokens is not produced by their own text"""
     max_markup_tokens: Count = 20
-    """Fail if more entries hold what extracting text from pages leaves behind"""
+    """Fail if more tokens hold leftovers of wiki or web pages"""
     max_boilerplate_tokens: Count = 20
-    """Fail if more entries are phrases so long that they suggest a template"""
+    """Fail if more tokens are long phrases, probably from a template"""
     max_tokens_per_emoji: float = Field(3, ge=1)
     """Fail if common emoji take more tokens on average"""
     max_prefix_break_percent: Percent | None = None
-    """Fail if more of the word ends lie inside a token"""
+    """Fail if a larger share of word ends lies inside a token"""
     max_unused_percent: Percent | None = None
-    """Fail if the corpus leaves more of the entries unused"""
+    """Fail if the corpus leaves a larger share of tokens unused"""

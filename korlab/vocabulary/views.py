@@ -21,7 +21,7 @@ _KINDS = {
     "unreachable": "unreachable",
     "markup": "markup",
     "boilerplate": "likely boilerplate",
-    "unused": "unused here",
+    "unused": "unused in the corpus",
     "rare": "in one or two texts",
 }
 
@@ -31,7 +31,7 @@ def _each(report: Report) -> list[tuple[str, Inspection]]:
 
 
 def headline(report: Report) -> list[str]:
-    """Return the main counts of the tokenizer on trial, then each other's with its verdict."""
+    """Return the main counts of the tokenizer under test, then each other's with its verdict."""
     return beside(
         _each(report),
         lambda own: (
@@ -43,26 +43,26 @@ def headline(report: Report) -> list[str]:
 
 
 def overview(report: Report) -> Shown:
-    """Return each kind of entry and the main measures, with a column per tokenizer."""
+    """Return the tokens of each kind and the main measures, with a column per tokenizer."""
     rows = [
         {
             "tokenizer": name,
             "verdict": judged(own.verdict),
-            "entries": own.entries,
+            "tokens": own.entries,
             **{label: getattr(own, kind) for kind, label in _KINDS.items()},
             "tokens per emoji": number(own.tokens_per_emoji, ".1f"),
         }
         for name, own in _each(report)
     ]
-    return table(rows, "Entries of each kind. One entry may be of several kinds.", sideways=True)
+    return table(rows, "Number of tokens of each kind. A token may be of several.", sideways=True)
 
 
 def scripts(report: Report) -> Shown:
-    """Return the entries of each script."""
+    """Return the number of tokens in each script."""
     each = _each(report)
     names = dict.fromkeys(script for _, own in each for script in own.by_script)
     rows = [{"script": s, **{n: own.by_script.get(s, 0) for n, own in each}} for s in names]
-    return table(rows, "Entries by the script of their letters.")
+    return table(rows, "Number of tokens by the script of their letters.")
 
 
 def letters(report: Report) -> Shown:
@@ -77,17 +77,17 @@ def letters(report: Report) -> Shown:
 
 
 def examples(report: Report) -> Shown:
-    """Return some entries of each kind, for the tokenizer on trial."""
+    """Return some tokens of each kind, for the tokenizer under test."""
     name, own = _each(report)[0]
     rows = {label: own.examples[kind] for kind, label in _KINDS.items() if own.examples[kind]}
-    return strips(rows, f"Some entries of {name}. A dot is a space, and \\xea a lone byte.")
+    return strips(rows, f"Some tokens of {name}. A dot is a space, and \\xea a lone byte.")
 
 
 def cuts(report: Report) -> Shown:
-    """Return how each tokenizer cuts numbers, indentation, line breaks and emoji."""
+    """Return how each tokenizer splits numbers, indentation, line breaks and emoji."""
     each, shown = _each(report), paragraphs()
-    for probe in each[0][1].cuts:
-        shown += strips([(name, own.cuts[probe]) for name, own in each], f"{probe.title()}.")
+    for topic in each[0][1].cuts:
+        shown += strips([(name, own.cuts[topic]) for name, own in each], f"Tokens of {topic}.")
     return shown
 
 
@@ -97,7 +97,7 @@ def boundaries(report: Report) -> Shown:
         {
             "tokenizer": name,
             **{d: percent(x.prefix_break_percent) for d, x in own.domains.items()},
-            "cut at any character": percent(own.character_break_percent),
+            "at any character": percent(own.character_break_percent),
         }
         for name, own in _each(report)
     ]
@@ -109,15 +109,15 @@ def boundaries(report: Report) -> Shown:
 
 
 def morphemes(report: Report) -> Shown:
-    """Return the share of cuts in Korean words that fall between morphemes."""
+    """Return the share of splits in Korean words that fall between morphemes."""
     rows = [
         {
             "tokenizer": name,
             "on a morpheme boundary": percent(own.morpheme_boundary_percent),
-            "cuts": sum(domain.hangul_cuts for domain in own.domains.values()),
+            "splits": sum(domain.hangul_cuts for domain in own.domains.values()),
         }
         for name, own in _each(report)
         if own.morpheme_boundary_percent is not None
     ]
-    label = "Cuts inside Korean words, against the morphemes of MeCab-ko."
-    return table(rows, label, empty="No Korean word of this corpus is cut.")
+    label = "Splits inside Korean words, compared with the morphemes that MeCab-ko finds."
+    return table(rows, label, empty="No Korean word of this corpus is split.")
