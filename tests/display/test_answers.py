@@ -163,6 +163,23 @@ def test_trained_tokenizers_are_shown_by_their_folders(compress, tmp_path):
     assert all(f"{name}|" in views.counts(both).text for name in names)
 
 
+@pytest.mark.parametrize("study", [korlab.audit, korlab.vocabulary], ids=["audit", "vocabulary"])
+def test_an_inspection_of_trained_tokenizers_names_their_folders(study, law, tmp_path):
+    first, second = (
+        shutil.copytree(V2 / "runs/training/tokenizer", tmp_path / run / "tokenizer")
+        for run in ("first", "second")
+    )
+    corpus = Corpus.from_texts(law[:30])
+    lone = study.run(tokenizer=first, alternatives=[], corpus=corpus)
+    assert list(lone.results["tokenizers"]) == ["tokenizer"]
+    assert lines(lone)[0].endswith(" for first/tokenizer")
+    assert "first/tokenizer" in study.views.overview(lone).text
+
+    both = study.run(tokenizer=first, alternatives=[second], corpus=corpus)
+    assert lines(both)[0].endswith(" for first/tokenizer")
+    assert any(line.startswith("For comparison, second/tokenizer: ") for line in lines(both))
+
+
 def test_structure_opens_with_its_conclusion_and_blames_the_corpus_once(small, law, forgetful):
     texts = list(dict.fromkeys(law))[:160]
     report = korlab.structure.run(
