@@ -35,7 +35,6 @@ import json
 import math
 import re
 import tempfile
-import unicodedata
 from pathlib import Path
 
 import torch
@@ -310,7 +309,7 @@ def loops(reply):
 
 def leaves_script(reply):
     letters = [character for character in reply if character.isalpha()]
-    hangul = [letter for letter in letters if "HANGUL" in unicodedata.name(letter, "")]
+    hangul = [letter for letter in letters if "가" <= letter <= "힣"]  # the syllables
     return len(hangul) <= len(letters) / 2
 
 
