@@ -9,14 +9,261 @@
 # %% [markdown]
 # # Does this tokenizer need fewer tokens for Korean?
 #
-# A model pays for every token in memory, time and money.
-# A tokenizer built for English can spend several tokens on one Korean syllable.
+# Suppose that you run a Korean chat service and can choose the tokenizer of your next model.
+# You will pay for every [token](../book/glossary.md#token), the piece of text that a model reads or writes in one step, in memory, time and money.
+# A tokenizer that was built for English can spend three tokens on a single Korean syllable, so the choice matters.
 #
-# This chapter counts the same text with a *candidate* tokenizer and with the *baselines* that it must beat.
-# It then asks whether the saving is large enough, certain enough, and made without losing text.
+# This chapter counts the tokens of the same text with a [candidate](../book/glossary.md#candidate), the tokenizer under test, and with the [baselines](../book/glossary.md#baseline) that it must beat.
+# You will learn how to compute the saving, how to tell it from chance, and how to catch a tokenizer that is short only because it drops text.
+#
+# > **To run this notebook**, install korlab from a clone of its repository with `pip install ".[jupyter]"`. It is a chapter of the korlab book: in the clone, `make book` builds it as `_build/html/notebooks/compression.html`, and `book/glossary.md` explains its terms.
+
+# %%
+import korlab
+from korlab import compression, display
+from korlab.compression import views as show
+
+# %% [markdown] tags=["lesson"]
+# ## The lesson
+#
+# We first build the measurement ourselves, on a fixed example. If tokens and bytes are new to you, read the [primer](../book/primer.md) first.
+#
+# ### One sentence
+#
+# Our candidate is [korlab-128k](../book/korlab-128k.md), which was trained on Korean, and our baseline is Tekken, the tokenizer of Mistral's models.
+# The sentence below means "Yesterday I had some chewy tteokbokki with a friend."
+
+# %% tags=["lesson", "remove-stderr"]
+ours = korlab.load_tokenizer("korlab-128k")
+tekken = korlab.load_tokenizer("tekken")
+
+sentence = "어제 친구와 함께 쫄깃한 떡볶이를 먹었습니다."
+pieces = {"korlab-128k": ours.pieces(sentence), "tekken": tekken.pieces(sentence)}
+display.strips(pieces, "Each colour is one token, and a dot stands for a space.")
+
+# %% [markdown] tags=["lesson"]
+# A Korean syllable takes three bytes in [UTF-8](../book/glossary.md#utf-8), the usual encoding of text, and a token may hold only some of them.
+# The raised digits say which ones: 깃¹² is a token that holds the first two bytes of 깃.
+#
+# ### Fertility and reduction
+#
+# The sentence has 6 words, if we count whatever stands between spaces as a word. The candidate needs 9 tokens for it, and the baseline needs 19.
+# Two figures describe such counts.
+#
+# - [Fertility](../book/glossary.md#fertility) is the number of tokens per word. Here it is 9 / 6 = 1.5 for the candidate, and 19 / 6 = 3.2 for the baseline.
+# - The *reduction*, or saving, is the share of the baseline's tokens that the candidate does without. Here it is 100 · (1 − 9 / 19) = 52.6%.
+#
+# One sentence could be a lucky pick, so we need a [corpus](../book/glossary.md#corpus), a collection of texts. We take the 344 lines of the Korean constitution, and count the words and tokens of each.
+
+# %% tags=["lesson"]
+import numpy as np
+
+law = list(korlab.load_corpus("ko-constitution")["ko-constitution"])
+word_counts = np.array([len(line.split()) for line in law])
+our_counts = ours.count(law)
+tekken_counts = tekken.count(law)
+
+# %% [markdown] tags=["lesson"]
+# For several texts, we add up the counts first and divide afterwards. A long line then weighs more than a short one, as it does on a bill.
+
+
+# %% tags=["lesson"]
+def fertility(token_counts, word_counts):
+    return token_counts.sum() / word_counts.sum()
+
+
+def reduction(candidate_counts, baseline_counts):
+    return 100 * (1 - candidate_counts.sum() / baseline_counts.sum())
+
+
+rows = [
+    {
+        "tokenizer": name,
+        "tokens": counts.sum(),
+        "tokens per word": fertility(counts, word_counts),
+        "reduction": display.percent(reduction(counts, tekken_counts)),
+    }
+    for name, counts in {"korlab-128k": our_counts, "tekken": tekken_counts}.items()
+]
+display.table(rows, f"The constitution, {word_counts.sum():,} words. The baseline is Tekken.")
+
+# %% [markdown] tags=["lesson"]
+# On the whole text the reduction is 100 · (1 − 6,630 / 10,762) = 38.4%, so our one sentence did flatter the candidate.
+#
+# ### How sure is it?
+#
+# Another 344 lines of Korean law would give a slightly different reduction. The *bootstrap* estimates how different, without any more text.
+# It draws 344 of our lines at random, with repeats allowed, and computes the reduction again.
+# After 2,000 such draws, the range that holds the middle 95% of the results is the 95% [confidence interval](../book/glossary.md#confidence-interval).
+#
+# The draws are *paired*, which means that both tokenizers get the same lines each time.
+
+
+# %% tags=["lesson"]
+def bootstrap(candidate_counts, baseline_counts, paired=True):
+    """Return the reduction in each of 2,000 random draws of the lines."""
+    random = np.random.default_rng(0)
+    size = len(candidate_counts)
+    reductions = []
+    for _ in range(2000):
+        lines = random.integers(size, size=size)
+        baseline_lines = lines if paired else random.integers(size, size=size)
+        reductions.append(reduction(candidate_counts[lines], baseline_counts[baseline_lines]))
+    return np.array(reductions)
+
+
+def middle_95(reductions):
+    return tuple(np.percentile(reductions, [2.5, 97.5]))
+
+
+paired_draws = bootstrap(our_counts, tekken_counts)
+low, high = middle_95(paired_draws)
+print(f"95% interval: {low:.1f}% to {high:.1f}% fewer tokens")
+
+# %% [markdown] tags=["lesson"]
+# The interval decides the [verdict](../book/glossary.md#verdict). You choose the smallest saving that is worth a change of tokenizer, 5% by default.
+# The candidate passes if the whole interval reaches this *required saving*, and fails if the whole interval is below it. Otherwise the verdict is `undecided`.
+#
+# Let us check that korlab computes what we did. Its interval may differ a little, because it makes its own random draws and widens the result slightly for small samples.
+
+# %% tags=["lesson"]
+options = {"baselines": [tekken], "include_morphological": False}
+checked = compression.run(candidate=ours, corpus="ko-constitution", **options)
+tekken_metrics = checked.results["metrics"]["tekken"]["ko-constitution"]
+comparison = checked.results["comparisons"]["tekken"]
+
+assert tekken_metrics["fertility"] == fertility(tekken_counts, word_counts)
+assert np.isclose(comparison["macro_reduction_percent"], reduction(our_counts, tekken_counts))
+assert np.allclose(comparison["interval"], [low, high], atol=0.2)
+assert checked.verdict.status == "pass"
+
+# %% [markdown] tags=["lesson"]
+# ### Break it: forget the pairing
+#
+# Now let each tokenizer draw its own lines. A tokenizer that happens to draw long lines then looks worse than it is, so we expect the results to spread much more widely.
+
+# %% tags=["lesson"]
+unpaired_draws = bootstrap(our_counts, tekken_counts, paired=False)
+
+with display.plot("The reduction in 2,000 draws, with each 95% interval.") as histogram:
+    for name, draws in {"unpaired": unpaired_draws, "paired": paired_draws}.items():
+        label = f"{name}: {display.interval(middle_95(draws))}"
+        histogram.axes.hist(draws, bins=np.arange(25, 52, 0.5), alpha=0.8, label=label)
+    histogram.axes.set(xlabel="reduction (%)", ylabel="draws")
+    histogram.axes.figure.legend(loc="outside upper center")
+histogram
+
+# %% [markdown] tags=["lesson"]
+# Both sets of draws have the same centre, but the unpaired interval is ten times as wide.
+# If we required a saving of 35%, the paired interval would give a clear pass, and the unpaired one would leave us undecided.
+#
+# ### Break it again: throw the text away
+#
+# Counting tokens rewards a tokenizer that ignores its input. To see this, we build one whose [vocabulary](../book/glossary.md#vocabulary), the list of tokens that it knows, holds a single word.
+# It turns every other word into `[UNK]`, the [unknown token](../book/glossary.md#unknown-token), so it should reach a fertility of exactly 1.
+
+# %% tags=["lesson"]
+import tokenizers
+
+
+def word_tokenizer(known_words):
+    """Return a tokenizer with one token for each known word, and [UNK] for all others."""
+    ids = {word: number for number, word in enumerate(["[UNK]", *known_words])}
+    built = tokenizers.Tokenizer(tokenizers.models.WordLevel(ids, "[UNK]"))
+    built.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    return korlab.load_tokenizer(built)
+
+
+cheat = word_tokenizer(["국민"])
+cheat_counts = cheat.count(law)
+cheat_run = compression.run(candidate=cheat, corpus="ko-constitution", **options)
+row = {
+    "tokenizer": "one word",
+    "tokens per word": fertility(cheat_counts, word_counts),
+    "reduction": display.percent(reduction(cheat_counts, tekken_counts)),
+    "our sentence, decoded": cheat.decode(cheat.encode([sentence])[0]),
+    "korlab's verdict": cheat_run.verdict.status,
+}
+display.table([row], "The cheat on the constitution, against Tekken.", sideways=True)
+
+# %% [markdown] tags=["lesson"]
+# The cheat saves far more than korlab-128k does, but nothing of the sentence is left.
+# This is why korlab also tests the [round trip](../book/glossary.md#round-trip): it encodes every text, decodes the tokens, and compares the result with the original.
+# A candidate can pass only if it is *lossless*, which means that every text comes back, either exactly or in NFC, Unicode's standard composed form.
+#
+# ### From counts to a bill
+#
+# A product usually handles several kinds of text, which we call [domains](../book/glossary.md#domain), and it pays for all of them together.
+# Suppose that 90% of our characters are Korean law and 10% are Russian interface messages.
+# We measure each domain's *rate*, in tokens per 1,000 characters, and then weight the rates by those shares.
+
+# %% tags=["lesson"]
+traffic = {"ko-constitution": 0.9, "ru-interface": 0.1}
+texts_of = korlab.load_corpus(list(traffic))
+
+
+def rates_of(tokenizer):
+    """Return the tokens per 1,000 characters in each domain, and in their weighted mix."""
+    rates = {}
+    for domain in traffic:
+        texts = list(texts_of[domain])
+        rates[domain] = 1000 * tokenizer.count(texts).sum() / sum(map(len, texts))
+    rates["the mix"] = sum(share * rates[domain] for domain, share in traffic.items())
+    return rates
+
+
+our_rates, tekken_rates = rates_of(ours), rates_of(tekken)
+rows = [
+    {
+        "text": name,
+        "ours": display.number(our_rates[name], ".1f"),
+        "tekken": display.number(tekken_rates[name], ".1f"),
+        "reduction": display.percent(reduction(our_rates[name], tekken_rates[name])),
+    }
+    for name in our_rates
+]
+display.table(rows, "Tokens per 1,000 characters, with korlab-128k (ours) and with Tekken.")
+
+# %% [markdown] tags=["lesson"]
+# The candidate's rate on the mix is 0.9 · 365.2 + 0.1 · 801.6 = 408.8, which is 27.6% below Tekken's. Multiply a rate by your volume and your price per token, and you have the bill.
+#
+# On Russian, however, the reduction is negative: the candidate needs 2.6 times as many tokens as Tekken. The plain mean of the two domains' reductions, 38.4% and −158.1%, is about −60%.
+# By default korlab judges by that plain mean, which asks whether a tokenizer is good on every kind of text.
+# If you give it `weights`, it judges by the mix, which asks what you would pay. It then gets our rates:
+
+# %% tags=["lesson"]
+weighted = compression.run(
+    candidate=ours, corpus=list(traffic), weights=traffic, limit_per_domain=0, **options
+)
+ranked = {rank["name"]: rank["tokens_per_1000"] for rank in weighted.results["ranking"]}
+assert np.isclose(ranked["korlab-128k"], our_rates["the mix"])
+assert np.isclose(ranked["tekken"], tekken_rates["the mix"])
+
+# %% [markdown] tags=["lesson"]
+# ### The recorded result
+#
+# We applied the same method to four validation sets of KLUE, a Korean benchmark, and saved the result as a [recorded run](../book/glossary.md#recorded-run).
+# The columns `sts`, `nli`, `ner` and `dp` are those four sets.
+
+# %% tags=["lesson"]
+show.reductions(display.recorded("compression-klue"))
+
+# %% [markdown] tags=["lesson"]
+# korlab-128k needs 36.2% fewer tokens than Llama 4, the shortest of the lossless baselines, and the saving is similar in all four sets.
+# KLUE has some of the same genres as its training text, so the [findings](../book/findings.md#korean-compression) also measure it on other corpora.
+#
+# korlab ships a second tokenizer, korlab-128k-v2, and of the two that is the one to take. It saves a little less on KLUE, 32.7% against Llama 4, but it was trained on Russian, English and code as well.
+# [Choosing a tokenizer](../book/choosing.md) compares the two with Llama 4, losses included.
+
+# %% [markdown]
+# ## The run
+#
+# The run compares a candidate with its baselines on a corpus. By default it tests korlab-128k on four kinds of Korean text; of our two tokenizers, [korlab-128k-v2 is the one to take](../book/choosing.md).
+# To measure your own, edit the [parameters](../book/reference/parameters.md#compression) in the next cell, or pass them to `korlab run compression` as `-p NAME VALUE`.
+# The [metrics page](../book/reference/metrics.md#compression) defines every figure.
 
 # %% tags=["parameters", "hide-input"]
-candidate = "korlab-128k"  # The tokenizer on trial: an alias, hub id, folder or file
+candidate = "korlab-128k"  # The tokenizer under test: an alias, hub id, folder or file
 baselines = ["tekken", "FacebookAI/xlm-roberta-base"]  # The tokenizers that it must beat
 corpus = [
     "ko-constitution",
@@ -25,16 +272,18 @@ corpus = [
     "ko-commands",
 ]  # A corpus spec: a file, folder, glob, klue, hf:ID, a built-in name, or a list or mapping
 limit_per_domain = 1000  # Texts to sample from each domain; 0 is all
-repeats = 1  # With 1 the counting pass is timed; with more, the median of so many further passes
+repeats = (
+    1  # Passes to time: 1 times the counting itself, and more gives the median of extra passes
+)
 include_morphological = True  # Count morphemes with OKT and MeCab-ko, for reference
-gate_percent = 5  # The reduction in tokens, in percent, that the whole interval must reach
+gate_percent = 5  # The required saving in tokens, in percent; the whole 95% interval must reach it
 require_lossless = True  # Fail a candidate whose tokens do not decode back to the text
-weights = {}  # Each domain's share of your traffic, as in {chat: 55, news: 45}; the gate then uses it
+weights = {}  # Each domain's share of your traffic, as in {chat: 55, news: 45}; the verdict uses it
 unit = "characters"  # What weights, rates and volume count: characters, bytes or texts
 max_domain_regression_percent = None  # Fail if any domain gets longer by more than this
 prices = {}  # The price of a million tokens: one for all, or by tokenizer as in {tekken: 0.4}
-volume = None  # The units of traffic to price; by default the whole corpus
-context_length = None  # The model's window in tokens, to show what fits in it
+volume = None  # How much traffic to price, measured in the unit above; by default the whole corpus
+context_length = None  # The model's context window in tokens, to show what fits in it
 chat_template = False  # Count whole conversations through each chat template, with tools
 group_field = ""  # A field, such as a document id, whose texts are resampled together
 text_field = ""  # The field that holds the text; by default that of a known layout
@@ -52,209 +301,28 @@ include_examples = True  # Quote the input's text in the report and the page
 output_dir = "korlab-out/compression"  # The folder for report.json and the run's other files
 
 # %%
-import korlab
-from korlab import compression, display
-from korlab.compression import views as show
-
 settings = compression.Parameters.gather(globals())
 
-# %% [markdown] tags=["lesson"]
-# ## The lesson
-#
-# We build the measurement by hand first, on a fixed example. If tokens and bytes are new to you, the [primer](../book/primer.md) takes two minutes.
-#
-# ### One sentence
-#
-# This sentence means "Yesterday I had some chewy tteokbokki with a friend."
-# The candidate is [korlab-128k](../book/korlab-128k.md), trained on Korean, and the baseline is Mistral's Tekken.
-
-# %% tags=["lesson", "remove-stderr"]
-import matplotlib.pyplot as plt
-import numpy as np
-import pandas as pd
-from matplotlib_inline.backend_inline import set_matplotlib_formats
-
-set_matplotlib_formats("retina")
-ours, tekken = korlab.load_tokenizer("korlab-128k"), korlab.load_tokenizer("tekken")
-sentence = "어제 친구와 함께 쫄깃한 떡볶이를 먹었습니다."
-display.strips({t.name: t.pieces(sentence) for t in (ours, tekken)}, "Each colour is one token.")
-
-# %% [markdown] tags=["lesson"]
-# A dot stands for a space.
-# A Hangul syllable is three bytes, and raised digits mark one that was split: 쫄¹² is a token that holds only its first two bytes.
-#
-# ### Fertility and reduction
-#
-# One sentence proves nothing, so take all 344 lines of the Korean constitution, and count each line's tokens.
-
-# %% tags=["lesson"]
-law = list(korlab.load_corpus("ko-constitution")["ko-constitution"])
-counts = pd.DataFrame({"words": [len(line.split()) for line in law]})
-for name, tokenizer in {"ours": ours, "tekken": tekken}.items():
-    counts[name] = [len(ids) for ids in tokenizer.encode(law)]
-counts.head(3)
-
-# %% [markdown] tags=["lesson"]
-# Two figures sum this table up. Both are ratios of totals, so a long line weighs more than a short one.
-#
-# > *fertility* = tokens / words
-# >
-# > *reduction* = 100 · (1 − candidate's tokens / baseline's tokens)
-
-
-# %% tags=["lesson"]
-def fertility(tokens, words):
-    return tokens.sum() / words.sum()
-
-
-def reduction(candidate_tokens, baseline_tokens):
-    return 100 * (1 - candidate_tokens.sum() / baseline_tokens.sum())
-
-
-by_hand = {
-    "ours, tokens per word": fertility(counts.ours, counts.words),
-    "tekken, tokens per word": fertility(counts.tekken, counts.words),
-    "reduction, %": reduction(counts.ours, counts.tekken),
-}
-pd.Series(by_hand).round(2).to_frame("value")
-
-# %% [markdown] tags=["lesson"]
-# ### How sure is it?
-#
-# Other lines would give another reduction. The *bootstrap* shows by how much: draw 344 lines at random, repeats allowed, and compute the reduction again.
-# After 2,000 such draws, the middle 95% of the results is the *95% interval*.
-#
-# The draw is *paired*: both tokenizers get the same lines.
-
-
-# %% tags=["lesson"]
-def bootstrap(candidate_tokens, baseline_tokens, paired=True):
-    random, size = np.random.default_rng(0), len(candidate_tokens)
-    results = []
-    for _ in range(2000):
-        lines = random.integers(size, size=size)
-        other_lines = lines if paired else random.integers(size, size=size)
-        results.append(reduction(candidate_tokens[lines], baseline_tokens[other_lines]))
-    return np.array(results)
-
-
-paired = bootstrap(counts.ours.to_numpy(), counts.tekken.to_numpy())
-low, high = np.percentile(paired, [2.5, 97.5])
-print(f"95% interval of the reduction: {low:.1f}% to {high:.1f}%")
-
-# %% [markdown] tags=["lesson"]
-# The study computes the same things, a batch at a time.
-# Its interval differs a little, since it makes its own random draws and widens them slightly for small samples.
-
-# %% tags=["lesson"]
-quick = {"corpus": "ko-constitution", "include_morphological": False}
-small = compression.run(candidate=ours, baselines=[tekken], **quick).results
-against = small["comparisons"]["tekken"]
-
-assert (
-    small["metrics"]["tekken"]["ko-constitution"]["fertility"] == by_hand["tekken, tokens per word"]
-)
-assert np.isclose(against["macro_reduction_percent"], by_hand["reduction, %"])
-assert np.allclose(against["interval"], [low, high], atol=0.2)
-
-# %% [markdown] tags=["lesson"]
-# ### Break it: forget the pairing
-#
-# Now let each tokenizer draw its own lines. A draw that happens to get long lines then looks like a bad tokenizer, so we expect a much wider spread.
-
-# %% tags=["lesson"]
-unpaired = bootstrap(counts.ours.to_numpy(), counts.tekken.to_numpy(), paired=False)
-
-figure, axes = plt.subplots(figsize=(4.6, 2.6), layout="constrained")
-for name, results in {"unpaired": unpaired, "paired": paired}.items():
-    start, end = np.percentile(results, [2.5, 97.5])
-    print(f"{name}: {start:.1f}% to {end:.1f}%")
-    axes.hist(results, bins=np.arange(20, 55, 0.5), alpha=0.8, label=name)
-axes.set(xlabel="reduction (%)", ylabel="draws")
-axes.legend()
-plt.show()
-
-# %% [markdown] tags=["lesson"]
-# The paired draws form a narrow peak and the unpaired ones a low, wide hill around the same centre.
-# With a gate of 35%, the first would give a clear pass, and the second no decision at all.
-#
-# ### Break it again: throw the text away
-#
-# Here is a tokenizer that knows one word, and turns every other into `[UNK]`, the *unknown token*. It should score a perfect fertility of 1.
-
-# %% tags=["lesson"]
-import tokenizers
-
-one_word = tokenizers.Tokenizer(tokenizers.models.WordLevel({"[UNK]": 0, "국민": 1}, "[UNK]"))
-one_word.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
-cheat = korlab.load_tokenizer(one_word)
-
-print(f"reduction: {reduction(cheat.count(law), counts.tekken):.1f}%")
-print("decoded:", cheat.decode(cheat.encode([sentence])[0]))
-print("verdict:", compression.run(candidate=cheat, baselines=[tekken], **quick).verdict.status)
-
-# %% [markdown] tags=["lesson"]
-# It beats korlab-128k by far, and nothing of the sentence is left.
-# So the study also decodes every text. A candidate must be *lossless*: its tokens give the text back, exactly or in Unicode's composed form.
-
-# %% [markdown] tags=["lesson"]
-# ### From counts to a bill
-#
-# A product has several kinds of text, called *domains*, and pays for their sum. So give each domain its share of the traffic as a weight.
-#
-# > *rate* = Σ weight · 1,000 · tokens / characters
-#
-# Say that 90% of our characters are Korean law and 10% are Russian interface text.
-
-# %% tags=["lesson"]
-traffic = {"ko-constitution": 0.9, "ru-interface": 0.1}
-corpus_of = korlab.load_corpus(list(traffic))
-
-
-def per_1000(tokenizer, domain):
-    texts = list(corpus_of[domain])
-    return 1000 * tokenizer.count(texts).sum() / sum(map(len, texts))
-
-
-rates = pd.DataFrame({t.name: {d: per_1000(t, d) for d in traffic} for t in (ours, tekken)})
-rates.loc["traffic"] = pd.Series(traffic) @ rates
-rates["reduction, %"] = 100 * (1 - rates["korlab-128k"] / rates["tekken"])
-
-mixed = quick | {"corpus": list(traffic), "weights": traffic, "limit_per_domain": 0}
-ranked = compression.run(candidate=ours, baselines=[tekken], **mixed).results["ranking"]
-assert all(np.isclose(row["tokens_per_1000"], rates[row["name"]]["traffic"]) for row in ranked)
-rates.round(1)
-
-# %% [markdown] tags=["lesson"]
-# The plain mean of the two domains' reductions is far below zero, and yet the bill falls.
-# That mean asks whether a tokenizer is good everywhere, and is the default gate. With `weights`, the gate asks what you would pay.
-#
-# ### The recorded result
-#
-# The same method, on four validation sets of the Korean benchmark KLUE. The [findings](../book/findings.md#korean-compression) add other corpora.
-
-# %% tags=["lesson"]
-show.reductions(display.recorded("compression-klue"))
-
 # %% [markdown]
-# ## The run
-#
-# From here on, everything follows the [parameters](../book/reference/parameters.md#compression), and the [metrics](../book/reference/metrics.md#compression) define each figure.
-#
 # ### Which tokenizer, at what cost?
+#
+# The table ranks the tokenizers by how many tokens they need for the same text. If you set `prices` or `context_length`, it also shows what each would cost and how much text would fit in the model's context window.
 
 # %% tags=["remove-stderr"]
 report = compression.run(**dict(settings))
 show.ranking(report)
 
+# %% [markdown]
+# A tokenizer is *ahead of the next* if it stays shorter when both are given the same random draws of the texts. That can hold even where their two intervals overlap, and it needs at least 20 different texts in each domain.
+# A tokenizer that is marked *lossy* does not give every text back, so it may look shorter than it is.
+
 # %%
 show.ranking_plot(report)
 
 # %% [markdown]
-# A tokenizer is *ahead of the next* if its lead survives resampling the same texts for both, even where their own intervals overlap. That takes 20 different texts in each domain.
-# A *lossy* one drops some text, so it looks shorter than it is.
-#
 # ### What was read?
+#
+# Check here that korlab read the text and the tokenizers that you meant. Each *domain* is one kind of text, such as one file, and a large one is sampled down to `limit_per_domain` texts.
 
 # %%
 display.what_was_read(report) + show.domains(report)
@@ -262,26 +330,24 @@ display.what_was_read(report) + show.domains(report)
 # %% [markdown]
 # ### How many tokens?
 #
-# Each *domain* is one kind of text, such as one file.
-# Tokens per word says how finely a tokenizer cuts it; lower is shorter.
+# Look at the column *lossless* first. It is the share of the texts that decode back to the original, and a count is only comparable where it is 100%.
+# Then compare the tokens per word within each domain, where lower is better.
 
 # %%
 show.counts(report)
 
 # %% [markdown]
-# Read the column *lossless* first: it is the share of texts that decode back. A tokenizer under 100% looks shorter than it is.
-#
 # ### Is the saving real?
 #
-# The candidate passes only if the whole 95% interval of its reduction reaches the *gate*, the least saving that you accept.
+# The candidate passes only if the whole 95% interval of its saving reaches the required saving, which is the parameter `gate_percent` and the dashed line in this plot.
 
 # %%
 show.reduction_plot(report)
 
 # %% [markdown]
-# An interval right of the dashed line is a pass, and one left of it is a fail.
-# One that crosses the line is undecided, and more text would narrow it.
-# The interval covers the choice of texts, not the choice of domains: the grey ticks show how much that matters.
+# An interval to the right of the dashed line is a pass, and one to its left is a fail. One that crosses the line is undecided, and more text would narrow it.
+#
+# The interval says how much the saving depends on which texts were drawn, but not on which domains you chose. For that, look at the grey ticks, one for each domain. The table gives the same figures as numbers.
 
 # %%
 show.reductions(report) + show.weakest_domain(report)
@@ -289,8 +355,8 @@ show.reductions(report) + show.weakest_domain(report)
 # %% [markdown]
 # ### Where does the candidate do worst?
 #
-# A mean hides the texts that a tokenizer handles badly.
-# If such texts share something that your product sees much of, such as digits or another script, measure that as a domain of its own.
+# A mean hides the texts that a tokenizer handles badly, so here are the worst ones.
+# If they have something in common that your product often sees, such as digits or another script, measure such text as a domain of its own.
 
 # %%
 show.worst_texts(report)
@@ -298,8 +364,8 @@ show.worst_texts(report)
 # %% [markdown]
 # ### What does decomposed input cost?
 #
-# Unicode can write 한 as one character (NFC) or as its three letters (NFD), which file names from macOS often use.
-# A tokenizer that composes its input has a ratio of 1. A low ratio with many unknown tokens means that text was dropped.
+# Unicode can store the syllable 한 as one character (the form NFC) or as its three letters, or [jamo](../book/glossary.md#jamo) (the form NFD). Both look the same on screen, and file names from macOS often use NFD.
+# A tokenizer whose [normalization](../book/glossary.md#normalization) step converts its input to NFC has a ratio of 1 here. A low ratio with many unknown tokens is no gain, because it means that text was dropped.
 
 # %%
 show.nfd(report)
@@ -307,8 +373,8 @@ show.nfd(report)
 # %% [markdown]
 # ### Korean beside English
 #
-# JupyterLab's interface exists in both languages, so it prices the same meaning twice, whatever the corpus is.
-# A ratio above 1 is a surcharge on Korean. Check the English column too, since a vocabulary can buy its Korean by giving up English.
+# JupyterLab's interface messages exist in both languages, so they show what the same meaning costs in each. This table always uses those messages, whatever your corpus is.
+# A ratio above 1 means that Korean users pay more than English users. Check the English column too, because a tokenizer can also lower the ratio by being bad at English.
 
 # %%
 show.parallel(report)
@@ -316,14 +382,14 @@ show.parallel(report)
 # %% [markdown]
 # ### For reference: morphemes and speed
 #
-# OKT and MeCab-ko cut Korean words into *morphemes*, their smallest meaningful parts.
-# They have no fixed vocabulary and cannot give the text back, so they never enter the gate.
+# The analyzers OKT and MeCab-ko divide Korean words into [morphemes](../book/glossary.md#morpheme), their smallest meaningful parts. Compare their figures with the tokens per word above: a tokenizer below them must be joining several morphemes into one token.
+# The analyzers have no fixed vocabulary and cannot give the text back, so they do not count towards the verdict.
 
 # %% tags=["nbval-ignore-output"]
 show.morphemes(report)
 
 # %% [markdown]
-# Speed depends on the machine. Each figure times the counting pass itself; `repeats` gives a median of further passes.
+# The last table gives the speed of encoding, which depends on the machine. It times the one pass that counted the tokens; for a steadier figure, set `repeats` to get the median of several extra passes.
 
 # %% tags=["nbval-ignore-output"]
 show.timings(report)
@@ -337,22 +403,101 @@ display.answer(report) + display.signature(report)
 # %% [markdown]
 # ## Limits
 #
-# - Fewer tokens does not by itself mean a better model. Only training one shows that.
-# - A larger vocabulary compresses better and costs more embedding parameters. The gate ignores size.
-# - The result holds for text like this corpus. A candidate trained on similar text has a head start.
-# - The interval treats different texts as independent, except the turns of one conversation. Sentences from a few long documents are not: name their document in `group_field`.
+# - Fewer tokens do not by themselves make a better model. Only [training a model](pretraining.ipynb) with each tokenizer shows that.
+# - A larger vocabulary gives fewer tokens, but it needs a larger [embedding matrix](../book/glossary.md#embedding-matrix), the model's table of one vector per token. The verdict ignores that cost.
+# - The result holds only for text like this corpus, and it favours a candidate that was trained on similar text.
+# - The interval assumes that different texts are independent, except for the turns of one conversation. Sentences from a few long documents are not independent, so name the field that identifies their document in `group_field`.
 #
 # ## On your own text
+#
+# This command tests your tokenizer against Tekken on your texts. With `--check`, it exits with an error unless the verdict is `pass`.
 #
 # ```bash
 # korlab run compression -p candidate tokenizer.json -p baselines tekken -p corpus texts.csv --check
 # ```
 #
-# To rank on your own mix and prices, follow the [guide](../book/guides/traffic.md). If no tokenizer passes, [train one](training.ipynb).
+# To use your own mix of domains and your prices, follow [Rank tokenizers on your traffic](../book/guides/traffic.md). If no tokenizer passes, you can [train one](training.ipynb).
+
+# %% [markdown] tags=["lesson"]
+# ## What we found
+#
+# - The saving is a ratio of totals: 100 · (1 − the candidate's tokens / the baseline's tokens). For korlab-128k it is 38.4% against Tekken on the constitution, and 36.2% against Llama 4 on KLUE.
+# - A paired bootstrap tells a saving from chance. Without the pairing, our interval was ten times as wide.
+# - A token count means nothing unless the text decodes back. A tokenizer that knew one word "saved" 61.2%.
+# - A saving in one language can hide a loss in another. korlab-128k needed 2.6 times Tekken's tokens on Russian messages, so measure every kind of text that you serve.
 
 # %% [markdown] tags=["lesson"]
 # ## Exercises
-#
-# 1. Make `reduction` the mean of each line's own reduction. Which lines gain weight, and which way does the figure move?
-# 2. Draw runs of 20 neighbouring lines in `bootstrap`, as if each run were a document. How much wider does the interval get?
-# 3. Give the cheat a vocabulary of the 1,000 commonest words. Does it still win, and on what share of lines is it lossless?
+
+# %% [markdown] tags=["lesson"]
+# **Exercise 1.** Compute each line's own reduction, and take the mean of those in place of the ratio of totals. Which lines gain weight, and which way does the figure move?
+
+# %% [markdown] tags=["lesson", "solution"]
+# In a mean over lines, a heading of two words counts as much as a long article, so short lines gain weight. To see what that does, we also measure the short and the long lines separately.
+
+# %% tags=["lesson", "solution"]
+line_reductions = 100 * (1 - our_counts / tekken_counts)
+short = word_counts <= 5
+rows = [
+    {
+        "lines": name,
+        "count": chosen.sum(),
+        "mean of lines": display.percent(line_reductions[chosen].mean()),
+        "ratio of totals": display.percent(reduction(our_counts[chosen], tekken_counts[chosen])),
+    }
+    for name, chosen in {"up to 5 words": short, "longer": ~short, "all": short | ~short}.items()
+]
+assert line_reductions[short].mean() < line_reductions[~short].mean()
+assert line_reductions.mean() < reduction(our_counts, tekken_counts)
+display.table(rows, "The reduction against Tekken, computed in two ways.")
+
+# %% [markdown] tags=["lesson", "solution"]
+# The figure falls from 38.4% to 37.3%. The 50 short lines get 15% of the weight, far more than their share of the tokens, and the candidate saves less on them.
+# You pay for tokens and not for lines, so the ratio of totals is the one that predicts the bill.
+
+# %% [markdown] tags=["lesson"]
+# **Exercise 2.** Neighbouring lines share a topic, so they may not be independent. Treat each block of 20 lines as one document, and draw whole blocks in the bootstrap. How much wider does the interval get?
+
+# %% [markdown] tags=["lesson", "solution"]
+# The reduction only needs totals. So we can add up the counts within each block, and give the 18 block totals to `bootstrap` as if they were lines.
+
+# %% tags=["lesson", "solution"]
+block_starts = np.arange(0, len(law), 20)
+our_blocks = np.add.reduceat(our_counts, block_starts)
+tekken_blocks = np.add.reduceat(tekken_counts, block_starts)
+block_low, block_high = middle_95(bootstrap(our_blocks, tekken_blocks))
+
+widening = (block_high - block_low) / (high - low)
+assert widening > 1
+print(f"drawing lines:  {low:.1f}% to {high:.1f}%")
+print(f"drawing blocks: {block_low:.1f}% to {block_high:.1f}%")
+print(f"{widening:.1f} times as wide")
+
+# %% [markdown] tags=["lesson", "solution"]
+# The interval gets 1.3 times as wide, which suggests that neighbouring lines do resemble each other, and that drawing single lines made us a little too sure.
+# For a corpus of real documents, the parameter `group_field` makes korlab draw whole documents in the same way.
+
+# %% [markdown] tags=["lesson"]
+# **Exercise 3.** Give the cheat a vocabulary of the constitution's 1,000 commonest words. Does it still need fewer tokens than korlab-128k, and on what share of the lines is it lossless?
+
+# %% [markdown] tags=["lesson", "solution"]
+# The cheat spends one token on each word, whether it knows the word or not, so its count should not change. Only the round trip can improve.
+
+# %% tags=["lesson", "solution"]
+from collections import Counter
+
+frequencies = Counter(word for line in law for word in line.split())
+better_cheat = word_tokenizer([word for word, _ in frequencies.most_common(1000)])
+better_counts = better_cheat.count(law)
+decoded = better_cheat.decode_batch(better_cheat.encode(law))
+lossless_share = np.mean([after == before for after, before in zip(decoded, law, strict=True)])
+
+assert better_counts.sum() == cheat_counts.sum() < our_counts.sum()
+assert lossless_share < 0.5
+print(f"different words: {len(frequencies):,}")
+print(f"reduction against Tekken: {reduction(better_counts, tekken_counts):.1f}%")
+print(f"lines that decode back: {lossless_share:.1%}")
+
+# %% [markdown] tags=["lesson", "solution"]
+# It still saves 61.2%, against korlab-128k's 38.4%, but only 31.4% of the lines decode back. It knows about half of the 2,029 different words, and one unknown word is enough to spoil a line.
+# No list of words can cover new text, which is why real tokenizers fall back on pieces of words or on bytes.

@@ -24,21 +24,21 @@ class Parameters(ScaledParameters):
     tokenizer_specs: ClassVar = ("candidate", "baselines")
 
     candidate: Spec = "korlab-128k"
-    """The tokenizer on trial: an alias, hub id, folder or file"""
+    """The tokenizer under test: an alias, hub id, folder or file"""
     baselines: Specs = Field(["tekken", "FacebookAI/xlm-roberta-base"], min_length=1)
     """The tokenizers that it must beat"""
     corpus: Spec = like("corpus", ["ko-constitution", "ko-bills", "ko-interface", "ko-commands"])
     limit_per_domain: Count = like("limit_per_domain", 1000)
     repeats: Positive = 1
-    """With 1 the counting pass is timed; with more, the median of so many further passes"""
+    """Passes to time: 1 times the counting itself, and more gives the median of extra passes"""
     include_morphological: bool = True
     """Count morphemes with OKT and MeCab-ko, for reference"""
     gate_percent: float = Field(5, le=100)
-    """The reduction in tokens, in percent, that the whole interval must reach"""
+    """The required saving in tokens, in percent; the whole 95% interval must reach it"""
     require_lossless: bool = True
     """Fail a candidate whose tokens do not decode back to the text"""
     weights: Annotated[dict[str, Amount], BeforeValidator(_shares)] = Field({})
-    """Each domain's share of your traffic, as in {chat: 55, news: 45}; the gate then uses it"""
+    """Each domain's share of your traffic, as in {chat: 55, news: 45}; the verdict uses it"""
     unit: Annotated[Unit, BeforeValidator(lambda name: str(name).lower())] = "characters"
     """What weights, rates and volume count: characters, bytes or texts"""
     max_domain_regression_percent: Annotated[float, Field(ge=0)] | None = None
@@ -46,9 +46,9 @@ class Parameters(ScaledParameters):
     prices: Annotated[dict[str, Amount] | Amount, BeforeValidator(structured)] = Field({})
     """The price of a million tokens: one for all, or by tokenizer as in {tekken: 0.4}"""
     volume: Annotated[float, Field(gt=0)] | None = None
-    """The units of traffic to price; by default the whole corpus"""
+    """How much traffic to price, measured in the unit above; by default the whole corpus"""
     context_length: Positive | None = None
-    """The model's window in tokens, to show what fits in it"""
+    """The model's context window in tokens, to show what fits in it"""
     chat_template: bool = False
     """Count whole conversations through each chat template, with tools"""
     group_field: str = ""

@@ -65,9 +65,9 @@ class Comparison(Part):
     weighted_reduction_percent: Number = None
     """100 · (1 − candidate's rate / baseline's rate), with the rates of `ranking`."""
     weighted_interval: Interval | None = None
-    """Its 95% interval. With `weights`, the gate goes by this one."""
+    """Its 95% interval. With `weights`, the verdict goes by this one."""
     status: Status
-    """The gate's outcome against this baseline. The verdict is the worst of them."""
+    """The outcome against this baseline. The verdict is the worst of these."""
     lossy: bool
     """Whether the baseline loses any of the texts."""
 
@@ -84,7 +84,7 @@ class Rank(Part):
     lossy: bool
     """Whether it loses any of the texts, and so looks shorter than it is."""
     vocab_size: int
-    """Its entries."""
+    """Its vocabulary size."""
     distinct_from_next: bool | None
     """Whether the paired interval of its lead over the next excludes 0; null for the last.
     It is false for all if there are `small_domains`."""
@@ -104,11 +104,11 @@ class LosslessCheck(Part):
     lost_texts: int
     """Those that did not come back."""
     probes: int
-    """Probes of what people type: emoji, rare syllables, runs of spaces, full-width letters."""
+    """Test strings of everyday text: emoji, rare syllables, runs of spaces, full-width letters."""
     lost_probes: list[str]
     """Those that did not come back. With `require_lossless`, any of them fails."""
     lost_exotic_probes: int
-    """Probes of control characters, lone marks and the like that did not. They only warn."""
+    """Lost test strings of control characters, lone marks and the like. They only warn."""
 
 
 class Morphemes(Part):
@@ -134,7 +134,7 @@ class NfdCost(Part):
     nfd_tokens: int
     """Tokens in NFD."""
     ratio: Number
-    """The second over the first."""
+    """NFD tokens over NFC tokens."""
     nfc_unk_tokens: int
     """Unknown tokens in NFC."""
     nfd_unk_tokens: int
@@ -176,7 +176,7 @@ class Results(Part):
     """The compression study."""
 
     candidate: str
-    """The name of the tokenizer on trial."""
+    """The name of the tokenizer under test."""
     sample: dict[str, str]
     """By domain, how many texts were used, of how many."""
     metrics: dict[str, dict[str, Metric]]
@@ -194,7 +194,7 @@ class Results(Part):
     lossless: LosslessCheck | None = None
     """What the candidate was checked on."""
     morphemes: Annotated[dict[str, dict[str, Morphemes]], Kind.OPTIONAL]
-    """By analyzer, OKT or MeCab-ko, then by domain. Never in the gate."""
+    """By analyzer, OKT or MeCab-ko, then by domain. They do not affect the verdict."""
     nfd: dict[str, NfdCost]
     """By tokenizer."""
     parallel: dict[str, ParallelCost]

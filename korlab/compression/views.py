@@ -30,7 +30,7 @@ _MUCH_POINTS = 5  # from this gap on, the mean over domains and the pooled text 
 
 
 def _gated(report: Report, comparison: Comparison) -> tuple[Number, Interval]:
-    """Return the reduction that the gate goes by, with its interval."""
+    """Return the reduction that decides the verdict, with its interval."""
     if report.parameters.get("weights") and comparison.weighted_interval:
         return comparison.weighted_reduction_percent, comparison.weighted_interval
     return comparison.macro_reduction_percent, comparison.interval
@@ -57,11 +57,14 @@ def _saving(report: Report, baseline: str, comparison: Comparison) -> str:
 
 
 def headline(report: Report) -> list[str]:
-    """Return the smallest saving, then a sentence for each tokenizer, the shortest first."""
+    """Return the smallest saving and the ranking, then a sentence for each tokenizer."""
     results = Results.of(report)
     comparisons = results.comparisons
     rival = min(comparisons, key=lambda name: _gated(report, comparisons[name])[0] or 0)
     sentences = [f"{_saving(report, name_of(report, rival), comparisons[rival])}."]
+    if len(results.ranking) > 2:
+        order = ", ".join(_named(report, rank.name, rank) for rank in results.ranking)
+        sentences[0] += f" The ranking, with the fewest tokens first: {order}."
     ranks = {
         rank.name: f"Rank {place}: {_named(report, rank.name, rank)} takes "
         f"{rank.tokens_per_1000:,.0f} tokens per 1,000 {report.parameters['unit']}."
@@ -104,10 +107,10 @@ def ranking(report: Report) -> Shown:
             row[f"{unit} that fit it"] = number(rank.units_per_window, ",.0f")
         row["95% interval"] = interval(rank.interval, ",.1f")
         row["ahead of the next"] = None if results.small_domains else rank.distinct_from_next
-        rows.append(row | {"entries": rank.vocab_size})
+        rows.append(row | {"vocabulary size": rank.vocab_size})
     mix = ", ".join(f"{share:.0%} {domain}" for domain, share in results.weights.items())
     priced = f" The cost is for {results.volume:,.0f} {unit}." if "cost" in rows[0] else ""
-    shown = table(rows, f"Shortest first, on {mix}.{priced}")
+    shown = table(rows, f"Tokenizers with the fewest tokens first, on a mix of {mix}.{priced}")
     return shown + paragraphs(*too_little_text(results.small_domains))
 
 
@@ -143,7 +146,7 @@ def rates(report: Report) -> Shown:
         for domain, metric in results.metrics[rank.name].items():
             rate, lossy = 1000 * metric.tokens / metric.characters, metric.lossless_share < 0.99
             rows[-1][domain] = Cell(f"{rate:,.0f}{'*' if lossy else ''}", value=rate, lossy=lossy)
-    label = "Tokens per 1,000 characters. With a *, over 1% of those texts do not decode back."
+    label = "Tokens per 1,000 characters. A * means that over 1% of the texts do not decode back."
     return table(rows, label)
 
 
@@ -173,10 +176,10 @@ def counts(report: Report) -> Shown:
             "domain": domain,
             "tokenizer": name_of(report, name),
             "lossless": percent(100 * metrics[domain].lossless_share),
-            "per word": metrics[domain].fertility,
+            "tokens per word": metrics[domain].fertility,
             "tokens": metrics[domain].tokens,
             "bytes per token": metrics[domain].bytes_per_token,
-            "unknown": metrics[domain].unk_tokens,
+            "unknown tokens": metrics[domain].unk_tokens,
         }
         for domain in results.sample
         for name, metrics in results.metrics.items()
@@ -197,23 +200,22 @@ def reductions(report: Report) -> Shown:
         }
         for name, comparison in results.comparisons.items()
     ]
-    return table(
-        rows, f"Tokens that {name_of(report, results.candidate)} saves; negative means more."
-    )
+    candidate = name_of(report, results.candidate)
+    return table(rows, f"The share of tokens that {candidate} saves. Below zero, it needs more.")
 
 
 def reduction_plot(report: Report, *, row_height: float = 0.45) -> Plot:
-    """Return the reductions with their intervals, against the gate."""
+    """Return the reductions with their intervals, against the required saving."""
     results, gate = Results.of(report), report.parameters["gate_percent"]
     comparisons = results.comparisons
     label = (
         f"Tokens that {name_of(report, results.candidate)} saves against each baseline: "
         f"{_gated_name(report)} with its 95% interval, each domain alone, and the required "
-        f"saving (the gate) of {gate:g}%."
+        f"saving of {gate:g}%."
     )
     with plot(label, height=1.5 + row_height * len(comparisons)) as made:
         axes = made.axes
-        axes.axvline(gate, color=ORANGE, linestyle="--", label="gate")
+        axes.axvline(gate, color=ORANGE, linestyle="--", label="required")
         axes.axvline(0, color=GREY, linewidth=0.8)
         for row, comparison in enumerate(comparisons.values()):
             each = [saved for saved in comparison.reduction_percent.values() if saved is not None]
@@ -273,8 +275,8 @@ def weakest_domain(report: Report) -> Shown:
     saved, domain, baseline = min(savings)
     return paragraphs(
         f"The smallest reduction is {percent(saved)}, on {domain} against "
-        f"{name_of(report, baseline)}. The gate asks for {report.parameters['gate_percent']:g}% "
-        "over all domains."
+        f"{name_of(report, baseline)}. The required saving of "
+        f"{report.parameters['gate_percent']:g}% applies to all domains together."
     )
 
 
@@ -286,7 +288,7 @@ def worst_texts(report: Report) -> Shown:
         {
             "text": example.text,
             "candidate's tokens": example.tokens,
-            "baseline's": example.baseline_tokens,
+            "baseline's tokens": example.baseline_tokens,
             "baseline": name_of(report, baseline),
         }
         for baseline, texts in examples.worst.items()
@@ -304,7 +306,7 @@ def nfd(report: Report) -> Shown:
     rows = [
         {
             "tokenizer": name_of(report, name),
-            "ratio": cost.ratio,
+            "NFD / NFC": cost.ratio,
             "NFC tokens": cost.nfc_tokens,
             "NFD tokens": cost.nfd_tokens,
             "unknown in NFC": cost.nfc_unk_tokens,
@@ -315,8 +317,8 @@ def nfd(report: Report) -> Shown:
     own = results.nfd[results.candidate]
     return table(
         rows,
-        f"The beginnings of {own.texts:,} texts, in both forms. NFD input takes the candidate "
-        f"{number(own.ratio, '.2f')} times the tokens.",
+        f"Tokens in excerpts of {own.texts:,} texts, in both Unicode forms. The candidate needs "
+        f"{number(own.ratio, '.2f')} times as many for NFD.",
     )
 
 
@@ -336,7 +338,7 @@ def parallel(report: Report) -> Shown:
     return table(
         rows,
         f"Tokens in {own.texts:,} interface messages. With the candidate, Korean takes "
-        f"{number(own.ratio, '.2f')} times the tokens of English.",
+        f"{number(own.ratio, '.2f')} times as many tokens as English.",
     )
 
 

@@ -46,19 +46,19 @@ class Parameters(ScaledParameters):
     dtype: Annotated[str, AfterValidator(_integer_type)] = ""
     """The type of bare ids in a .bin, .ds or .npy file, such as uint16"""
     vocab_size: Positive | None = None
-    """The vocabulary behind token_ids; by default the largest id + 1"""
+    """The size of the vocabulary behind token_ids; by default the largest id + 1"""
     ignore_id: int | None = None
     """A padding id to leave out of token_ids"""
     max_duplicate_percent: Percent = 5
-    """Fail if more of the documents are copies of another"""
+    """Fail if a higher percentage of the documents are copies of another"""
     max_missing_end_percent: Percent = 1
-    """Fail if more of the documents lack the end token"""
+    """Fail if a higher percentage of the documents lack the end token"""
     max_document_tokens: Positive = 1_000_000
-    """Fail if more tokens pass without an end token"""
+    """Fail if more tokens than this follow each other without an end token"""
     max_unknown_percent: Percent = 5
-    """Fail if more of the ids are the unknown token"""
+    """Fail if a higher percentage of the ids are the unknown token"""
     min_round_trip_percent: Percent = 90
-    """Fail if less of the sample encodes back to the same ids"""
+    """Fail if a lower percentage of the decoded sample encodes back to the same ids"""
 
     def gives_verdict(self) -> bool:
         return self.has_tokenizer or self.eos_id is not None

@@ -94,11 +94,11 @@ class Stream(Part):
     sequence_structure: SequenceStructure
     """Of the whole input. A run compares rows by a 64-bit hash."""
     shuffle: Shuffle
-    """The first guard."""
+    """A sample before and after shuffling."""
     held_out: HeldOut | None
-    """The second guard; null under 10 sequences."""
+    """The cost of held-out sequences; null under 10 sequences."""
     vocabulary: VocabularyUse
-    """The third guard."""
+    """How much of the vocabulary is used."""
     unk_tokens: int | None = None
     """For text: the unknown tokens."""
     lossy: bool | None = None

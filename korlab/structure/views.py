@@ -49,9 +49,7 @@ def _measured(name: str, stream: Stream) -> str:
     if not held:
         return f"{name} has {size}, in too few different sequences to measure. Add data."
     if held.bits_per_byte:
-        return (
-            f"{name} cuts the text into {size}, which cost {held.bits_per_byte:.3f} bits per byte."
-        )
+        return f"{name} gives {size}, which cost {held.bits_per_byte:.3f} bits per byte of text."
     gain = held.unigram_cross_entropy_bits - held.cross_entropy_bits
     return (
         f"There is {'order to learn' if gain > _SOME_BITS else 'little or no order'} in the {size} "
@@ -163,9 +161,9 @@ def tokens(report: Report) -> Shown:
                 "stream": name,
                 "tokens": ids.token_count,
                 "entropy": ids.unigram_entropy_bits,
-                "given the last": ids.conditional_entropy_bits,
-                "distinct": ids.unique_tokens,
-                "top 8 share": ids.top_8_mass,
+                "conditional entropy": ids.conditional_entropy_bits,
+                "different ids": ids.unique_tokens,
+                "share of the top 8": ids.top_8_mass,
                 "repeat within 16": ids.repeat_within_16,
             }
         )
@@ -173,17 +171,15 @@ def tokens(report: Report) -> Shown:
             {
                 "stream": name,
                 "sequences": sequences.num_sequences,
-                "distinct": sequences.unique_sequences,
-                "top share": sequences.top_sequence_mass,
+                "different": sequences.unique_sequences,
+                "share of the commonest": sequences.top_sequence_mass,
             }
         )
     label = (
-        "Tokens, from the whole input. Entropies are in bits. The one given the last token comes "
-        "from pair counts and is often far too low, so go by the held-out cost instead."
+        "Tokens in the whole input. Entropies are in bits per token, and shares run from 0 to 1. "
+        "The conditional entropy is often far too low, so go by the held-out cost instead."
     )
-    return table(of_tokens, label) + table(
-        of_sequences, "Sequences. The top share belongs to the one with most copies."
-    )
+    return table(of_tokens, label) + table(of_sequences, "Sequences in the whole input.")
 
 
 def shuffle(report: Report) -> Shown:
@@ -193,7 +189,7 @@ def shuffle(report: Report) -> Shown:
             "stream": name,
             "order": order,
             "conditional entropy": measured.conditional_entropy_bits,
-            "likeliest next token": measured.mean_next_token_peak_prob,
+            "probability of the likeliest next token": measured.mean_next_token_peak_prob,
             "repeat within 16": measured.repeat_within_16,
         }
         for name, stream in _each(report)
@@ -202,7 +198,7 @@ def shuffle(report: Report) -> Shown:
             ("shuffled", stream.shuffle.shuffled),
         )
     ]
-    return table(rows, "A seeded sample, as it is and with all its tokens shuffled.")
+    return table(rows, "A sample before and after shuffling. Entropy is in bits per token.")
 
 
 def held_out(report: Report) -> Shown:
@@ -216,10 +212,10 @@ def held_out(report: Report) -> Shown:
             extra = interval(held.bits_per_byte_over_first_interval, "+.3f")
             row["bits per byte"] = number(held.bits_per_byte, ".3f")
             row["95% interval"] = interval(held.bits_per_byte_interval, ".3f")
-            row["over the first, paired"] = extra if rows else None
+            row["more than the first row"] = extra if rows else None
         row["bits per token, bigram"] = held.cross_entropy_bits
-        rows.append(row | {"unigram": held.unigram_cross_entropy_bits})
-    label = "The cost of held-out sequences under smoothed models; lower is more predictable."
+        rows.append(row | {"bits per token, unigram": held.unigram_cross_entropy_bits})
+    label = "The cost of held-out sequences, in bits. Lower is more predictable."
     return table(rows, label, empty=_TOO_FEW)
 
 
@@ -229,10 +225,10 @@ def vocabulary(report: Report) -> Shown:
         {
             "stream": name,
             "collapsed": stream.collapsed,
-            "size": stream.vocabulary.vocab_size,
+            "vocabulary size": stream.vocabulary.vocab_size,
             "share used": stream.vocabulary.used_share,
-            "Rényi efficiency of the size": stream.vocabulary.renyi_efficiency,
-            "of the tokens used": stream.vocabulary.renyi_efficiency_of_used,
+            "Rényi efficiency, all ids": stream.vocabulary.renyi_efficiency,
+            "Rényi efficiency, used ids": stream.vocabulary.renyi_efficiency_of_used,
         }
         for name, stream in _each(report)
     ]

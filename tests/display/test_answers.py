@@ -115,6 +115,9 @@ def test_a_ranking_is_given_in_order_with_each_figure_and_verdict():
         if comparison := report.results["comparisons"].get(rank["name"]):
             assert line.endswith(f": {comparison['status']}.")
     assert "73.9% more tokens than korlab-128k-v2" in lines(report)[1]
+    order = lines(report)[1].replace(" (lossy)", "").partition("fewest tokens first: ")[2]
+    assert order == ", ".join(rank["name"] for rank in report.results["ranking"]) + "."
+    assert lines(report).index(ranked[0]) <= 5  # baselines that fail alike share one reason
 
 
 def test_compression_gives_the_saving_first_and_each_reason_once(compress, small, forgetful):
