@@ -332,13 +332,9 @@ vocab_size = None  # The size of the vocabulary behind token_ids; by default the
 ignore_id = None  # A padding id to leave out of token_ids
 max_duplicate_percent = 5  # Fail if a higher percentage of the documents are copies of another
 max_missing_end_percent = 1  # Fail if a higher percentage of the documents lack the end token
-max_document_tokens = (
-    1000000  # Fail if more tokens than this follow each other without an end token
-)
+max_document_tokens = 1000000  # Fail if a longer run of tokens has no end token
 max_unknown_percent = 5  # Fail if a higher percentage of the ids are the unknown token
-min_round_trip_percent = (
-    90  # Fail if a lower percentage of the decoded sample encodes back to the same ids
-)
+min_round_trip_percent = 90  # Fail if a lower percentage of a sample encodes back to its ids
 text_field = ""  # The field that holds the text; by default that of a known layout
 header = None  # Whether tables have a header: true, false, or the names of the columns if not
 domain_field = ""  # A field whose values split a file into domains

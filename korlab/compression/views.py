@@ -45,6 +45,8 @@ def _saving(report: Report, baseline: str, comparison: Comparison) -> str:
     saved, (low, high) = _gated(report, comparison)
     if saved is None or low is None or high is None:
         return f"The saving against {baseline} is undefined"
+    if high < 0:  # both ends are then given as "more", the smaller first
+        low, high = high, low
     words = (
         f"{report.inputs.tokenizers[0].label} needs {fewer(saved)} tokens than {baseline} "
         f"{'on your traffic ' if report.parameters.get('weights') else ''}"
@@ -62,12 +64,16 @@ def headline(report: Report) -> list[str]:
     comparisons = results.comparisons
     rival = min(comparisons, key=lambda name: _gated(report, comparisons[name])[0] or 0)
     sentences = [f"{_saving(report, name_of(report, rival), comparisons[rival])}."]
-    if len(results.ranking) > 2:
-        order = ", ".join(_named(report, rank.name, rank) for rank in results.ranking)
-        sentences[0] += f" The ranking, with the fewest tokens first: {order}."
+    unit = report.parameters.get("unit")
+    if len(results.ranking) > 2:  # only the first sentence stands above the verdict's reasons
+        order = "; ".join(
+            f"#{place} {_named(report, rank.name, rank)}: {rank.tokens_per_1000:,.0f}"
+            for place, rank in enumerate(results.ranking, 1)
+        )
+        sentences[0] += f" The ranking, in tokens per 1,000 {unit}, is {order}."
     ranks = {
         rank.name: f"Rank {place}: {_named(report, rank.name, rank)} takes "
-        f"{rank.tokens_per_1000:,.0f} tokens per 1,000 {report.parameters['unit']}."
+        f"{rank.tokens_per_1000:,.0f} tokens per 1,000 {unit}."
         for place, rank in enumerate(results.ranking, 1)
     }
     for name in ranks or comparisons:  # the first release had no ranking

@@ -54,11 +54,11 @@ class Parameters(ScaledParameters):
     max_missing_end_percent: Percent = 1
     """Fail if a higher percentage of the documents lack the end token"""
     max_document_tokens: Positive = 1_000_000
-    """Fail if more tokens than this follow each other without an end token"""
+    """Fail if a longer run of tokens has no end token"""
     max_unknown_percent: Percent = 5
     """Fail if a higher percentage of the ids are the unknown token"""
     min_round_trip_percent: Percent = 90
-    """Fail if a lower percentage of the decoded sample encodes back to the same ids"""
+    """Fail if a lower percentage of a sample encodes back to its ids"""
 
     def gives_verdict(self) -> bool:
         return self.has_tokenizer or self.eos_id is not None

@@ -115,9 +115,20 @@ def test_a_ranking_is_given_in_order_with_each_figure_and_verdict():
         if comparison := report.results["comparisons"].get(rank["name"]):
             assert line.endswith(f": {comparison['status']}.")
     assert "73.9% more tokens than korlab-128k-v2" in lines(report)[1]
-    order = lines(report)[1].replace(" (lossy)", "").partition("fewest tokens first: ")[2]
-    assert order == ", ".join(rank["name"] for rank in report.results["ranking"]) + "."
     assert lines(report).index(ranked[0]) <= 5  # baselines that fail alike share one reason
+
+
+def test_the_ranks_come_before_any_reason():
+    report = display.recorded("compression-ranking")
+    _, lead, reason, *_ = lines(report)
+    assert reason.startswith("- Against ")
+    order = lead.replace(" (lossy)", "").partition("per 1,000 characters, is ")[2]
+    assert order.removesuffix(".").split("; ") == [
+        f"#{place} {rank['name']}: {rank['tokens_per_1000']:,.0f}"
+        for place, rank in enumerate(report.results["ranking"], 1)
+    ]
+    low, high = report.results["comparisons"]["korlab-128k-v2"]["weighted_interval"]
+    assert f"(95% interval: {-high:.1f}% more to {-low:.1f}% more)" in lead
 
 
 def test_compression_gives_the_saving_first_and_each_reason_once(compress, small, forgetful):
