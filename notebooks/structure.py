@@ -209,8 +209,8 @@ test_bytes = sum(len(line.encode()) for line in test_lines)
 # We compare korlab-128k, which was trained on Korean, with Tekken, the tokenizer of Mistral's models. For each, we also check our cost against korlab's.
 
 # %% tags=["lesson", "remove-stderr"]
-ours = korlab.load_tokenizer("korlab-128k")
 tekken = korlab.load_tokenizer("tekken")
+compared = {"korlab-128k": korlab.load_tokenizer("korlab-128k"), "tekken": tekken}
 
 
 def three_parts(tokenizer):
@@ -218,18 +218,18 @@ def three_parts(tokenizer):
 
 
 rows, bits_per_byte = [], {}
-for each in (ours, tekken):
+for name, each in compared.items():
     fit, tune, test = three_parts(each)
     bits = held_out_bits(fit, tune, test, each.vocab_size)
     assert isclose(bits, structure.held_out_bits(fit, tune, test, each.vocab_size).bigram.sum())
     test_tokens = sum(map(len, test))
-    bits_per_byte[each.name] = bits / test_bytes
+    bits_per_byte[name] = bits / test_bytes
     rows.append(
         {
-            "tokenizer": each.name,
+            "tokenizer": name,
             "tokens": test_tokens,
             "bits per token": bits / test_tokens,
-            "bits per byte": bits_per_byte[each.name],
+            "bits per byte": bits_per_byte[name],
         }
     )
 display.table(rows, f"The cost of the test lines, which have {test_bytes:,} bytes.")
@@ -487,13 +487,11 @@ display.answer(report) + display.signature(report)
 
 # %% tags=["lesson", "solution"]
 rows = []
-for each in (ours, tekken):
+for name, each in compared.items():
     fit, tune, test = three_parts(each)
     leaked = held_out_bits(fit + test, tune, test, each.vocab_size) / test_bytes
-    assert leaked < 0.7 * bits_per_byte[each.name]
-    rows.append(
-        {"tokenizer": each.name, "held out": bits_per_byte[each.name], "also counted": leaked}
-    )
+    assert leaked < 0.7 * bits_per_byte[name]
+    rows.append({"tokenizer": name, "held out": bits_per_byte[name], "also counted": leaked})
 display.table(rows, "The cost of the test lines, in bits per byte.")
 
 # %% [markdown] tags=["lesson", "solution"]
@@ -508,12 +506,12 @@ display.table(rows, "The cost of the test lines, in bits per byte.")
 
 # %% tags=["lesson", "solution"]
 rows = []
-for each in (ours, tekken):
+for name, each in compared.items():
     fit, tune, test = three_parts(each)
     model = bigram_model(fit, each.vocab_size)
     add_one = cost(model, pairs_in(test), a=1e30, b=each.vocab_size, d=0) / test_bytes
-    assert add_one > bits_per_byte[each.name] + 0.5
-    rows.append({"tokenizer": each.name, "tuned": bits_per_byte[each.name], "add one": add_one})
+    assert add_one > bits_per_byte[name] + 0.5
+    rows.append({"tokenizer": name, "tuned": bits_per_byte[name], "add one": add_one})
 display.table(rows, "The cost of the test lines, in bits per byte.")
 
 # %% [markdown] tags=["lesson", "solution"]
@@ -558,13 +556,13 @@ def trigram_bits(fit, tune, test, size):
 
 
 rows, gains = [], {}
-for each in (ours, tekken):
+for name, each in compared.items():
     two_back = trigram_bits(*three_parts(each), each.vocab_size) / test_bytes
-    gains[each.name] = bits_per_byte[each.name] - two_back
+    gains[name] = bits_per_byte[name] - two_back
     rows.append(
         {
-            "tokenizer": each.name,
-            "one back": display.number(bits_per_byte[each.name], ".3f"),
+            "tokenizer": name,
+            "one back": display.number(bits_per_byte[name], ".3f"),
             "two back": display.number(two_back, ".3f"),
         }
     )

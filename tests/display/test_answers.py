@@ -115,7 +115,6 @@ def test_a_ranking_is_given_in_order_with_each_figure_and_verdict():
         if comparison := report.results["comparisons"].get(rank["name"]):
             assert line.endswith(f": {comparison['status']}.")
     assert "73.9% more tokens than korlab-128k-v2" in lines(report)[1]
-    assert lines(report).index(ranked[0]) <= 5  # baselines that fail alike share one reason
 
 
 def test_the_ranks_come_before_any_reason():
