@@ -32,7 +32,6 @@ from korlab.tokenization import (
     TokenBatch,
     Tokenizer,
     differing,
-    known_split,
     load_tokenizer,
     load_tokenizers,
     spread,
@@ -54,7 +53,7 @@ class TrainedTokenizer(Tokenizer):
 def train(corpus: Any, vocab_size: int = 32_000, **options: Any) -> TrainedTokenizer:
     """Learn a byte-level BPE. `options` are further fields of `Parameters`.
 
-    It has fewer entries than asked for when the corpus has no more repeated pairs.
+    It has fewer tokens than `vocab_size` if the corpus runs out of repeated pairs.
     """
     return _for_caller(corpus=corpus, vocab_size=vocab_size, **options)
 
@@ -62,9 +61,9 @@ def train(corpus: Any, vocab_size: int = 32_000, **options: Any) -> TrainedToken
 def extend(base: Any, corpus: Any, new_tokens: int = 2000, **options: Any) -> TrainedTokenizer:
     """Add tokens to a BPE, WordPiece or Unigram. `options` are further fields of `Parameters`.
 
-    The characters that it loses come first. With `characters_only`, a text that had no unknown
-    token keeps its ids. Old ids always keep their meaning. `save` also writes
-    `new_tokens.jsonl`, which gives each new token's `base_ids`.
+    Characters that the base cannot encode are added first. With `characters_only`, nothing else
+    is, and a text that had no unknown token keeps its ids. Old ids always keep their meaning.
+    `save` also writes `new_tokens.jsonl`, which spells each new token in old ids (`base_ids`).
     """
     if not base:
         raise InputError("extend needs a base tokenizer.")
@@ -77,12 +76,12 @@ def prune(
     """Remove the tokens that `corpus` needs least from a BPE, WordPiece or Unigram tokenizer.
 
     `vocab_size` tokens are left, or by default all that the corpus uses. A text whose tokens all
-    stay is cut as before, and any text in the corpus's alphabets can still be spelled.
+    stay is tokenized as before, and any text in the corpus's alphabets can still be spelled.
     `options` say how to read the corpus, as in `Parameters`.
 
-    Ids are renumbered in order. `save` also writes `old_to_new.json`: for each old id its new
-    one, or null. In `results`, `uses` counts each old id in the corpus, and `removal_order` lists
-    the old ids that any size may lose, the least needed first.
+    Ids are renumbered in order. `save` also writes `old_to_new.json`, which lists each old id's
+    new one, or null. In `results`, `uses` counts each old id in the corpus, and `removal_order`
+    lists the old ids that can be removed at all, the least needed first.
     """
     tokenizer = load_tokenizer(base)
     start = vocabulary_of(tokenizer)
@@ -280,9 +279,9 @@ def _about_the_base(base: Tokenizer, texts: Sequence[str]) -> Iterator[str]:
         own, converted = (one.encode(sample).tolist() for one in (base, base.as_converted()))
         if wrong := differing(sample, own, converted):
             yield (
-                f"The extension builds on a conversion of {base.name}, which cuts {len(wrong):,} "
-                f"of {len(sample):,} sampled texts otherwise than {base.engine} does. Serve the "
-                "model with the saved tokenizer, as it will be trained."
+                f"The extension builds on a conversion of {base.name}, which tokenizes "
+                f"{len(wrong):,} of {len(sample):,} sampled texts differently from {base.engine}. "
+                "Train and serve the model with the saved tokenizer."
             )
 
 
@@ -300,10 +299,7 @@ def _about_the_converter(vocabulary: Vocabulary) -> Iterator[str]:
     base = vocabulary.base
     hangul = re.compile(rb"\xea[\xb0-\xbf]|[\xeb-\xed]|\xe3[\x84-\x86]")
     if base.byte_level and not all(hangul.search(base.bytes_of(t)) for t, _ in vocabulary.entries):
-        split = known_split(vocabulary.data)
-        name = f'"{split.llama_cpp}"' if split else "the name that it has for the base"
         yield (
             "Some new tokens are not Hangul, so llama.cpp's converter may not recognize this "
-            "tokenizer. If it stops, add the chkhsh that it prints to its get_vocab_base_pre, "
-            f"with res = {name}."
+            "tokenizer. Convert the model as korlab's guide book/guides/llama-cpp.md shows."
         )

@@ -79,17 +79,17 @@ class Parameters(CorpusParameters):
         "corpus", ["ko-constitution", "ko-bills", "ko-interface", "ko-commands", "en-interface"]
     )
     vocab_size: int = Field(4000, ge=259, le=MAX_VOCAB_SIZE)
-    """Entries of a new tokenizer, special tokens included"""
+    """The vocabulary size of a new tokenizer, special tokens included"""
     multiword_percent: float = Field(25, ge=0, lt=100)
-    """The share of those entries that may cross spaces; 0 keeps words apart, which made better small models in the pretraining chapter"""
+    """The share of merges that may cross spaces; 0 gave us better small models"""
     alphabets: Annotated[list[Literal["hangul", "cyrillic", "emoji"]], BeforeValidator(listed)] = (
         Field([])
     )
     """Letters that get a token even if the corpus lacks them: hangul, cyrillic, emoji"""
     reserved_tokens: Count = 0
-    """Spare special tokens, beside those for begin, end and padding"""
+    """Spare special tokens, besides those for begin, end and padding"""
     split: Annotated[str, AfterValidator(_split)] = ""
-    """How text is cut first: llama3, o200k, qwen2, superbpe or a pattern; by default our own"""
+    """The pre-tokenizer: llama3, o200k, qwen2, superbpe or a regex; by default korlab's own"""
     special_tokens: Annotated[list[str], BeforeValidator(_tokens)] = Field([])
     """Further special tokens, such as those of a chat template"""
     chat_template: str = ""
@@ -97,9 +97,9 @@ class Parameters(CorpusParameters):
     blocklist: Annotated[
         list[Annotated[str, AfterValidator(_pattern)]], BeforeValidator(_patterns)
     ] = Field([])
-    """Patterns that no learned token may contain"""
+    """Regular expressions that no learned token may contain"""
     template_tokens: Annotated[int, Field(ge=0, le=1000)] | None = None
-    """For phrases, count a run of so many tokens only once; 8 with a split, else 0, which is off"""
+    """For phrases, count a repeated run of this many tokens once; 8 if split is set, else off"""
     base: Spec = ""
     """A tokenizer to extend, instead of training a new one"""
     new_tokens: int = Field(2000, ge=1, le=MAX_VOCAB_SIZE // 2)
@@ -113,15 +113,15 @@ class Parameters(CorpusParameters):
     ] = Field({})
     """How much a domain's texts count, as in {chat: 2, news: 0.5}; by default 1"""
     holdout_percent: float = Field(10, ge=0, lt=100)
-    """The share of texts kept out of training, on which gains are measured"""
+    """The share of texts kept out of training, on which the saving is measured"""
     min_documents: Positive = 5
-    """Different texts in which a multi-word or added token must occur"""
+    """A multi-word or added token must occur in this many different texts"""
     memory_gib: float = Field(MEMORY_GIB, ge=1.5, le=24)
     """The memory to stay under; a corpus that needs more is sampled"""
     baselines: Specs = Field(["tekken"])
     """Other tokenizers to measure on the held-out texts"""
     hidden_size: Positive = 2048
-    """The model's width, to price the vocabulary in embedding parameters"""
+    """The model's hidden size, used to count the parameters of its embedding matrix"""
 
     @property
     def all_special_tokens(self) -> list[str]:

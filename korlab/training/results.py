@@ -14,11 +14,11 @@ class Fates(Part):
     dropped_equal: int
     """Copies of a text in `exclude`."""
     dropped_overlapping: int
-    """Texts that share a long run with one."""
+    """Texts that share a long passage with a text in `exclude`."""
     held_out: int
     """Texts kept for measuring."""
     left_out_by_weight: int
-    """Texts that a weight under 1 passed over."""
+    """Texts that were not sampled, because their domain has a weight under 1."""
     left_out_by_budget: int = 0
     """Texts that were not drawn, because the corpus does not fit in `memory_gib`."""
 
@@ -29,9 +29,9 @@ class Gain(Part):
     tokens: int
     """The other tokenizer's tokens."""
     reduction_percent: Number
-    """100 · (1 − new tokens / its tokens)."""
+    """100 · (1 − the new tokenizer's tokens / the other tokenizer's tokens)."""
     interval: Interval
-    """The paired 95% interval of that."""
+    """The paired 95% confidence interval of that reduction."""
 
 
 class HeldOut(Part):
@@ -40,28 +40,28 @@ class HeldOut(Part):
     texts: int
     """How many there are."""
     utf8_bytes: int
-    """Their size."""
+    """Their size in UTF-8 bytes."""
     tokens: int
     """Their tokens under the new tokenizer."""
     bytes_per_token: float
-    """Bytes over tokens."""
+    """Their bytes divided by their tokens."""
     against: dict[str, Gain]
     """By the other tokenizer's name."""
 
 
 class Size(Part):
-    """The vocabulary, cut back to one size."""
+    """The vocabulary as it was at one point of the training."""
 
     vocab_size: int
-    """Its entries."""
+    """The vocabulary size at that point."""
     new_tokens: int
-    """Those of them that were learned."""
+    """How many of those tokens this run learned."""
     embedding_parameters: int
-    """Entries times `hidden_size`."""
+    """The vocabulary size times `hidden_size`."""
     tokens: dict[str, int]
     """Held-out tokens, by domain."""
     bytes_per_token: dict[str, float]
-    """By domain."""
+    """Held-out bytes per token, by domain."""
 
 
 class Step(Part):
@@ -88,7 +88,7 @@ class Results(Part):
     base: str | None
     """The name of the tokenizer that was extended."""
     vocab_size: int
-    """The new tokenizer's entries."""
+    """The new tokenizer's vocabulary size."""
     sha256: str
     """The hash of its `tokenizer.json`."""
     stages: dict[str, int]
@@ -103,9 +103,9 @@ class Results(Part):
     unseen_new_share: Number = None
     """The same among the tokens that this run learned."""
     curve: list[Size]
-    """With all the new entries, half of them, a quarter and so on; the smallest first."""
+    """Figures with all the learned tokens, half of them, a quarter and so on; smallest first."""
     curve_without_multiword: list[Size] | None
-    """The same as `curve`, for a vocabulary that keeps words apart."""
+    """The same as `curve`, for a vocabulary without multi-word tokens."""
     warnings: Warnings
     """What a reader should know."""
     examples: Annotated[Examples | None, Kind.WORDING]

@@ -64,7 +64,7 @@ def texts(report: Report) -> Shown:
         }
         for domain, fates in Results.of(report).texts.items()
     ]
-    return table(rows, "Texts by their fate. Copies and overlaps were dropped.")
+    return table(rows, "Texts in each domain, by how they were used or why they were not.")
 
 
 def merges(report: Report) -> Shown:
@@ -80,9 +80,9 @@ def merges(report: Report) -> Shown:
         }
         for merge in examples.merges
     ]
-    steps = {f"{step.vocab_size:,} entries": step.pieces for step in examples.walk}
+    steps = {f"vocabulary of {step.vocab_size:,}": step.pieces for step in examples.walk}
     shown = table(rows, "The first merges of each stage.", empty="No merge was learned.")
-    return shown + strips(steps, "One text, as merges add up.")
+    return shown + strips(steps, "The same text, tokenized at several vocabulary sizes.")
 
 
 def curve_plot(report: Report) -> Plot | Shown:
@@ -95,8 +95,8 @@ def curve_plot(report: Report) -> Plot | Shown:
         return [point.new_tokens if results.base else point.vocab_size for point in curve]
 
     by_words = results.curve_without_multiword
-    label = "Held-out bytes per token as the vocabulary grows; higher is shorter."
-    with plot(label + (" Dotted lines keep words apart." if by_words else ""), height=4) as made:
+    label = "Held-out bytes per token as the vocabulary grows; higher means fewer tokens."
+    with plot(label + (" Dotted: no multi-word merges." if by_words else ""), height=4) as made:
         for number, domain in enumerate(list(results.held_out)[:7]):
             for curve, style in ((results.curve, "-o"), (by_words or [], ":")):
                 values = [point.bytes_per_token[domain] for point in curve]
@@ -107,13 +107,13 @@ def curve_plot(report: Report) -> Plot | Shown:
             made.axes.set_xticks(sizes(results.curve))
         made.axes.figure.legend(loc="outside upper center", ncols=2)
         made.axes.set(
-            xlabel="tokens added" if results.base else "entries", ylabel="bytes per token"
+            xlabel="tokens added" if results.base else "vocabulary size", ylabel="bytes per token"
         )
     return made
 
 
 def curve_in_words(report: Report) -> Shown:
-    """Return what the first and the last step of the curve gain, in all and per entry."""
+    """Return what the first and the last step of the curve gain, in all and per token."""
     results = Results.of(report)
     steps = list(pairwise(results.curve))
     if len(steps) < 2 or not results.held_out:
@@ -123,12 +123,12 @@ def curve_in_words(report: Report) -> Shown:
         more = fmean(large.bytes_per_token.values()) - fmean(small.bytes_per_token.values())
         each = 1000 * more / (large.vocab_size - small.vocab_size)
         return (
-            f"from {small.vocab_size:,} to {large.vocab_size:,} entries adds {more:.2f} bytes per "
-            f"token, or {each:.2f} per thousand entries"
+            f"from {small.vocab_size:,} to {large.vocab_size:,} tokens, adds {more:.2f} bytes per "
+            f"token, or {each:.2f} for each thousand tokens learned"
         )
 
     return paragraphs(
-        f"In the mean over domains, the first step, {gain(*steps[0])}. The last, "
+        f"Averaged over the domains, the first step, {gain(*steps[0])}. The last, "
         f"{gain(*steps[-1])}."
     )
 
@@ -141,14 +141,15 @@ def gains(report: Report) -> Shown:
             "against": name_of(report, name),
             "reduction": percent(gain.reduction_percent),
             "95% interval": interval(gain.interval),
-            "its tokens": gain.tokens,
-            "new tokens": held.tokens,
+            "baseline's tokens": gain.tokens,
+            "new tokenizer's": held.tokens,
         }
         for domain, held in Results.of(report).held_out.items()
         for name, gain in held.against.items()
     ]
     empty = "Nothing to compare: that takes baselines and held-out text."
-    return table(rows, "Tokens in the held-out texts.", empty=empty)
+    label = "Tokens that each tokenizer needs for the held-out texts."
+    return table(rows, label, empty=empty)
 
 
 def multiword(report: Report) -> Shown:
@@ -161,15 +162,15 @@ def multiword(report: Report) -> Shown:
         {
             "domain": domain,
             "reduction": percent(100 * (1 - tokens / apart.tokens[domain])),
-            "words apart": apart.tokens[domain],
-            "with multi-word merges": tokens,
+            "without multi-word merges": apart.tokens[domain],
+            "with them": tokens,
         }
         for domain, tokens in across.tokens.items()
     ]
-    sizes = " and ".join(dict.fromkeys(f"{p.vocab_size:,} entries" for p in (apart, across)))
+    sizes = " and ".join(dict.fromkeys(f"{p.vocab_size:,}" for p in (apart, across)))
     label = (
-        f"Held-out tokens with {sizes}. Below 0, rarer words would have served better. The last "
-        f"{results.stages['multiword']:,} merges were allowed to cross a space, though many do not."
+        f"Held-out tokens at a vocabulary size of {sizes}, without and with permission for the "
+        f"last {results.stages['multiword']:,} merges to cross a space."
     )
     return table(rows, label, empty=_NOTHING_HELD_OUT)
 
@@ -190,14 +191,14 @@ def cost(report: Report) -> Shown:
     """Return each size's embedding parameters beside its compression."""
     rows = [
         {
-            "entries": point.vocab_size,
+            "vocabulary size": point.vocab_size,
             "embedding parameters": point.embedding_parameters,
             "bytes per token": fmean(point.bytes_per_token.values()) if point.tokens else None,
         }
         for point in Results.of(report).curve
     ]
     width = report.parameters["hidden_size"]
-    label = f"The input embedding at width {width:,}, and held-out compression (mean of domains)."
+    label = f"The embedding matrix at hidden size {width:,}, and held-out text (mean of domains)."
     return table(rows, label) + unseen(report)
 
 

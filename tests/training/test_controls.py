@@ -94,7 +94,7 @@ def test_an_extension_leaves_other_scripts_alone(name, loaded):
 
 def test_an_extension_says_when_the_converter_may_not_know_it(small):
     warnings = extend(small["merged"], "ru-interface", 50).results["warnings"]
-    assert any('res = "gpt-2"' in warning for warning in warnings)
+    assert any("book/guides/llama-cpp.md" in warning for warning in warnings)
 
 
 @pytest.mark.parametrize(
