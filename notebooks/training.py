@@ -9,11 +9,238 @@
 # %% [markdown]
 # # What does training a tokenizer on your text save?
 #
-# When no existing tokenizer passes the [compression](compression.ipynb) gate, you can make one.
-# Train a new vocabulary if you will train a model from scratch.
-# If you already have a model, set `base` to extend its vocabulary and keep every old id.
+# Say that your service handles Korean, and the [compression](compression.ipynb) chapter showed that no existing tokenizer saves you enough [tokens](../book/glossary.md#token). You can then make your own, in one of two ways.
+# If you will train a model from scratch, you *train* a new tokenizer. If you already have a model, you *extend* its tokenizer: every old token keeps its id, and new ones are added after them.
 #
-# Either way, the saving counts only on text that the tokenizer has not seen.
+# This chapter shows how tokens are learned from text and how to measure what they save. You will also see why the saving must be measured on text that the tokenizer was not trained on.
+#
+# > **To run this notebook**, install korlab from a clone of its repository with `pip install ".[jupyter]"`. It is a chapter of the korlab book: in the clone, `make book` builds it as `_build/html/notebooks/training.html`, and `book/glossary.md` explains its terms.
+
+# %%
+from collections import Counter
+from itertools import pairwise
+
+import tokenizers
+
+import korlab
+from korlab import display, training
+from korlab.training import views as show
+
+# %% [markdown] tags=["lesson"]
+# ## The lesson
+#
+# A [BPE](../book/glossary.md#bpe) (byte-pair encoding) tokenizer starts with a text in its smallest pieces, and joins neighbouring pieces according to a list of rules. Each rule is called a [merge](../book/glossary.md#merge).
+# [How tokenizers work](basics.ipynb) shows how a finished list is applied. Here we find out where the list comes from.
+#
+# ### Learn three merges by hand
+#
+# Our training text is five words: 국회 ("parliament") three times and 국민 ("the people") twice, each with a particle attached.
+# We split every word into characters, and write `▁` for the space in front of it. A real tokenizer starts from bytes, but characters are easier to read.
+
+
+# %% tags=["lesson"]
+def split_words(lines):
+    """Return each word as a list of characters."""
+    return [list("▁" + word) for line in lines for word in line.split()]
+
+
+tiny_words = split_words(["국회는 국회의 국회가 국민은 국민의"])
+display.strips(
+    {f"word {number}": word for number, word in enumerate(tiny_words, 1)},
+    "The training words, before any merge.",
+)
+
+# %% [markdown] tags=["lesson"]
+# The commonest pair of neighbours is `▁` + `국`, which occurs in all five words. So the first merge joins them into the token `▁국`.
+# Now we count again. `▁국` + `회` occurs three times and becomes the second merge, and `▁국` + `민` occurs twice and becomes the third. That is the whole algorithm:
+#
+# > Find the pair of neighbouring tokens that occurs most often, make it one token, and repeat.
+#
+# In code, one function applies a merge and another chooses the merges. Pairs are only counted inside a *unit*, which for now is a word.
+
+
+# %% tags=["lesson"]
+def merge(tokens, pair):
+    """Join every occurrence of the pair, from left to right."""
+    if pair[0] not in tokens:  # only to save time
+        return tokens
+    merged = []
+    for token in tokens:
+        if merged and (merged[-1], token) == pair:
+            merged[-1] += token
+        else:
+            merged.append(token)
+    return merged
+
+
+def learn(units, merge_count):
+    """Return the merges in order, each with how often its pair occurred."""
+    merges = {}
+    for _ in range(merge_count):
+        pairs = Counter(pair for unit in units for pair in pairwise(unit))
+        best, occurrences = pairs.most_common(1)[0]
+        merges[best] = occurrences
+        units = [merge(unit, best) for unit in units]
+    return merges
+
+
+# %% tags=["lesson"]
+def show_merges(merges, caption):
+    rows = [
+        {"merge": f"{left} + {right}", "new token": left + right, "occurrences": occurrences}
+        for (left, right), occurrences in merges.items()
+    ]
+    return display.table(rows, caption)
+
+
+tiny_merges = learn(tiny_words, 3)
+show_merges(tiny_merges, "The merges learned from the five words, in order.")
+
+# %% [markdown] tags=["lesson"]
+# ### Measure the saving
+#
+# To tokenize a new sentence, we split it into characters and apply the merges in the order in which they were learned.
+# The sentence below means "the people elect the parliament". It was not in the training text, which makes it [held-out text](../book/glossary.md#held-out-text).
+
+
+# %% tags=["lesson"]
+def tokenize(line, merges):
+    marked = "▁" + line.replace(" ", "▁")
+    tokens = list(marked)
+    for left, right in merges:
+        if left + right in marked:  # only to save time
+            tokens = merge(tokens, (left, right))
+    return tokens
+
+
+sentence = "국민이 국회를 뽑는다"
+display.strips(
+    {"no merges": tokenize(sentence, []), "three merges": tokenize(sentence, tiny_merges)},
+    "A held-out sentence, before and after training.",
+)
+
+# %% [markdown] tags=["lesson"]
+# The sentence went from 12 tokens to 8. This chapter's main figure is that *reduction*: 1 − 8 / 12 = 33.3%. The tokenizer that we compare with, here the one without merges, is the [baseline](../book/glossary.md#baseline).
+# For many texts, we add up each tokenizer's tokens first and then divide.
+#
+# A second figure needs no baseline. The sentence takes 29 bytes in [UTF-8](../book/glossary.md#utf-8), three for each syllable and one for each space, so it now has 29 / 8 = 3.6 *bytes per token*. A higher value means fewer tokens.
+
+
+# %% tags=["lesson"]
+def count_tokens(lines, merges):
+    return sum(len(tokenize(line, merges)) for line in lines)
+
+
+def reduction_percent(lines, merges):
+    """Return how many fewer tokens the lines need with the merges than without."""
+    return 100 * (1 - count_tokens(lines, merges) / count_tokens(lines, []))
+
+
+def bytes_per_token(lines, merges):
+    return sum(len(line.encode()) for line in lines) / count_tokens(lines, merges)
+
+
+assert round(reduction_percent([sentence], tiny_merges), 1) == 33.3
+assert bytes_per_token([sentence], tiny_merges) == 29 / 8
+
+# %% [markdown] tags=["lesson"]
+# ### Check it against korlab
+#
+# Now we take real text, the Korean constitution. We train on every other line, and hold out the lines in between.
+
+# %% tags=["lesson"]
+constitution = korlab.load_corpus("ko-constitution")["ko-constitution"]
+lines = [" ".join(line.split()) for line in constitution]
+training_lines, held_out_lines = lines[0::2], lines[1::2]
+
+first_merges = learn(split_words(training_lines), 8)
+show_merges(first_merges, "The first eight merges learned from the constitution.")
+
+# %% [markdown] tags=["lesson"]
+# The first merges are beginnings of common words and endings of sentences. The fifth, `한다.`, already builds on the first.
+#
+# Extending a tokenizer uses the same loop. It only starts later: it tokenizes your text with the existing merges, counts pairs in the result, and appends the new merges to the list.
+# So if we give `korlab.training.extend` a tokenizer that has only single characters, it should learn our eight tokens. First we build that tokenizer.
+
+# %% tags=["lesson"]
+characters = sorted({character for word in split_words(lines) for character in word})
+character_ids = {character: index for index, character in enumerate(characters)}
+by_character = tokenizers.Tokenizer(tokenizers.models.BPE(character_ids, merges=[]))
+by_character.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace()  # splits words, and adds ▁
+
+# %% [markdown] tags=["lesson"]
+# Then we extend it by eight tokens, and compare both the new tokens and the length of the held-out lines with ours.
+
+# %% tags=["lesson"]
+training_corpus = korlab.Corpus.from_texts(training_lines)
+extended = training.extend(by_character, training_corpus, 8, holdout_percent=0, min_documents=1)
+
+added_ids = range(len(characters), extended.vocab_size)
+added = {extended.token_bytes(index).decode().replace(" ", "▁") for index in added_ids}
+assert added == {left + right for left, right in first_merges}
+assert extended.count(held_out_lines).sum() == count_tokens(held_out_lines, first_merges)
+
+# %% [markdown] tags=["lesson"]
+# Both assertions hold, so korlab learned what we did.
+#
+# ### Merges across spaces
+#
+# Our units were words, so no token can contain two words. Most tokenizers have this rule, and the step that splits their text into units is called the [pre-tokenizer](../book/glossary.md#pre-tokenizer).
+# The SuperBPE method drops the rule late in training, which gives [multi-word tokens](../book/glossary.md#multi-word-token). To try it, we learn 200 merges inside words, and then 12 more with whole lines as the units.
+
+# %% tags=["lesson"]
+word_merges = learn(split_words(training_lines), 200)
+line_merges = learn([tokenize(line, word_merges) for line in training_lines], 12)
+
+crossing = {pair: count for pair, count in line_merges.items() if "▁" in "".join(pair).strip("▁")}
+show_merges(crossing, "Those of the 12 further merges that cross a space.")
+
+# %% [markdown] tags=["lesson"]
+# Six of the twelve cross a space, and they build the set phrases of a statute. 법률이 정하는 바에 의하여 ("as provided by law") has four words, and now costs one token.
+#
+# ### Break it: measure on the training text
+#
+# What if we had not held out any text? We learn 1,600 merges, which may cross spaces from the start. At several points we measure both the training lines and the held-out lines.
+
+# %% tags=["lesson"]
+many_merges = learn([tokenize(line, []) for line in training_lines], 1600)
+
+merge_counts = [0, 200, 400, 800, 1200, 1600]
+curves = {"training lines": [], "held-out lines": []}
+for merge_count in merge_counts:
+    earliest = list(many_merges)[:merge_count]
+    curves["training lines"].append(bytes_per_token(training_lines, earliest))
+    curves["held-out lines"].append(bytes_per_token(held_out_lines, earliest))
+
+# %% tags=["lesson"]
+with display.plot("Bytes per token as merges are added; higher means fewer tokens.") as picture:
+    for label, values in curves.items():
+        picture.axes.plot(merge_counts, values, marker="o", label=f"{label}, to {values[-1]:.1f}")
+    picture.axes.set(xlabel="merges", ylabel="bytes per token", ylim=(0, None))
+    picture.axes.legend()
+picture
+
+# %% [markdown] tags=["lesson"]
+# On the training lines the curve keeps climbing, to 10.3 bytes per token. On the held-out lines it stops at 5.6, and the second 800 merges add almost nothing.
+# Those late merges memorize single lines that will never occur again. With enough of them, a figure measured on the training text can be made as good as you like. That is why korlab reports savings only on held-out text.
+#
+# ### The recorded result
+#
+# In a [recorded run](../book/glossary.md#recorded-run), we added 32,000 tokens to Qwen's tokenizer. They were learned from Korean Wikipedia and Korean film reviews, and English was only measured.
+
+# %% tags=["lesson"]
+show.gains(display.recorded("training-qwen"))
+
+# %% [markdown] tags=["lesson"]
+# Read the last row. Qwen needs 542,662 tokens for the held-out Wikipedia text and the extended tokenizer needs 339,667, so the reduction is 1 − 339,667 / 542,662 = 37.4%.
+# The 95% [confidence interval](../book/glossary.md#confidence-interval) shows how much that figure depends on which texts happened to be held out.
+# English stays almost exactly as it was. The [findings](../book/findings.md#extending-qwen) show what smaller extensions save.
+
+# %% [markdown]
+# ## The run
+#
+# The run trains a new tokenizer on a [corpus](../book/glossary.md#corpus), or extends the tokenizer named in `base`, and measures the result on texts that it held out.
+# To use your own text, edit the next cell or pass `-p NAME VALUE` to `korlab run training`. The reference explains every [parameter](../book/reference/parameters.md#training) and every [figure](../book/reference/metrics.md#training).
 
 # %% tags=["parameters", "hide-input"]
 corpus = [
@@ -23,25 +250,27 @@ corpus = [
     "ko-commands",
     "en-interface",
 ]  # A corpus spec: a file, folder, glob, klue, hf:ID, a built-in name, or a list or mapping
-vocab_size = 4000  # Entries of a new tokenizer, special tokens included
-multiword_percent = 25  # The share of those entries that may cross spaces; 0 keeps words apart
+vocab_size = 4000  # The vocabulary size of a new tokenizer, special tokens included
+multiword_percent = 25  # The share of merges that may cross spaces; 0 gave us better small models
 alphabets = []  # Letters that get a token even if the corpus lacks them: hangul, cyrillic, emoji
-reserved_tokens = 0  # Spare special tokens, beside those for begin, end and padding
-split = ""  # How text is cut first: llama3, o200k, qwen2, superbpe or a pattern; by default our own
+reserved_tokens = 0  # Spare special tokens, besides those for begin, end and padding
+split = ""  # The pre-tokenizer: llama3, o200k, qwen2, superbpe or a regex; by default korlab's own
 special_tokens = []  # Further special tokens, such as those of a chat template
 chat_template = ""  # A chat template: its Jinja text, or the path of a .jinja file
-blocklist = []  # Patterns that no learned token may contain
-template_tokens = None  # For phrases, count a run of so many tokens only once; 8 with a split, else 0, which is off
+blocklist = []  # Regular expressions that no learned token may contain
+template_tokens = (
+    None  # For phrases, count a repeated run of this many tokens once; 8 if split is set, else off
+)
 base = ""  # A tokenizer to extend, instead of training a new one
 new_tokens = 2000  # Tokens to add to the base
 characters_only = False  # Add only the characters that the base lacks
 exclude = []  # Evaluation corpora; training text that copies or overlaps them is dropped
 weights = {}  # How much a domain's texts count, as in {chat: 2, news: 0.5}; by default 1
-holdout_percent = 10  # The share of texts kept out of training, on which gains are measured
-min_documents = 5  # Different texts in which a multi-word or added token must occur
+holdout_percent = 10  # The share of texts kept out of training, on which the saving is measured
+min_documents = 5  # A multi-word or added token must occur in this many different texts
 memory_gib = 8  # The memory to stay under; a corpus that needs more is sampled
 baselines = ["tekken"]  # Other tokenizers to measure on the held-out texts
-hidden_size = 2048  # The model's width, to price the vocabulary in embedding parameters
+hidden_size = 2048  # The model's hidden size, used to count the parameters of its embedding matrix
 text_field = ""  # The field that holds the text; by default that of a known layout
 header = None  # Whether tables have a header: true, false, or the names of the columns if not
 domain_field = ""  # A field whose values split a file into domains
@@ -55,164 +284,12 @@ include_examples = True  # Quote the input's text in the report and the page
 output_dir = "korlab-out/training"  # The folder for report.json and the run's other files
 
 # %%
-from korlab import display, training
-from korlab.training import views as show
-
 settings = training.Parameters.gather(globals())
 
-# %% [markdown] tags=["lesson"]
-# ## The lesson
-#
-# *Byte-pair encoding* (BPE) has one rule, applied again and again:
-#
-# > Find the pair of neighbouring tokens that occurs most often, and make it one token.
-#
-# Each such step is a *merge*. We train on every other line of the Korean constitution, and keep the rest aside.
-# To keep the tokens readable we start from characters, where a real tokenizer starts from bytes. `▁` stands for the space before a word.
-
-# %% tags=["lesson"]
-from collections import Counter
-from itertools import pairwise
-
-import matplotlib.pyplot as plt
-import pandas as pd
-import tokenizers
-from matplotlib_inline.backend_inline import set_matplotlib_formats
-
-import korlab
-
-set_matplotlib_formats("retina")
-law = [" ".join(line.split()) for line in korlab.load_corpus("ko-constitution")["ko-constitution"]]
-seen, unseen = law[0::2], law[1::2]
-
-
-def words_of(lines):
-    return [list("▁" + word) for line in lines for word in line.split()]
-
-
-words_of(seen[40:41])[:4]
-
-# %% [markdown] tags=["lesson"]
-# ### Merge by merge
-#
-# The whole method is two functions. One applies a merge to a list of tokens, and the other chooses the merges.
-
-
-# %% tags=["lesson"]
-def merge(tokens, pair):
-    """Join every occurrence of the pair, from the left."""
-    merged = []
-    for token in tokens:
-        if merged and (merged[-1], token) == pair:
-            merged[-1] += token
-        else:
-            merged.append(token)
-    return merged
-
-
-def learn(units, count):
-    """Return the merges, each with how often it occurred, and the units after them all."""
-    merges = {}
-    for _ in range(count):
-        pairs = Counter(pair for unit in units for pair in pairwise(unit))
-        best, occurrences = pairs.most_common(1)[0]
-        merges[best] = occurrences
-        units = [merge(unit, best) for unit in units]
-    return merges, units
-
-
-merges, _ = learn(words_of(seen), 8)
-pd.DataFrame(
-    [[*pair, count] for pair, count in merges.items()], columns=["left", "right", "occurrences"]
-)
-
-# %% [markdown] tags=["lesson"]
-# The first merges are the starts of common words and the endings of sentences, and later ones build on earlier ones.
-#
-# `korlab.training.extend` continues the merges of any BPE tokenizer. Given one that knows only these characters, it should learn the same eight tokens.
-
-# %% tags=["lesson"]
-alphabet = sorted({letter for word in words_of(seen) for letter in word})
-letters_only = tokenizers.Tokenizer(
-    tokenizers.models.BPE({c: i for i, c in enumerate(alphabet)}, [])
-)
-letters_only.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace()
-
-texts = korlab.Corpus.from_texts(seen)
-grown = training.extend(letters_only, texts, 8, holdout_percent=0, min_documents=1)
-learned = {grown.token_bytes(len(alphabet) + n).decode().replace(" ", "▁") for n in range(8)}
-assert learned == {left + right for left, right in merges}
-
-# %% [markdown] tags=["lesson"]
-# ### Merges across spaces
-#
-# Our units were words, so no token can hold two. Most tokenizers stop there.
-# SuperBPE proposed to lift that rule late in training: after some merges, make each whole line a unit and go on.
-
-
-# %% tags=["lesson"]
-def encode(line, merges):
-    tokens = list("▁" + line.replace(" ", "▁"))
-    for pair in merges:
-        if "".join(pair) in "".join(tokens):  # only to save time
-            tokens = merge(tokens, pair)
-    return tokens
-
-
-in_words, _ = learn(words_of(seen), 200)
-across, _ = learn([encode(line, in_words) for line in seen], 12)
-print(*("".join(pair) for pair in across if "▁" in "".join(pair).strip("▁")), sep="\n")
-
-# %% [markdown] tags=["lesson"]
-# These are the stock phrases of a statute, such as 수 있다 ("may"). Each now costs one token.
-#
-# ### Break it: measure on the training text
-#
-# A tokenizer's compression is its text's bytes over its tokens; higher is shorter.
-# Let merges cross spaces from the start, and measure as they add up, both on the lines that we trained on and on those that we kept aside.
-
-
-# %% tags=["lesson"]
-def bytes_per_token(lines, merges):
-    return sum(len(line.encode()) for line in lines) / sum(
-        len(encode(line, merges)) for line in lines
-    )
-
-
-many = list(learn([encode(line, []) for line in seen], 1600)[0])
-curve = pd.DataFrame(
-    {
-        count: {
-            "training text": bytes_per_token(seen, many[:count]),
-            "held-out text": bytes_per_token(unseen, many[:count]),
-        }
-        for count in (0, 200, 400, 800, 1200, 1600)
-    }
-).T.rename_axis("merges")
-curve.round(2)
-
-# %% tags=["lesson"]
-curve.plot(figsize=(4.6, 2.8), marker="o", ylabel="bytes per token")
-plt.tight_layout()
-plt.show()
-
-# %% [markdown] tags=["lesson"]
-# On the training text the line keeps climbing, while on held-out text it levels off.
-# The late merges spell out single lines that will never come again, so a figure from the training text can be made as good as you like.
-#
-# ### The recorded result
-#
-# Qwen's tokenizer, extended on Korean Wikipedia and film reviews, and measured on held-out texts. The [findings](../book/findings.md#extending-qwen) show smaller extensions too.
-
-# %% tags=["lesson"]
-show.gains(display.recorded("training-qwen"))
-
 # %% [markdown]
-# ## The run
-#
-# From here on, everything follows the [parameters](../book/reference/parameters.md#training), and the [metrics](../book/reference/metrics.md#training) define each figure.
-#
 # ### What was read?
+#
+# The next cell does all the training and measuring. Each named part of the corpus is a [domain](../book/glossary.md#domain), and gets its own figures. Check that the counts and the first texts are what you meant to train on.
 
 # %% tags=["remove-stderr"]
 report = training.run(**dict(settings))
@@ -221,27 +298,29 @@ display.what_was_read(report)
 # %% [markdown]
 # ### What was held out?
 #
-# We first drop every text that copies or overlaps a corpus named in `exclude`.
-# Then we keep a share of the rest out of training, with all copies of a text on the same side. Every gain below is measured on those *held-out* texts.
+# If you name evaluation corpora in `exclude`, every text that copies or overlaps them is dropped first, so that your later benchmarks stay fair.
+# Of the remaining texts, `holdout_percent` are kept out of training. All copies of a text go to the same side. Every saving below is measured on the texts in the column "held out".
 
 # %%
 show.texts(report)
 
 # %% [markdown]
-# ### Merges
+# ### Which merges were learned?
 #
-# A new tokenizer starts from the 256 bytes and grows in stages: whole characters, parts of words, then merges that may cross spaces.
-# An extension continues from the base's last merge.
-# A dot stands for a space, raised digits for some of a character's bytes, and `<EC>` for a byte that is no character yet.
+# A new tokenizer is [byte-level](../book/glossary.md#byte-level): it starts from the 256 possible bytes, so it can encode any text. It then learns in three stages. The first joins bytes into whole characters, the second joins those into words and parts of words, and the third may also cross spaces.
+# An extension has a single stage, which continues from the base tokenizer's last merge.
+#
+# In the output, `·` is a space. Raised digits mark a token that holds only part of a character: `이¹²` is the first two of the three bytes of 이. A byte that does not yet belong to one character is shown in hexadecimal, as in `<EC>`.
+# Below the table, you can watch one text get shorter as the [vocabulary](../book/glossary.md#vocabulary), the set of all tokens, grows.
 
 # %%
 show.merges(report)
 
 # %% [markdown]
-# ### What does size buy?
+# ### What does a larger vocabulary save?
 #
-# Each step to the right about doubles the entries that were learned.
-# So a line can bend upward while each single entry buys less, and the sentence under the plot gives both figures.
+# The plot measures the tokenizer with all the tokens that it learned, with the first half of them, with the first quarter, and so on.
+# Each step to the right therefore adds twice as many tokens as the step before, and a line can bend upward even though each new token saves less. The sentences under the plot give the gain both per step and per thousand tokens.
 
 # %%
 show.curve_plot(report)
@@ -250,42 +329,50 @@ show.curve_plot(report)
 show.curve_in_words(report)
 
 # %% [markdown]
-# ### What do multi-word merges add?
+# ### What does a larger vocabulary cost?
 #
-# We compare with a vocabulary of the same size that spends its last entries on rarer words instead.
-# A merge of that last stage may cross a space, but many still build single words. The [vocabulary](vocabulary.ipynb) chapter counts the tokens that do hold a space.
+# Every token needs a row in the model's [embedding matrix](../book/glossary.md#embedding-matrix). With 4,000 tokens and a `hidden_size` of 2,048, that is 4,000 × 2,048 = 8,192,000 parameters. The output layer needs as many again, unless the model shares one matrix for both.
+#
+# A rare token has a second cost: the model gets few chances to learn its row. The sentence under the table says how many tokens never occur in the held-out text. A small held-out set makes that share look worse than it is.
+
+# %%
+show.cost(report)
+
+# %% [markdown]
+# ### What do multi-word tokens add?
+#
+# For a fair comparison, the run also trains a second tokenizer of the same size that never crosses a space, and so has room for more rare words. A positive reduction means that the multi-word merges saved more than those words would have.
+#
+# `multiword_percent` is the share of merges that *may* cross a space, and many of them still build single words. The [vocabulary](vocabulary.ipynb) chapter counts the tokens that really span several.
 
 # %%
 show.multiword(report)
 
 # %% [markdown]
 # **Fewer tokens need not make a better model.** In the [pretraining chapter](pretraining.ipynb#the-recorded-result), very small models with the default `multiword_percent` of 25 needed 3.9% more bits per byte on Korean news and 2.9% more on Russian news than with 0, for the same compute.
-# Take 0 if the model's quality matters most to you. If the cost of serving does, test your share with that chapter, as near to your real size as you can afford.
+# [Bits per byte](../book/glossary.md#bits-per-byte) measures how well a model predicts text, and lower is better.
+#
+# If the model's quality matters most to you, set `multiword_percent` to 0. If the cost of serving matters most, test your value with that chapter, on a model as near to your real size as you can afford.
 
 # %% [markdown]
-# ### What does size cost?
+# ### How does it compare with other tokenizers?
 #
-# Each entry is a row of the model's *embedding* matrix, and another in its output layer unless the two are tied.
-# A token that rarely occurs also gets little training, though a small held-out set overstates how many are rare.
-
-# %%
-show.cost(report)
-
-# %% [markdown]
-# ### Beside other tokenizers
+# This table holds the main result: the reduction in tokens against each tokenizer in `baselines`, and against `base` if there is one. A negative reduction means that the new tokenizer needs more tokens.
 #
-# Held-out text comes from the same sources as the training text, so this is the best case.
-# Run the [compression](compression.ipynb) chapter on other text before you rely on it.
+# The held-out texts come from the same sources as the training texts, so this is the best case. Run the [compression](compression.ipynb) chapter on text from another source before you rely on it.
 
 # %%
 show.gains(report)
 
+# %% [markdown] tags=["lesson"]
+# With the default parameters, the baseline is Mistral's Tekken, which has 131,072 tokens. Our 4,000 beat it by 16% to 53% on the four Korean domains that they were trained for. On English they need 41.5% more tokens, because so small a vocabulary has little room for a second language.
+
 # %% [markdown]
-# ### Does the vocabulary leak?
+# ### Does the vocabulary reveal private text?
 #
-# A vocabulary is published with its model, and it quotes the corpus.
-# A multi-word or added token must therefore occur in `min_documents` different texts.
-# That does not stop a name or an address that many texts share, so read the longest tokens. If one is private, remove it from the corpus and train again.
+# A vocabulary is published with its model, and each long token is a quotation from your corpus. To keep a single document from showing up there, a multi-word token or a token added to a base must occur in at least `min_documents` different texts.
+#
+# That does not stop a name or an address that many texts share, so read the longest tokens below. If one of them is private, remove that string from the corpus and train again.
 
 # %%
 show.longest(report)
@@ -299,26 +386,108 @@ display.answer(report) + display.signature(report)
 # %% [markdown]
 # ## Limits
 #
-# - Fewer tokens does not by itself mean a better model, and added tokens need further training before a model can use them.
-# - Single-word tokens of a new tokenizer are not held to `min_documents`.
-# - A corpus that needs more than `memory_gib` is [sampled](../book/reference/speed.md#memory).
+# - The run measures the length of texts, and says nothing about the quality of a model. After an extension, the model needs further training before it can use the added tokens.
+# - In a new tokenizer, `min_documents` does not apply to tokens within a single word. A private word that one document repeats can become a token.
+# - If training on the whole corpus would need more memory than `memory_gib`, the run trains on a [sample](../book/reference/speed.md#memory).
 #
 # Merges across spaces follow Liu and others, [SuperBPE: Space Travel for Language Models](https://superbpe.github.io), arXiv 2503.13423.
 #
 # ## On your own text
+#
+# The first command trains a new tokenizer, and the second adds 8,000 tokens to an existing one.
 #
 # ```bash
 # korlab run training -p corpus texts.csv -p vocab_size 32000 -p baselines tekken
 # korlab run training -p corpus texts.csv -p base tekken -p new_tokens 8000
 # ```
 #
-# The model folder is `tokenizer` in the output folder, and `AutoTokenizer.from_pretrained` opens it.
-# After an extension, `new_tokens.jsonl` there gives each new token's old ids, and the [adaptation chapter](adaptation.ipynb) gives a model its rows.
-# A [guide](../book/guides/vocabulary.md) goes on to splits that other runtimes have, blocklists, pruning and export.
+# Both write the folder `korlab-out/training/tokenizer`, which `AutoTokenizer.from_pretrained` opens.
+# After an extension, the file `new_tokens.jsonl` in it lists the old ids that spell each new token. The [adaptation chapter](adaptation.ipynb) gives a model embeddings for the new tokens.
+#
+# Two guides go on from here. One shows how to [block unwanted tokens, swap tokens and export a tokenizer](../book/guides/vocabulary.md), and the other how to [run a model with a new tokenizer in llama.cpp](../book/guides/llama-cpp.md).
+
+# %% [markdown] tags=["lesson"]
+# ## What we found
+#
+# - BPE learns by joining the commonest pair of neighbouring tokens, again and again. Extending a tokenizer continues the same loop from its last merge.
+# - The saving is 1 − (a text's length in tokens) / (its length under the baseline), and it counts only on held-out text. Our 1,600 merges reached 10.3 bytes per token on their training lines, but 5.6 on other lines of the same document.
+# - Adding 32,000 tokens to Qwen's tokenizer saved 37.4% of its tokens on Korean Wikipedia, and left English almost unchanged.
+# - Multi-word tokens shorten text further, but they made very small models worse.
 
 # %% [markdown] tags=["lesson"]
 # ## Exercises
-#
-# 1. Count each pair once per line in `learn`, however often it occurs there. What happens to the gap between the two curves?
-# 2. Stop learning when the best pair occurs fewer than three times. How many merges is that, and how much held-out compression do you give up?
-# 3. Spend 400 merges in three ways: all inside words, all across spaces, and half of each. Which is shortest on the held-out lines?
+
+# %% [markdown] tags=["lesson"]
+# **Exercise 1.** Suppose that `learn` stopped as soon as the best pair occurred only once. How many of the 1,600 merges would be left, and what would the held-out lines lose? What if a pair had to occur three times?
+
+# %% [markdown] tags=["lesson", "solution"]
+# There is no need to train again. `many_merges` holds the count of each merge, and the counts never rise from one merge to the next. So stopping early is the same as keeping the merges whose count is high enough.
+
+# %% tags=["lesson", "solution"]
+rows = []
+for minimum in (1, 2, 3):
+    frequent = [pair for pair, count in many_merges.items() if count >= minimum]
+    rows.append(
+        {
+            "minimum count": minimum,
+            "merges": len(frequent),
+            "training": bytes_per_token(training_lines, frequent),
+            "held out": bytes_per_token(held_out_lines, frequent),
+        }
+    )
+assert rows[0]["held out"] == rows[1]["held out"] > rows[2]["held out"]
+display.table(rows, "Bytes per token, by how often a pair must occur to be merged.")
+
+# %% [markdown] tags=["lesson", "solution"]
+# Only 833 of the merges occurred more than once. Dropping the other 767 costs the held-out lines nothing at all, although the training figure falls from 10.32 to 7.55.
+# Asking for three occurrences goes too far on so little text: the held-out figure falls from 5.59 to 5.16.
+
+# %% [markdown] tags=["lesson"]
+# **Exercise 2.** Spend 200 merges in three ways: all inside words, the first half inside words and the rest free to cross spaces, and all free to cross spaces. Which saves most on the held-out lines?
+
+# %% [markdown] tags=["lesson", "solution"]
+# The lesson already has the first and the last list. For the mixed one, we apply the first 100 word merges, and then learn 100 more with lines as the units.
+
+# %% tags=["lesson", "solution"]
+first_half = list(word_merges)[:100]
+second_half = learn([tokenize(line, first_half) for line in training_lines], 100)
+plans = {
+    0: list(word_merges),
+    100: [*first_half, *second_half],
+    200: list(many_merges)[:200],
+}
+savings = {free: reduction_percent(held_out_lines, plan) for free, plan in plans.items()}
+assert savings[0] < savings[100] < savings[200]
+display.table(
+    [
+        {"merges that may cross spaces": free, "reduction": display.percent(saving)}
+        for free, saving in savings.items()
+    ],
+    "Held-out tokens saved by 200 merges, against single characters.",
+)
+
+# %% [markdown] tags=["lesson", "solution"]
+# The text is shortest when all merges may cross spaces, because a statute repeats whole phrases. This counts only tokens, though. It does not show that a model would learn better from them.
+
+# %% [markdown] tags=["lesson"]
+# **Exercise 3.** The held-out lines come from the same document as the training lines. How much of the saving is left on Korean of another kind? Apply the first 800 of `many_merges` to the voice commands in the built-in corpus `ko-commands`.
+
+# %% [markdown] tags=["lesson", "solution"]
+# We compute the same reduction for both kinds of text, on every fifth command to be quick.
+
+# %% tags=["lesson", "solution"]
+commands = list(korlab.load_corpus("ko-commands")["ko-commands"])[::5]
+law_merges = list(many_merges)[:800]
+on_law = reduction_percent(held_out_lines, law_merges)
+on_commands = reduction_percent(commands, law_merges)
+assert on_commands < on_law / 3
+display.table(
+    [
+        {"text": "held-out constitution", "reduction": display.percent(on_law)},
+        {"text": "voice commands", "reduction": display.percent(on_commands)},
+    ],
+    "Tokens saved by 800 merges from the constitution, against single characters.",
+)
+
+# %% [markdown] tags=["lesson", "solution"]
+# The commands get less than a third of the saving. Holding out text protects you from memorized lines, but not from a change of topic or style. So train on every kind of text that you will serve, and test on another source.

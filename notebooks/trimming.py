@@ -9,36 +9,18 @@
 # %% [markdown]
 # # How much of a model do my languages need?
 #
-# Say that your search service embeds Russian and English text with a multilingual encoder. Its weights take 471 MB, and four fifths of that is the embedding matrix: a row for each of 250,000 tokens from about a hundred languages. Your texts never look up most of those rows.
+# Say that your search service embeds Russian and English text with a multilingual model. Its weights take 471 MB. Four fifths of that is the [embedding matrix](../book/glossary.md#embedding-matrix), which has a row of numbers for each of 250,000 [tokens](../book/glossary.md#token) from about a hundred languages. Your texts never look up most of those rows.
 #
 # *Trimming* deletes the tokens that you do not need, together with their rows. Nothing is trained, and a text whose tokens all remain gets the same output as before.
-# This chapter trims a model, loads the saved copy with `transformers`, and checks on held-out text how often that holds and what happens to the other texts. It needs the extra `torch`.
-
-# %% tags=["parameters", "hide-input"]
-model = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"  # A hub id or a folder
-corpus = ["ru-commands", "ru-interface"]  # The text that chooses the tokens: any corpus spec
-evaluate = ""  # Other text to judge on; by default a part of the corpus is held out
-vocab_size = None  # Tokens to keep; by default all that the corpus uses
-min_identical_percent = 95.0  # Fail if fewer of a domain's held-out texts are cut as before
-keep = []  # Prompts and prefixes that must be cut as before; the chat template is added
-holdout_percent = 10.0  # Without evaluate, the share of the corpus to hold out
-compared_per_domain = 50  # Identical texts to run, and as many others; 0 is all
-max_length = 128  # The most tokens of a text that the models read
-tolerance = 0.001  # Fail if an output for an identical text moves by more
-text_field = ""  # The field that holds the text; by default that of a known layout
-domain_field = ""  # A field whose values split a file into domains
-encoding = "utf-8-sig"  # The encoding of text files, such as cp949, cp1251 or utf-16
-limit_per_domain = 0  # Texts to sample from each domain; 0 is all
-seed = 0  # The seed of every random choice
-include_examples = True  # Quote the input's text in the report and the page
-output_dir = "korlab-out/trimming"  # The folder for report.json and the run's other files
+# This chapter shows how to trim a model, how to measure the share of new texts that are unaffected, and what happens to the other texts.
+#
+# > **To run this notebook**, install korlab from a clone of its repository with `pip install ".[jupyter,torch]"`. It is a chapter of the korlab book: in the clone, `make book` builds it as `_build/html/notebooks/trimming.html`, and `book/glossary.md` explains its terms.
 
 # %%
 import korlab
 from korlab import InputError, adaptation, display, training
 from korlab.errors import require
 
-study = korlab.Study("trimming", globals())
 require("torch", extra="torch", purpose="Trimming a model")
 
 import heapq
@@ -61,7 +43,8 @@ transformers.logging.disable_progress_bar()
 #
 # ### Trim a model by hand
 #
-# We take BERT, and pretend that it will only ever read three sentences. First we list the ids that they use, along with the special tokens.
+# We take the English BERT, and pretend that three sentences are all the text we have. They are our [corpus](../book/glossary.md#corpus), the text that decides which tokens stay.
+# We keep the tokens that they use, and also the [special tokens](../book/glossary.md#special-token), such as the `[CLS]` and `[SEP]` that BERT puts around every text.
 
 # %% tags=["lesson", "remove-stderr"]
 import copy
@@ -73,136 +56,262 @@ bert_tokenizer = transformers.AutoTokenizer.from_pretrained(BERT)
 known = ["The capital of Italy is Rome.", "France is in Europe.", "Turn on the kitchen light."]
 used_ids = {index for ids in bert_tokenizer(known).input_ids for index in ids}
 kept_ids = sorted(used_ids | set(bert_tokenizer.all_special_ids))
-print(f"{len(kept_ids)} of {len(bert_tokenizer):,} tokens are needed")
+display.strips(
+    {"kept": bert_tokenizer.convert_ids_to_tokens(kept_ids)},
+    f"The tokens that we keep, out of BERT's {len(bert_tokenizer):,}.",
+)
 
 # %% [markdown] tags=["lesson"]
-# A token's id is only the number of its row. So we number the kept tokens afresh, and copy their rows in the same order.
+# A token's id is only the number of its row in the embedding matrix. So we number the 19 kept tokens from 0, and copy their rows in the same order. The rest of the model stays as it is.
 
 
 # %% tags=["lesson"]
-def trim(encoder, tokenizer, kept):
-    """Return an encoder and a tokenizer that have only the ids in `kept`."""
-    small = copy.deepcopy(encoder)
-    rows = encoder.get_input_embeddings().weight[kept]
-    small.set_input_embeddings(torch.nn.Embedding.from_pretrained(rows))
-    tokens = tokenizer.convert_ids_to_tokens(kept)
-    return small, transformers.BertTokenizer({token: new for new, token in enumerate(tokens)})
+def trim_tokenizer(ids):
+    """Return a tokenizer that has only these ids of BERT, numbered from 0."""
+    tokens = bert_tokenizer.convert_ids_to_tokens(ids)
+    return transformers.BertTokenizer({token: new_id for new_id, token in enumerate(tokens)})
 
 
+def trim_encoder(ids):
+    """Return a copy of BERT's encoder that has only the rows of these ids."""
+    encoder = copy.deepcopy(bert.bert)
+    kept_rows = encoder.get_input_embeddings().weight[ids]
+    encoder.set_input_embeddings(torch.nn.Embedding.from_pretrained(kept_rows))
+    return encoder
+
+
+small_encoder, small_tokenizer = trim_encoder(kept_ids), trim_tokenizer(kept_ids)
+
+# %% tags=["lesson"]
+sizes = [
+    {
+        "model": label,
+        "rows": encoder.get_input_embeddings().num_embeddings,
+        "parameters": encoder.num_parameters(),
+    }
+    for label, encoder in {"original": bert.bert, "trimmed": small_encoder}.items()
+]
+assert sizes[0]["parameters"] - sizes[1]["parameters"] == (30_522 - 19) * 768
+display.table(sizes, "Rows of the embedding matrix, and parameters of the whole encoder.")
+
+# %% [markdown] tags=["lesson"]
+# Each row holds 768 numbers, so we deleted (30,522 − 19) × 768 = 23.4 million of the 108.9 million parameters. A multilingual model has far more rows, and so more to gain.
+#
+# ### Check that the output is the same
+#
+# The model turns each token of a text into a vector, its [hidden state](../book/glossary.md#hidden-state). We average those into one vector per text, as a search service would.
+# Our test sentence is not one of the three, but it is made of their words.
+
+
+# %% tags=["lesson"]
 @torch.no_grad()
 def embed(encoder, tokenizer, text):
     """Return the mean of a text's hidden states."""
-    return encoder(**tokenizer(text, return_tensors="pt")).last_hidden_state[0].mean(0)
+    inputs = tokenizer(text, return_tensors="pt")
+    return encoder(**inputs).last_hidden_state[0].mean(0)
 
 
-whole, by_hand = (bert.bert, bert_tokenizer), trim(bert.bert, bert_tokenizer, kept_ids)
 recombined = "Rome is in Italy."
-assert torch.allclose(embed(*whole, recombined), embed(*by_hand, recombined), atol=1e-5)
-print("ids before:", bert_tokenizer(recombined).input_ids)
-print("ids after: ", by_hand[1](recombined).input_ids)
+original_vector = embed(bert.bert, bert_tokenizer, recombined)
+trimmed_vector = embed(small_encoder, small_tokenizer, recombined)
+assert torch.allclose(original_vector, trimmed_vector, atol=1e-5)
+
+display.table(
+    [
+        {
+            "token": token,
+            "original id": str(bert_tokenizer.convert_tokens_to_ids(token)),
+            "trimmed id": str(small_tokenizer.convert_tokens_to_ids(token)),
+        }
+        for token in small_tokenizer.tokenize(recombined)
+    ],
+    "The ids of the test sentence in both models.",
+)
 
 # %% [markdown] tags=["lesson"]
-# The ids differ and the output does not, even for a sentence that was not among the three.
-# This is no luck. WordPiece takes the longest token that fits, and Unigram takes the cut with the best score. Removing tokens that lost cannot change which ones win.
+# The ids differ, but they lead to the same rows, so the assertion finds the same output.
+#
+# This holds for any text whose tokens were all kept. BERT's tokenizer is a [WordPiece](../book/glossary.md#wordpiece), which takes the longest token that fits at each position. Deleting tokens that it did not choose cannot change its choice.
+# The same is true of a [Unigram](../book/glossary.md#unigram) tokenizer, which takes the sequence of tokens with the best score. [How tokenizers work](basics.ipynb) builds both.
 #
 # ### Break it: a word that the corpus lacked
 #
-# Our small tokenizer has no way to write "lamp". `training.prune` keeps the same tokens as we did, and also the single letters of the corpus's alphabets, both as `l` and as `##l`, which continues a word.
+# Our small tokenizer cannot write "lamp", so it gives the [unknown token](../book/glossary.md#unknown-token) `[UNK]`, and the word is lost.
+# To prevent that, korlab's `training.prune` keeps single letters as well as the tokens in use. It keeps each letter in two forms: `l` starts a word, and `##l` continues one.
 
 # %% tags=["lesson"]
-pruned = training.prune(BERT, korlab.Corpus.from_texts(known))
-letters_too = sorted(set(range(len(bert_tokenizer))) - set(pruned.results["removal_order"]))
-with_letters = trim(bert.bert, bert_tokenizer, sorted({*kept_ids, *letters_too}))
-
-unseen = "Turn on the kitchen lamp."
-assert len(with_letters[1]) == pruned.vocab_size
-assert all(pruned.pieces(text) == with_letters[1].tokenize(text) for text in [*known, unseen])
-versions = {"original": whole, "used tokens": by_hand, "used tokens and letters": with_letters}
-cuts = {name: tokenizer.tokenize(unseen) for name, (_, tokenizer) in versions.items()}
-display.strips(cuts, "A sentence with a word that was not in the corpus.")
+pruned = training.prune(bert_tokenizer, korlab.Corpus.from_texts(known))
+removable_ids = set(pruned.results["removal_order"])
+protected_ids = set(range(len(bert_tokenizer))) - removable_ids  # letters, digits, punctuation
+spelling_ids = sorted(protected_ids | set(kept_ids))
+spelling_encoder, spelling_tokenizer = trim_encoder(spelling_ids), trim_tokenizer(spelling_ids)
 
 # %% [markdown] tags=["lesson"]
-# With letters, no text is lost: "lamp" and "oven" remain different inputs. But the model was trained to see "lamp" as one token, so we expect its output to move either way.
-# *Cosine similarity* measures that: it is 1 for two outputs that point the same way.
+# We have added those single characters to our own 19 tokens. The result should be the tokenizer that `prune` made.
 
 # %% tags=["lesson"]
-outputs = {name: embed(*version, unseen) for name, version in versions.items()}
-outputs["original, on a sentence about Rome"] = embed(*whole, known[0])
+lamp_sentence = "Turn on the kitchen lamp."
+assert len(spelling_tokenizer) == pruned.vocab_size
+for text in [*known, lamp_sentence]:
+    assert spelling_tokenizer.tokenize(text) == pruned.pieces(text)
+
+display.strips(
+    {
+        "original": bert_tokenizer.tokenize(lamp_sentence),
+        "trimmed": small_tokenizer.tokenize(lamp_sentence),
+        "trimmed, with letters": spelling_tokenizer.tokenize(lamp_sentence),
+    },
+    "A sentence with a word that was not in the corpus.",
+)
+
+# %% [markdown] tags=["lesson"]
+# With letters, the word survives, and "lamp" and "oven" remain different inputs. But the model was trained to see "lamp" as one token, so we expect its output to change all the same.
+# We measure the change by *cosine similarity*, which is 1 for two vectors that point the same way and smaller the more they differ. For scale, the last row uses an unrelated sentence.
+
+# %% tags=["lesson"]
+reference = embed(bert.bert, bert_tokenizer, lamp_sentence)
+vectors = {
+    "trimmed": embed(small_encoder, small_tokenizer, lamp_sentence),
+    "trimmed, with letters": embed(spelling_encoder, spelling_tokenizer, lamp_sentence),
+    "original, on a sentence about Rome": embed(bert.bert, bert_tokenizer, known[0]),
+}
 similarities = [
-    {"output of": name, "cosine": torch.cosine_similarity(outputs["original"], vector, 0).item()}
-    for name, vector in outputs.items()
+    {"model": label, "cosine similarity": torch.cosine_similarity(reference, vector, 0).item()}
+    for label, vector in vectors.items()
 ]
 display.table(similarities, "Similarity to the original model's output for the lamp sentence.")
 
 # %% [markdown] tags=["lesson"]
-# Spelling is a safety net, not a repair: here it moves the output further than `[UNK]` does, though less than a change of topic. So the figure to watch is the share of texts that need no such help.
+# Spelling the word out does not restore the output. Here it gives a similarity of about 0.74, which is a little worse than `[UNK]` at 0.78, though better than an unrelated sentence at about 0.5.
 #
-# > *identical* = the share of held-out texts that the trimmed tokenizer cuts into the same tokens as the original
+# ### Count the texts that do not change
 #
-# ### Break it again: a model that writes
-#
-# A masked language model or a generator also has one output, a *logit*, per token. Trimming keeps the logits of the kept tokens and deletes the others. Softmax then spreads all the probability over what is left.
+# So the figure to watch is how many texts need no spelling at all. We call a text *identical* if the trimmed tokenizer splits it into the same tokens as the original does.
+# The sentences of the corpus are identical by construction, so we count on other sentences, which are called [held-out text](../book/glossary.md#held-out-text).
 
 # %% tags=["lesson"]
-question = bert_tokenizer("The capital of France is [MASK].", return_tensors="pt")
-assert set(question.input_ids[0].tolist()) <= set(kept_ids)  # so it is cut as before
-logits = bert(**question).logits[0, -3].detach()
-
-guesses = []
-for name, ids in {"original": range(len(logits)), "trimmed": kept_ids}.items():
-    probability, best = logits[list(ids)].softmax(0).max(0)
-    guess = bert_tokenizer.convert_ids_to_tokens(ids[best])
-    share = display.percent(100 * probability.item(), 0)
-    guesses.append({"model": name, "best guess": guess, "probability": share})
-display.table(guesses, "The capital of France is …")
-
-# %% [markdown] tags=["lesson"]
-# The input is identical, and the answer is wrong, because "paris" is gone. For a model that writes, the corpus must also cover everything that it is to write.
-#
-# ### Which tokens should stay?
-#
-# A size may leave room for fewer tokens than the corpus uses, or for more. The obvious rule keeps the commonest ones. `prune` changes it in two ways.
-#
-# - It ranks a token by its *share* of each domain, not by its count. Otherwise the rare names of a large domain push out the everyday words of a small one.
-# - It fills spare room with unused tokens that are written in *familiar* characters. A Russian corpus uses most tokens that contain ы and few that contain ї, so an unused token with ы is the better bet.
-#
-# These rules were chosen on Russian and English training text, by the sentences of a tenth of its documents, which were held out.
-
-# %% tags=["lesson"]
-choice = display.recorded("trimming-choice").results["identical_percent"]
+new_sentences = [recombined, "Italy is in Europe.", "Turn on the light.", lamp_sentence]
+unchanged = {
+    text: spelling_tokenizer.tokenize(text) == bert_tokenizer.tokenize(text)
+    for text in new_sentences
+}
+assert sum(unchanged.values()) == 3
 display.table(
-    [
-        {"tokens": int(size), "rule": rule} | {d: display.percent(p) for d, p in shares.items()}
-        for size, rules in choice["minilm"].items()
-        for rule, shares in rules.items()
-    ],
-    "Held-out training sentences that MiniLM's tokenizer cuts as before, by the rule for choosing.",
+    [{"sentence": text, "identical": "yes" if same else "no"} for text, same in unchanged.items()],
+    "Held-out sentences, and whether both tokenizers give them the same tokens.",
 )
 
 # %% [markdown] tags=["lesson"]
-# Read the worst domain in each row, since that decides the verdict. At the two smaller sizes, counts starve the small news domain. Shares take some from Wikipedia and give it far more.
-# At the largest size every used token fits, so only the choice of unused ones matters, and the gain is about a point at most. The [findings](../book/findings.md#trimming-a-model) repeat this for mBERT.
+# Three of the four are identical, so the share of identical texts is 75%. One missing token is enough to make a whole text count as changed. By default, the run below asks for 95%.
+#
+# ### Break it again: a model that writes
+#
+# A model that fills in or generates text also has an output for every token, a score called a *logit*. The softmax function turns those scores into probabilities that add up to 1.
+# Trimming deletes the logits of the deleted tokens, so all the probability goes to the tokens that are left. We ask BERT to fill in a blank, in a sentence whose own tokens were all kept.
+
+# %% tags=["lesson"]
+question = bert_tokenizer("The capital of France is [MASK].", return_tensors="pt")
+question_ids = question.input_ids[0].tolist()
+assert set(question_ids) <= set(kept_ids)
+
+blank = question_ids.index(bert_tokenizer.mask_token_id)
+blank_logits = bert(**question).logits[0, blank].detach()
+
+
+# %% tags=["lesson"]
+def best_guess(ids):
+    """Return the likeliest token among these ids, and its probability."""
+    probability, position = blank_logits[ids].softmax(0).max(0)
+    return {
+        "best guess": bert_tokenizer.convert_ids_to_tokens(ids[position]),
+        "probability": display.percent(100 * probability.item(), 0),
+    }
+
+
+all_ids = list(range(len(bert_tokenizer)))
+display.table(
+    [{"model": "original"} | best_guess(all_ids), {"model": "trimmed"} | best_guess(kept_ids)],
+    'How each model completes "The capital of France is …".',
+)
+
+# %% [markdown] tags=["lesson"]
+# The input is identical, yet the trimmed model confidently answers "rome", because "paris" is gone. If your model writes text, the corpus must cover what it will write as well as what it will read.
+#
+# ### Which tokens should stay?
+#
+# So far we kept exactly what the corpus uses. If you ask for a certain vocabulary size instead, `prune` has to rank the tokens. The obvious rule is to keep those with the highest counts. For WordPiece and Unigram, `prune` departs from it in two ways.
+#
+# The first concerns a corpus with several kinds of text, or [domains](../book/glossary.md#domain). Suppose that a name occurs 20 times in a domain of a million tokens, and an everyday word 5 times in a domain of ten thousand. By count, the name wins. But the word makes up 0.05% of its domain, and the name only 0.002%. `prune` ranks by these *shares*, added up over the domains, so that a large domain cannot crowd out a small one.
+#
+# The second applies when there is room to spare. A Russian corpus uses most of the tokens that contain ы, and few of those that contain the Ukrainian ї. So an unused token with ы is more likely to be needed later. `prune` fills the spare room with tokens whose letters are *familiar* in this sense.
+#
+# We compared this rule with two that go by count. Among tokens with equal counts, one keeps those with the lowest ids, and the other prefers Latin and Cyrillic tokens.
+# The model is MiniLM, the multilingual model from the top of this page. The corpus was English Wikipedia, Russian literature and Russian news, and a tenth of its documents were held out.
+
+# %% tags=["lesson"]
+by_size = display.recorded("trimming-choice").results["identical_percent"]["minilm"]
+comparison = []
+for kept_count, by_rule in by_size.items():
+    for rule, by_domain in by_rule.items():
+        percents = {domain: display.percent(value) for domain, value in by_domain.items()}
+        comparison.append({"tokens kept": int(kept_count), "rule": rule} | percents)
+display.table(comparison, "Held-out sentences that are identical, by the rule for keeping tokens.")
+
+# %% [markdown] tags=["lesson"]
+# Look for the lowest figure in each row, because the run requires every domain to pass. At 30,000 tokens, ranking by count leaves only 19.1% of the sentences identical in the small news domain. Ranking by share raises that to 75.5%. Wikipedia pays for it and falls to 47.0%, but the worst domain is much better off.
+#
+# At 66,000 tokens, every token that the corpus uses fits. Only the choice among unused tokens matters then, and familiar letters gain less than one percentage point. The [findings](../book/findings.md#trimming-a-model) repeat the comparison for multilingual BERT.
 #
 # ### The recorded result
 #
-# We trimmed the multilingual MiniLM on all of that training text, to the largest round size within 40% of its parameters. Then we judged it on other text: the same news in Russian and English (NTREX).
+# In a [recorded run](../book/glossary.md#recorded-run), we trimmed MiniLM on all of that corpus. We kept 66,000 tokens, the largest round number that stays within 40% of the parameters. Then we tested it on text from another source: NTREX, which has the same news sentences in Russian and in English.
+# In the output, "cut as before" means identical.
 
 # %% tags=["lesson"]
 minilm = display.recorded("trimming-minilm")
 display.answer(minilm) + display.signature(minilm)
 
 # %% [markdown] tags=["lesson"]
-# That run had tens of megabytes of text to choose from. The default run below has a few thousand short texts, so expect a smaller model and a verdict of `fail`: so little text misses words that the next text needs.
+# You can check the size by hand. MiniLM has 117.7 million parameters, and each row holds 384 of them. Deleting 184,002 rows removes 70.7 million and leaves 47.0 million, or 39.9%. At four bytes each, those take 188 MB.
+# Both languages are above the required 95% of identical sentences, so the [verdict](../book/glossary.md#verdict) is `pass`.
+#
+# That run chose its tokens from tens of megabytes of text. The run below has only about 3,000 short built-in texts, so **expect its verdict to be `fail`**. So little text misses many words that the next text needs, and the check is there to catch exactly that.
 
 # %% [markdown]
 # ## The run
 #
-# From here on, everything follows the [parameters](../book/reference/parameters.md#trimming), and the [metrics](../book/reference/metrics.md#trimming) define each figure.
+# The run trims `model` to the tokens that `corpus` needs, saves it, and compares the saved copy with the original on held-out text.
+# To use your own model and text, edit the next cell or pass `-p NAME VALUE` to `korlab run trimming`. The reference explains every [parameter](../book/reference/parameters.md#trimming) and every [figure](../book/reference/metrics.md#trimming).
+
+# %% tags=["parameters", "hide-input"]
+model = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"  # A hub id or a folder
+corpus = ["ru-commands", "ru-interface"]  # The texts that decide which tokens stay: any corpus spec
+evaluate = ""  # Other text to test on; by default a part of the corpus is held out
+vocab_size = None  # Tokens to keep; by default all that the corpus uses
+min_identical_percent = 95.0  # Fail if fewer of a domain's held-out texts keep their tokens
+keep = []  # Prompts and prefixes that must keep their tokens; the chat template is included
+holdout_percent = 10.0  # Without evaluate, the share of the corpus to hold out
+compared_per_domain = (
+    50  # Identical texts to run through both models, and as many changed ones; 0 is all
+)
+max_length = 128  # The most tokens of a text that the models read
+tolerance = 0.001  # Fail if an output for an identical text moves by more
+text_field = ""  # The field that holds the text; by default that of a known layout
+domain_field = ""  # A field whose values split a file into domains
+encoding = "utf-8-sig"  # The encoding of text files, such as cp949, cp1251 or utf-16
+limit_per_domain = 0  # Texts to sample from each domain; 0 is all
+seed = 0  # The seed of every random choice
+include_examples = True  # Quote the input's text in the report and the page
+output_dir = "korlab-out/trimming"  # The folder for report.json and the run's other files
+
+# %%
+study = korlab.Study("trimming", globals())
+
+# %% [markdown]
+# ### Which texts choose the tokens, and which test them?
 #
-# ### Which texts choose the tokens, and which judge them?
-#
-# A text that helped to choose the tokens proves nothing, since its tokens were kept for it. So we judge on `evaluate` or, if that is empty, on a part of each domain that is held out from the corpus.
-# Either way, we leave out a text if all its sentences also stand in the corpus, whatever their case and spacing.
+# A text that helped to choose the tokens cannot test them, since its tokens were kept for its sake. So we test on the corpus named in `evaluate`. If there is none, we hold out `holdout_percent` of each domain.
+# In both cases, we skip a test text if all of its sentences also occur in the corpus, ignoring case and spacing.
 
 # %%
 if not (0 <= min_identical_percent <= 100 and 0 < holdout_percent < 100):
@@ -216,17 +325,20 @@ if min(compared_per_domain, limit_per_domain, tolerance) < 0 or max_length < 8:
 
 def sample(items, limit):
     """Return `limit` items at random, or all of them if that is 0."""
-    lots = random.Random(seed)
-    return heapq.nsmallest(limit, items, key=lambda _: lots.random()) if limit else list(items)
+    if not limit:
+        return list(items)
+    generator = random.Random(seed)
+    return heapq.nsmallest(limit, items, key=lambda _: generator.random())
 
 
 def is_held_out(text):
     """Decide by the text itself, so that its copies go the same way."""
-    lot = int.from_bytes(sha256(f"{seed} {text}".encode()).digest()[:4]) / 2**32
-    return 100 * lot < holdout_percent
+    fraction = int.from_bytes(sha256(f"{seed} {text}".encode()).digest()[:4]) / 2**32
+    return 100 * fraction < holdout_percent
 
 
 def sentences(text):
+    """Return a text's sentences, without differences of case and spacing."""
     plain = unicodedata.normalize("NFKC", text).casefold()
     return {" ".join(part.split()) for part in re.split(r"(?<=[.!?])\s|[\n。]", plain)} - {""}
 
@@ -240,16 +352,20 @@ if evaluate:
     offered = {name: sample(domain, limit_per_domain) for name, domain in sources[1].items()}
 else:
     offered = {name: list(filter(is_held_out, texts)) for name, texts in choosing.items()}
-    choosing = {name: [t for t in texts if not is_held_out(t)] for name, texts in choosing.items()}
+    for name, texts in choosing.items():
+        choosing[name] = [text for text in texts if not is_held_out(text)]
     choosing = {name: texts for name, texts in choosing.items() if texts}
 if not choosing:
     raise InputError("Every text was held out. Add text, or lower holdout_percent.")
 
+# %%
 fresh = {part for texts in offered.values() for text in texts for part in sentences(text)}
 for texts in [*choosing.values(), keep]:
     for text in texts:
         fresh -= sentences(str(text))
-held_out = {name: [t for t in texts if sentences(t) & fresh] for name, texts in offered.items()}
+held_out = {}
+for name, texts in offered.items():
+    held_out[name] = [text for text in texts if sentences(text) & fresh]
 left_out = {name: len(offered[name]) - len(held_out[name]) for name in offered}
 
 display.table(
@@ -257,25 +373,28 @@ display.table(
         {
             "domain": name,
             "choose the tokens": len(choosing.get(name, [])),
-            "judge them": len(held_out.get(name, [])),
-            "left out": left_out.get(name, 0),
+            "test them": len(held_out.get(name, [])),
+            "skipped": left_out.get(name, 0),
         }
         for name in choosing | offered
     ],
-    "Texts by their job. Those that are left out also stand in the corpus.",
+    "Texts in each domain, by their use. Skipped texts also occur in the corpus.",
 )
 
 # %% [markdown]
 # ### Trim, save and load again
 #
-# An application adds text of its own to every input, such as a chat template or the prefix `query:`. If one of those tokens went, every input would change. So the template's words and the texts in `keep` join the corpus.
+# Many applications add fixed text to every input, such as a chat template or the prefix `query:`. If one of its tokens were deleted, every input would change. So we collect the text of the model's chat template and the strings in `keep`, and add them to the corpus.
 
 
 # %% tags=["remove-stderr"]
 def load(loader, spec, **options):
     """Call `from_pretrained` for a folder, or for a hub id with an optional @revision."""
     folder = Path(spec).expanduser()
-    name, _, revision = (folder, "", "") if folder.is_dir() else spec.partition("@")
+    if folder.is_dir():
+        name, revision = folder, ""
+    else:
+        name, _, revision = spec.partition("@")
     try:
         return loader.from_pretrained(
             name, revision=revision or None, trust_remote_code=False, **options
@@ -296,7 +415,7 @@ if old_tokenizer.chat_template:
     prompts += [part for part in chat.split("\0") if part.strip()]
 
 # %% [markdown]
-# `training.prune` chooses the tokens. `adaptation.retokenize` moves the rows, renumbers the settings that hold token ids, and writes the folder `model`.
+# Two calls do the trimming. `training.prune` chooses the tokens. `adaptation.retokenize` copies their rows, updates every setting that holds a token id, and writes the folder `model`.
 
 # %% tags=["remove-stderr"]
 always = {"(prompts)": prompts * 1000} if prompts else {}  # repeated, so that they rank high
@@ -308,12 +427,12 @@ notes = [str(warning.message) for warning in caught if warning.category is UserW
 notes = [note for note in notes if note not in base.warnings()]  # the report adds those itself
 
 # %% [markdown]
-# From here on we use only `transformers` and the saved folder, as your application will.
+# From here on we use only `transformers` and the saved folder, as your application will. We load both models, check that every kept token still has its old row, and compare their sizes.
 
 
 # %% tags=["remove-stderr"]
 def load_model(spec):
-    """Return a model with its head, in float32, and the bytes that a stored parameter takes."""
+    """Return a model with its output layer, in float32, and the bytes that a stored parameter takes."""
     names = load(transformers.AutoConfig, spec).architectures or ["AutoModel"]
     loader = getattr(transformers, names[0], transformers.AutoModel)
     loaded, info = load(loader, spec, output_loading_info=True)
@@ -329,18 +448,21 @@ old_model, bytes_per_parameter = load_model(model)
 new_model, _ = load_model(study.folder / "model")
 new_tokenizer = load(transformers.AutoTokenizer, study.folder / "model")
 
+# %%
 old_vocabulary = old_tokenizer.get_vocab()
 new_id_of = {old_vocabulary[token]: new for token, new in new_tokenizer.get_vocab().items()}
-old_rows, new_rows = (one.get_input_embeddings().weight for one in (old_model, new_model))
+old_rows = old_model.get_input_embeddings().weight
+new_rows = new_model.get_input_embeddings().weight
 old_ids = [old for old in new_id_of if old < len(old_rows)]  # a special token may have no row
 new_ids = [new_id_of[old] for old in old_ids]
 rows_are_equal = torch.equal(old_rows[old_ids], new_rows[new_ids])
 
+# %%
 results = {}
-for when, one, size in (("before", old_model, base), ("after", new_model, trimmed)):
-    results[f"vocab_size_{when}"] = size.vocab_size
-    results[f"parameters_{when}"] = one.num_parameters()
-    results[f"megabytes_{when}"] = one.num_parameters() * bytes_per_parameter / 1e6
+for when, network, tokenizer in (("before", old_model, base), ("after", new_model, trimmed)):
+    results[f"vocab_size_{when}"] = tokenizer.vocab_size
+    results[f"parameters_{when}"] = network.num_parameters()
+    results[f"megabytes_{when}"] = network.num_parameters() * bytes_per_parameter / 1e6
 display.table(
     [
         {
@@ -351,13 +473,13 @@ display.table(
         }
         for name, when in (("original", "before"), ("trimmed", "after"))
     ],
-    "The size of the model. MB are those of its weights.",
+    "The vocabulary size, parameters and megabytes of weights of both models.",
 )
 
 # %% [markdown]
-# ### Which texts are cut as before?
+# ### Which texts keep their tokens?
 #
-# We encode every held-out text with both tokenizers. A text is *identical* if it gets the same tokens, under their new ids.
+# We encode every held-out text with both tokenizers. A text is *identical* if it gets the same tokens from both, apart from their new ids. The column "identical" is the run's main figure. The next column says how much longer the held-out texts have become in total, and the last counts the texts that now lose a character or a word.
 
 
 # %% tags=["remove-stderr"]
@@ -373,27 +495,32 @@ def percent_of(part, total):
     return 100 * part / total if total else None
 
 
-old_cuts, identical, changed, extra_tokens, newly_unknown = {}, {}, {}, {}, {}
+# %% tags=["remove-stderr"]
+old_encodings, identical, changed, extra_tokens, newly_unknown = {}, {}, {}, {}, {}
 for name, texts in held_out.items():
-    old_cuts[name], new_cuts = encode(old_tokenizer, texts), encode(new_tokenizer, texts)
+    old_encodings[name], new_encodings = encode(old_tokenizer, texts), encode(new_tokenizer, texts)
     identical[name], changed[name], newly_unknown[name] = [], [], 0
-    for text, before, after in zip(texts, old_cuts[name], new_cuts, strict=True):
-        (identical if is_identical(before, after) else changed)[name].append(text)
+    for text, before, after in zip(texts, old_encodings[name], new_encodings, strict=True):
+        if is_identical(before, after):
+            identical[name].append(text)
+        else:
+            changed[name].append(text)
         if after.count(new_tokenizer.unk_token_id) > before.count(old_tokenizer.unk_token_id):
             newly_unknown[name] += 1
-    old_total, new_total = sum(map(len, old_cuts[name])), sum(map(len, new_cuts))
+    old_total, new_total = sum(map(len, old_encodings[name])), sum(map(len, new_encodings))
     extra_tokens[name] = percent_of(new_total - old_total, old_total)
-    if sum(ids.count(old_tokenizer.unk_token_id) for ids in old_cuts[name]) > old_total / 20:
+    if sum(ids.count(old_tokenizer.unk_token_id) for ids in old_encodings[name]) > old_total / 20:
         notes.append(
             f"The original already turns over 5% of the tokens of {name} into its unknown token, "
             "so it may not suit that text, trimmed or not."
         )
 
+# %% tags=["remove-stderr"]
 identical_percent = {
     name: percent_of(len(identical[name]), len(held_out[name])) for name in offered
 }
-prompt_cuts = zip(encode(old_tokenizer, prompts), encode(new_tokenizer, prompts), strict=True)
-prompts_are_kept = all(is_identical(before, after) for before, after in prompt_cuts)
+prompt_pairs = zip(encode(old_tokenizer, prompts), encode(new_tokenizer, prompts), strict=True)
+prompts_are_kept = all(is_identical(before, after) for before, after in prompt_pairs)
 display.table(
     [
         {
@@ -405,11 +532,14 @@ display.table(
         }
         for name in held_out
     ],
-    "How the trimmed tokenizer cuts the held-out texts.",
+    "The held-out texts under the trimmed tokenizer, compared with the original.",
 )
 
+# %% [markdown] tags=["lesson"]
+# With the default parameters, 90.6% of the voice commands and 70.6% of the interface messages are identical. Both are below 95%, as we expected from so small a corpus.
+
 # %% [markdown]
-# In a text that changed, a word whose token is gone is spelled in smaller pieces.
+# Here are some texts that changed. Look for the word whose token was deleted, and which is now spelled in smaller pieces. A `▁` in a token stands for a space.
 
 
 # %%
@@ -430,27 +560,28 @@ display.strips(strips, label if strips else "No short text changed, or none may 
 # %% [markdown]
 # ### Are the outputs the same?
 #
-# We run a sample of the identical texts through both models, and compare every number that comes out: the hidden states, and whatever the model's head gives. Where the head has a logit per token, we compare those of the kept tokens.
+# Identical tokens should give identical outputs, but a mistake in saving the model would break that. So we run a sample of the identical texts through both models and compare every number that comes out: the last hidden states, and any further output such as a classifier's scores. If the model gives a score (a logit) for every token, we compare the scores of the kept tokens.
+# The largest difference should be zero, apart from rounding.
 
 # %%
 window = min(max_length, base.max_length or max_length)
 has_token_logits = old_model.get_output_embeddings() is not None
 
 
-def run(one, tokenizer, text, kept):
+def run(network, tokenizer, text, kept):
     """Return a model's outputs for a text. The first holds a hidden state per token."""
     inputs = tokenizer(text, truncation=True, max_length=window, return_tensors="pt")
-    accepted = inspect.signature(one.forward).parameters
+    accepted = inspect.signature(network.forward).parameters
     inputs = {name: value for name, value in inputs.items() if name in accepted}
     if "decoder_input_ids" in accepted:
         inputs["decoder_input_ids"] = inputs["input_ids"]
-    output = dict(one(**inputs, output_hidden_states=True))
+    output = dict(network(**inputs, output_hidden_states=True))
     if has_token_logits:
         name = "prediction_logits" if "prediction_logits" in output else "logits"
         output[name] = output[name][..., kept]
     layers = output.get("encoder_hidden_states") or output["hidden_states"]
     tensors = [layers[-1][0], *filter(torch.is_tensor, output.values())]
-    if one is old_model and any(tensor.isnan().any() for tensor in tensors):
+    if network is old_model and any(tensor.isnan().any() for tensor in tensors):
         raise InputError(f"{model} gives NaN before it is trimmed. Pass a model that works.")
     return tensors
 
@@ -463,13 +594,16 @@ def run_both(texts):
             yield before, run(new_model, new_tokenizer, text, new_ids)
 
 
+def largest_difference(before, after):
+    """Compare two lists of outputs. Equal infinities differ by 0, and a NaN is passed on."""
+    pairs = zip(before, after, strict=True)
+    return np.max([(old - new).where(old != new, 0).abs().max() for old, new in pairs])
+
+
 # %% tags=["remove-stderr"]
 max_difference, compared = {}, {}
 for name, texts in identical.items():
-    differences = [
-        np.max([(a - b).where(a != b, 0).abs().max() for a, b in zip(*both, strict=True)])
-        for both in run_both(texts)
-    ]
+    differences = [largest_difference(before, after) for before, after in run_both(texts)]
     compared[name] = len(differences)
     max_difference[name] = float(np.max(differences)) if differences else None
 display.table(
@@ -481,13 +615,14 @@ display.table(
         }
         for name in identical
     ],
-    "The outputs of both models on identical texts. Only rounding may differ.",
+    "The largest absolute difference between the two models' outputs on identical texts.",
 )
 
 # %% [markdown]
 # ### How far do the other texts move?
 #
-# For a text that is cut otherwise, we average each model's last hidden states and take the cosine similarity of the two. A value means little by itself, so the last column gives the original's similarity between *different* texts of the sample.
+# For each text that changed, we average each model's last hidden states into one vector, and take the cosine similarity of the two vectors. A value of 1 means that they point the same way.
+# Some models give high values for any two texts. So the last column shows, for scale, how similar the original model finds two *different* texts. The further the median lies above that, the less harm was done.
 
 # %% tags=["remove-stderr"]
 moved = {}
@@ -521,31 +656,32 @@ display.table(
 # %% [markdown]
 # ### Does it still write the same?
 #
-# This concerns only a model with a logit per token. A generator greedily continues the first half of some identical texts by eight tokens, and a masked language model fills in their middle token.
+# This step applies only to a model that writes tokens, and it uses up to 20 identical texts per domain. A generator gets the first half of a text and adds eight tokens, always taking the likeliest. A masked language model, such as BERT, fills in the middle token. We count the texts for which both models write the same.
 
 
 # %% tags=["remove-stderr"]
-def write(one, tokenizer, text):
+def write(network, tokenizer, text):
     """Return the ids that a model writes for a text."""
     ids = tokenizer(text, truncation=True, max_length=window, return_tensors="pt").input_ids
     middle = ids.shape[1] // 2
-    if not one.can_generate():
+    if not network.can_generate():
         ids[0, middle] = tokenizer.mask_token_id
-        return [one(ids)[0][0, middle].argmax().item()]
-    if not one.config.is_encoder_decoder:
+        return [network(ids)[0][0, middle].argmax().item()]
+    if not network.config.is_encoder_decoder:
         ids = ids[:, : max(middle, 1)]
     greedy = {"do_sample": False, "num_beams": 1, "max_new_tokens": min(8, window // 2)}
-    return one.generate(ids, attention_mask=torch.ones_like(ids), **greedy)[0].tolist()
+    return network.generate(ids, attention_mask=torch.ones_like(ids), **greedy)[0].tolist()
 
 
 same_writing = {}
 if has_token_logits and (old_model.can_generate() or old_tokenizer.mask_token):
     for name, texts in identical.items():
         tried = [text for text in sample(sorted(set(texts)), 20) if pieces(old_tokenizer, text)]
-        same = [
-            is_identical(write(old_model, old_tokenizer, t), write(new_model, new_tokenizer, t))
-            for t in tried
-        ]
+        same = []
+        for text in tried:
+            before = write(old_model, old_tokenizer, text)
+            after = write(new_model, new_tokenizer, text)
+            same.append(is_identical(before, after))
         same_writing[name] = {"texts": len(tried), "same": sum(same)}
 display.table(
     [{"domain": name, **counts} for name, counts in same_writing.items()],
@@ -556,8 +692,9 @@ display.table(
 # %% [markdown]
 # ### What would another size give?
 #
-# `prune` removes tokens in one order, whatever the size. So each text has a smallest vocabulary that still holds all its tokens, and we can draw the whole curve without trimming again.
-# It rises steeply while the corpus's own tokens come in, and slowly after that, where `prune` has to guess.
+# `prune` deletes tokens in the same order whatever size you ask for. So for each text we can look up the smallest vocabulary that still has all its tokens, and draw the result for every size without trimming again.
+#
+# Expect the curve to rise steeply at first, while the tokens that the corpus uses are added. After that it rises slowly, because `prune` has to guess which unused tokens will be needed. A domain passes where its curve is above the dotted line.
 
 # %%
 removal_order = trimmed.results["removal_order"]
@@ -565,12 +702,15 @@ full_size = len(old_vocabulary)
 smallest_size = full_size - len(removal_order)
 size_to_hold = {index: full_size - turn for turn, index in enumerate(removal_order)}
 sizes_needed = {
-    name: np.sort([max((size_to_hold.get(i, 0) for i in ids), default=0) for ids in cuts])
-    for name, cuts in old_cuts.items()
-    if cuts
+    name: np.sort([max((size_to_hold.get(i, 0) for i in ids), default=0) for ids in encodings])
+    for name, encodings in old_encodings.items()
+    if encodings
 }
 
-per_token = sum(p[0].numel() for p in old_model.parameters() if p.shape[:1] == (len(old_rows),))
+per_token = 0  # the parameters that each token adds
+for weights in old_model.parameters():
+    if weights.shape[:1] == (len(old_rows),):
+        per_token += weights[0].numel()
 
 
 def megabytes(size):
@@ -582,6 +722,7 @@ def identical_at(size):
     return {name: 100 * np.mean(needed <= size) for name, needed in sizes_needed.items()}
 
 
+# %%
 grid = np.geomspace(smallest_size, full_size, 40).round().astype(int).tolist()
 curve = [
     {"vocab_size": size, "megabytes": megabytes(size), "identical_percent": identical_at(size)}
@@ -613,7 +754,12 @@ picture
 # %% [markdown]
 # ### The verdict
 #
-# Each domain is judged by itself. It fails if too few of its texts are identical, or if the outputs differ on those that are. It is undecided if it has fewer than 20 different held-out texts, or if none could be compared.
+# Each domain is judged separately, and the run passes only if all of them do.
+#
+# - The verdict is `fail` if a domain has fewer than `min_identical_percent` identical texts, or if an output for an identical text differs by more than `tolerance`. It is also `fail` if a kept token lost its row, or if the chat template or a string in `keep` gets different tokens.
+# - Otherwise it is `undecided` if a domain has fewer than 20 different held-out texts, or no identical text on which to compare the outputs.
+#
+# The next cells apply these rules and write the [report](../book/glossary.md#report). Its sentences say "cut as before" for an identical text.
 
 # %%
 failures, doubts = [], []
@@ -638,7 +784,9 @@ for name, share in identical_percent.items():
 if not rows_are_equal:
     failures.append("Embeddings differ: a kept token lost its row. Do not ship this model.")
 if not prompts_are_kept:
-    failures.append("Prompts change: keep or the chat template is cut otherwise. Raise vocab_size.")
+    failures.append(
+        "Prompts change: keep or the chat template gets other tokens. Raise vocab_size."
+    )
 
 advice = []
 if size_for_limit and trimmed.vocab_size < size_for_limit < full_size:
@@ -676,7 +824,7 @@ expected = identical_at(trimmed.vocab_size)
 if any(expected[name] > identical_percent[name] + 1e-9 for name in expected):
     notes.append(
         "Some texts changed though all their tokens were kept, so the curve is too high. "
-        "transformers reads the original's tokenizer otherwise than its files say."
+        "transformers does not load the original tokenizer exactly as its files describe it."
     )
 if has_token_logits:
     same, tried = (sum(row[key] for row in same_writing.values()) for key in ("same", "texts"))
@@ -686,6 +834,7 @@ if has_token_logits:
         f"can no longer be written. Both models wrote the same for {same} of {tried} texts."
     )
 
+# %%
 results |= {
     "texts": {name: len(texts) for name, texts in held_out.items()},
     "left_out_texts": left_out,
@@ -699,18 +848,26 @@ results |= {
     "vocab_size_for_limit": size_for_limit,
     "examples": examples,
 }
+if failures:
+    status = "fail"
+elif doubts:
+    status = "undecided"
+else:
+    status = "pass"
 report = study.finish(
     results,
     read=[base, *sources],
     subject=f"the trimmed {base.name}",
     headline=headline,
-    verdict="fail" if failures else "undecided" if doubts else "pass",
+    verdict=status,
     reasons=[*failures, *doubts, *advice] if failures or doubts else passed,
     warnings=notes,
 )
 
 # %% [markdown]
 # ### What was read?
+#
+# Check that the counts and the first texts are those of the corpus that you meant.
 
 # %%
 display.what_was_read(report)
@@ -721,30 +878,131 @@ display.what_was_read(report)
 # %% tags=["answer"]
 display.answer(report) + display.signature(report)
 
+# %% [markdown] tags=["lesson"]
+# This is the `fail` that the lesson predicted. The saved model is intact, but too many new texts need tokens that it lacks. The answer offers the two remedies: a larger corpus, or a larger `vocab_size`.
+
 # %% [markdown]
 # ## Limits
 #
-# - The share of identical texts holds for text like the held-out text. A new topic brings new words, and a long text is likelier than a short one to hold a dropped token.
-# - A changed text is not always a wrong answer. The cosine says how far an output moved, and only your own benchmark says what that costs.
-# - A letter of an alphabet that the corpus lacks becomes the unknown token, unless the tokenizer can fall back to bytes.
-# - Trimming saves disk and memory. An encoder gets no faster, since looking up a row costs the same in any matrix.
-# - Token ids change, so ids that you have stored are void. `model/old_to_new.json` gives each old id's new one.
-# - The texts are held in memory. For a corpus of gigabytes, set `limit_per_domain`.
+# - The share of identical texts applies only to text like the held-out text. A new topic brings new words, and a long text is more likely than a short one to contain a deleted token.
+# - A changed text does not always get a wrong answer. The cosine similarity says how far an output moved, but only your own benchmark can say what that costs.
+# - A letter from an alphabet that the corpus lacks becomes the unknown token, unless the tokenizer can write it as bytes.
+# - Trimming saves disk space and memory. An encoder does not get faster, because looking up a row takes the same time in a matrix of any size.
+# - Token ids change, so any ids that you have stored must be converted. `model/old_to_new.json` gives the new id for each old one.
+# - The run holds the texts in memory. For a corpus of several gigabytes, set `limit_per_domain`.
 #
 # ## On your own model
 #
-# Give text of every kind that the model must serve, a domain for each, and the prefixes that your application adds.
+# Give the run every kind of text that the model must serve, each as a domain of its own. In `keep`, list any prefix that your application adds. With `--check`, the command exits with an error unless the verdict is `pass`.
 #
 # ```bash
 # korlab run trimming -p model my-model/ -p corpus '{ru: ru.txt, en: en.txt}' \
 #   -p evaluate last-week.txt -p keep '["query:"]' --check
 # ```
 #
-# The folder `korlab-out/trimming/model` opens as the original did: with `from_pretrained`, with `pipeline`, or with `SentenceTransformer`. It is written even if the verdict is `fail`.
+# The trimmed model is in `korlab-out/trimming/model`. Open it as you opened the original: with `from_pretrained`, `pipeline` or `SentenceTransformer`. The folder is written even if the verdict is `fail`, so read the verdict before you ship it.
+
+# %% [markdown] tags=["lesson"]
+# ## What we found
+#
+# - Deleting tokens and their rows leaves a model's output unchanged for every text whose tokens were all kept.
+# - A text that needs a deleted token is spelled in smaller pieces, and its output changes. So the figure to check is the share of held-out texts that keep their tokens.
+# - Trimming shrank MiniLM from 471 MB to 188 MB, and 96.4% of Russian and 98.8% of English news sentences were identical. That took a large corpus: a few thousand short texts were not enough.
+# - A model that writes can no longer write a deleted token, even when its input is identical.
 
 # %% [markdown] tags=["lesson"]
 # ## Exercises
-#
-# 1. Keep `l` but not `##l`, and likewise for the other letters. What becomes of "lamp"?
-# 2. Add "Paris is large." to the three sentences. Is the trimmed model's probability for "paris" then the same as the original's? Work it out from the logits.
-# 3. Run the chapter with the `vocab_size` that its answer suggests, and with another `seed`. Does it pass? Why might it not?
+
+# %% [markdown] tags=["lesson"]
+# **Exercise 1.** Keep the letters that start a word, such as `l`, but not those that continue one, such as `##l`. What becomes of "lamp"?
+
+# %% [markdown] tags=["lesson", "solution"]
+# We take the ids of the tokenizer with letters, and drop every token that starts with `##`.
+
+# %% tags=["lesson", "solution"]
+starting_ids = [
+    index
+    for index in spelling_ids
+    if not bert_tokenizer.convert_ids_to_tokens(index).startswith("##")
+]
+starting_tokenizer = trim_tokenizer(starting_ids)
+assert starting_tokenizer.tokenize("l a m p") == ["l", "a", "m", "p"]
+assert starting_tokenizer.tokenize("lamp") == ["[UNK]"]
+display.strips(
+    {text: starting_tokenizer.tokenize(text) for text in ("l a m p", "lamp")},
+    "Two texts, with no tokens that continue a word.",
+)
+
+# %% [markdown] tags=["lesson", "solution"]
+# The tokenizer has all four letters, and still gives `[UNK]`. After `l` it needs a token that continues the word. When WordPiece finds none, it gives up on the whole word, including the `l` that it had matched.
+
+# %% [markdown] tags=["lesson"]
+# **Exercise 2.** Add "Paris is large." to the three sentences, so that "paris" is kept. Does the trimmed model then give "paris" the same probability in the blank as the original does?
+
+# %% [markdown] tags=["lesson", "solution"]
+# The kept logits do not change, but softmax now divides by a smaller total. So each kept token's new probability should be its old one, divided by the probability that all the kept tokens had together.
+
+# %% tags=["lesson", "solution"]
+wider_ids = sorted({*kept_ids, *bert_tokenizer("Paris is large.").input_ids})
+paris_id = bert_tokenizer.convert_tokens_to_ids("paris")
+
+old_probabilities = blank_logits.softmax(0)
+paris_before = old_probabilities[paris_id].item()
+kept_total = old_probabilities[wider_ids].sum().item()
+paris_after = blank_logits[wider_ids].softmax(0)[wider_ids.index(paris_id)].item()
+assert abs(paris_after - paris_before / kept_total) < 1e-4
+
+probabilities = {
+    '"paris", original model': paris_before,
+    "all kept tokens, original model": kept_total,
+    '"paris", trimmed model': paris_after,
+}
+display.table(
+    [
+        {"tokens": label, "probability": display.percent(100 * value)}
+        for label, value in probabilities.items()
+    ],
+    "Probabilities for the blank.",
+)
+
+# %% [markdown] tags=["lesson", "solution"]
+# No. The probability of "paris" rises from 41.7% to 99.6%, because the other kept tokens had almost none. The best guess is right again, but the model looks much surer than it was. So check any threshold on its probabilities again after trimming.
+
+# %% [markdown] tags=["lesson"]
+# **Exercise 3.** A run that fails suggests the smallest `vocab_size` at which its held-out texts would pass. Will other texts pass at that size? Prune BERT's tokenizer on half of the built-in corpus `en-interface`, and split the other half into five samples. Find the size at which each sample reaches 95% identical texts.
+
+# %% [markdown] tags=["lesson", "solution"]
+# `prune` always deletes tokens in the same order, so each token has a smallest vocabulary size that still includes it. A text is identical from the largest such size among its tokens. A sample passes at the 95th percentile of its texts' sizes.
+
+# %% tags=["lesson", "solution"]
+interface = list(korlab.load_corpus("en-interface")["en-interface"])
+random.Random(0).shuffle(interface)
+first_half, second_half = interface[0::2], interface[1::2]
+
+deletions = training.prune(bert_tokenizer, korlab.Corpus.from_texts(first_half)).results[
+    "removal_order"
+]
+token_sizes = np.zeros(len(bert_tokenizer), dtype=int)  # 0 for tokens that always stay
+token_sizes[deletions] = len(bert_tokenizer) - np.arange(len(deletions))
+text_sizes = np.array([token_sizes[ids].max() for ids in bert_tokenizer(second_half).input_ids])
+
+# %% tags=["lesson", "solution"]
+samples = np.array_split(text_sizes, 5)
+passing_sizes = [int(np.percentile(part, 95, method="inverted_cdf")) for part in samples]
+shares_at_first = [100 * np.mean(part <= passing_sizes[0]) for part in samples]
+assert shares_at_first[0] >= 95 > min(shares_at_first)
+display.table(
+    [
+        {
+            "sample": number + 1,
+            "passes at size": passing_sizes[number],
+            "identical at sample 1's size": display.percent(shares_at_first[number]),
+        }
+        for number in range(5)
+    ],
+    "The smallest vocabulary size at which each sample of about 220 texts passes.",
+)
+
+# %% [markdown] tags=["lesson", "solution"]
+# Not reliably. Sample 1 passes at 22,000 tokens, and all four other samples fall short of 95% at that size. Sample 4 needs 24,297.
+# The suggested size is only just enough for the texts on which it was found, so about half of all other samples should be expected to need more. Here the first sample happened to be the easiest. Add a margin, and confirm the size on new text.
