@@ -258,9 +258,7 @@ split = ""  # The pre-tokenizer: llama3, o200k, qwen2, superbpe or a regex; by d
 special_tokens = []  # Further special tokens, such as those of a chat template
 chat_template = ""  # A chat template: its Jinja text, or the path of a .jinja file
 blocklist = []  # Regular expressions that no learned token may contain
-template_tokens = (
-    None  # For phrases, count a repeated run of this many tokens once; 8 if split is set, else off
-)
+template_tokens = None  # For phrases, count repeated runs this long once; 8 with split, else off
 base = ""  # A tokenizer to extend, instead of training a new one
 new_tokens = 2000  # Tokens to add to the base
 characters_only = False  # Add only the characters that the base lacks

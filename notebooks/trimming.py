@@ -291,9 +291,7 @@ vocab_size = None  # Tokens to keep; by default all that the corpus uses
 min_identical_percent = 95.0  # Fail if fewer of a domain's held-out texts keep their tokens
 keep = []  # Prompts and prefixes that must keep their tokens; the chat template is included
 holdout_percent = 10.0  # Without evaluate, the share of the corpus to hold out
-compared_per_domain = (
-    50  # Identical texts to run through both models, and as many changed ones; 0 is all
-)
+compared_per_domain = 50  # Identical texts, and changed ones, to run through both models; 0 is all
 max_length = 128  # The most tokens of a text that the models read
 tolerance = 0.001  # Fail if an output for an identical text moves by more
 text_field = ""  # The field that holds the text; by default that of a known layout
