@@ -10,11 +10,11 @@
 # # Does this tokenizer need fewer tokens for Korean?
 #
 # Suppose that you run a Korean chat service and can choose the tokenizer of your next model.
-# You will pay for every [token](../book/glossary.md#token), the piece of text that a model reads or writes in one step, in memory, time and money.
+# A [token](../book/glossary.md#token) is the piece of text that a model reads or writes in one step, and each one costs you memory, time and money.
 # A tokenizer that was built for English can spend three tokens on a single Korean syllable, so the choice matters.
 #
 # This chapter counts the tokens of the same text with a [candidate](../book/glossary.md#candidate), the tokenizer under test, and with the [baselines](../book/glossary.md#baseline) that it must beat.
-# You will learn how to compute the saving, how to tell it from chance, and how to catch a tokenizer that is short only because it drops text.
+# You will learn how to compute the saving, how to tell it from chance, and how to catch a tokenizer that saves tokens only because it drops text.
 #
 # > **To run this notebook**, install korlab from a clone of its repository with `pip install ".[jupyter]"`. It is a chapter of the korlab book: in the clone, `make book` builds it as `_build/html/notebooks/compression.html`, and `book/glossary.md` explains its terms.
 
@@ -122,7 +122,7 @@ print(f"95% interval: {low:.1f}% to {high:.1f}% fewer tokens")
 
 # %% [markdown] tags=["lesson"]
 # The interval decides the [verdict](../book/glossary.md#verdict). You choose the smallest saving that is worth a change of tokenizer, 5% by default.
-# The candidate passes if the whole interval reaches this *required saving*, and fails if the whole interval is below it. Otherwise the verdict is `undecided`.
+# The candidate passes if even the low end of the interval reaches this *required saving*, as our 37.8% does. It fails if even the high end is below it, and otherwise the verdict is `undecided`.
 #
 # Let us check that korlab computes what we did. Its interval may differ a little, because it makes its own random draws and widens the result slightly for small samples.
 
@@ -189,7 +189,8 @@ display.table([row], "The cheat on the constitution, against Tekken.", sideways=
 # %% [markdown] tags=["lesson"]
 # The cheat saves far more than korlab-128k does, but nothing of the sentence is left.
 # This is why korlab also tests the [round trip](../book/glossary.md#round-trip): it encodes every text, decodes the tokens, and compares the result with the original.
-# A candidate can pass only if it is *lossless*, which means that every text comes back, either exactly or in NFC, Unicode's standard composed form.
+# A candidate can pass only if it is *lossless*, which means that every text comes back. A tokenizer that loses text is *lossy*.
+# korlab allows one change: the text may come back in NFC, the usual Unicode form, in which the letters of a Korean syllable are joined into one character.
 #
 # ### From counts to a bill
 #
@@ -229,7 +230,7 @@ display.table(rows, "Tokens per 1,000 characters, with korlab-128k (ours) and wi
 #
 # On Russian, however, the reduction is negative: the candidate needs 2.6 times as many tokens as Tekken. The plain mean of the two domains' reductions, 38.4% and −158.1%, is about −60%.
 # By default korlab judges by that plain mean, which asks whether a tokenizer is good on every kind of text.
-# If you give it `weights`, it judges by the mix, which asks what you would pay. It then gets our rates:
+# If you give it `weights`, it judges by the mix, which asks what you would pay. Let us check that it then gets the same rates as we did.
 
 # %% tags=["lesson"]
 weighted = compression.run(
@@ -249,7 +250,7 @@ assert np.isclose(ranked["tekken"], tekken_rates["the mix"])
 show.reductions(display.recorded("compression-klue"))
 
 # %% [markdown] tags=["lesson"]
-# korlab-128k needs 36.2% fewer tokens than Llama 4, the shortest of the lossless baselines, and the saving is similar in all four sets.
+# korlab-128k needs 36.2% fewer tokens than Llama 4, the best of the lossless baselines, and the saving is similar in all four sets.
 # KLUE has some of the same genres as its training text, so the [findings](../book/findings.md#korean-compression) also measure it on other corpora.
 #
 # korlab ships a second tokenizer, korlab-128k-v2, and of the two that is the one to take. It saves a little less on KLUE, 32.7% against Llama 4, but it was trained on Russian, English and code as well.
@@ -258,7 +259,7 @@ show.reductions(display.recorded("compression-klue"))
 # %% [markdown]
 # ## The run
 #
-# The run compares a candidate with its baselines on a corpus. By default it tests korlab-128k on four kinds of Korean text; of our two tokenizers, [korlab-128k-v2 is the one to take](../book/choosing.md).
+# The run compares a candidate with its baselines on a corpus. By default it tests korlab-128k on four kinds of Korean text. Of korlab's two tokenizers, [korlab-128k-v2 is the one to take](../book/choosing.md).
 # To measure your own, edit the [parameters](../book/reference/parameters.md#compression) in the next cell, or pass them to `korlab run compression` as `-p NAME VALUE`.
 # The [metrics page](../book/reference/metrics.md#compression) defines every figure.
 
@@ -304,15 +305,16 @@ settings = compression.Parameters.gather(globals())
 # %% [markdown]
 # ### Which tokenizer, at what cost?
 #
-# The table ranks the tokenizers by how many tokens they need for the same text. If you set `prices` or `context_length`, it also shows what each would cost and how much text would fit in the model's context window.
+# The table ranks the tokenizers by how many tokens they need for the same text. Unless you set `weights`, each domain counts by its size here but equally in the verdict, so the two can give different savings.
+# If you set `prices` or `context_length`, it also shows what each would cost and how much text would fit in the model's context window.
 
 # %% tags=["remove-stderr"]
 report = compression.run(**dict(settings))
 show.ranking(report)
 
 # %% [markdown]
-# A tokenizer is *ahead of the next* if it stays shorter when both are given the same random draws of the texts. That can hold even where their two intervals overlap, and it needs at least 20 different texts in each domain.
-# A tokenizer that is marked *lossy* does not give every text back, so it may look shorter than it is.
+# A tokenizer is *ahead of the next* if its lead over the row below is more than chance. korlab tests this on the same random draws of the texts for both, so it can hold even where their two intervals overlap. The test needs at least 20 different texts in each domain.
+# A tokenizer that is marked *lossy* does not give every text back, so its count may be too low.
 
 # %%
 show.ranking_plot(report)
@@ -321,6 +323,7 @@ show.ranking_plot(report)
 # ### What was read?
 #
 # Check here that korlab read the text and the tokenizers that you meant. Each *domain* is one kind of text, such as one file, and a large one is sampled down to `limit_per_domain` texts.
+# *Field* and *layout* say where in a file's records korlab found the text. *Not NFC* is the share of texts that are not in the usual Unicode form, which can cost many more tokens.
 
 # %%
 display.what_was_read(report) + show.domains(report)
@@ -329,7 +332,7 @@ display.what_was_read(report) + show.domains(report)
 # ### How many tokens?
 #
 # Look at the column *lossless* first. It is the share of the texts that decode back to the original, and a count is only comparable where it is 100%.
-# Then compare the tokens per word within each domain, where lower is better.
+# Then compare the tokens per word within each domain, where lower is better. The counts leave out [special tokens](../book/glossary.md#special-token), such as the one that marks the start of a text.
 
 # %%
 show.counts(report)
@@ -337,7 +340,7 @@ show.counts(report)
 # %% [markdown]
 # ### Is the saving real?
 #
-# The candidate passes only if the whole 95% interval of its saving reaches the required saving, which is the parameter `gate_percent` and the dashed line in this plot.
+# The plot shows the candidate's saving against each baseline, with its 95% interval. The dashed line is the required saving, which you set with `gate_percent`.
 
 # %%
 show.reduction_plot(report)
@@ -363,7 +366,7 @@ show.worst_texts(report)
 # ### What does decomposed input cost?
 #
 # Unicode can store the syllable 한 as one character (the form NFC) or as its three letters, or [jamo](../book/glossary.md#jamo) (the form NFD). Both look the same on screen, and file names from macOS often use NFD.
-# A tokenizer whose [normalization](../book/glossary.md#normalization) step converts its input to NFC has a ratio of 1 here. A low ratio with many unknown tokens is no gain, because it means that text was dropped.
+# The column *NFD / NFC* says how many times as many tokens the same text takes in NFD. It would be 1 for a tokenizer whose [normalization](../book/glossary.md#normalization) step converts its input to NFC. A low ratio with many unknown tokens is no gain, because it means that text was dropped.
 
 # %%
 show.nfd(report)
@@ -380,7 +383,7 @@ show.parallel(report)
 # %% [markdown]
 # ### For reference: morphemes and speed
 #
-# The analyzers OKT and MeCab-ko divide Korean words into [morphemes](../book/glossary.md#morpheme), their smallest meaningful parts. Compare their figures with the tokens per word above: a tokenizer below them must be joining several morphemes into one token.
+# The analyzers OKT and MeCab-ko divide Korean words into [morphemes](../book/glossary.md#morpheme), their smallest meaningful parts. Compare their figures with the tokens per word above: a tokenizer with fewer tokens per word than there are morphemes must be joining several morphemes into one token.
 # The analyzers have no fixed vocabulary and cannot give the text back, so they do not count towards the verdict.
 
 # %% tags=["nbval-ignore-output"]
@@ -404,7 +407,7 @@ display.answer(report) + display.signature(report)
 # - Fewer tokens do not by themselves make a better model. Only [training a model](pretraining.ipynb) with each tokenizer shows that.
 # - A larger vocabulary gives fewer tokens, but it needs a larger [embedding matrix](../book/glossary.md#embedding-matrix), the model's table of one vector per token. The verdict ignores that cost.
 # - The result holds only for text like this corpus, and it favours a candidate that was trained on similar text.
-# - The interval assumes that different texts are independent, except for the turns of one conversation. Sentences from a few long documents are not independent, so name the field that identifies their document in `group_field`.
+# - The interval assumes that different texts are independent, except for the turns of one conversation. Sentences from a few long documents are not independent, so set `group_field` to the field that identifies their document.
 #
 # ## On your own text
 #
@@ -450,7 +453,7 @@ assert line_reductions.mean() < reduction(our_counts, tekken_counts)
 display.table(rows, "The reduction against Tekken, computed in two ways.")
 
 # %% [markdown] tags=["lesson", "solution"]
-# The figure falls from 38.4% to 37.3%. The 50 short lines get 15% of the weight, far more than their share of the tokens, and the candidate saves less on them.
+# The figure falls from 38.4% to 37.3%. The 50 short lines are 15% of all lines, so they get 15% of the weight, far more than their share of the tokens, and the candidate saves less on them.
 # You pay for tokens and not for lines, so the ratio of totals is the one that predicts the bill.
 
 # %% [markdown] tags=["lesson"]

@@ -11,7 +11,7 @@
 #
 # Suppose that a job has turned your training data into files of [token](../book/glossary.md#token) ids, and you are about to spend a week of GPU time on them.
 # The ids may come from a text tokenizer, or from a *quantizer*, which turns audio or images into ids.
-# Is there any order in this stream of ids for a model to learn? Is it full of copies? Are these even the ids that you think they are?
+# Is there any pattern in this stream of ids for a model to learn? Is it full of copies? Are these even the ids that you think they are?
 #
 # Counting answers these questions in seconds, but the most obvious count makes pure noise look predictable.
 # You will learn how to measure predictability without that trap, how to compare tokenizers by it, and how to check a file of ids before you train on it.
@@ -41,7 +41,7 @@ six = [3, 1, 3, 3, 2, 1]
 #
 # Now suppose that we know the previous token. The stream has five pairs of neighbours.
 # A 3 is followed once each by 1, 3 and 2, so those three pairs cost −log₂(1/3) = 1.58 bits each. A 1 is only ever followed by 3, and a 2 by 1, so the other two pairs cost nothing.
-# This mean is the *conditional entropy*: 3 · 1.58 / 5 = 0.95 bits per token. The further it lies below the entropy, the more order the stream seems to have.
+# The mean cost of the five pairs is the *conditional entropy*: 3 · 1.58 / 5 = 0.95 bits per token. The further it lies below the entropy, the more each token seems to say about the next.
 
 # %% tags=["lesson"]
 from collections import Counter
@@ -107,14 +107,16 @@ curves
 #
 # > P(w) = (count(w) + a / V) / (all tokens + a)
 #
-# A *bigram model* also knows the previous token v. We take a discount `d` off the count of each of the different tokens that have followed v, whose number is followers(v).
-# We add `b` imaginary tokens to what was taken off, and share that amount among all ids according to P(w):
+# A *bigram model* also knows the previous token v. Let count(v) be the number of pairs that start with v, and followers(v) the number of different tokens that have followed v.
+# We take a discount `d` off the count of each of those followers, which frees d · followers(v). We add `b` imaginary tokens to that amount, and share the sum among all ids according to P(w):
 #
 # > P(w | v) = (max(count(v, w) − d, 0) + (d · followers(v) + b) · P(w)) / (count(v) + b)
 #
-# Here count(v) is the number of pairs that start with v. For example, count our six tokens with V = 4, a = 2, b = 1 and d = 0.5. How likely is a 1 after a 3?
-# The unigram model gives P(1) = (2 + 2/4) / (6 + 2) = 0.3125. Three pairs start with 3, they have three different followers, and one of them is our pair.
-# So P(1 | 3) = (0.5 + (0.5 · 3 + 1) · 0.3125) / (3 + 1) = 0.32, and the token costs 1.64 bits.
+# For example, take our six tokens with V = 4, a = 2, b = 1 and d = 0.5. How likely is a 1 after a 3?
+# The unigram model gives P(1) = (2 + 2/4) / (6 + 2) = 0.3125. The pairs that start with 3 are (3, 1), (3, 3) and (3, 2), so count(3) = 3, followers(3) = 3 and count(3, 1) = 1.
+# So P(1 | 3) = (1 − 0.5 + (0.5 · 3 + 1) · 0.3125) / (3 + 1) = 0.32, and the token costs 1.64 bits.
+#
+# The first token of a text has no previous token, so we treat the start of the text as its v.
 
 
 # %% tags=["lesson"]
@@ -144,8 +146,8 @@ example = bigram_model([six], 4)(3, 1, a=2, b=1, d=0.5)
 print(f"P(1 | 3) = {example:.2f}, which costs {-log2(example):.2f} bits")
 
 # %% [markdown] tags=["lesson"]
-# We still have to choose `a`, `b` and `d`, and we must not use the test data for that. So we divide the data into three parts.
-# We count the *fit* part, take the values that make the *tune* part cheapest, and report the cost of the *test* part.
+# We still have to choose `a`, `b` and `d`, and we must not use the text that we will score for that. So we divide the data into three parts.
+# We take the counts from the *fit* part, choose the `a`, `b` and `d` that make the *tune* part cheapest, and report the cost of the *test* part.
 
 # %% tags=["lesson"]
 strengths = [10.0**power for power in range(-1, 10)]
@@ -236,7 +238,7 @@ display.table(rows, f"The cost of the test lines, which have {test_bytes:,} byte
 
 # %% [markdown] tags=["lesson"]
 # By bits per token, Tekken looks far better. But korlab-128k needs fewer tokens, and its cost per byte is 1,327 · 10.74 / 9,117 = 1.56 bits, a little below Tekken's 1.61.
-# Its long tokens are rare, and so hard to learn from this little text. The recorded result below uses much more.
+# Its long tokens are rare, so a model learns little about them from so few lines. The recorded result below uses much more text.
 #
 # ### Is a shard what it claims to be?
 #
@@ -244,7 +246,7 @@ display.table(rows, f"The cost of the test lines, which have {test_bytes:,} byte
 # Two useful checks take only a few lines.
 #
 # 1. Divide the shard at its end tokens, and count the documents that are copies of another.
-# 2. Decode each document and encode the text again. A tokenizer always gives the same ids for a text, so its own ids come back, while damaged ids or those of another tokenizer usually do not.
+# 2. Decode each document and encode the text again. A tokenizer always gives the same ids for a text, so if it made the shard we get the same ids again, and we say that the document *encodes back*. Damaged ids, or those of another tokenizer, usually do not.
 
 # %% tags=["lesson"]
 end_id = tekken.special_ids["eos"]
@@ -293,7 +295,7 @@ display.table(rows, "Two faulty shards. The percentages are of their documents."
 
 # %% [markdown] tags=["lesson"]
 # Both shards fail. Only 24% of the shifted documents encode back, so korlab concludes that these are not Tekken's ids.
-# The shifted ids have exactly the same entropy as the right ones, since we only renamed them, so only decoding could reveal that fault.
+# Adding 1 merely renames the ids and leaves their entropy exactly as it was, so it takes decoding to reveal that fault.
 #
 # ### The recorded result
 #
@@ -304,7 +306,7 @@ display.table(rows, "Two faulty shards. The percentages are of their documents."
 show.held_out(display.recorded("structure-klue"))
 
 # %% [markdown] tags=["lesson"]
-# korlab-128k gives the most predictable stream, at 1.913 bits per byte. Llama 4 costs 0.075 to 0.088 bits per byte more, and since that interval lies above zero, the lead is more than chance.
+# korlab-128k gives the most predictable stream, at 1.913 bits per byte. The column *more than the first row* is the 95% interval of the difference from it. Llama 4 costs 0.075 to 0.088 bits per byte more, and since that interval lies above zero, the lead is more than chance.
 # The comparison favours long tokens, however, because one token of context then covers more text. It does not say how a neural model would rank these tokenizers.
 
 # %% [markdown]
@@ -372,7 +374,7 @@ display.what_was_read(report)
 show.shard(report)
 
 # %% [markdown]
-# One bad file among many would hardly move those totals, so korlab also judges each file by itself.
+# One bad file among many would hardly move the figures for the whole set, so korlab also judges each file by itself.
 
 # %%
 show.files(report)
@@ -382,9 +384,9 @@ show.files(report)
 #
 # A *stream* is all the ids from one tokenizer or input, and a *sequence* is one text or row of it.
 # *Entropy* is the mean number of bits that a token costs if you know only how common each id is, and *conditional entropy* is the cost if you also know the previous token.
-# *Repeat within 16* is the share of tokens whose id also occurs among the 16 before them.
+# *Share of the top 8* is the share of tokens that have one of the 8 commonest ids, and *repeat within 16* is the share whose id also occurs among the 16 tokens before them.
 #
-# Look at the second table first. If it counts far fewer different sequences than sequences in all, the input is full of copies, which make a stream look more predictable than it is.
+# Look at the second table first. If it counts far fewer different sequences than sequences in all, the input is full of copies, which make a stream look more predictable than it is. Its last column is the share of the sequences that are copies of the commonest one.
 
 # %%
 show.tokens(report)
@@ -394,7 +396,7 @@ show.tokens(report)
 #
 # ### First check: shuffle the tokens
 #
-# Shuffling keeps the frequency of each token and destroys all order. Whatever predictability is left in a shuffled stream is an artefact of counting, so only the difference between a stream's two rows is evidence of order.
+# Shuffling keeps the frequency of each token and destroys all order. Whatever predictability is left in a shuffled stream is an artefact of counting, so compare each stream's two rows. If order matters, the original has the lower conditional entropy, and its likeliest next token has the higher probability.
 
 # %%
 show.shuffle(report)
@@ -417,7 +419,7 @@ show.repeat_plot(report)
 show.size_plot(report)
 
 # %% [markdown]
-# In the table, a bigram cost well below the unigram cost means that there is order to learn.
+# In the table, a bigram cost well below the unigram cost means that the previous token helps, so there is a pattern to learn.
 # To compare tokenizers, use bits per byte, which is given when the input is text. A stream is clearly less predictable than the first if its interval under *more than the first row* lies above zero.
 
 # %%
@@ -450,7 +452,7 @@ display.answer(report) + display.signature(report)
 # ## Limits
 #
 # - A bigram model sees only one token back. A neural model finds far more order, and may rank tokenizers differently; the [pretraining chapter](pretraining.ipynb) trains small ones.
-# - The shuffle and the held-out cost use a sample of limited size. If there is no end token to separate documents, parts of one document can land in both the fitted and the held-out data, although no long run of ids is counted in both.
+# - The shuffle and the held-out cost use a sample of limited size. If there is no end token to separate documents, one part of a document may be fitted and another part held out. korlab only makes sure that the model does not learn from a long passage that is also held out.
 # - Only exact copies count as duplicates.
 # - A small input cannot use all of a large vocabulary, so a low *share used* does not by itself mean a collapse.
 #
