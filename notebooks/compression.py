@@ -122,7 +122,7 @@ print(f"95% interval: {low:.1f}% to {high:.1f}% fewer tokens")
 
 # %% [markdown] tags=["lesson"]
 # The interval decides the [verdict](../book/glossary.md#verdict). You choose the smallest saving that is worth a change of tokenizer, 5% by default.
-# The candidate passes if even the low end of the interval reaches this *required saving*, as our 37.8% does. It fails if even the high end is below it, and otherwise the verdict is `undecided`.
+# The candidate passes if even the low end of the interval reaches this *required saving*, as our 37.8% does. It fails if even the high end is below it, and otherwise the verdict is `undecided`. A pass also needs at least 20 different texts, because the bootstrap cannot be trusted on fewer.
 #
 # Let us check that korlab computes what we did. Its interval may differ a little, because it makes its own random draws and widens the result slightly for small samples.
 
