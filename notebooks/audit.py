@@ -13,7 +13,7 @@
 # The model sees only the [tokens](../book/glossary.md#token), the pieces that its tokenizer makes of the text. If the tokenizer drops a letter, or treats two letters as one, no amount of training brings the difference back, and no training log mentions it.
 #
 # In this chapter you learn to measure three kinds of damage before you train: lost letters, merged letters, and words that are spelled out letter by letter.
-# korlab's audit runs these checks on your own text, and also finds the `max_length`, the limit on input tokens, that your text needs.
+# korlab's audit runs these checks on your own text, and recommends a `max_length`, the limit on the number of input tokens.
 #
 # > **To run this notebook**, install korlab from a clone of its repository with `pip install ".[jupyter]"`. It is a chapter of the korlab book: in the clone, `make book` builds it as `_build/html/notebooks/audit.html`, and `book/glossary.md` explains its terms.
 
@@ -94,14 +94,14 @@ display.table(
 )
 
 # %% [markdown] tags=["lesson"]
-# T5 loses about one letter in five, where the audit allows 0.5%. The two BERTs lose none.
+# T5 loses about one letter in five, far over the audit's limit of 0.5%. The two BERTs lose none.
 #
 # ### Break it: trust a loss of 0%
 #
 # By this measure, English BERT is as good as mBERT. But we saw it turn мой into мои, so the measure misses something: it assumes that damage always shows as an unknown token.
 #
-# Before a tokenizer splits a text, it may rewrite it, a step called [normalization](../book/glossary.md#normalization). English BERT's lowercases the text and removes accents, and it takes the mark on й for an accent.
-# When two different texts get the same token ids, we say that they *merge*, or collide. To find such texts, we group them by their ids.
+# Before a tokenizer splits a text, it may rewrite it, a step called [normalization](../book/glossary.md#normalization). English BERT lowercases the text and removes accents, and it treats the mark on й as an accent.
+# When two different texts get the same token ids, we say that they *merge*, or collide. To find such texts, we group them by their ids, and show each group joined by `=`.
 
 
 # %% tags=["lesson"]
@@ -166,12 +166,12 @@ rows = [
 display.table(rows, "Tokens per Russian letter.")
 
 # %% [markdown] tags=["lesson"]
-# For our command of 16 letters, mBERT needs 7 tokens, and 7 / 16 = 0.44. English BERT needs 16, which gives 1.00.
-# The whole corpus gives similar figures. The audit's limit for Russian is 0.75, between the two.
+# For our command of 16 letters, mBERT needs 7 tokens, and 7 / 16 = 0.44. English BERT needs 16 tokens, which gives 1.00.
+# The whole corpus gives similar figures. The audit's limit for Russian is 0.75 tokens per letter, so mBERT is under it and English BERT is over it.
 #
 # ### Check it against korlab
 #
-# korlab's audit should find the same losses, merged letters and tokens per letter. From them it gives each tokenizer a [verdict](../book/glossary.md#verdict): `pass`, `fail`, or `undecided` if the text is too little or in another script.
+# korlab's audit should find the same losses, merged letters and tokens per letter. From them it gives each tokenizer a [verdict](../book/glossary.md#verdict): `pass`, `fail`, or `undecided` if the corpus is too small or mostly in another script (writing system).
 
 # %% tags=["lesson"]
 checked = audit.run(tokenizer=mbert, alternatives=[english, t5], corpus="ru-commands")
@@ -185,7 +185,9 @@ assert audited["English BERT"]["collisions"]["letters"] == collisions(english, a
 show.overview(checked)
 
 # %% [markdown] tags=["lesson"]
-# The figures match ours, and only mBERT passes. The audit also counts letters that normalization deletes outright. There are none here, but exercise 2 has an example.
+# The figures match ours, and only mBERT passes. English BERT's two merged groups are е=ё and и=й.
+# In the advice, `strip_accents` is the BERT setting that removes accents. A *cased* model, which keeps capital letters, normally has it off.
+# The audit also counts a letter as lost if normalization deletes it. That does not happen here, but exercise 2 has an example.
 # The last two columns are about the length of the texts, which [the run](#how-long-is-an-input) explains.
 #
 # ### Another language
@@ -210,6 +212,7 @@ show.overview(in_ukrainian)
 
 # %% [markdown] tags=["lesson"]
 # English BERT fails on Ukrainian too, and one of the reasons names the pair from our profile.
+# This time it also loses letters, because its vocabulary lacks ґ. The command in the last line would [add that letter to the model](../book/guides/repair.md).
 #
 # ### The recorded result
 #
@@ -219,7 +222,7 @@ show.overview(in_ukrainian)
 show.overview(display.recorded("audit-assistant"), reasons=False)
 
 # %% [markdown] tags=["lesson"]
-# The three multilingual tokenizers pass. T5 (`t5-small`) loses 19.68% of the letters, and English BERT merges two pairs of letters. Both also spell words out, and so need about twice mBERT's `max_length`.
+# The three multilingual tokenizers pass: mBERT, XLM-R (`xlm-roberta-base`) and Qwen. T5 (`t5-small`) loses 19.68% of the letters, and English BERT (`bert-base-uncased`) merges two pairs of letters. Both also spell words out, and so need about twice mBERT's `max_length`.
 # The [findings](../book/findings.md#russian-audit) give the reasons in full, with audits of Korean and Ukrainian.
 
 # %% [markdown]
@@ -273,7 +276,7 @@ display.what_was_read(report)
 # ### The main figures
 #
 # The first row is the tokenizer under test, and it alone decides the run's verdict.
-# A good tokenizer loses almost no letters and merges none. Its tokens per letter stay under the language's limit; above that limit it spells words out, a sign that the model was not trained on this language.
+# A good tokenizer loses almost no letters and merges none. It also stays under the language's limit of tokens per letter. A tokenizer over that limit spells words out, a sign that its model was not trained on this language.
 
 # %%
 show.overview(report) + show.probe(report)
@@ -297,7 +300,7 @@ show.loss(report) + show.lost_words(report)
 # %% [markdown]
 # ### Which letters merge?
 #
-# If two letters get the same ids, the model cannot tell them apart, although no unknown token appears. That fails the audit, except for Russian ё and е, which only cause a warning.
+# If two letters get the same ids, the model cannot tell them apart, although no unknown token appears. That fails the audit, except for Russian ё and е, which only cause a warning. A capital and its small letter count as the same letter.
 # Below, `=` joins letters or words that get the same ids.
 
 # %%
@@ -314,7 +317,7 @@ show.collisions(report)
 show.identifiers(report)
 
 # %% [markdown]
-# The following test strings cover cases that your corpus may lack. They come from `samples`, or else from the language's profile. Look for unknown tokens in them.
+# The following test strings cover cases that your corpus may lack. They come from `samples`, or else from the profile, korlab's description of the language. Look for unknown tokens in them.
 
 # %%
 show.samples(report)
@@ -374,8 +377,9 @@ display.answer(report) + display.signature(report)
 # ## Limits
 #
 # - A pass says that the text reaches the model. It does not say that the model knows the language.
-# - Each letter is tested with its marks but without its neighbours. The audit therefore misses a normalization rule that deletes a letter only in a longer context.
-# - A look-alike letter at the very end of a Latin name is taken for a grammatical ending, and is not reported as a typo.
+# - A pass covers the corpus in the [Unicode form](../book/glossary.md#normalization) that it has. The usual form, NFC, stores й as one character, while NFD stores и plus a mark. For the built-in languages, the answer warns you if the tokenizer cannot read NFD.
+# - To find deleted letters, the audit tests each letter alone, with its marks. It therefore misses a normalization rule that deletes a letter only next to certain others.
+# - A Cyrillic look-alike at the very end of a Latin name, such as the `е` of `iPhonе`, is taken for a grammatical ending and is not reported as a typo.
 # - The built-in commands are made from templates, and are cleaner than real speech.
 #
 # ## On your own text
@@ -444,8 +448,8 @@ for word in ("за́мок", "केला"):
 display.table(rows, "What English BERT's normalization deletes.")
 
 # %% [markdown] tags=["lesson", "solution"]
-# Each word loses one mark, and `lost_letters` notices neither. mBERT keeps both marks.
-# The Russian loss is harmless, since stress is rarely written. The Hindi word has become कला, which means “art”. That is why the audit counts a deleted vowel sign as a lost letter, and a deleted stress mark not.
+# Each word loses one mark, and `lost_letters` notices neither loss. mBERT keeps both marks.
+# The Russian loss is harmless, since stress is rarely written. The Hindi word has become कला, which means “art”. That is why the audit counts a deleted vowel sign as a lost letter, but ignores a deleted stress mark.
 
 # %% [markdown] tags=["lesson"]
 # **Exercise 3.** Run `collisions` on all the different words of `commands`. How many groups of words merge for English BERT, and how many of them because of й?

@@ -27,8 +27,8 @@ from korlab.vocabulary import views as show
 # %% [markdown] tags=["lesson"]
 # ## The lesson
 #
-# We inspect [korlab-128k](../book/korlab-128k.md), because it has the faults that we want to find.
-# For a real model, [take korlab-128k-v2](../book/choosing.md), which has no such junk.
+# We inspect [korlab-128k](../book/korlab-128k.md), korlab's own tokenizer for Korean and English, because it has the faults that we want to find.
+# For a real model, [take its successor, korlab-128k-v2](../book/choosing.md), which has no such junk.
 #
 # ### Read the tokens
 #
@@ -63,7 +63,7 @@ display.strips(
 #
 # - **A formula placeholder.** The extractor writes `formula_1` in place of an equation.
 # - **A wiki tag or an HTML entity**, such as `onlyinclude` or `&nbsp;`.
-# - **Empty brackets beside Korean text.** An article begins with a name and its foreign spelling in brackets. When the extractor drops that spelling, `역()은` remains. Beside Latin letters, as in `print()`, empty brackets are ordinary code.
+# - **Empty brackets beside Korean text.** A Wikipedia article often opens with a name, followed by its foreign spelling in brackets. When the extractor drops that spelling, something like `역()은` (“station() is”) remains. Beside Latin letters, as in `print()`, empty brackets are ordinary code.
 
 # %% tags=["lesson"]
 BRACKETS = r"\([ ,;]*\)"  # nothing inside but spaces, commas and semicolons
@@ -85,7 +85,7 @@ def markup_kind(text):
 
 
 # %% [markdown] tags=["lesson"]
-# Try the rules on a vocabulary of five tokens first.
+# The range `[가-힣]` matches any Korean syllable. Try the rules on a vocabulary of five tokens first.
 
 # %% tags=["lesson"]
 tiny = ["학교", "formula_", "<onlyinclude", "역()은", "print()"]
@@ -118,8 +118,8 @@ display.table(
 #
 # ### Check it against korlab
 #
-# korlab's vocabulary study uses the same rules, except that it looks for empty brackets beside any letter that is not Latin.
-# We run it on korlab-128k and on Tekken, Mistral's tokenizer. It also takes a [corpus](../book/glossary.md#corpus), a collection of texts, which we need in the next section.
+# korlab's vocabulary study, the function `vocabulary.run`, uses the same rules, except that it looks for empty brackets beside any letter that is not Latin.
+# We run it on korlab-128k and on Tekken, Mistral's tokenizer. The study also takes a [corpus](../book/glossary.md#corpus), a collection of texts, which we need in the next section.
 
 # %% tags=["lesson"]
 tekken = korlab.load_tokenizer("tekken")
@@ -194,7 +194,7 @@ for each in (ours, tekken):
 display.table(rows, f"Prefix breaks in the {len(law)} lines of the Korean constitution.")
 
 # %% [markdown] tags=["lesson"]
-# With korlab-128k, 11.8% of these prompts end in a break. Tekken has no multi-word tokens, and has no break at a word end here.
+# With korlab-128k, 11.8% of these prompts end in a break. With Tekken, which has no multi-word tokens, none do.
 # korlab reaches the same figures without encoding every prompt: it counts the word ends that lie inside a token of the whole text.
 #
 # ### The remedy: token healing
@@ -224,12 +224,12 @@ display.strips(
 )
 
 # %% [markdown] tags=["lesson"]
-# The model now gets a true prefix of the sentence, and `·in·the` is among its choices. Removing one token fixes most breaks, and exercise 2 counts how many.
+# The model now gets a true prefix of the sentence. We show only five of its 435 choices, and the assertion checks that `·in·the` is among the rest. Removing one token fixes most breaks, and exercise 2 counts how many.
 #
 # > **Warning: do not use `generate(token_healing=True)` on a chat prompt.** In `transformers` 5.27, that option decodes the prompt without its special tokens, strips the white space at both ends, and encodes it again.
 # > The markers of the turns, such as `<|im_start|>`, are lost, and no message says so.
 #
-# Heal the ids yourself instead. Give `kept` to `generate`, with a `prefix_allowed_tokens_fn` that returns `allowed` at the first step and every id after it.
+# Heal the ids yourself instead. Give `kept` to `generate`, and limit its choices with the argument `prefix_allowed_tokens_fn`: a function that returns `allowed` at the first step and every id after it.
 #
 # ### The recorded result
 #
@@ -241,7 +241,8 @@ show.overview(display.recorded("vocabulary-ntrex"))
 
 # %% [markdown] tags=["lesson"]
 # Only korlab-128k has markup: the 120 tokens that we counted, against a limit of 20. korlab-128k-v2 and Llama 4 pass.
-# Qwen fails because 1,909 of its tokens (1.3%) are not produced even by their own text, and Tekken because a common emoji costs it 4 tokens.
+# Qwen fails because 1,909 of its tokens (1.3%, against a limit of 1%) are *unreachable*: encoding such a token's own text gives other tokens.
+# Tekken fails because a common emoji costs it 4 tokens, against a limit of 3.
 # The [findings](../book/findings.md#vocabularies) also give the prefix breaks of all five.
 
 # %% [markdown]
@@ -294,12 +295,12 @@ settings = vocabulary.Parameters.gather(globals())
 #
 # - **Unreachable.** When the token's own text is encoded, it comes out as other tokens. A model may therefore never see this token in training.
 # - **Markup.** The token holds a leftover of wiki or web pages, such as `formula_`, `&nbsp;` or brackets that were emptied.
-# - **Likely boilerplate.** The token is a phrase of at least three words and 28 characters, where a Korean or Chinese character counts twice. So long a phrase probably comes from a template.
+# - **Likely boilerplate.** The token is a phrase of at least three words and 28 characters, where a Korean or Chinese character counts twice. A phrase that long was probably repeated by a page template.
 #
-# The tokenizer also fails if a common emoji costs too many tokens. The other rows describe it, and are no faults in themselves:
+# The tokenizer also fails if a common emoji costs too many tokens. The other rows only describe the vocabulary:
 #
 # - **Part of a character.** The token starts or ends in the middle of a character's bytes.
-# - **With a space inside.** The token spans words. Expect a smaller share than training's `multiword_percent`, because the training stage that may cross spaces also learns single words.
+# - **With a space inside.** The token spans words. If you trained with korlab, expect a smaller share than you set in `multiword_percent`: that setting lets tokens cross spaces, but some of them still come out as single words.
 # - **Letters and punctuation.** A letter touches a punctuation mark, as in `있다.`
 # - **Unused in the corpus** and **in one or two texts.** A small corpus leaves most of any vocabulary unused, so use these rows only to compare tokenizers with each other.
 
@@ -315,7 +316,8 @@ show.overview(report)
 show.examples(report)
 
 # %% [markdown]
-# The next table shows which writing systems the vocabulary is spent on. A language whose script has few tokens will be split into short pieces.
+# The next table shows which writing systems the vocabulary is spent on. A language whose writing system, or *script*, has few tokens will be split into short pieces.
+# Hangul is Korean, Han is Chinese characters, and Kana is the Japanese syllables. The row *partial* counts tokens with part of a character, and *mixed* those with letters of several scripts.
 
 # %%
 show.scripts(report)
@@ -323,10 +325,11 @@ show.scripts(report)
 # %% [markdown]
 # ### Does each letter have a token of its own?
 #
-# A letter without a token is split into bytes or replaced by the [unknown token](../book/glossary.md#unknown-token), a placeholder, unless a longer token happens to contain it. Compare each tokenizer's count with the column *in all*.
+# A letter without a token of its own can be read whole only as part of a longer token. Elsewhere it is split into bytes, or replaced by a placeholder, the [unknown token](../book/glossary.md#unknown-token).
+# Compare each tokenizer's count with the column *in all*, which says how many such letters there are.
 #
 # For Korean, look at the 2,350 common syllables of the standard KS X 1001, which make up nearly all text. For any other language, look at the rows that end in “in the corpus”: they count the different letters of your own text.
-# An uncased tokenizer has no capital letters, by design.
+# An uncased tokenizer lowercases all text, so it needs no tokens for capital letters.
 
 # %%
 show.letters(report)
@@ -336,6 +339,7 @@ show.letters(report)
 #
 # Here each tokenizer splits four test strings. Look for digits in regular groups, which help a model with arithmetic, and for indentation in few tokens, which keeps code short.
 # Where a character is split into bytes, raised digits say which bytes each token holds: `😂¹` is the first byte of that emoji.
+# The tokens that look blank after ❤ hold an invisible character, which asks for the heart to be drawn in colour.
 
 # %%
 show.cuts(report)
@@ -346,8 +350,8 @@ show.cuts(report)
 # If “in the” is one token, a prompt that ends with “in” stops inside it. The model hardly saw such an ending in training, and continues it badly.
 # The higher the shares below, the more the model needs token healing, which removes the prompt's last token and lets the model complete it.
 #
-# There is a column for each [domain](../book/glossary.md#domain), or named part of the corpus, in which prompts stop at the end of a word. Breaks there come mostly from tokens that span words.
-# The last column is for autocompletion, where a prompt may stop at any character. Then even a vocabulary of single words breaks often.
+# Each [domain](../book/glossary.md#domain), or named part of the corpus, has a column for prompts that stop at the end of a word. Those prompts stop inside tokens that span words, or that join punctuation to a line break.
+# The last column is for autocompletion, where a prompt may stop at any character. Then even a vocabulary of single words has a high share.
 #
 # Do not heal a chat prompt with `generate(token_healing=True)`: in `transformers` 5.27, that option drops the prompt's special tokens.
 
@@ -367,7 +371,7 @@ show.morphemes(report)
 # %% [markdown]
 # ### What was read?
 #
-# Check here that the run read the texts and tokenizers that you meant.
+# Check here that the run read the texts and tokenizers that you meant. The column *entries* includes the special tokens, which the tables above leave out.
 
 # %%
 display.what_was_read(report)
@@ -398,7 +402,7 @@ display.answer(report) + display.signature(report)
 # %% [markdown] tags=["lesson"]
 # ## What we found
 #
-# - A tokenizer learns whatever is frequent in its training text, junk included. Three regular expressions find 120 markup tokens in korlab-128k, and none in korlab-128k-v2.
+# - A tokenizer learns whatever is frequent in its training text, junk included. Three regular expressions find 120 markup tokens in korlab-128k. Its successor, korlab-128k-v2, has none.
 # - Multi-word tokens make prompts stop inside a token. With korlab-128k, that happens at 11.8% of the word ends in the Korean constitution; with Tekken, at none.
 # - Token healing fixes most of those breaks, but the option of that name in `transformers` 5.27 damages chat prompts.
 # - Of the five recorded vocabularies, korlab-128k-v2 and Llama 4 pass the inspection.
@@ -451,7 +455,7 @@ display.table(
 
 # %% [markdown] tags=["lesson", "solution"]
 # Removing one token fixes 99.6% of the 451 breaks, and removing two fixes them all.
-# The few that remain after one are places where the next word also changes how earlier text is split, so that more than the last token differs.
+# In the few cases that need two, the next word also changes how the text before the prompt's last token is split.
 
 # %% [markdown] tags=["lesson"]
 # **Exercise 3.** Write a rule of your own for junk: tokens in which one character, other than white space, stands eight times in a row. What does it find in the two vocabularies, and is all of it junk?
