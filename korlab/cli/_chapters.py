@@ -27,7 +27,7 @@ def studies() -> list[str]:
 
 def check_study(name: str) -> None:
     if name == "basics":
-        raise InputError("basics is a lesson with nothing to run. To get it: korlab copy basics")
+        raise InputError("basics is only a lesson, to open in JupyterLab: korlab copy basics")
     if name not in (known := studies()):
         hint = suggest(name, known) or f" The studies are {', '.join(known)}."
         raise InputError(f"Unknown study {name!r}.{hint}")
@@ -65,9 +65,9 @@ def open_chapter(name: str) -> Chapter:
         return Chapter(path, notebook, *own)
     if not tagged or len(copied) != 1:
         raise InputError(
-            f"{name} is not a copy of a chapter, nor a study of its own. It needs a cell tagged "
-            'parameters, and after it one line such as study = korlab.Study("NAME", globals()) '
-            "or settings = compression.Parameters.gather(globals())."
+            f"{name} is not a copy of a chapter with a run, nor a study of its own. It needs a "
+            'cell tagged parameters, and after it one line such as study = korlab.Study("NAME", '
+            "globals()) or settings = compression.Parameters.gather(globals())."
         )
     (study,) = copied
     return Chapter(path, notebook, study, parameters_of(study))

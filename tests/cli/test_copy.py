@@ -51,6 +51,8 @@ def test_nothing_is_replaced_and_the_missing_chapters_are_written(tmp_path, caps
         (["copy", "audit", "file"], "Cannot write"),
         (["copy", "audit", "file/below"], "Cannot write"),
         (["run", "basics"], "korlab copy basics"),
+        (["list", "basics"], "only a lesson"),
+        (["run", str(CHAPTERS / "basics.ipynb")], "not a copy of a chapter with a run"),
     ],
 )
 def test_a_refusal_names_its_cause_and_writes_nothing(arguments, message, tmp_path, capsys):
