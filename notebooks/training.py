@@ -34,7 +34,7 @@ from korlab.training import views as show
 #
 # ### Learn three merges by hand
 #
-# Our training text is five words: 국회 ("parliament") three times and 국민 ("the people") twice, each with a particle attached.
+# Our training text is five words: 국회 ("parliament") three times and 국민 ("the people") twice, each with a one-syllable grammatical ending.
 # We split every word into characters, and write `▁` for the space in front of it. A real tokenizer starts from bytes, but characters are easier to read.
 
 
@@ -56,7 +56,7 @@ display.strips(
 #
 # > Find the pair of neighbouring tokens that occurs most often, make it one token, and repeat.
 #
-# In code, one function applies a merge and another chooses the merges. Pairs are only counted inside a *unit*, which for now is a word.
+# In code, one function applies a merge and another chooses the merges. Pairs are only counted inside a *unit*, which for now is a word. If two pairs are equally common, this code takes the one that it met first.
 
 
 # %% tags=["lesson"]
@@ -121,7 +121,7 @@ display.strips(
 
 # %% [markdown] tags=["lesson"]
 # The sentence went from 12 tokens to 8. This chapter's main figure is that *reduction*: 1 − 8 / 12 = 33.3%. The tokenizer that we compare with, here the one without merges, is the [baseline](../book/glossary.md#baseline).
-# For many texts, we add up each tokenizer's tokens first and then divide.
+# To get one reduction for several texts, we add up each tokenizer's tokens over all of them, and then divide.
 #
 # A second figure needs no baseline. The sentence takes 29 bytes in [UTF-8](../book/glossary.md#utf-8), three for each syllable and one for each space, so it now has 29 / 8 = 3.6 *bytes per token*. A higher value means fewer tokens.
 
@@ -159,7 +159,7 @@ show_merges(first_merges, "The first eight merges learned from the constitution.
 # %% [markdown] tags=["lesson"]
 # The first merges are beginnings of common words and endings of sentences. The fifth, `한다.`, already builds on the first.
 #
-# Extending a tokenizer uses the same loop. It only starts later: it tokenizes your text with the existing merges, counts pairs in the result, and appends the new merges to the list.
+# Extending a tokenizer uses the same loop. It tokenizes your text with the existing merges, counts pairs in the result, and appends the new merges to the list.
 # So if we give `korlab.training.extend` a tokenizer that has only single characters, it should learn our eight tokens. First we build that tokenizer.
 
 # %% tags=["lesson"]
@@ -169,7 +169,7 @@ by_character = tokenizers.Tokenizer(tokenizers.models.BPE(character_ids, merges=
 by_character.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace()  # splits words, and adds ▁
 
 # %% [markdown] tags=["lesson"]
-# Then we extend it by eight tokens, and compare both the new tokens and the length of the held-out lines with ours.
+# Then we extend it by eight tokens, and check that it has our eight tokens and gives the held-out lines the same length. The last two arguments make korlab learn from every line and accept every pair, as `learn` does.
 
 # %% tags=["lesson"]
 training_corpus = korlab.Corpus.from_texts(training_lines)
@@ -200,7 +200,7 @@ show_merges(crossing, "Those of the 12 further merges that cross a space.")
 #
 # ### Break it: measure on the training text
 #
-# What if we had not held out any text? We learn 1,600 merges, which may cross spaces from the start. At several points we measure both the training lines and the held-out lines.
+# What if we had not held out any text? We learn 1,600 merges, which may cross spaces from the start. Then we measure both the training lines and the held-out lines with the first 200 merges, the first 400, and so on.
 
 # %% tags=["lesson"]
 many_merges = learn([tokenize(line, []) for line in training_lines], 1600)
@@ -222,19 +222,19 @@ picture
 
 # %% [markdown] tags=["lesson"]
 # On the training lines the curve keeps climbing, to 10.3 bytes per token. On the held-out lines it stops at 5.6, and the second 800 merges add almost nothing.
-# Those late merges memorize single lines that will never occur again. With enough of them, a figure measured on the training text can be made as good as you like. That is why korlab reports savings only on held-out text.
+# Nearly all of those late merges join a pair that occurs only once, so they memorize the training lines. With enough of them, a figure measured on the training text can be made as good as you like. That is why korlab reports savings only on held-out text.
 #
 # ### The recorded result
 #
-# In a [recorded run](../book/glossary.md#recorded-run), we added 32,000 tokens to Qwen's tokenizer. They were learned from Korean Wikipedia and Korean film reviews, and English was only measured.
+# In a [recorded run](../book/glossary.md#recorded-run), we added 32,000 tokens to Qwen's tokenizer. They were learned from Korean Wikipedia and Korean film reviews, and English Wikipedia was measured but not trained on.
 
 # %% tags=["lesson"]
 show.gains(display.recorded("training-qwen"))
 
 # %% [markdown] tags=["lesson"]
-# Read the last row. Qwen needs 542,662 tokens for the held-out Wikipedia text and the extended tokenizer needs 339,667, so the reduction is 1 − 339,667 / 542,662 = 37.4%.
+# Each row is one kind of text, or [domain](../book/glossary.md#domain). In the last row, Qwen needs 542,662 tokens for the held-out Wikipedia text and the extended tokenizer needs 339,667, so the reduction is 1 − 339,667 / 542,662 = 37.4%.
 # The 95% [confidence interval](../book/glossary.md#confidence-interval) shows how much that figure depends on which texts happened to be held out.
-# English stays almost exactly as it was. The [findings](../book/findings.md#extending-qwen) show what smaller extensions save.
+# The English text stays almost exactly as long as it was. The [findings](../book/findings.md#extending-qwen) show what smaller extensions save.
 
 # %% [markdown]
 # ## The run
@@ -287,7 +287,7 @@ settings = training.Parameters.gather(globals())
 # %% [markdown]
 # ### What was read?
 #
-# The next cell does all the training and measuring. Each named part of the corpus is a [domain](../book/glossary.md#domain), and gets its own figures. Check that the counts and the first texts are what you meant to train on.
+# The next cell does all the training and measuring. Each named part of the corpus is a domain, and gets its own figures. The default corpus has the Korean constitution, bills and voice commands, and a program's interface messages in Korean and English. Check that the counts and the first texts are what you meant to train on.
 
 # %% tags=["remove-stderr"]
 report = training.run(**dict(settings))
@@ -297,7 +297,7 @@ display.what_was_read(report)
 # ### What was held out?
 #
 # If you name evaluation corpora in `exclude`, every text that copies or overlaps them is dropped first, so that your later benchmarks stay fair.
-# Of the remaining texts, `holdout_percent` are kept out of training. All copies of a text go to the same side. Every saving below is measured on the texts in the column "held out".
+# Of the remaining texts, `holdout_percent` are kept out of training. All copies of a text go to the same side. Every saving below is measured on the texts in the column "held out". The last four columns count texts that were not used, because of `exclude`, `weights` or `memory_gib`.
 
 # %%
 show.texts(report)
@@ -305,7 +305,7 @@ show.texts(report)
 # %% [markdown]
 # ### Which merges were learned?
 #
-# A new tokenizer is [byte-level](../book/glossary.md#byte-level): it starts from the 256 possible bytes, so it can encode any text. It then learns in three stages. The first joins bytes into whole characters, the second joins those into words and parts of words, and the third may also cross spaces.
+# A new tokenizer is [byte-level](../book/glossary.md#byte-level): it starts from the 256 possible bytes, so it can encode any text. With three [special tokens](../book/glossary.md#special-token), for begin, end and padding, that makes 259 tokens. It then learns in three stages. The first joins bytes into whole characters, the second joins those into words and parts of words, and the third may also cross spaces and punctuation.
 # An extension has a single stage, which continues from the base tokenizer's last merge.
 #
 # In the output, `·` is a space. Raised digits mark a token that holds only part of a character: `이¹²` is the first two of the three bytes of 이. A byte that does not yet belong to one character is shown in hexadecimal, as in `<EC>`.
@@ -317,8 +317,8 @@ show.merges(report)
 # %% [markdown]
 # ### What does a larger vocabulary save?
 #
-# The plot measures the tokenizer with all the tokens that it learned, with the first half of them, with the first quarter, and so on.
-# Each step to the right therefore adds twice as many tokens as the step before, and a line can bend upward even though each new token saves less. The sentences under the plot give the gain both per step and per thousand tokens.
+# The rightmost point of each line is the finished tokenizer. The point before it keeps only the first half of the learned tokens, the one before that the first quarter, and so on.
+# Each step to the right adds twice as many tokens as the step before, so a steeper step need not mean that each token saves more. The sentences under the plot give the gain both per step and per thousand tokens. The dotted lines show a tokenizer of the same size that never crosses a space.
 
 # %%
 show.curve_plot(report)
@@ -331,6 +331,8 @@ show.curve_in_words(report)
 #
 # Every token needs a row in the model's [embedding matrix](../book/glossary.md#embedding-matrix). With 4,000 tokens and a `hidden_size` of 2,048, that is 4,000 × 2,048 = 8,192,000 parameters. The output layer needs as many again, unless the model shares one matrix for both.
 #
+# In the default run, the last row of the table has eight times the parameters of the first, but less than three times its bytes per token.
+#
 # A rare token has a second cost: the model gets few chances to learn its row. The sentence under the table says how many tokens never occur in the held-out text. A small held-out set makes that share look worse than it is.
 
 # %%
@@ -339,7 +341,7 @@ show.cost(report)
 # %% [markdown]
 # ### What do multi-word tokens add?
 #
-# For a fair comparison, the run also trains a second tokenizer of the same size that never crosses a space, and so has room for more rare words. A positive reduction means that the multi-word merges saved more than those words would have.
+# Every multi-word token takes a place that a rare word could have had. So the run also trains a second tokenizer of the same size that never crosses a space, and uses it as the baseline here. A positive reduction means that the multi-word merges saved more than the rare words did.
 #
 # `multiword_percent` is the share of merges that *may* cross a space, and many of them still build single words. The [vocabulary](vocabulary.ipynb) chapter counts the tokens that really span several.
 
@@ -363,7 +365,7 @@ show.multiword(report)
 show.gains(report)
 
 # %% [markdown] tags=["lesson"]
-# With the default parameters, the baseline is Mistral's Tekken, which has 131,072 tokens. Our 4,000 beat it by 16% to 53% on the four Korean domains that they were trained for. On English they need 41.5% more tokens, because so small a vocabulary has little room for a second language.
+# With the default parameters, the baseline is Mistral's Tekken, which has 131,072 tokens. Our tokenizer has only 4,000, yet it makes the four Korean domains 16% to 53% shorter. It makes English 41.5% longer, because so small a vocabulary has little room for a second language.
 
 # %% [markdown]
 # ### Does the vocabulary reveal private text?
@@ -377,6 +379,8 @@ show.longest(report)
 
 # %% [markdown] tags=["answer"]
 # ## The answer
+#
+# The first figure adds up the tokens of all domains, so it can hide a loss in one of them. The [signature](../book/glossary.md#signature) in the last line identifies the run's inputs.
 
 # %% tags=["answer"]
 display.answer(report) + display.signature(report)
@@ -408,7 +412,7 @@ display.answer(report) + display.signature(report)
 # ## What we found
 #
 # - BPE learns by joining the commonest pair of neighbouring tokens, again and again. Extending a tokenizer continues the same loop from its last merge.
-# - The saving is 1 − (a text's length in tokens) / (its length under the baseline), and it counts only on held-out text. Our 1,600 merges reached 10.3 bytes per token on their training lines, but 5.6 on other lines of the same document.
+# - The reduction is 1 − (the new tokenizer's tokens) / (the baseline's tokens), and it must be measured on held-out text. Our 1,600 merges reached 10.3 bytes per token on their training lines, but 5.6 on other lines of the same document.
 # - Adding 32,000 tokens to Qwen's tokenizer saved 37.4% of its tokens on Korean Wikipedia, and left English almost unchanged.
 # - Multi-word tokens shorten text further, but they made very small models worse.
 
@@ -444,7 +448,7 @@ display.table(rows, "Bytes per token, by how often a pair must occur to be merge
 # **Exercise 2.** Spend 200 merges in three ways: all inside words, the first half inside words and the rest free to cross spaces, and all free to cross spaces. Which saves most on the held-out lines?
 
 # %% [markdown] tags=["lesson", "solution"]
-# The lesson already has the first and the last list. For the mixed one, we apply the first 100 word merges, and then learn 100 more with lines as the units.
+# The lesson's `word_merges` are the first way, and the first 200 of `many_merges` are the third. For the second, we apply the first 100 word merges, and then learn 100 more with lines as the units.
 
 # %% tags=["lesson", "solution"]
 first_half = list(word_merges)[:100]

@@ -62,7 +62,7 @@ display.strips(
 )
 
 # %% [markdown] tags=["lesson"]
-# A token's id is only the number of its row in the embedding matrix. So we number the 19 kept tokens from 0, and copy their rows in the same order. The rest of the model stays as it is.
+# A token's id is only the number of its row in the embedding matrix. So we number the 19 kept tokens from 0, and copy their rows in the same order. The rest of the model stays as it is. For now we need only BERT's [encoder](../book/glossary.md#encoder), `bert.bert`, which is the model without its output layer.
 
 
 # %% tags=["lesson"]
@@ -137,7 +137,8 @@ display.table(
 # ### Break it: a word that the corpus lacked
 #
 # Our small tokenizer cannot write "lamp", so it gives the [unknown token](../book/glossary.md#unknown-token) `[UNK]`, and the word is lost.
-# To prevent that, korlab's `training.prune` keeps single letters as well as the tokens in use. It keeps each letter in two forms: `l` starts a word, and `##l` continues one.
+# To prevent that, korlab's `training.prune` keeps single characters as well as the tokens in use: digits, punctuation, and the letters of ASCII and of the corpus's alphabets. A letter has two forms: `l` starts a word, and `##l` continues one.
+# `prune` lists every id that it is allowed to delete in `removal_order`. We take all the other ids, and add them to our 19 tokens.
 
 # %% tags=["lesson"]
 pruned = training.prune(bert_tokenizer, korlab.Corpus.from_texts(known))
@@ -147,7 +148,7 @@ spelling_ids = sorted(protected_ids | set(kept_ids))
 spelling_encoder, spelling_tokenizer = trim_encoder(spelling_ids), trim_tokenizer(spelling_ids)
 
 # %% [markdown] tags=["lesson"]
-# We have added those single characters to our own 19 tokens. The result should be the tokenizer that `prune` made.
+# The result should be the tokenizer that `prune` made. We check that, and then give it a sentence with the missing word.
 
 # %% tags=["lesson"]
 lamp_sentence = "Turn on the kitchen lamp."
@@ -182,12 +183,12 @@ similarities = [
 display.table(similarities, "Similarity to the original model's output for the lamp sentence.")
 
 # %% [markdown] tags=["lesson"]
-# Spelling the word out does not restore the output. Here it gives a similarity of about 0.74, which is a little worse than `[UNK]` at 0.78, though better than an unrelated sentence at about 0.5.
+# Spelling the word out does not restore the output. Its similarity of 0.735 is even a little lower than the 0.776 of `[UNK]`, though higher than the 0.515 of an unrelated sentence.
 #
 # ### Count the texts that do not change
 #
-# So the figure to watch is how many texts need no spelling at all. We call a text *identical* if the trimmed tokenizer splits it into the same tokens as the original does.
-# The sentences of the corpus are identical by construction, so we count on other sentences, which are called [held-out text](../book/glossary.md#held-out-text).
+# So the figure to watch is how many texts keep all their tokens. We call a text *identical* if the trimmed tokenizer splits it into the same tokens as the original does.
+# We kept every token of the corpus, so its own sentences prove nothing. We test other sentences, which are called [held-out text](../book/glossary.md#held-out-text).
 
 # %% tags=["lesson"]
 new_sentences = [recombined, "Italy is in Europe.", "Turn on the light.", lamp_sentence]
@@ -207,7 +208,7 @@ display.table(
 # ### Break it again: a model that writes
 #
 # A model that fills in or generates text also has an output for every token, a score called a *logit*. The softmax function turns those scores into probabilities that add up to 1.
-# Trimming deletes the logits of the deleted tokens, so all the probability goes to the tokens that are left. We ask BERT to fill in a blank, in a sentence whose own tokens were all kept.
+# Trimming deletes the logits of the deleted tokens, so all the probability goes to the tokens that are left. We ask BERT to fill in a blank, in a sentence whose own tokens were all kept. To get the trimmed model's answer, we apply softmax to the logits of our 19 tokens alone.
 
 # %% tags=["lesson"]
 question = bert_tokenizer("The capital of France is [MASK].", return_tensors="pt")
@@ -239,13 +240,13 @@ display.table(
 #
 # ### Which tokens should stay?
 #
-# So far we kept exactly what the corpus uses. If you ask for a certain vocabulary size instead, `prune` has to rank the tokens. The obvious rule is to keep those with the highest counts. For WordPiece and Unigram, `prune` departs from it in two ways.
+# So far we kept exactly what the corpus uses. If you ask for a certain vocabulary size instead, `prune` has to rank the tokens. The obvious rule is to keep those with the highest counts. For a [BPE](../book/glossary.md#bpe) tokenizer, `prune` does go by count, but it keeps every token from which a kept token is built. For WordPiece and Unigram, it makes two changes to that obvious rule.
 #
 # The first concerns a corpus with several kinds of text, or [domains](../book/glossary.md#domain). Suppose that a name occurs 20 times in a domain of a million tokens, and an everyday word 5 times in a domain of ten thousand. By count, the name wins. But the word makes up 0.05% of its domain, and the name only 0.002%. `prune` ranks by these *shares*, added up over the domains, so that a large domain cannot crowd out a small one.
 #
-# The second applies when there is room to spare. A Russian corpus uses most of the tokens that contain ы, and few of those that contain the Ukrainian ї. So an unused token with ы is more likely to be needed later. `prune` fills the spare room with tokens whose letters are *familiar* in this sense.
+# The second applies when you ask for more tokens than the corpus uses. A Russian corpus uses most of the tokens that contain ы, and few of those that contain the Ukrainian ї. So an unused token with ы is more likely to be needed later. We call ы a *familiar* letter, and `prune` fills the spare room with the tokens whose letters are most familiar.
 #
-# We compared this rule with two that go by count. Among tokens with equal counts, one keeps those with the lowest ids, and the other prefers Latin and Cyrillic tokens.
+# We compared `prune`'s rule with two rules that go by count. They differ only in how they break ties: one keeps the lowest ids, and the other prefers Latin and Cyrillic tokens.
 # The model is MiniLM, the multilingual model from the top of this page. The corpus was English Wikipedia, Russian literature and Russian news, and a tenth of its documents were held out.
 
 # %% tags=["lesson"]
@@ -258,14 +259,14 @@ for kept_count, by_rule in by_size.items():
 display.table(comparison, "Held-out sentences that are identical, by the rule for keeping tokens.")
 
 # %% [markdown] tags=["lesson"]
-# Look for the lowest figure in each row, because the run requires every domain to pass. At 30,000 tokens, ranking by count leaves only 19.1% of the sentences identical in the small news domain. Ranking by share raises that to 75.5%. Wikipedia pays for it and falls to 47.0%, but the worst domain is much better off.
+# Look for the lowest figure in each row, because the run requires every domain to pass. At 30,000 tokens, ranking by count leaves only 19.1% of the sentences identical in the small news domain. Ranking by share raises that to 75.5%. Wikipedia pays for it and falls from 64.5% to 47.0%, but the lowest figure in the row has more than doubled.
 #
 # At 66,000 tokens, every token that the corpus uses fits. Only the choice among unused tokens matters then, and familiar letters gain less than one percentage point. The [findings](../book/findings.md#trimming-a-model) repeat the comparison for multilingual BERT.
 #
 # ### The recorded result
 #
-# In a [recorded run](../book/glossary.md#recorded-run), we trimmed MiniLM on all of that corpus. We kept 66,000 tokens, the largest round number that stays within 40% of the parameters. Then we tested it on text from another source: NTREX, which has the same news sentences in Russian and in English.
-# In the output, "cut as before" means identical.
+# In a [recorded run](../book/glossary.md#recorded-run), we trimmed MiniLM on all of that corpus. We wanted at most 40% of the parameters, which leaves room for about 66,000 tokens. Then we tested it on text from another source: NTREX, which has the same news sentences in Russian and in English.
+# In the output, "cut as before" means identical, and "the others" are the texts that changed. The [signature](../book/glossary.md#signature) in the last line identifies the run's inputs.
 
 # %% tags=["lesson"]
 minilm = display.recorded("trimming-minilm")
@@ -273,9 +274,9 @@ display.answer(minilm) + display.signature(minilm)
 
 # %% [markdown] tags=["lesson"]
 # You can check the size by hand. MiniLM has 117.7 million parameters, and each row holds 384 of them. Deleting 184,002 rows removes 70.7 million and leaves 47.0 million, or 39.9%. At four bytes each, those take 188 MB.
-# Both languages are above the required 95% of identical sentences, so the [verdict](../book/glossary.md#verdict) is `pass`.
+# Both languages are above the required 95% of identical sentences, so the [verdict](../book/glossary.md#verdict) is `pass`. Most of the changed sentences hardly moved, since their median cosine similarity is 0.998 in Russian and 0.990 in English.
 #
-# That run chose its tokens from tens of megabytes of text. The run below has only about 3,000 short built-in texts, so **expect its verdict to be `fail`**. So little text misses many words that the next text needs, and the check is there to catch exactly that.
+# That run chose its tokens from tens of megabytes of text. The run below has only about 3,000 short built-in texts, so **expect its verdict to be `fail`**. A corpus that small lacks many of the words in new texts.
 
 # %% [markdown]
 # ## The run
@@ -425,7 +426,7 @@ notes = [str(warning.message) for warning in caught if warning.category is UserW
 notes = [note for note in notes if note not in base.warnings()]  # the report adds those itself
 
 # %% [markdown]
-# From here on we use only `transformers` and the saved folder, as your application will. We load both models, check that every kept token still has its old row, and compare their sizes.
+# From here on we use only `transformers` and the saved folder, as your application will. We load both models, check that every kept token still has its old row, and compare their sizes. Only the embedding matrix shrinks, so the other layers set a floor: about 87 MB for MiniLM.
 
 
 # %% tags=["remove-stderr"]
@@ -477,7 +478,7 @@ display.table(
 # %% [markdown]
 # ### Which texts keep their tokens?
 #
-# We encode every held-out text with both tokenizers. A text is *identical* if it gets the same tokens from both, apart from their new ids. The column "identical" is the run's main figure. The next column says how much longer the held-out texts have become in total, and the last counts the texts that now lose a character or a word.
+# We encode every held-out text with both tokenizers. A text is *identical* if it gets the same tokens from both, apart from their new ids. The column "identical" is the run's main figure. "More tokens" is how much longer the held-out texts have become in total. The last column counts the texts in which a character or a word has turned into the unknown token.
 
 
 # %% tags=["remove-stderr"]
@@ -537,7 +538,7 @@ display.table(
 # With the default parameters, 90.6% of the voice commands and 70.6% of the interface messages are identical. Both are below 95%, as we expected from so small a corpus.
 
 # %% [markdown]
-# Here are some texts that changed. Look for the word whose token was deleted, and which is now spelled in smaller pieces. A `▁` in a token stands for a space.
+# Here are some texts that changed. In each pair of lines, look for a token of the original that is now spelled in smaller pieces. A `▁` in a token stands for a space.
 
 
 # %%
@@ -620,7 +621,7 @@ display.table(
 # ### How far do the other texts move?
 #
 # For each text that changed, we average each model's last hidden states into one vector, and take the cosine similarity of the two vectors. A value of 1 means that they point the same way.
-# Some models give high values for any two texts. So the last column shows, for scale, how similar the original model finds two *different* texts. The further the median lies above that, the less harm was done.
+# Some models give high values for any two texts. So the last column shows, for scale, how similar the original model finds two *different* texts. The nearer the median is to 1, and the further above that column, the less harm was done. The column "lowest" is the text that moved most.
 
 # %% tags=["remove-stderr"]
 moved = {}
@@ -654,7 +655,7 @@ display.table(
 # %% [markdown]
 # ### Does it still write the same?
 #
-# This step applies only to a model that writes tokens, and it uses up to 20 identical texts per domain. A generator gets the first half of a text and adds eight tokens, always taking the likeliest. A masked language model, such as BERT, fills in the middle token. We count the texts for which both models write the same.
+# This step applies only to a model that writes tokens, and it uses up to 20 identical texts per domain. A model that generates text gets the first half of a text and adds eight tokens, always taking the likeliest. A masked language model, such as BERT, fills in the middle token. We count the texts for which both models write the same.
 
 
 # %% tags=["remove-stderr"]
@@ -692,7 +693,7 @@ display.table(
 #
 # `prune` deletes tokens in the same order whatever size you ask for. So for each text we can look up the smallest vocabulary that still has all its tokens, and draw the result for every size without trimming again.
 #
-# Expect the curve to rise steeply at first, while the tokens that the corpus uses are added. After that it rises slowly, because `prune` has to guess which unused tokens will be needed. A domain passes where its curve is above the dotted line.
+# Expect the curve to rise steeply at first, until the vocabulary has every token that the corpus uses. After that it rises slowly, because `prune` has to guess which unused tokens will be needed. A domain passes where its curve reaches the dotted line, which marks `min_identical_percent`.
 
 # %%
 removal_order = trimmed.results["removal_order"]
@@ -754,8 +755,9 @@ picture
 #
 # Each domain is judged separately, and the run passes only if all of them do.
 #
-# - The verdict is `fail` if a domain has fewer than `min_identical_percent` identical texts, or if an output for an identical text differs by more than `tolerance`. It is also `fail` if a kept token lost its row, or if the chat template or a string in `keep` gets different tokens.
+# - The verdict is `fail` if a domain's share of identical texts is below `min_identical_percent`, or if an output for an identical text differs by more than `tolerance`. It is also `fail` if a kept token lost its row, or if the chat template or a string in `keep` gets different tokens.
 # - Otherwise it is `undecided` if a domain has fewer than 20 different held-out texts, or no identical text on which to compare the outputs.
+# - In every other case it is `pass`.
 #
 # The next cells apply these rules and write the [report](../book/glossary.md#report). Its sentences say "cut as before" for an identical text.
 
@@ -970,7 +972,7 @@ display.table(
 # **Exercise 3.** A run that fails suggests the smallest `vocab_size` at which its held-out texts would pass. Will other texts pass at that size? Prune BERT's tokenizer on half of the built-in corpus `en-interface`, and split the other half into five samples. Find the size at which each sample reaches 95% identical texts.
 
 # %% [markdown] tags=["lesson", "solution"]
-# `prune` always deletes tokens in the same order, so each token has a smallest vocabulary size that still includes it. A text is identical from the largest such size among its tokens. A sample passes at the 95th percentile of its texts' sizes.
+# `prune` always deletes tokens in the same order, so each token has a smallest vocabulary size that still includes it. A text needs all its tokens, so it needs the largest of their sizes. A sample passes at the size that is enough for 95% of its texts.
 
 # %% tags=["lesson", "solution"]
 interface = list(korlab.load_corpus("en-interface")["en-interface"])
@@ -1003,4 +1005,4 @@ display.table(
 
 # %% [markdown] tags=["lesson", "solution"]
 # Not reliably. Sample 1 passes at 22,000 tokens, and all four other samples fall short of 95% at that size. Sample 4 needs 24,297.
-# The suggested size is only just enough for the texts on which it was found, so about half of all other samples should be expected to need more. Here the first sample happened to be the easiest. Add a margin, and confirm the size on new text.
+# The suggested size is only just enough for the texts on which it was found, so expect about half of all other samples to need more. Here the first sample happened to be the easiest. Add a margin, and confirm the size on new text.
