@@ -9,9 +9,9 @@
 # %% [markdown]
 # # How do tokenizers work?
 #
-# You send the word 떡볶이, a Korean dish, to three well-known models. GPT-2 receives eight numbers, and XLM-R receives four. Multilingual BERT (mBERT) receives one, which means "a word that I cannot spell".
+# You send the word 떡볶이, a Korean dish, to three well-known models. GPT-2, an English model, receives eight numbers. XLM-R, a multilingual one, receives four. Multilingual BERT (mBERT) receives a single number, which means "a word that I cannot spell".
 #
-# The difference lies in their tokenizers, which use the three common algorithms: byte-level BPE, WordPiece and Unigram. In this chapter you build each of them in plain Python, check that it gives the same ids as the real one, and find Korean or Russian text on which it fails. Then you see how each learns its vocabulary.
+# The difference lies in their tokenizers, which use the three common algorithms: byte-level BPE in GPT-2, WordPiece in mBERT and Unigram in XLM-R. In this chapter you build each of them in plain Python, check that it gives the same ids as the real one, and find Korean or Russian text on which it fails. Then you see how each learns its vocabulary.
 #
 # You need not know either language. If tokens and UTF-8 are new to you, read the [primer](../book/primer.md) first. The notebook downloads three tokenizer files, 12 MB in all, and no model.
 #
@@ -181,7 +181,7 @@ display.strips(
 )
 
 # %% [markdown] tags=["lesson"]
-# The middle letter is joined first, because its merge has the lowest rank. After three merges each letter is a token. GPT-2 has no merge that joins these letters to each other, so it stops there.
+# The bytes `d0` and `be`, which make the middle letter о, are joined first, because their merge has the lowest rank. After three merges each letter is a token. GPT-2 has no merge that joins these letters to each other, so it stops there.
 #
 # ### Encode, decode and check
 #
@@ -219,7 +219,7 @@ display.strips(
 )
 
 # %% [markdown] tags=["lesson"]
-# The English word is one token. The other two take more tokens than they have characters, and many of those tokens are only a part of a character. Nothing is lost, but the text costs several times as much, and less of it fits into the model's context.
+# The English word is one token. The other two take more tokens than they have characters, and many of those tokens hold only a part of a character. For example, `ec9d` is two of the three bytes of 이. Nothing is lost, but the text costs several times as much, and less of it fits into the model's context.
 #
 # ## WordPiece: mBERT
 #
@@ -272,7 +272,7 @@ print("The tokens of чайник:", *wordpiece("чайник", mbert_ids))
 #
 # ### Encode, decode and check
 #
-# The spaces are gone, so the decoder has to guess where they were. It puts one before every token, except those that continue a word and four common punctuation marks.
+# The spaces are gone, so the decoder has to guess where they were. It puts a space between tokens, but none before a `##` token or before `.`, `,`, `!` and `?`.
 
 
 # %% tags=["lesson"]
@@ -319,11 +319,11 @@ round_trips(mbert_encode, mbert_decode, examples, "Round trips through mBERT's t
 # %% [markdown] tags=["lesson"]
 # Three things went wrong:
 #
-# - One character without a token erases its whole word. mBERT can spell 좋아요, but not once ㅋㅋ, the laughter of Korean chat, is attached to it.
+# - One character without a token erases its whole word. mBERT can spell 좋아요, but loses it when ㅋㅋ, the laughter of Korean chat, is attached.
 # - The long dash, which Russian writes in place of "is", has no token.
 # - The decoder put spaces around a hyphen, because the ids do not say whether there were any.
 #
-# The first is a particular danger in Korean. Its letters are written in blocks of one syllable, and Unicode has a character for each possible block. A vocabulary of characters needs a token for every one of them.
+# Missing characters are a particular danger in Korean. Korean letters are written in blocks of one syllable, and Unicode has a character for each possible block. A vocabulary of characters needs a token for every one of them.
 
 # %% tags=["lesson"]
 syllables = [chr(code) for code in range(ord("가"), ord("힣") + 1)]
@@ -352,7 +352,7 @@ print("Words:", *xlmr_words(command))
 # %% [markdown] tags=["lesson"]
 # ### Find the most probable split
 #
-# A [Unigram](../book/glossary.md#unigram) vocabulary gives each token a *score*, the logarithm of its probability. Scores are negative, and a common token's is nearer to zero.
+# A [Unigram](../book/glossary.md#unigram) vocabulary gives each token a *score*, the natural logarithm of its probability. Scores are negative, and the more common a token is, the nearer its score is to zero. The file gives special tokens a score of 0, so we leave them out.
 #
 # > Of all the ways to split a word into tokens, take the one whose scores have the highest sum.
 #
@@ -374,11 +374,11 @@ rows = [
 display.table(rows, "Three splits of one word, with XLM-R's scores. The highest sum wins.")
 
 # %% [markdown] tags=["lesson"]
-# The first split wins, although the second starts with a longer token, and is the one that a Russian speaker would choose: ноч is the root of "night". Scores know how common a token is, and nothing about its meaning.
+# The first split has the highest sum, so it wins. A Russian speaker would choose the second, because ноч is the root of "night". Scores know how common a token is, and nothing about its meaning.
 #
-# A long word has too many splits to try them all. But the best split of a word is some last token, plus the best split of everything before that token. So we find the best split of the first character, then of the first two, and so on, each time reusing the earlier answers. This is the *Viterbi algorithm*.
+# A long word has too many splits to try them all. But the best split of a word is some last token, plus the best split of everything before that token. If `▁ночник` ends in `ник`, for example, only the best split of `▁ноч` matters. So we find the best split of the first character, then of the first two, and so on, each time reusing the earlier answers. This is the *Viterbi algorithm*.
 #
-# A character that has no token becomes the unknown token, here written `<unk>`, with a score below that of any real token.
+# A character that has no token becomes the unknown token, here written `<unk>`, and we give it a score of −30, below that of any real token.
 
 
 # %% tags=["lesson"]
@@ -443,7 +443,7 @@ round_trips(xlmr_encode, xlmr_decode, examples, "Round trips through XLM-R's tok
 #
 # The last two rows are the normalizer's work. It rewrote the Russian sign № in Latin letters, and it turned ten squared into a hundred and two. No unknown token warns you of such a change.
 #
-# Our normalizers are shorter than the real ones, which treat a few more rare characters specially. One difference matters for Korean. Unicode can also store a syllable as its separate letters, or [jamo](../book/glossary.md#jamo), in a form called NFD, which file names from macOS often have. NFKC puts the syllables together again, but the library's version of XLM-R's normalizer does not.
+# Our normalizers are shorter than the real ones, which treat a few more rare characters specially. One difference matters for Korean. Unicode can also store a syllable as its separate letters, or [jamo](../book/glossary.md#jamo), in a form called NFD, which file names from macOS often have. Our normalizer joins the letters into syllables again, but the library's does not.
 
 # %% tags=["lesson"]
 decomposed = unicodedata.normalize("NFD", "떡볶이")
@@ -482,7 +482,7 @@ for rank in range(3):
     print(f"Rank {rank}: {' + '.join(pair)}, seen {count} times")
 
 # %% [markdown] tags=["lesson"]
-# The pair 학 + 교 occurs 5 + 4 = 9 times, so it is merged first, and the second merge builds on it. The rarest word gets no token. That is what happened to Korean and Russian in GPT-2's training text. [Training a tokenizer](training.ipynb) does this on real text.
+# The pair 학 + 교 occurs 5 + 4 = 9 times, so it is merged first, and the second merge builds on it. We stop after three merges, so the rarest word, 커피, stays in pieces. Korean and Russian words stay in pieces in GPT-2 for the same reason: they were rare in its training text. [Training a tokenizer](training.ipynb) does this on real text.
 #
 # ### WordPiece joins the pair whose parts belong together
 #
@@ -502,11 +502,11 @@ rows = [
 display.table(rows, "The choice of the first merge. BPE goes by count, and WordPiece by ratio.")
 
 # %% [markdown] tags=["lesson"]
-# WordPiece starts with 커 + 피, the pair that BPE left for last, because neither part ever occurs without the other: 2 / (2 × 2) = 0.50.
+# WordPiece starts with 커 + 피, the pair that BPE never reached. Neither part occurs without the other, so its ratio is the highest: 2 / (2 × 2) = 0.50.
 #
 # ### Unigram removes the tokens that it needs least
 #
-# Unigram works in the other direction. It starts with too many tokens, here every substring of every word, each with a probability in proportion to its count. Then it asks of each token how far the total score of the training text would fall without it. Single characters are exempt, so that every word can still be spelled.
+# Unigram works in the other direction. It starts with too many tokens, here every substring of every word, each with a probability in proportion to its count. The *total score* of the training text is the sum of the scores of its words' best splits. The trainer measures how far that total would fall without each token. Single characters are always kept, so that every word can still be spelled.
 
 # %% tags=["lesson"]
 substrings = Counter(w[i:j] for w in words for i in range(len(w)) for j in range(i + 1, len(w) + 1))
@@ -526,6 +526,8 @@ rows = [
 display.table(rows, "How far the total score of the 14 words falls if one token is removed.")
 
 # %% [markdown] tags=["lesson"]
+# The 14 words have 54 substrings, and 커피, 커 and 피 each occur twice, so each scores ln(2/54) = −3.3. Without 커피, both copies of that word need two tokens instead of one, and the total falls by 2 × 3.3 = 6.6.
+#
 # No word's best split uses 교에, so removing it costs nothing, and it goes first. A real trainer removes a share of the tokens in this way, estimates the probabilities of the others again, and repeats until the vocabulary is small enough.
 #
 # ## The three side by side
@@ -551,9 +553,9 @@ rows = [
 display.table(rows, "Tokens per message of JupyterLab's interface. Fewer is cheaper.")
 
 # %% [markdown] tags=["lesson"]
-# In English the three are close. GPT-2 needs 4.5 times as many tokens for a Korean message as for an English one, and 5.5 times as many for a Russian one. mBERT and XLM-R need well under twice as many.
+# In English the three are close. GPT-2 needs 4.5 times as many tokens for a Korean message as for an English one, and 5.5 times as many for a Russian one. For mBERT and XLM-R, neither language takes more than 1.6 times as many as English.
 #
-# Do not read this as a ranking of the algorithms. GPT-2 learned its vocabulary from English, while the other two learned larger ones from about a hundred languages. A byte-level BPE that has seen enough Korean is short on Korean too, as the [primer](../book/primer.md#tokens) shows. And a low count can hide a loss, since a whole word that becomes `[UNK]` counts as one token.
+# Do not read this as a ranking of the algorithms. GPT-2 learned its vocabulary from English, while the other two learned larger ones from about a hundred languages. A byte-level BPE that has seen enough Korean also needs few tokens for it, as the [primer](../book/primer.md#tokens) shows. And a low count can hide a loss, since a whole word that becomes `[UNK]` counts as one token.
 #
 # ## What we found
 #
