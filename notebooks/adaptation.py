@@ -28,7 +28,7 @@ show = adaptation.views
 #
 # Our *base model*, the one that we start from, is SmolLM2 with 135 million parameters. Its tokenizer is [byte-level](../book/glossary.md#byte-level): where it has no token for a character, it falls back on the character's [UTF-8](../book/glossary.md#utf-8) bytes. A Korean syllable has three bytes.
 #
-# We add 200 tokens that are frequent in the Korean constitution. Six of its lines are [held out](../book/glossary.md#held-out-text), which means that nothing learns from them, so that we can use them for measuring.
+# We add 200 tokens that are frequent in the Korean constitution. Six of its lines are [held out](../book/glossary.md#held-out-text), which means that nothing learns from them, so that we can use them for measuring. `holdout_percent=0` stops `extend` from setting aside more.
 
 # %% tags=["lesson", "remove-stderr"]
 import json
@@ -77,7 +77,7 @@ display.strips(
 # | Bits | 6 × 2 = 12 | 1 × 15 = 15 |
 # | Bits per byte | 12 / 6 = 2.0 | 15 / 6 = 2.5 |
 #
-# The adapted model needs 2.5 / 2.0 − 1 = **25% more bits**. This change is the chapter's main figure. By default, a model fails if it is over 2%.
+# The adapted model needs 2.5 / 2.0 − 1 = **25% more bits**. This change is the chapter's main figure. By default, korlab fails a model that needs over 2% more bits.
 #
 # To get real probabilities, we need to look inside the model. It uses two [embedding matrices](../book/glossary.md#embedding-matrix), each with one row for every token:
 #
@@ -120,7 +120,7 @@ korean = {"base model": bits_per_byte(held_out, base_states, base_matrix)}
 print(f"Base model: {korean['base model']:.2f} bits per byte")
 
 # %% [markdown] tags=["lesson"]
-# That is the base model's figure on the six held-out lines, and the one to get back to.
+# That is the base model's figure on the six held-out lines. We want the adapted model to come as close to it as possible.
 #
 # ### Give the new tokens rows
 #
@@ -176,7 +176,8 @@ against_base(korean, "The six held-out Korean lines. Lower is better.")
 #
 # ### Check it against korlab
 #
-# `adaptation.run` does all of this in one call, and `init="mean"` chooses the mean rows. It then saves the model, loads it again and scores what it loaded. The saved weights are rounded to 16 bits, like the base model's, so its figure for the adapted model agrees with ours to about three digits, which the last two lines assert.
+# `adaptation.run` does all of this in one call, and `init="mean"` chooses the mean rows. Means need no training text, so `corpus` is a placeholder and `replay` is empty. The call also has both models write 30 bytes for each line, which we read further down.
+# The last two lines check korlab's figures against ours. For the adapted model they agree only to about three digits, because korlab scores the model as it was saved, with its weights rounded to 16 bits.
 
 # %% tags=["lesson", "remove-stderr"]
 small_run = adaptation.run(
@@ -199,7 +200,7 @@ assert math.isclose(measured["after"], korean["mean rows"], rel_tol=2e-3)
 # Much of the loss comes from the output rows: the model does not know *when* a new token comes next. We can teach it that without training its layers.
 # We let the model read some Korean once, and keep each hidden state together with the token that followed it. Finding the output rows that best predict those tokens is then a logistic regression.
 #
-# The old rows stay fixed, so all the old tokens can count as one class, whose score we compute only once. That leaves 201 classes: “any old token”, and each of the 200 new ones.
+# The old rows stay fixed, so all the old tokens can count as one class, whose probability is the sum of theirs. `logsumexp` gives the score of that class, and we compute it only once. That leaves 201 classes: “any old token”, and each of the 200 new ones.
 
 
 # %% tags=["lesson"]
@@ -247,7 +248,7 @@ against_base(korean, "The same lines, now also with fitted output rows.")
 #
 # ### Break it: measure another language
 #
-# English text has exactly the same tokens as before, so you might expect the model to predict it exactly as before. But the new tokens now compete in every softmax, and the fit saw only Korean, so nothing taught it that they are unlikely in English.
+# English text has exactly the same tokens as before, so you might expect the model to predict it exactly as before. But the new tokens now compete in every softmax, and their rows were fitted only on Korean, so the model never learned that they are unlikely in English.
 #
 # The remedy is to mix some English into the fit. Showing a model its old languages again while it learns a new one is called *replay*. We fit once more with 16 English messages added, and measure on four others.
 
@@ -274,7 +275,7 @@ against_base(english, "Four English messages, whose tokens did not change.", dig
 # The fit on Korean alone made English 1.4% worse, and replay brought that down to 0.6%.
 # A count of tokens would not have shown this loss. That is why korlab scores each [domain](../book/glossary.md#domain), a named set of texts such as one language, and fails the model if any one of them gets too much worse.
 #
-# korlab's `init="fitted"` is this regression, with replay and two additions. One position has only one true next token, which is little to learn from, so it adds more targets: tokens that follow the same token elsewhere in the training text. It also penalizes large rows, so that a rare token cannot be fitted to a few chance positions.
+# korlab's `init="fitted"` is this regression, with replay and two additions. First, it gives each position more than one target to learn from. Where the model has just read 국민, the targets are drawn from all the tokens that follow 국민 anywhere in the training text. Second, it penalizes large values in the rows, so that a rare token's row cannot memorize the few places where it occurred.
 #
 # ### Read what the model writes
 #
@@ -337,12 +338,12 @@ display.table(flaw_rows, "The share of the six replies that have each flaw.")
 # %% [markdown] tags=["lesson"]
 # No reply is broken or loops, but all six have left the script.
 #
-# A small base model has flaws of its own, so korlab compares the two models prompt by prompt. Say that only the adapted model has a flaw on *w* prompts, and only the base model on *b*. The adapted model writes *clearly worse*, and fails, if
+# A small base model has flaws of its own, so korlab compares the two models prompt by prompt. Take one flaw. Let *w* be the number of prompts on which only the adapted model has it, and *b* the number on which only the base model has it. The adapted model writes *clearly worse*, and fails, if
 #
 # > *w* − *b* > 2.5 × √(*w* + *b*)
 #
-# This is McNemar's test: between two equally good models, chance gives such a lead less than once in 100 times. Here *w* is 6 and *b* is 0, and 6 is just short of 2.5 × √6 = 6.1. Six prompts are too few to fail any model, so a run uses 20 for each domain by default.
-# korlab applies the same test to replies with any of the three flaws, and to replies that do not stop by themselves.
+# This is McNemar's test: between two equally good models, chance gives so large a difference less than once in 100 times. For leaving the script, *w* is 6 and *b* is 0, and 6 is just short of 2.5 × √6 = 6.1. Six prompts are too few to fail any model, so a run uses 20 for each domain by default.
+# korlab makes this test five times: for each of the three flaws, for being *flawed*, which means having at least one of them, and for not stopping. A reply *stops* if the model ends it before korlab cuts it off.
 #
 # ### The recorded result
 #
@@ -354,8 +355,8 @@ recorded = display.recorded("adaptation-smollm2")
 show.costs(recorded) + show.replies(recorded)
 
 # %% [markdown] tags=["lesson"]
-# The first table is over the limit of 2%, but you might still accept the trade. Korean takes a third of the tokens, for 3.6% more bits on news and 11.5% more on Wikipedia, and English needs only 0.8% more.
-# The second table shows that the model is unusable. Of its replies to Korean news, 81% are flawed, against 25% of the base model's, and so are half of its replies to English prompts. The [findings](../book/findings.md#adapting-a-model) have more on this run.
+# In the first table, both Korean domains are over the limit of 2%, but you might still accept the trade. Korean takes a third of the tokens, for 3.6% more bits on news and 11.5% more on Wikipedia, and English needs only 0.8% more.
+# The second table shows that the model is unusable. Of its replies to Korean news, 81% are flawed, against 25% of the base model's. Even in English, half of its replies are flawed, where the base model had none. The [findings](../book/findings.md#adapting-a-model) have more on this run.
 
 # %% [markdown]
 # ## The run
@@ -430,7 +431,7 @@ show.rows(report)
 # *Bits per byte* is a model's loss on a text, divided by the text's length in bytes. Both models score the same bytes after the same context, so a positive change means that the adapted model predicts the text worse.
 # An [encoder](../book/glossary.md#encoder) such as BERT does not predict the next token, so both versions of it fill in the same masked words instead.
 #
-# Weigh each domain's change against the tokens that it saves. A wide interval means that too little text was scored, and `scored_kib` raises the amount. The [metrics page](../book/reference/metrics.md#adaptation) defines every figure.
+# Weigh each domain's change against the tokens that it saves. A wide interval means that too little text was scored. The column `out of` counts the texts that were available. If some went unscored, raise `scored_kib`; otherwise give more text. The [metrics page](../book/reference/metrics.md#adaptation) defines every figure.
 
 # %% tags=["nbval-ignore-output"]
 show.costs(report)
@@ -447,7 +448,7 @@ show.curve(report)
 # ### How does it write?
 #
 # Both models reply to the same prompts, through the chat template if the model has one. In each domain, compare the row `before` with the row `after`. The shares of flawed replies should not rise, and the share that stops by itself should not fall.
-# Then read the sample replies, because a reply can have none of these flaws and still make no sense.
+# The second table shows the gain in speed: a model with longer tokens writes more bytes per second. Then read the sample replies, because a reply can have none of these flaws and still make no sense.
 
 # %% tags=["nbval-ignore-output"]
 show.replies(report) + show.continuations(report)
@@ -459,7 +460,8 @@ show.replies(report) + show.continuations(report)
 display.answer(report) + display.signature(report)
 
 # %% [markdown]
-# The [verdict](../book/glossary.md#verdict) is `fail` if, in any domain, the adapted model writes clearly worse, its bits per byte rise by more than `max_regression_percent`, or its tokenizer loses text that the old one could represent. It is `undecided` if too little text was scored to rule out such a rise.
+# The [verdict](../book/glossary.md#verdict) is `fail` if, in any domain, the adapted model writes clearly worse, its bits per byte rise by more than `max_regression_percent`, or its tokenizer loses text that the old one could represent. Otherwise it is `pass`, unless too little text was scored to rule out such a rise. It is then `undecided`: some domain has under 20 texts, or an interval that reaches over the limit.
+# With SmolLM2 you will also see a warning about “two readings”. It means that `AutoTokenizer` in `transformers` tokenizes some test strings differently from the model's own `tokenizer.json`. The figures here follow that file.
 #
 # ## Limits
 #
@@ -480,7 +482,7 @@ display.answer(report) + display.signature(report)
 # ```
 #
 # The adapted model is saved as `model` in the output folder, and loads with `transformers`. If the run is interrupted, the same command resumes from its last [checkpoint](../book/glossary.md#checkpoint).
-# A GPU is used if there is one. The settings in `-f adapt-gpu` are meant as a starting point for that, but we have not run them.
+# A GPU is used if there is one. The option `-f adapt-gpu` loads settings for a long run on a GPU, but we have not tried them.
 # Two guides go through the whole job, one for [a chat model](../book/guides/korean.md) and one for [an encoder](../book/guides/repair.md).
 
 # %% [markdown] tags=["lesson"]
@@ -562,13 +564,13 @@ assert longer["held-out lines, bits per byte"] > shorter["held-out lines, bits p
 display.table(fit_rows, "The loss after a shorter and a longer fit. Lower is better.")
 
 # %% [markdown] tags=["lesson", "solution"]
-# The longer fit predicts its own lines better and the held-out lines worse, which is overfitting. The 200 rows hold 115,200 numbers, and the 22 lines have fewer than 1,000 tokens to fit them on. This is why korlab adds more targets and penalizes large rows.
+# The longer fit predicts its own lines better and the held-out lines worse, which is overfitting. The 200 rows hold 115,200 numbers, and the 22 lines have fewer than 1,000 tokens to fit them on. This is why korlab adds more targets and penalizes large values in the rows.
 
 # %% [markdown] tags=["lesson"]
 # **Exercise 4.** Out of 20 prompts, only the adapted model loops on 9, and only the base model loops on 2. Does the adapted model write clearly worse? Would it with five times as many prompts and the same proportions?
 
 # %% [markdown] tags=["lesson", "solution"]
-# We put the counts into the rule from the lesson: the lead *w* − *b* must exceed 2.5 × √(*w* + *b*).
+# We put the counts into the rule from the lesson: the difference *w* − *b*, called the *lead* below, must exceed 2.5 × √(*w* + *b*).
 
 # %% tags=["lesson", "solution"]
 test_rows = []
