@@ -9,10 +9,10 @@
 # %% [markdown]
 # # Does a shorter tokenizer make a better model?
 #
-# You are about to pretrain a Korean model, and have two tokenizers to choose from. One needs 9% fewer tokens, so the same compute lets its model read more text. But each of its tokens is harder to predict, and is seen less often. Which effect wins?
+# You are about to pretrain a Korean model, and have two tokenizers to choose from. One is *shorter*: it needs 9% fewer tokens for the same text, so its model reads more text for the same compute. But each of its tokens is harder to predict, and occurs less often in training. Which effect wins?
 #
 # Counting tokens cannot tell you. This chapter trains the same small model from scratch with each tokenizer, for the same compute, and scores the models on the same [held-out text](../book/glossary.md#held-out-text), which none of them was trained on.
-# You will learn why their losses cannot be compared as they are, how to count compute, and what else a fair comparison takes.
+# You will learn why loss per token cannot compare these models, how to count compute, and what else a fair comparison takes.
 #
 # > **To run this notebook**, install korlab from a clone of its repository with `pip install ".[jupyter,torch]"`. It is a chapter of the korlab book: in the clone, `make book` builds it as `_build/html/notebooks/pretraining.html`, and `book/glossary.md` explains its terms.
 
@@ -52,7 +52,7 @@ from torch.nn import functional
 #
 # > *bits per byte* = the sum of −log₂ *p* over a text's tokens ÷ the text's bytes in UTF-8
 #
-# Let us try it with the simplest model there is, in which a token's probability is its share of the training text. It learns from nine tenths of the Korean constitution, and is scored on the rest.
+# We train two tokenizers, with vocabularies of 300 and 1,000 tokens. Each gets the simplest possible model: a token that makes up 2% of the training tokens always has a probability of 2%. The model learns from nine tenths of the Korean constitution, and is scored on the rest.
 
 # %% tags=["lesson", "remove-stderr"]
 law = list(korlab.load_corpus("ko-constitution")["ko-constitution"])
@@ -101,8 +101,8 @@ display.table([frequency_model(forgetful)], "The same model with the tokenizer o
 # %% [markdown]
 # ## The model
 #
-# Every tokenizer gets this decoder, a small GPT. A block is causal self-attention and then a feed-forward layer. Positions are rotary, as in Llama.
-# Only the [embedding matrix](../book/glossary.md#embedding-matrix), which has a row for each token, depends on the tokenizer. It also serves as the output layer, and has one more row for a start token, so that a text's first token is predicted too.
+# Every tokenizer gets the same model, a small GPT-style decoder. It is a stack of blocks, each with causal self-attention and a feed-forward layer, and it uses rotary position embeddings, as Llama does. Its *width* is the length of the vector that stands for each token.
+# Only the [embedding matrix](../book/glossary.md#embedding-matrix), which has a row for each token, depends on the tokenizer. The same matrix is the output layer, which scores every token as the next one. It has an extra row for a start token, from which the model predicts a text's first token.
 
 
 # %%
@@ -164,9 +164,11 @@ class Decoder(nn.Module):
 # %% [markdown]
 # ## Counting compute
 #
-# Compute is counted in [FLOPs](../book/glossary.md#flops), or floating-point operations. In a matrix product, each weight takes one multiplication and one addition for each token. The backward pass takes twice that, so training costs 6 FLOPs for each weight and token.
+# Compute is counted in [FLOPs](../book/glossary.md#flops), or floating-point operations. For each token, the forward pass multiplies and adds each weight once, which is 2 FLOPs. The backward pass takes 4 more, so training costs 6 FLOPs per weight and token.
 #
-# A block has 12 × width² weights. The output layer has vocabulary size × width, and it must be counted: it is the price of a large vocabulary. Attention adds two products that grow with the square of a sequence's length.
+# A block has 12 × width² weights. The output layer has vocabulary size × width, and it must be counted: it is the price of a large vocabulary. Attention costs as much as 2 × sequence length × width more weights in each block.
+#
+# Take 3 blocks of width 96, a vocabulary of 2,000 and sequences of 128 tokens. The blocks, the output layer and attention then cost 6 × (331,776 + 192,096 + 73,728) = 3.6 million FLOPs per token.
 
 
 # %%
@@ -178,7 +180,7 @@ def training_flops(tokens, vocab_size, layers, width):
 
 
 # %% [markdown] tags=["lesson"]
-# torch can count the operations that it really performs, and it must agree with our formula to the last one. Its counter does not see inside the fast attention kernel for CPUs, so we ask for the plain one.
+# PyTorch can count the operations that it performs, and we check that its count equals our formula exactly. The counter misses those of the fast attention kernel, so we switch to the plain kernel.
 
 # %% tags=["lesson"]
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -207,13 +209,13 @@ for size in (2000, 8000, 32000):
 display.table(costs, "The cost of training 3 blocks of width 96 on a sequence of 128 tokens.")
 
 # %% [markdown] tags=["lesson"]
-# In a model this small, the output layer of a large vocabulary costs more than all the blocks. Leave it out, and the last tokenizer would get six times the compute of the first for free.
+# In a model this small, the output layer of a large vocabulary costs more than all the blocks. If we did not count it, we would think that all three models cost the same. In fact the last costs six times as much as the first.
 
 # %% [markdown]
 # ## The same text for every model
 #
-# Training code usually cuts text into sequences of a fixed number of tokens. That would be unfair here: in 128 tokens, one model would see 400 bytes before a word and another 650.
-# So we cut by bytes. A text of 1,200 bytes becomes three sequences of about 400, whatever the tokenizer. Each cut moves to the nearest end of a token.
+# Training code usually cuts text into sequences of a fixed number of tokens. That would be unfair here: 128 tokens might hold 400 bytes with one tokenizer and 650 with another, so the second model would have more context to predict from.
+# So we cut by bytes. With a limit of 512 bytes, a text of 1,200 bytes becomes three sequences of about 400, whatever the tokenizer. Each cut moves to the nearest end of a token.
 
 
 # %%
@@ -247,7 +249,7 @@ for tokenizer in (fine, coarse):
 display.strips(strips, "Raised digits mark the bytes of a syllable that was split.")
 
 # %% [markdown]
-# A training step is a fixed number of bytes too. The order depends only on the seed, so in each step every model reads the same parts of the same documents.
+# Each training step also reads a fixed number of bytes. The order of the texts depends only on the random seed, so in each step every model reads the same parts of the same documents.
 
 
 # %%
@@ -273,8 +275,8 @@ def batches(tokenizer, texts, seed, context_bytes, batch_bytes):
 # %% [markdown]
 # ## The training loop
 #
-# Most training lowers the learning rate towards its end, so a model that is stopped early is worse than one that was planned to be that short.
-# A falling rate helps because it damps the random jitter of the weights. We get the same effect by keeping the rate constant and scoring a running average of the weights. Nothing then depends on when training will end, so one run gives the result for every smaller budget too.
+# We want to score each model at several *budgets*, or amounts of compute, in a single run. The usual schedule prevents that. It lowers the learning rate towards the end, to damp the random jitter of the weights, so a model that is scored halfway looks worse than it should.
+# We keep the rate constant instead, and damp the jitter by scoring a running average of the weights.
 #
 # The code uses a GPU if there is one. Names such as `layers` and `batch_bytes` are parameters of the run, which follow in the next section.
 
@@ -345,7 +347,7 @@ def train_and_score(tokenizer, texts, seed, rate, stops, domains, advance):
 # The run trains the model above several times with each tokenizer, and compares their bits per byte. The tokenizer under test is the [candidate](../book/glossary.md#candidate), and those that it is compared with are the [baselines](../book/glossary.md#baseline).
 # The folded cell holds the [parameters](../book/reference/parameters.md#pretraining). Change them there, or with `-p NAME VALUE` on the command line.
 #
-# By default, both tokenizers have 1,000 tokens and are trained on the spot. The baseline `new:1000` keeps every token inside one word. In the candidate `new:1000:25`, a quarter of the vocabulary may be [multi-word tokens](../book/glossary.md#multi-word-token), which cross a space.
+# By default, the run trains both tokenizers on the corpus, each with a vocabulary of 1,000 tokens. The baseline `new:1000` keeps every token inside one word. In the candidate `new:1000:25`, a quarter of the vocabulary may be [multi-word tokens](../book/glossary.md#multi-word-token), which cross a space.
 
 # %% tags=["parameters", "hide-input"]
 candidate = "new:1000:25"  # The tokenizer under test; new:SIZE or new:SIZE:PERCENT trains one on the corpus, with that share of multi-word tokens
@@ -378,9 +380,9 @@ study = korlab.Study("pretraining", globals())
 # %% [markdown]
 # ### Which text is learned, and which is scored?
 #
-# The corpus is split into training text and a little *tuning text*, on which the learning rate is chosen. The models are scored on the text that `evaluate` names, or else on a held-out part of the corpus. Each [domain](../book/glossary.md#domain), or named part of the text, is scored by itself. A single text that would be over a third of a domain's held-out bytes is set aside, since it would decide the result alone.
+# The corpus is split into training text and a little *tuning text*, on which the learning rate is chosen. The models are scored on the text that `evaluate` names, or else on a held-out part of the corpus. Each [domain](../book/glossary.md#domain), or named part of the text, is scored by itself. If one text makes up over a third of a domain's held-out bytes, it is not scored, because it would dominate the result.
 #
-# A model could recite a text that it has read. So a text is left out of the scoring if over half of its six-word sequences also occur in the corpus, ignoring case and punctuation. A shorter text is left out if the corpus has a copy of it.
+# A model could recite a text that it has read. So a text is left out of the scoring if over half of its runs of six consecutive words also occur in the corpus, ignoring case and punctuation. A text of under six words is left out if the corpus has a copy of it.
 
 # %% tags=["remove-stderr", "hide-input"]
 at_least_one = "seeds layers width heads batch_bytes tokens_at_once warmup_steps curve_points"
@@ -537,8 +539,8 @@ ours, *theirs = tokenizers
 # %% [markdown]
 # ### How far does the budget go?
 #
-# Each model takes as many steps as fit into `flops`. With a larger vocabulary each token costs more, and with longer tokens each holds more text.
-# A budget is refused if a model would take under 30 steps, or read fewer tokens than its vocabulary has.
+# Each model takes as many steps as fit into `flops`. A step holds the same text for every model. It costs more with a larger vocabulary, and less if the text takes fewer tokens.
+# A budget is refused if a model would take under 30 steps, or if the number of tokens that it would read is below its vocabulary size.
 
 
 # %% tags=["remove-stderr"]
@@ -622,8 +624,8 @@ display.table(
 # %% [markdown]
 # ### Which learning rate?
 #
-# Each tokenizer's model is trained briefly with each rate, and scored on the tuning text. Briefly means a ninth of its steps, but at least 100 if the budget has that many. All then get the rate that is best on average.
-# That rate may suit one tokenizer more than another. The last column says how much worse each does with it than with its own best rate, and the verdict allows for that.
+# Each tokenizer's model is trained briefly with each rate, and scored on the tuning text. Such a trial has a ninth of the full run's steps or 100 steps, whichever is more, and is never longer than the full run. Every tokenizer then uses the same rate, the one that did best on average.
+# That rate may suit one tokenizer more than another. The last column shows how many percent more bits each tokenizer needs with the shared rate than with its own best rate.
 #
 # Each finished model's scores are kept in korlab's cache, under a hash of the texts, the settings and the code above. A run that was stopped goes on from there, and a change to the code starts afresh.
 
@@ -670,7 +672,7 @@ display.table(
 # %% [markdown]
 # ### Which model is better for the same compute?
 #
-# Each model is scored at the full budget, and at a third and a ninth of it. It is also scored at the step where the most expensive model ends, for the comparison at equal bytes further down.
+# Each model is scored at the full budget, and at a third and a ninth of it. The model with the costliest steps runs out of budget first. All models are also scored at that step, when they have read the same text, for a comparison further down.
 
 # %% tags=["remove-stderr"]
 budgets = [flops / 3**power for power in reversed(range(curve_points))]
@@ -686,8 +688,8 @@ for name in tokenizers:
         totals[name].append(spent[name][row][np.array(stops) - 1])
 
 # %% [markdown]
-# The last column below compares the candidate with a baseline. If the candidate needs 2.06 bits per byte and the baseline 2.00, the change is +3%, so a negative change is good.
-# Its 95% [confidence interval](../book/glossary.md#confidence-interval) allows for other held-out texts and other seeds. It is then widened by the last column of the table above, so that a learning rate which suits one tokenizer cannot decide the verdict.
+# In each baseline's row below, the last column shows how many percent more bits the candidate needs. If the candidate needs 2.06 bits per byte and the baseline 2.00, the change is +3%, so a negative change is good.
+# Its 95% [confidence interval](../book/glossary.md#confidence-interval) shows how much the change could differ with other held-out texts and other seeds. We widen it in case the shared learning rate favours one side: if the candidate was 0.5% behind its best rate, the lower end moves down by 0.5 points. The upper end moves up in the same way for the baseline.
 
 
 # %% tags=["nbval-ignore-output"]
@@ -751,7 +753,7 @@ final = curve[-1]
 comparison(final, f"After {flops:.3g} FLOPs each, as the mean of the seeds. Fewer bits are better.")
 
 # %% [markdown]
-# Does the order change as compute grows? Lines that draw closer may cross at a larger budget.
+# Does the ranking of the tokenizers change as compute grows? Lines that draw closer may cross at a larger budget.
 
 
 # %% tags=["nbval-ignore-output"]
@@ -776,7 +778,7 @@ learning_curves(curve, "Held-out bits per byte against compute, for up to six do
 # %% [markdown]
 # ### And for the same text?
 #
-# Many teams run out of text before they run out of compute. Here all models have read the same bytes, so a large vocabulary is not charged for its output layer. This table does not affect the verdict.
+# Many teams run out of text before they run out of compute. Here all models have read the same bytes, whatever that cost in compute, so a large output layer is no disadvantage. This table does not affect the verdict.
 
 # %% tags=["nbval-ignore-output"]
 comparison(equal_bytes, f"After reading the same {equal_bytes['bytes_read'][ours]:,.0f} bytes.")
@@ -784,7 +786,7 @@ comparison(equal_bytes, f"After reading the same {equal_bytes['bytes_read'][ours
 # %% [markdown]
 # ### Would a cheap figure have told us?
 #
-# Training takes hours, and the figures below take seconds. The two [entropies](../book/glossary.md#entropy) come from the [structure chapter](structure.ipynb): they say how hard a token of the training text is to guess, knowing nothing (unigram) or knowing the token before it (conditional).
+# Training a model is slow, and the figures below take seconds. The two [entropies](../book/glossary.md#entropy) come from the [structure chapter](structure.ipynb). Unigram entropy says how hard a token of the training text is to guess without context, and conditional entropy how hard it is given the token before.
 # The unigram and bigram models predict by counting tokens, or pairs of tokens, in a sample of the training text. They are scored in bits per byte, like the neural models.
 
 
@@ -918,8 +920,8 @@ display.answer(report) + display.signature(report)
 #
 # **Fewer tokens made a worse model.** With multi-word tokens, our models needed 3.9% more bits per byte on Korean news and 2.9% more on Russian news, for the same compute.
 #
-# The run above only shows the method: its models read less than 200 kB. We ran the same chapter with 180 times the compute, on Korean Wikipedia and on Russian literature and news, with 3 blocks of width 96 and two seeds.
-# The candidate is `new:8000:25`, in which a quarter of the 8,000 tokens may cross spaces, as `korlab run training` has it by default. The baselines keep words apart, and have 2,000, 8,000 and 32,000 tokens.
+# The run above only shows the method: its models read less than 200 kB. We made two larger runs, one on Korean Wikipedia and one on Russian literature and news. Each model had 3 blocks of width 96 and 180 times the compute, and was trained with two seeds.
+# The candidate is `new:8000:25`, in which a quarter of the 8,000 tokens may cross spaces. That share is the default of `korlab run training`. The baselines have no multi-word tokens, and vocabularies of 2,000, 8,000 and 32,000.
 # The models were scored on held-out texts of the corpus and on other news (NTREX).
 #
 # ### Korean
@@ -944,8 +946,8 @@ comparison(russian.results, "Russian, after 9e+12 FLOPs each.") + display.signat
 learning_curves(russian.results["curve"], "Russian: bits per byte at three budgets.")
 
 # %% [markdown] tags=["lesson"]
-# Russian ends in the same order, and the change is plainer: the vocabulary of 32,000 starts first and ends last.
-# A likely reason is that a model first learns how frequent each token is, which is worth more when tokens are long. To learn from context it then needs much text, and with 32,000 tokens the same compute buys only a little over a quarter of the text that it buys with 2,000.
+# Russian has the same ranking at the full budget. The vocabulary of 32,000 is the best at the smallest budget, and the worst at the largest.
+# A likely reason is that a model first learns how frequent each token is. With long tokens, that alone teaches it to spell many words. Learning from context takes much more text, and there the large vocabulary falls behind: for the same compute, its model reads little more than a quarter as much text as that of the smallest.
 #
 # ### Multi-word tokens, as compute grows
 #
@@ -971,12 +973,12 @@ display.table(pair_rows, "The change in bits per byte that multi-word tokens bri
 #
 # ### Which cheap figure predicted the better model?
 #
-# Here are the cheap figures on the two news sets, beside the decoders' result.
+# Here are the cheap figures on the two news sets, beside the trained models' result.
 
 # %% tags=["lesson"]
 display.table(
     [
-        {"domain": domain, "tokenizer": name, "decoder bits per byte": figures[domain]}
+        {"domain": domain, "tokenizer": name, "trained model, bits per byte": figures[domain]}
         | {
             key.replace("_", " "): value
             for key, value in recorded.results["cheap_figures"][name][domain].items()
@@ -984,11 +986,11 @@ display.table(
         for recorded, domain in ((korean, "ntrex-ko"), (russian, "ntrex-ru"))
         for name, figures in recorded.results["bits_per_byte"].items()
     ],
-    "The decoders after 9e+12 FLOPs, and the cheap figures. The entropies are in bits per token.",
+    "The trained models after 9e+12 FLOPs, and the cheap figures. The entropies are in bits per token.",
 )
 
 # %% [markdown] tags=["lesson"]
-# Four tokenizers make six pairs in each of five domains. For each cheap figure, we count the pairs in which it picks the tokenizer with the better decoder: the one with more bytes per token, or with less of any other figure. A coin would get half of them right.
+# Four tokenizers make six pairs in each of five domains. In each pair, a cheap figure picks a winner: higher is better for bytes per token, and lower for the others. We count how often that winner also had the better trained model. A coin would get half of them right.
 
 
 # %% tags=["lesson"]
@@ -1014,7 +1016,7 @@ display.table(
         }
         for figure in korean.results["cheap_figures"]["new:8000"]["ntrex-ko"]
     ],
-    "How many of the 30 pairs each figure got right.",
+    "The share of the 30 pairs that each figure got right.",
 )
 
 # %% [markdown] tags=["lesson"]
@@ -1022,9 +1024,9 @@ display.table(
 #
 # ### How far does this carry?
 #
-# These models have 0.5 to 3.4 million parameters. [Lotz and others](https://arxiv.org/abs/2506.03101) found that models of 350 million predict the differences between tokenizers at 2.7 billion. Ours are a hundred to seven hundred times smaller than that, and small models favour small vocabularies. So take the result as a warning against choosing by token counts, and not as advice to use 2,000 tokens.
+# These models have 0.5 to 3.4 million parameters. [Lotz and others](https://arxiv.org/abs/2506.03101) found that a comparison of tokenizers with 350 million parameters predicts the result with 2.7 billion. Our models are 100 to 700 times smaller than even their small ones, and small models favour small vocabularies. So take the result as a warning against choosing by token counts, and not as advice to use a vocabulary of 2,000.
 #
-# The recipe `pretrain-gpu` has that larger size, for one GPU. It compares korlab-128k-v2 with korlab-128k and Llama 4's tokenizer, at 10¹⁹ FLOPs for each of six models.
+# The parameter file `pretrain-gpu` trains models of about 350 million parameters on one GPU. It compares korlab-128k-v2 with korlab-128k and Llama 4's tokenizer, at 10¹⁹ FLOPs for each of six models.
 # **It has not been run, and no code of this chapter has run on a GPU.**
 #
 # ```bash
@@ -1037,10 +1039,10 @@ display.table(
 # - The result holds for the size that was trained. In a small model the output layer is most of the compute, so small models favour small vocabularies.
 # - Bits per byte measures how well a model predicts text, not how well it does a task. Nor does it count the cost of serving, where fewer tokens are faster.
 # - The learning rate is chosen on short runs with one seed, and all other settings are the same for every tokenizer.
-# - A text's bits are those of the tokens that the tokenizer gives it. Other ways to spell the same text get some probability too, and that is not credited.
+# - A model could write 국민 as one token or as two, but we score only the tokens that the tokenizer chooses. Bits per byte is therefore slightly too high.
 # - A tokenizer that was trained on the scored text has an advantage that this chapter cannot see. Those made by `new:` never see it.
 # - The texts are held in memory. For a corpus that does not fit, set `limit_per_domain`.
-# - The same seed gives slightly different figures on another kind of processor. In CI, use `--check`, or `korlab diff --tolerance`.
+# - The same seed gives slightly different figures on another kind of processor. So in CI, test the verdict with `--check`, or allow a margin with `korlab diff --tolerance`.
 #
 # ## On your own tokenizers
 #
@@ -1057,7 +1059,7 @@ display.table(
 # - Loss per token cannot compare tokenizers. Bits per byte can, as long as no tokenizer loses text.
 # - A fair comparison counts the output layer in the compute, and gives every model the same text in the same order.
 # - In our very small models, multi-word tokens saved tokens and made the model worse, and the largest vocabulary made the worst model for its compute.
-# - The order changed as compute grew, so run the comparison as near to your real size as you can afford.
+# - The ranking changed as compute grew, so run the comparison as near to your real size as you can afford.
 
 # %% [markdown] tags=["lesson"]
 # ## Exercises
@@ -1087,7 +1089,7 @@ display.table(word_scores, "Two models of one word.")
 # The second model has a third of the loss per token. But it needs 12 bits for the word where the first needs 9, so the first is better.
 
 # %% [markdown] tags=["lesson"]
-# **Exercise 2.** Someone counts FLOPs without the output layer. How much more compute do they really spend than they think, with 2,000 and with 32,000 tokens? Take the small model of the lesson, and then one with 24 blocks of width 1,024.
+# **Exercise 2.** Someone counts FLOPs without the output layer. By what factor is their count too low, for vocabularies of 2,000 and 32,000? Take the small model of the lesson, and then one with 24 blocks of width 1,024.
 
 # %% [markdown] tags=["lesson", "solution"]
 # `training_flops` gives the output layer `vocab_size + 1` rows, so a `vocab_size` of −1 leaves it out.
@@ -1099,18 +1101,18 @@ for blocks, hidden_size in ((3, 96), (24, 1024)):
     overspent.append(
         {
             "model": f"{blocks} × {hidden_size:,}",
-            "2,000 tokens": training_flops(128, 2000, blocks, hidden_size) / believed,
-            "32,000 tokens": training_flops(128, 32000, blocks, hidden_size) / believed,
+            "vocabulary of 2,000": training_flops(128, 2000, blocks, hidden_size) / believed,
+            "vocabulary of 32,000": training_flops(128, 32000, blocks, hidden_size) / believed,
         }
     )
-assert overspent[0]["32,000 tokens"] > 8 and overspent[1]["32,000 tokens"] < 1.2
+assert overspent[0]["vocabulary of 32,000"] > 8 and overspent[1]["vocabulary of 32,000"] < 1.2
 display.table(overspent, "Real FLOPs as a multiple of those counted, for blocks × width.")
 
 # %% [markdown] tags=["lesson", "solution"]
-# The small model with 32,000 tokens gets over eight times its budget, and the large one only a tenth more. A large vocabulary is cheap for a large model, which is why our small models cannot tell you its best size.
+# With a vocabulary of 32,000, the small model gets over eight times its budget, and the large one only a tenth more. A large vocabulary is cheap for a large model, which is why our small models cannot tell you its best size.
 
 # %% [markdown] tags=["lesson"]
-# **Exercise 3.** Could the recorded cost of multi-word tokens on Korean news be luck of the seeds? Compare each seed's model with and without them.
+# **Exercise 3.** Could the recorded cost of multi-word tokens on Korean news be due to the choice of random seeds? For each seed, compare the models with and without multi-word tokens.
 
 # %% [markdown] tags=["lesson", "solution"]
 # The record keeps every model's figure under `by_seed`.
@@ -1129,8 +1131,8 @@ display.table(
         }
         for number, (apart, joined) in enumerate(zip(words_apart, words_joined, strict=True))
     ],
-    "Bits per byte on Korean news, with 8,000 tokens.",
+    "Bits per byte on Korean news, with vocabularies of 8,000.",
 )
 
 # %% [markdown] tags=["lesson", "solution"]
-# The best model with multi-word tokens is worse than the worst one without them, so seeds alone do not explain the gap.
+# The best model with multi-word tokens is worse than the worst one without them, so the gap is larger than the variation between these seeds.
