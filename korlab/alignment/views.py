@@ -17,7 +17,7 @@ from korlab.display import (
     short,
     table,
 )
-from korlab.errors import visible
+from korlab.errors import counted, visible
 from korlab.report import Report
 
 _ROW, _BOX, _GAP = 27, 130, 70  # the drawing's measures, in pixels
@@ -45,19 +45,17 @@ def headline(report: Report) -> list[str]:
 
 
 def _outcome(compared: Experiment | None) -> Iterator[str]:
+    """Give each change from the encoder's own tokens, which is `native_gain_f1` negated."""
     marked = compared.with_marks if compared else None
-    cuts: dict[str, Any] = {
-        "text that was first cut at the source's token boundaries": compared,
-        "the same cuts, with each piece inside a word still marked by ##": marked,
-    }
-    for other, gain in cuts.items():
+    ways: dict[str, Any] = {"as separate words": compared, "with ## marks inside words": marked}
+    for way, gain in ways.items():
         low, high = gain.interval if gain else (None, None)
         if gain and low is not None and high is not None:
-            side = "better" if low > 0 else "worse" if high < 0 else "no differently"
+            side = "a loss" if low > 0 else "a gain" if high < 0 else "no clear difference"
             yield (
-                f"A tagger scores {side} on the encoder's own tokens than on {other}: "
-                f"{gain.native_gain_f1:+.1f} points of F1 (paired 95% interval: {low:+.1f} to "
-                f"{high:+.1f})."
+                f"Passing the LLM's tokens to the encoder {way}, instead of letting it tokenize "
+                f"the text itself, changes a tagger's F1 by {-gain.native_gain_f1:+.1f} points: "
+                f"{side} (paired 95% interval: {-high:+.1f} to {-low:+.1f})."
             )
 
 
@@ -93,7 +91,10 @@ def links(report: Report) -> Shown:
             for target in targets
         ]
         lines.append(visible(f"{drawn.source[row]} -> {[drawn.encoder[t] for t in targets]}"))
-    title = f"Left, {results.source}; right, {results.encoder}. Linked tokens share a character."
+    title = (
+        f"The tokens of {results.source} (left) and of {results.encoder} (right), with their "
+        "labels. A line joins tokens that share a character."
+    )
     width, height = 2 * _BOX + _GAP, _ROW * max(len(pieces) for pieces, _ in sides)
     drawing = (
         f'<svg role="img" aria-label="{html.escape(title)}" viewBox="0 0 {width} {height}" '
@@ -103,7 +104,7 @@ def links(report: Report) -> Shown:
 
 
 def losses(report: Report) -> Shown:
-    """Return what could not carry over."""
+    """Return the counts of tokens and entities that did not reach the encoder intact."""
     counts = Results.of(report).counts
     names = {
         "source_tokens": "source tokens",
@@ -113,20 +114,23 @@ def losses(report: Report) -> Shown:
         "uncovered_other": "uncovered: any other cause",
         "unknown_only": "covered only by an unknown token",
         "entities": "entities",
-        "entities_widened": "widened by an encoder token",
-        "entities_merged": "merged with the one before",
-        "entities_lost": "lost",
+        "entities_widened": "entities widened",
+        "entities_merged": "entities merged with the one before",
+        "entities_lost": "entities lost",
     }
     return table(
         ({"what": name, "count": getattr(counts, key)} for key, name in names.items()),
-        f"All {counts.rows:,} rows.",
+        f"Source tokens and entities in {counted(counts.rows, 'row')}.",
     )
 
 
 def ceiling(report: Report) -> Shown:
-    """Return the score of gold labels after a round trip."""
+    """Return the score of the true labels after they are moved to the encoder and back."""
     results = Results.of(report)
-    scores = {"the source's tokens": results.ceiling, "the given spans": results.ceiling_on_spans}
+    scores = {
+        "the source's tokens": results.ceiling,
+        "the labelled spans": results.ceiling_on_spans,
+    }
     rows = [
         {
             "scored against": name,
@@ -138,31 +142,30 @@ def ceiling(report: Report) -> Shown:
         for name, score in scores.items()
         if score
     ]
-    return table(rows, "The ceiling.")
+    return table(rows, "The ceiling: the best entity scores that a tagger can reach.")
 
 
 def side_by_side(reports: Sequence[Report]) -> Shown:
-    """Return what the trip loses in several runs on the same rows."""
+    """Return the ceiling and the losses of several runs on the same rows."""
     runs = list(map(Results.of, reports))
     rows = [
         {
             "encoder": short(results.encoder, 40),
             "ceiling F1": percent(results.ceiling.f1_percent),
             "95% interval": interval(results.ceiling.interval),
-            "against the given spans": percent(
+            "F1 against the labelled spans": percent(
                 getattr(results.ceiling_on_spans, "f1_percent", None)
             ),
             "entities widened": results.counts.entities_widened,
-            "lost": results.counts.entities_lost,
+            "entities lost": results.counts.entities_lost,
             "tokens uncovered": results.counts.uncovered_other,
-            "only unknown": results.counts.unknown_only,
+            "tokens read as unknown": results.counts.unknown_only,
         }
         for results in runs
     ]
     counts = runs[0].counts
-    return table(
-        rows, f"Of {counts.source_tokens:,} source tokens and {counts.entities:,} entities."
-    )
+    sizes = f"{counts.entities:,} entities and {counts.source_tokens:,} source tokens"
+    return table(rows, f"Labels moved to each encoder and back, with {sizes}.")
 
 
 def windows(report: Report) -> Shown:
@@ -171,9 +174,9 @@ def windows(report: Report) -> Shown:
     counts, types = results.counts, results.entity_types
     numbers = ", ".join(f"{2 * k + 1} and {2 * k + 2} for {name}" for k, name in enumerate(types))
     return paragraphs(
-        f"{counts.rows:,} rows give {counts.windows:,} windows; {counts.empty_answers:,} "
-        f"were empty and {counts.filtered_rows:,} filtered.",
-        f"The B and I labels are {numbers}." if numbers else "",
+        f"Made {counted(counts.windows, 'training window')} from {counted(counts.rows, 'row')}. "
+        f"Rows with no text: {counts.empty_answers:,}. Rows left out: {counts.filtered_rows:,}.",
+        f"The B and I labels are numbered {numbers}." if numbers else "",
     )
 
 
@@ -188,28 +191,27 @@ def tagged(report: Report) -> Shown:
         }
         for row in examples.tagged
     ]
-    return table(rows, "The model's entities, on the source's tokens.", empty="No model was given.")
+    return table(rows, "The entities that the tagger finds.", empty="No model was given.")
 
 
 def experiment(report: Report) -> Shown:
-    """Return the tagger's score on each reading."""
+    """Return a tagger's score for each way of giving the text to the encoder."""
     if not (compared := Results.of(report).experiment):
         return paragraphs("The experiment was not run; set experiment to true.")
     native, cut = compared.readings.values()
-    readings = {"its own tokens": native, "the source's cuts": cut}
+    readings = {"its own tokens": native, "the LLM's tokens, as words": cut}
     if compared.with_marks:
-        readings["the source's cuts, ## kept"] = compared.with_marks.reading
+        readings["the LLM's tokens, with ##"] = compared.with_marks.reading
     rows = [
         {
             "the encoder reads": name,
             "F1": percent(reading.f1_percent),
             "95% interval": interval(reading.interval),
             "ceiling": percent(reading.ceiling_f1_percent),
-            "encoder tokens": reading.encoder_tokens,
+            "encoder tokens, all rows": reading.encoder_tokens,
         }
         for name, reading in readings.items()
     ]
     sizes = f"trained on {compared.train_rows:,} rows and scored on {compared.test_rows:,}"
-    return table(rows, f"Entity F1 on the source's tokens, {sizes}.") + paragraphs(
-        *_outcome(compared)
-    )
+    label = f"Entity F1 on the LLM's tokens, of a tagger {sizes}."
+    return table(rows, label) + paragraphs(*_outcome(compared))

@@ -77,7 +77,7 @@ def layout(report: Report) -> Shown:
         rows.append(
             (f"{name}, positions {positions[start]} to {positions[end - 1]}", pieces[start:end])
         )
-    return strips(rows, "The first question, block by block.")
+    return strips(rows, "The tokens of the first question, block by block. A dot is a space.")
 
 
 def _drawn(report: Report) -> tuple[np.ndarray, np.ndarray]:
@@ -103,27 +103,26 @@ def mask_plot(report: Report) -> Plot:
     blocks, positions = _drawn(report)
     masks = {"global layers": sees(blocks)}
     if window := getattr(Results.of(report).proof, "window", None):
-        masks[f"local (±{window})"] = sees(blocks) & near(positions, window)
-    label = "Attention masks: the token in a row sees the token in a column where it is blue."
-    with plot(label, height=2.8, columns=len(masks)) as made:
+        masks[f"local layers (±{window} positions)"] = sees(blocks) & near(positions, window)
+    label = "Attention masks. Blue means that the row's token may attend to the column's."
+    with plot(label, height=3.2 * len(masks), rows=len(masks)) as made:
         for axes, (name, mask) in zip(np.ravel(made.axes), masks.items(), strict=True):
             axes.imshow(mask, cmap=ListedColormap(["#eeeeee", BLUE]), vmin=0, vmax=1)
-            axes.set(title=name, xlabel="seen")
-        np.ravel(made.axes)[0].set(ylabel="seeing")
+            axes.set(title=name, xlabel="attended token", ylabel="attending token")
     return made
 
 
 def proof(report: Report) -> Shown:
-    """Return what moves with the whole layout, and with each ingredient removed."""
+    """Return the changes in hidden states with the whole layout, and with each part removed."""
     if not (test := Results.of(report).proof):
         return paragraphs("The model was not run.")
     columns = {
         "max_change": "options reordered",
         "removal_change": "an option removed",
-        "prefix_drift": "prefix against the stock model",
+        "prefix_drift": "prefix, against the model used normally",
     }
     rows = [
-        {"layout": name}
+        {"layout": name.replace("plain sequence", "ordinary prompt")}
         | {title: _change(getattr(row, key), test.tolerance) for key, title in columns.items()}
         for name, row in test.layouts.items()
     ]
@@ -134,23 +133,34 @@ def proof(report: Report) -> Shown:
 
 
 def totals(report: Report) -> Shown:
-    """Return what was encoded, and what was cut."""
-    rows = [{"what": key.replace("_", " "), "count": n} for key, n in Results.of(report).totals]
-    return table(rows, "All the requests.")
+    """Return how much was encoded, and how much the length limits dropped."""
+    names = {
+        "chunks": "chunks of documents",
+        "truncated_states": "documents cut short",
+        "dropped_state_tokens": "tokens dropped from them",
+        "truncated_questions": "questions cut short",
+        "outside_head_tokens": "tokens outside the excerpts",
+        "shrunk_heads": "excerpts shortened to fit",
+    }
+    rows = [
+        {"what": names.get(key, key.replace("_", " ")), "count": count}
+        for key, count in Results.of(report).totals
+    ]
+    return table(rows, "Totals over all requests.")
 
 
 def recall(reports: Mapping[str, Report]) -> Shown:
-    """Return how often the head holds the answer, in several runs by name."""
+    """Return how often the excerpt holds the answer, in several runs by name."""
     rows = [
         {
             "run": name,
             "questions": hits.questions,
-            "plain head": percent(hits.plain_head_percent),
+            "document's beginning": percent(hits.plain_head_percent),
             "with retrieval": percent(hits.percent),
             "95% interval": interval(hits.interval),
-            "head moved by an option": percent(hits.moved_by_an_option_percent),
+            "excerpt changes if an option is removed": percent(hits.moved_by_an_option_percent),
         }
         for name, report in reports.items()
         if (hits := Results.of(report).answer_in_head)
     ]
-    return table(rows, "Questions whose head holds the text of the answer.")
+    return table(rows, "The share of questions whose excerpt of the document holds the answer.")
