@@ -1,4 +1,4 @@
-"""Is reading the LLM's segmentation the bottleneck? One small tagger, trained on each reading."""
+"""Can the encoder read the LLM's tokens? One small tagger is trained for each way to read."""
 
 import json
 from collections.abc import Sequence
@@ -186,7 +186,7 @@ def _fit(inputs: Any, labels: Any, size: int) -> Any:
     batches = [b for _ in range(EPOCHS) for b in torch.randperm(len(labels)).split(256)]
     optimizer = torch.optim.AdamW(head.parameters(), lr=2e-3)
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, len(batches))
-    with progress("training a head", len(batches), " steps") as bar:
+    with progress("training a classifier", len(batches), " steps") as bar:
         for batch in batches:
             optimizer.zero_grad()
             nn.functional.cross_entropy(head(inputs[batch].float()), labels[batch]).backward()

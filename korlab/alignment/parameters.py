@@ -21,7 +21,7 @@ class Parameters(StudyParameters):
     encoder: Spec = "FacebookAI/xlm-roberta-base"
     """The tokenizer of the encoder that will tag them"""
     rows: Any = ""
-    """A JSONL, Parquet or CoNLL file, an export of labels or klue:FOLDER; by default a few"""
+    """A JSONL, Parquet or CoNLL file, an export of labels or klue:FOLDER; by default examples"""
     model: Spec = "dslim/bert-base-NER"
     """A token classifier to try on the first rows; empty for none, which needs no torch"""
     max_len: Positive = 512
@@ -29,9 +29,9 @@ class Parameters(StudyParameters):
     stride: Count = 128
     """Tokens that neighbouring windows share"""
     synth_weight: float = Field(1, ge=0)
-    """The weight of rows whose variant starts with synthetic"""
+    """The training weight of rows whose variant starts with synthetic"""
     include_synth: bool = True
-    """Keep those rows"""
+    """Keep rows whose variant starts with synthetic"""
     include_corrected: bool = True
     """Keep rows whose variant is corrected"""
     entity_types: Texts = Field([])
@@ -43,7 +43,7 @@ class Parameters(StudyParameters):
     label_field: str | int = ""
     """The field that holds the labels, or a CoNLL column's number, if several could"""
     experiment: bool = False
-    """Train a small tagger on the frozen encoder's own tokens, and on the source's"""
+    """Compare a small tagger that reads the encoder's own tokens with one that reads the LLM's"""
     encoding: str = like("encoding", "utf-8-sig")
     seed: Count = like("seed", 0)
 

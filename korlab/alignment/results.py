@@ -57,44 +57,44 @@ class Score(Part):
 
 
 class Reading(Score):
-    """A tagger on one reading of the text, over three seeds of its head."""
+    """A tagger's score for one way of giving the text to the encoder, pooled over three seeds."""
 
     f1_percent_by_head: list[Number]
     """F1 for each seed."""
     ceiling_f1_percent: Number
-    """The ceiling of this reading, on the test rows."""
+    """The best F1 that this way allows, on the test rows."""
     encoder_tokens: int
     """The tokens that the encoder read."""
 
 
 class Marked(Part):
-    """Text cut at the source's boundaries, where a part inside a word keeps its `##`."""
+    """The LLM's tokens passed to the encoder, with WordPiece's `##` on those inside a word."""
 
     reading: Reading
     """Its score."""
     native_gain_f1: Number
-    """Native F1 less its F1: what the cuts alone cost."""
+    """F1 on the encoder's own tokens less this F1. The chapter gives it with the other sign."""
     interval: Interval
     """The paired 95% interval of that."""
 
 
 class Experiment(Part):
-    """A two-layer head on the frozen encoder, trained once on each reading."""
+    """A two-layer classifier on the frozen encoder, trained for each way of giving it the text."""
 
     train_rows: int
     """Rows trained on."""
     test_rows: int
     """Rows scored."""
     layer: int
-    """The encoder's layer that the head reads, two thirds of the way up."""
+    """The encoder's layer that the classifier reads, two thirds of the way up."""
     readings: dict[str, Reading]
-    """`native` tokens, and text cut at the source's boundaries (`source_cut`)."""
+    """The encoder's own tokens (`native`), and the LLM's passed as words (`source_cut`)."""
     native_gain_f1: Number
-    """The first F1 less the second, in points."""
+    """The first F1 less the second, in points. The chapter gives it with the other sign."""
     interval: Interval
     """The paired 95% interval of that."""
     with_marks: Marked | None = None
-    """A third reading. Null unless the encoder is WordPiece."""
+    """The third way, with `##` marks. Null unless the encoder is WordPiece."""
 
 
 class Links(Part):

@@ -16,27 +16,27 @@ class Layout(BaseModel):
     model_config = ConfigDict(use_attribute_docstrings=True, frozen=True)
 
     chunk_tokens: int = Field(512, ge=3)
-    """Tokens in a chunk of the state, CLS and SEP included"""
+    """Tokens in a chunk of the document (the state), CLS and SEP included"""
     max_chunks: Positive = 512
-    """Chunks to keep; the rest of the state is dropped and counted"""
+    """Chunks to keep; the rest of the document is dropped and counted"""
     max_question_tokens: Positive = 1024
-    """The question's text is cut at 4 tokens under this, but not under 16"""
+    """A question's text keeps at most this many tokens less 4, and may always have 16"""
     max_option_tokens: Positive = 48
-    """Each option's text is cut at this"""
+    """An option's text keeps at most this many tokens"""
     option_shared_positions: bool = True
     """Start every option at the same position"""
     early_state_tokens: Count = 512
-    """Tokens of the state that each question carries as its head"""
+    """Tokens in the excerpt of the document that goes beside each question"""
     state_retrieval: bool = False
-    """Choose the head of a longer state by BM25 against the question"""
+    """Choose the excerpt of a longer document by BM25 against the question"""
     retrieval_query: Annotated[Literal["all", "question"], _ANY_CASE] = "all"
-    """What retrieval matches: all, with the options, or the question alone"""
+    """What retrieval matches: all for the question and its options, or question alone"""
     retrieval_pieces: Annotated[Literal["sentences", "fixed"], _ANY_CASE] = "sentences"
-    """Cut the state at sentences, or fixed if trained that way"""
+    """How to split the document: at sentences, or fixed for a model trained that way"""
     retrieval_piece_tokens: Positive = 64
     """The most tokens in a piece that retrieval can choose"""
     retrieval_lead_tokens: Count = 64
-    """Tokens of leading pieces that are always in the head"""
+    """Tokens from the document's beginning that retrieval always keeps"""
     keep_whitespace: bool = True
     """Keep the space between sentences; false is for models trained without it"""
     max_positions: Positive | None = None

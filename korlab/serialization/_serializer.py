@@ -32,12 +32,12 @@ _VERSION = 1
 
 @dataclass(frozen=True)
 class EncodedQuestion:
-    """`[CLS] question [SEP] head [SEP]`, then `[MASK] option` for each option.
+    """`[CLS] question [SEP] excerpt [SEP]`, then `[MASK] option` for each option.
 
     `markers` index the masks. `blocks` is 0 on the prefix and k + 1 on option k. `tokens` counts
     question and option text, and `truncated` says that some of that text was cut.
-    `head_shrunk` says that the head gave way to the model's positions. `target` is a row's
-    weight for each option.
+    `head_tokens` is the length of the document's excerpt, and `head_shrunk` says that it was
+    shortened to fit the model's positions. `target` is a row's weight for each option.
     """
 
     name: str
@@ -118,14 +118,14 @@ class Serializer:
         return _state.encode_state(self.tokenizer, self.config, render(state, "state"))
 
     def state_head(self, state: Any, query: str | Iterable[int] = ()) -> list[int]:
-        """Return the tokens of a state that go with a question, given as text or ids."""
+        """Return the ids of the document's excerpt for a question, given as text or ids."""
         ids = self.tokenizer.encode([query])[0].tolist() if isinstance(query, str) else list(query)
         return _state.head(
             self.encode_state(state), self.config, ids, self.config.early_state_tokens
         )
 
     def encode_question(self, name: str, question: Any, state: Any = "") -> EncodedQuestion:
-        """Encode one question, with a head if a state is given."""
+        """Encode one question, with an excerpt of the document if a `state` is given."""
         state = "" if state is None else state
         encoded = self._question(parse_question(name, question), self.encode_state(state))
         _warn_of_same_options(encoded)
@@ -236,8 +236,8 @@ class Serializer:
         if self.max_positions:
             if needed > self.max_positions:
                 raise InputError(
-                    f"Question {question.name!r} needs {needed} positions with no head, and the "
-                    f"model has {self.max_positions} (max_positions). Shorten it, or lower "
+                    f"Question {question.name!r} needs {needed} positions with no excerpt, and "
+                    f"the model has {self.max_positions} (max_positions). Shorten it, or lower "
                     "max_question_tokens or max_option_tokens."
                 )
             room = max(0, min(wanted, self.max_positions - needed - 1))

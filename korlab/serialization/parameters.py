@@ -21,11 +21,11 @@ class Parameters(StudyParameters, Layout):
     request: Any = ""
     """A JSON file, or JSONL of many requests or rows; by default an example"""
     tokenizer: Spec = ""
-    """Its tokenizer, if not the model's own"""
+    """The tokenizer, if it is not the model's own"""
     prove: bool = True
     """Run the model; false only encodes, and needs no torch"""
     permutations: Positive = 2
-    """Other orders of the options to try"""
+    """How many other orders of the options to try"""
     proof_questions: Positive = 4
     """How many of the first questions to run the model on"""
     squad_options: int = Field(0, ge=0, le=255)

@@ -14,36 +14,36 @@ class Totals(Part):
     questions: int
     """Their questions."""
     chunks: int
-    """The chunks of their states."""
+    """The chunks of their documents (states)."""
     input_tokens: int
-    """Each state once, plus the text of every question and option."""
+    """Each document once, plus the text of every question and option."""
     output_tokens: int
     """One per option."""
     truncated_states: int
-    """States that have more chunks than `max_chunks`."""
+    """Documents that have more chunks than `max_chunks`."""
     dropped_state_tokens: int
     """The tokens that those lose."""
     truncated_questions: int
     """Questions whose text, or one of whose options, was cut."""
     outside_head_tokens: int | None = None
-    """Summed over questions, the tokens of the state that the question's head does not hold."""
+    """Summed over questions, the document's tokens that are outside the question's excerpt."""
     shrunk_heads: int
-    """Heads that were shortened to fit the model's positions."""
+    """Excerpts that were shortened to fit the model's positions."""
 
 
 class Recall(Part):
-    """For SQuAD input: whether the head's text holds the answer's, spaces aside."""
+    """For SQuAD input: whether the excerpt (the head) holds the answer's text, spaces aside."""
 
     questions: int
     """Questions with an answer."""
     percent: float
-    """Those whose head holds it."""
+    """The share whose excerpt holds it."""
     interval: Interval
     """Its 95% interval, from resampling whole articles."""
     plain_head_percent: float
-    """The same for a head of the state's first tokens."""
+    """The same for an excerpt of the document's first tokens."""
     moved_by_an_option_percent: float | None = None
-    """Questions whose head changes when their last option is removed."""
+    """The share whose excerpt changes when their last option is removed."""
 
 
 class Movement(Part):
@@ -54,7 +54,7 @@ class Movement(Part):
     removal_change: Float32
     """In a marker, when the last option is removed."""
     prefix_drift: Float32
-    """In the prefix, against the stock model on the prefix alone."""
+    """In the prefix, against the model run on the prefix alone with its own positions and masks."""
 
 
 class Proof(Part):
@@ -67,13 +67,13 @@ class Proof(Part):
     tolerance: float
     """The change from which order counts as swaying the model."""
     max_change: Float32
-    """That of the whole layout. The verdict goes by it."""
+    """The largest change from reordering under the whole layout. It decides the verdict."""
     window: int | None
     """How far the model's local layers see, if it has any."""
     position_offset: int
     """The model's first position id."""
     layouts: dict[str, Movement]
-    """The whole layout, and the layout with each ingredient removed."""
+    """The whole layout, and the layout with each part removed. `plain sequence` is an ordinary prompt."""
 
 
 class Example(Part):
