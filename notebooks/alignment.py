@@ -357,7 +357,7 @@ display.strips(
 )
 
 # %% [markdown] tags=["lesson"]
-# In the last line, four of the city's tokens have no `##`, so mBERT reads it as four words: "Vlad iv ost ok". That is not how names were written in the text that it learned from.
+# In the second line, the city is one word: `Vlad` and two tokens with `##`. In the last line, `Vlad`, `i`, `os` and `ok` each start a word, so mBERT reads "Vlad iv ost ok". That is not how names were written in the text that it learned from.
 # Korean has it worse, because an LLM splits most Korean words into several tokens.
 #
 # Passing the tokens as words thus changes two things at once. It moves the boundaries between tokens, and it loses the `##` marks that say where a word goes on.
@@ -412,7 +412,7 @@ show.experiment(on_mbert)
 # - Passing them with their `##` marks **gains 3.8 points**: 68.3 − 64.5 = +3.8.
 #
 # Neither [confidence interval](../book/glossary.md#confidence-interval) includes zero. They are *paired*, which means that both taggers are scored on the same resampled sentences.
-# The last two rows both follow the LLM's boundaries, so it is the lost `##` marks that do the harm. The boundaries even help, probably because no entity can widen: the ceiling rises from 91.4% to 100%.
+# The last two rows both follow the LLM's boundaries, so it is the lost `##` marks that do the harm. The boundaries even help, probably because no entity can widen: on these test sentences, the ceiling rises from 91.4% to 100%.
 #
 # The ceiling of alignment needs no training, so it was also measured on all 5,000 sentences, and for both encoders.
 
@@ -467,7 +467,8 @@ display.what_was_read(report)
 # ### The first answer
 #
 # Follow the lines to see how each label moves from the left to the right. B marks the token that begins an entity, I the tokens inside it, and O the rest. After B or I comes the entity's type, such as PER for a person or LOC for a place.
-# A dot is a space, and raised digits mean that a token holds only those bytes of a character. A token with a dash has no label, and training skips it.
+# A dot is a space, and raised digits mean that a token holds only those bytes of a character.
+# A token with a dash has the label −100, which training skips. It has no text of its own that could be right or wrong: a lone dot, for example, is only the encoder's mark for the start of a word.
 
 # %%
 show.links(report)

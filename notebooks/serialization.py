@@ -78,7 +78,7 @@ toy_table("The toy's hidden states, with shared positions.", shared_positions=Tr
 
 # %% [markdown] tags=["lesson"]
 # The first two rows are now equal, so the largest change is 0.
-# But the third row shows another fault: "payments" drops from 14 to 13.5 when its rival is removed. Adding a team could thus change how the existing teams rank.
+# But the third row shows another fault: "payments" drops from 14 to 13.5 when its rival is removed. In a real model, adding a team could thus change how the existing teams rank.
 #
 # The second fix is a mask that lets each option look only at the ticket and at itself.
 

@@ -197,7 +197,7 @@ def tagged(report: Report) -> Shown:
 def experiment(report: Report) -> Shown:
     """Return a tagger's score for each way of giving the text to the encoder."""
     if not (compared := Results.of(report).experiment):
-        return paragraphs("The experiment was not run; set experiment to true.")
+        return paragraphs("To compare taggers on both kinds of token, set experiment to true.")
     native, cut = compared.readings.values()
     readings = {"its own tokens": native, "the LLM's tokens, as words": cut}
     if compared.with_marks:

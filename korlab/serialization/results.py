@@ -73,7 +73,7 @@ class Proof(Part):
     position_offset: int
     """The model's first position id."""
     layouts: dict[str, Movement]
-    """The whole layout, and the layout with each part removed. `plain sequence` is an ordinary prompt."""
+    """The whole layout, each part removed in turn, and an ordinary prompt (`plain sequence`)."""
 
 
 class Example(Part):
