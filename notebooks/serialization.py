@@ -430,8 +430,18 @@ assert serialization.Serializer(modern, config).state_head(ticket, query) == bes
 # A [recorded run](../book/glossary.md#recorded-run) made the lesson's test of hidden states on ModernBERT, with another ticket and three questions.
 
 # %% tags=["lesson"]
-recorded = display.recorded("serialization-proof")
-display.paragraphs(show.headline(recorded)[0])
+recorded = display.recorded("serialization-proof").results["proof"]["layouts"]
+with_layout = recorded["whole layout"]["max_change"]
+with_prompt = recorded["plain sequence"]["max_change"]
+
+assert with_layout < 0.0001
+display.table(
+    [
+        {"layout": "whole layout", "change": "under 0.0001"},
+        {"layout": "ordinary prompt", "change": f"{with_prompt:.1f}"},
+    ],
+    "The largest change in a marker's hidden state when the options are reordered.",
+)
 
 # %% [markdown] tags=["lesson"]
 # The first figure is only rounding, so with the layout the order has no effect on the model. The second differs from the lesson's because the text does.
@@ -457,19 +467,13 @@ encoding = "utf-8-sig"  # The encoding of text files, such as cp949, cp1251 or u
 seed = 0  # The seed of every random choice
 chunk_tokens = 512  # Tokens in a chunk of the document (the state), CLS and SEP included
 max_chunks = 512  # Chunks to keep; the rest of the document is dropped and counted
-max_question_tokens = (
-    1024  # A question's text keeps at most this many tokens less 4, and may always have 16
-)
+max_question_tokens = 1024  # A question's text is cut at this less 4 tokens, but not under 16
 max_option_tokens = 48  # An option's text keeps at most this many tokens
 option_shared_positions = True  # Start every option at the same position
 early_state_tokens = 512  # Tokens in the excerpt of the document that goes beside each question
 state_retrieval = False  # Choose the excerpt of a longer document by BM25 against the question
-retrieval_query = (
-    "all"  # What retrieval matches: all for the question and its options, or question alone
-)
-retrieval_pieces = (
-    "sentences"  # How to split the document: at sentences, or fixed for a model trained that way
-)
+retrieval_query = "all"  # What retrieval matches: all (question and options) or question
+retrieval_pieces = "sentences"  # Split the document at sentences, or fixed if trained that way
 retrieval_piece_tokens = 64  # The most tokens in a piece that retrieval can choose
 retrieval_lead_tokens = 64  # Tokens from the document's beginning that retrieval always keeps
 keep_whitespace = True  # Keep the space between sentences; false is for models trained without it
@@ -529,6 +533,7 @@ show.proof(report)
 # ### What did not fit?
 #
 # The limits on length can drop text. The last five rows count what was dropped, and they are 0 if everything fitted.
+# Even a document that is not truncated can have tokens outside a question's excerpt, and an excerpt is *shrunk* when the model has too few positions for it.
 #
 # *Input tokens* counts each document once, however many questions it has, plus the text of every question and option. *Output tokens* counts one for each option.
 

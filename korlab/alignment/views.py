@@ -26,10 +26,8 @@ _ROW, _BOX, _GAP = 27, 130, 70  # the drawing's measures, in pixels
 def headline(report: Report) -> list[str]:
     """Return the best score that the two tokenizers allow, what is lost, and the experiment."""
     results = Results.of(report)
-    counts, best, on_spans = results.counts, results.ceiling, results.ceiling_on_spans
-    given = (
-        f" Against the spans as labelled, it is {percent(on_spans.f1_percent)}." if on_spans else ""
-    )
+    counts, best, spans = results.counts, results.ceiling, results.ceiling_on_spans
+    given = f" Against the spans as labelled, it is {percent(spans.f1_percent)}." if spans else ""
     return [
         f"With labels moved from {name_of(report, results.source)} to "
         f"{name_of(report, results.encoder)} and back, the best entity F1 that a tagger can reach "

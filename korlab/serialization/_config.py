@@ -20,7 +20,7 @@ class Layout(BaseModel):
     max_chunks: Positive = 512
     """Chunks to keep; the rest of the document is dropped and counted"""
     max_question_tokens: Positive = 1024
-    """A question's text keeps at most this many tokens less 4, and may always have 16"""
+    """A question's text is cut at this less 4 tokens, but not under 16"""
     max_option_tokens: Positive = 48
     """An option's text keeps at most this many tokens"""
     option_shared_positions: bool = True
@@ -30,9 +30,9 @@ class Layout(BaseModel):
     state_retrieval: bool = False
     """Choose the excerpt of a longer document by BM25 against the question"""
     retrieval_query: Annotated[Literal["all", "question"], _ANY_CASE] = "all"
-    """What retrieval matches: all for the question and its options, or question alone"""
+    """What retrieval matches: all (question and options) or question"""
     retrieval_pieces: Annotated[Literal["sentences", "fixed"], _ANY_CASE] = "sentences"
-    """How to split the document: at sentences, or fixed for a model trained that way"""
+    """Split the document at sentences, or fixed if trained that way"""
     retrieval_piece_tokens: Positive = 64
     """The most tokens in a piece that retrieval can choose"""
     retrieval_lead_tokens: Count = 64

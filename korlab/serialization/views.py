@@ -134,18 +134,10 @@ def proof(report: Report) -> Shown:
 
 def totals(report: Report) -> Shown:
     """Return how much was encoded, and how much the length limits dropped."""
-    names = {
-        "chunks": "chunks of documents",
-        "truncated_states": "documents cut short",
-        "dropped_state_tokens": "tokens dropped from them",
-        "truncated_questions": "questions cut short",
-        "outside_head_tokens": "tokens outside the excerpts",
-        "shrunk_heads": "excerpts shortened to fit",
-    }
-    rows = [
-        {"what": names.get(key, key.replace("_", " ")), "count": count}
-        for key, count in Results.of(report).totals
-    ]
+    rows = []
+    for key, count in Results.of(report).totals:
+        name = key.replace("_", " ").replace("state", "document").replace("head", "excerpt")
+        rows.append({"what": name, "count": count})
     return table(rows, "Totals over all requests.")
 
 
