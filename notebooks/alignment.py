@@ -79,7 +79,7 @@ def source_characters(ids, errors="strict"):
 
 # %% [markdown] tags=["lesson"]
 # The encoder's tokenizer does this work for us. It returns [offsets](../book/glossary.md#offsets), the start and end of each token in the text.
-# One kind of token needs care. XLM-R marks the start of a word with a space, and before a rare syllable that mark becomes a token of its own: the lone dots above. It spells no text, so we give it no characters.
+# One kind of token needs care. XLM-R puts a space at the start of every word. Before a rare syllable, that space becomes a token of its own, shown above as a lone dot. It only marks where a word starts, so we give it no characters.
 
 
 # %% tags=["lesson"]
@@ -154,7 +154,7 @@ def label_name(text, source_covers, name):
 
 
 # %% [markdown] tags=["lesson"]
-# Now for the move itself: an encoder token belongs to the entity if *any* source token that is linked to it does.
+# Now for the move itself: an encoder token belongs to the entity if *any* source token that is linked to it does. The first such token gets B, and the others I.
 #
 # An encoder token without a link, such as the lone mark for a word's start, has no text that could be right or wrong.
 # It gets the label −100, which PyTorch's loss function skips, so the tagger is taught nothing about it.
@@ -201,7 +201,7 @@ assert aligned.labels == encoder_labels
 # ### Break it: decode one token at a time
 #
 # There seems to be an easier way to find a source token's characters: decode each token by itself, and add up the lengths.
-# That works for English. Let us try it on our sentence.
+# That works as long as no token splits a character, as in plain English. Let us try it on our sentence.
 
 # %% tags=["lesson"]
 naive_covers, counted = [], 0
@@ -242,9 +242,9 @@ display.table(
 #
 # ### Score a tagger with F1
 #
-# To say what a method costs, we need a score. Taggers are scored by [F1](../book/glossary.md#f1), for which a predicted entity is *right* only if its start, its end and its type all match a true one.
+# To say what a method costs, we need a score. Taggers are scored by [F1](../book/glossary.md#f1), for which a predicted entity is *right* only if its start, its end and its type, such as PER for a person or LOC for a place, all match a true one.
 #
-# Take "Anna Berg met Tom in Oslo", which has three entities. Suppose that a tagger predicts two, "Anna" and "Tom". Only "Tom" is right.
+# The sentence "Anna Berg met Tom in Oslo" has three entities: "Anna Berg", "Tom" and "Oslo". Suppose that a tagger predicts two, "Anna" and "Tom". Only "Tom" is right.
 # Its *precision* is 1 right of 2 predicted, and its *recall* is 1 right of 3 true. F1 combines the two:
 #
 # > F1 = 2 × right / (true + predicted) = 2 × 1 / (3 + 2) = 40%
@@ -315,7 +315,7 @@ display.table(
 # The LLM splits 동해도 into 동, 해 and 도, but XLM-R splits it into 동 and 해도. The token 해도 holds both the end of the name and the particle, and it can have only one label.
 # We say that the entity has *widened*, and F1 counts it as wrong.
 #
-# Three of the four entities are right, so the ceiling is 2 × 3 / (4 + 4) = 75%. The study computes the same.
+# Three of the four entities are right, so the ceiling is 2 × 3 / (4 + 4) = 75%. korlab's `alignment.run` computes the same.
 
 # %% tags=["lesson"]
 ceiling = f1_percent(set(places), set(returned.values()))
@@ -331,8 +331,8 @@ print(f"Ceiling on four sentences: {ceiling:.0f}% F1")
 # %% [markdown] tags=["lesson"]
 # ### The other way: pass the LLM's tokens to the encoder
 #
-# If no encoder token ever reached across the edge of a source token, no entity could widen.
-# That is easy to arrange: take the text of each of the LLM's tokens, and have the encoder tokenize it as a separate word. (The parts of a split syllable stay together.)
+# An entity can widen only if an encoder token reaches across the boundary between two source tokens.
+# That is easy to prevent: take the text of each of the LLM's tokens, and have the encoder tokenize it as a separate word. (The parts of a split syllable stay together.)
 # It is what you get if you give a Hugging Face tokenizer the list of the LLM's tokens with `is_split_into_words=True`.
 #
 # To see the catch, we switch to multilingual BERT (mBERT) and an English sentence.
@@ -358,7 +358,7 @@ display.strips(
 
 # %% [markdown] tags=["lesson"]
 # In the second line, the city is one word: `Vlad` and two tokens with `##`. In the last line, `Vlad`, `i`, `os` and `ok` each start a word, so mBERT reads "Vlad iv ost ok". That is not how names were written in the text that it learned from.
-# Korean has it worse, because an LLM splits most Korean words into several tokens.
+# This happens far more often in Korean, because an LLM splits most Korean words into several tokens.
 #
 # Passing the tokens as words thus changes two things at once. It moves the boundaries between tokens, and it loses the `##` marks that say where a word goes on.
 # We can keep the marks: when one of the LLM's tokens continues a word, we spell it with the `##` tokens of mBERT's [vocabulary](../book/glossary.md#vocabulary), taking the longest that fits each time.
@@ -394,12 +394,12 @@ display.strips(
 
 # %% [markdown] tags=["lesson"]
 # The boundaries are still the LLM's, but mBERT can again see that the city is one word.
-# We now have three ways to give a text to the encoder, and only training a tagger on each can tell which is best.
+# We now have three ways to give a text to the encoder: its own tokens, the LLM's tokens as words, and the LLM's tokens with `##`. Only training a tagger on each can tell which is best.
 #
 # ### The recorded result
 #
-# A [recorded run](../book/glossary.md#recorded-run) did that on 5,000 Korean sentences from KLUE-NER, in which people labelled names, dates and quantities. Qwen's tokenizer stood for the LLM, and mBERT was the encoder.
-# mBERT's weights stayed fixed, and only a small classifier on top of it was trained, with three random seeds for each of the three ways. Every tagger was scored on the LLM's tokens, in sentences that it was not trained on.
+# A [recorded run](../book/glossary.md#recorded-run) trained those three taggers. It used 5,000 Korean sentences from KLUE-NER, a data set for named entity recognition (NER) in which people labelled names, dates, times and quantities. The LLM's tokenizer was Qwen's, and the encoder was mBERT.
+# mBERT's weights stayed fixed, and only a small classifier on top of it was trained. Each F1 below pools three trainings with different random seeds, scored on the LLM's tokens in sentences that were not used for training.
 
 # %% tags=["lesson"]
 on_mbert = display.recorded("alignment-mbert")
@@ -411,8 +411,9 @@ show.experiment(on_mbert)
 # - Passing the LLM's tokens as words **loses 18.5 points** of F1: 46.0 − 64.5 = −18.5.
 # - Passing them with their `##` marks **gains 3.8 points**: 68.3 − 64.5 = +3.8.
 #
-# Neither [confidence interval](../book/glossary.md#confidence-interval) includes zero. They are *paired*, which means that both taggers are scored on the same resampled sentences.
-# The last two rows both follow the LLM's boundaries, so it is the lost `##` marks that do the harm. The boundaries even help, probably because no entity can widen: on these test sentences, the ceiling rises from 91.4% to 100%.
+# The [confidence intervals](../book/glossary.md#confidence-interval) of these two differences stand below the table. Neither includes zero, so neither is likely to be an accident of the test sentences. *Paired* means that the two taggers are compared on the same sentences.
+#
+# The last two rows both follow the LLM's boundaries, and only the one without `##` marks loses, so it is the missing marks that do the harm. The boundaries even help, probably because no entity can widen: on these test sentences, the ceiling rises from 91.4% to 100%.
 #
 # The ceiling of alignment needs no training, so it was also measured on all 5,000 sentences, and for both encoders.
 
@@ -421,8 +422,9 @@ show.side_by_side([display.recorded("alignment-xlmr"), on_mbert])
 
 # %% [markdown] tags=["lesson"]
 # With either encoder, about 8% of the entities widen, as 동해 did, and the ceiling is about 92%.
-# Against the spans of characters that KLUE's annotators labelled it is lower still, because one of Qwen's tokens can also join a name to its particle.
-# No entity is lost altogether, but mBERT has only its unknown token for 5,269 of Qwen's tokens, and XLM-R for 79.
+# That is scored on Qwen's tokens. Scored on the *spans*, the exact characters that KLUE's annotators labelled, it is under 91%, because one of Qwen's tokens can also join a name to its particle.
+#
+# A source token with no link is *uncovered*, and an entity with none is *lost*. Apart from spaces, which the table leaves out, neither happens. But 5,269 of Qwen's tokens are linked only to mBERT's unknown token, against 79 for XLM-R.
 
 # %% [markdown]
 # ## The run
@@ -467,7 +469,7 @@ display.what_was_read(report)
 # ### The first answer
 #
 # Follow the lines to see how each label moves from the left to the right. B marks the token that begins an entity, I the tokens inside it, and O the rest. After B or I comes the entity's type, such as PER for a person or LOC for a place.
-# A dot is a space, and raised digits mean that a token holds only those bytes of a character.
+# A dot is a space, and a token with raised digits is part of a character: `뚝¹²` holds the first two bytes of 뚝.
 # A token with a dash has the label −100, which training skips. It has no text of its own that could be right or wrong: a lone dot, for example, is only the encoder's mark for the start of a word.
 
 # %%
@@ -476,7 +478,7 @@ show.links(report)
 # %% [markdown]
 # ### What does not carry over?
 #
-# A source token is *uncovered* when no encoder token shares a character with it. That is harmless for spaces, for special tokens and for characters that the encoder's [normalization](../book/glossary.md#normalization) deletes, so look at "any other cause".
+# A source token is *uncovered* when no encoder token shares a character with it. That is harmless for spaces, for special tokens and for characters that the encoder's [normalization](../book/glossary.md#normalization) deletes, so the row to check is "any other cause", which should be 0.
 #
 # An entity is *widened* when an encoder token reaches past its edge, *merged* when it shares an encoder token with the entity before it, and *lost* when it has no encoder token at all.
 

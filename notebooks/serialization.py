@@ -29,13 +29,13 @@ from korlab.serialization import views as show
 #
 # ### The problem in miniature
 #
-# A transformer computes a vector for each token, its [hidden state](../book/glossary.md#hidden-state), and an option's score is read from such a vector. Besides the token itself, two inputs decide it:
+# A transformer computes a vector for each token, its [hidden state](../book/glossary.md#hidden-state), and an option's score is read from such a vector. Besides the tokens themselves, two things decide that vector:
 #
 # - The *position id* is a number that tells the model where the token stands. It is usually 0, 1, 2 and so on.
 # - The *attention mask* says which other tokens the token may look at. In an encoder, that is usually all of them.
 #
-# Here is a toy model that is small enough to run in your head. The ticket and each option are one token, with a made-up value.
-# A token's input is its value plus 3 times its position id. Its hidden state is a single number: its own input, plus the mean of the inputs that it may look at.
+# Here is a toy model that is small enough to run in your head. The ticket and each option are one token, with a made-up value. The ticket has position id 0, and the options follow as 1 and 2.
+# A token's input is its value plus 3 times its position id. Its hidden state is a single number: its own input, plus the mean of all the inputs that it may look at, its own included.
 
 # %% tags=["lesson"]
 values = {"ticket": 6, "payments": 4, "delivery": 5}
@@ -66,7 +66,7 @@ def toy_table(caption, **switches):
 toy_table("The toy's hidden states, with ordinary positions and no mask.")
 
 # %% [markdown] tags=["lesson"]
-# In the first row the inputs are 6, 4 + 3 = 7 and 5 + 6 = 11, and their mean is 8. So "payments" gets 7 + 8 = 15, and "delivery" gets 19.
+# In the first row the inputs are 6 for the ticket, 4 + 3 = 7 for "payments" and 5 + 6 = 11 for "delivery". Their mean is 8. So "payments" gets 7 + 8 = 15, and "delivery" gets 19.
 # In the second row the order is reversed, and now "payments" has the higher number.
 #
 # This chapter's main figure is the **largest change in any option's hidden state when the options are reordered**. Here it is 3: "payments" goes from 15 to 18, and "delivery" from 19 to 16. We want it to be 0.
@@ -80,7 +80,7 @@ toy_table("The toy's hidden states, with shared positions.", shared_positions=Tr
 # The first two rows are now equal, so the largest change is 0.
 # But the third row shows another fault: "payments" drops from 14 to 13.5 when its rival is removed. In a real model, adding a team could thus change how the existing teams rank.
 #
-# The second fix is a mask that lets each option look only at the ticket and at itself.
+# The second fix is a *block mask*: an attention mask that lets each option look only at the ticket and at itself.
 
 # %% tags=["lesson"]
 toy_table("The toy's hidden states, with both fixes.", shared_positions=True, block_mask=True)
@@ -94,7 +94,7 @@ toy_table("The toy's hidden states, with both fixes.", shared_positions=True, bl
 #
 # > [CLS] question [SEP] document [SEP] [MASK] option [MASK] option …
 #
-# Everything before the first option is the *prefix*. Each option opens with `[MASK]`, which serves as its *marker*: the option's score is computed from the hidden state of that one token.
+# Everything before the first option is the *prefix*. Each option opens with the token `[MASK]`, which has nothing to do with the attention mask. It serves as the option's *marker*: the score is computed from the hidden state of that one token.
 # In korlab's requests and parameters, the document is called the `state`.
 
 # %% tags=["lesson", "remove-stderr"]
@@ -126,8 +126,8 @@ question = "Who should take this ticket?"
 teams = ["payments and refunds", "delivery", "repairs under warranty"]
 
 # %% [markdown] tags=["lesson"]
-# A real option has several tokens. They count on from the end of the prefix, as if that option were the only one.
-# The question is preceded by its type, `choice`, as in korlab's own input.
+# A real option has several tokens. Their position ids continue from the end of the prefix, as if that option were the only one.
+# Like korlab, we write the question's type before it: `choice` means that one of the options is to be picked.
 # We also note which *block* each token belongs to: 0 for the prefix, 1 for the first option, and so on.
 
 
@@ -162,7 +162,7 @@ display.table(
 #
 # ### Keep the options from seeing each other
 #
-# The mask follows one rule: every token may look at the prefix, and at its own block.
+# The block mask follows one rule: every token may look at the prefix, and at its own block.
 #
 # ModernBERT needs two masks. Its *global* layers look at the whole input, while its *local* layers look only 64 tokens to either side, a range called the *window*.
 # If we counted that distance along the sequence, a later option would see less of the prefix than an earlier one, and order would matter again. So we count it in position ids.
@@ -195,7 +195,7 @@ picture
 #
 # ### Check it
 #
-# korlab's `Serializer` must build the same ids, positions and masks. It stores a mask as numbers that the model adds to its attention scores, with 0 for "may look".
+# korlab's `Serializer` must build the same ids, positions and masks. It calls the global mask `full_attention` and the local one `sliding_attention`, and stores them as numbers, with 0 for "may look".
 
 # %% tags=["lesson"]
 serializer = serialization.Serializer(modern)
@@ -242,7 +242,7 @@ def hidden_states(ids, positions, global_mask, local_mask):
 
 
 # %% [markdown] tags=["lesson"]
-# A hidden state now has 768 numbers instead of one. We read each option's at its marker, change the list of options, and take the largest change in any of the numbers.
+# A hidden state now has 768 numbers instead of one. We note the hidden state of each option's marker, change the list of options, and take the largest change in any of the numbers.
 
 
 # %% tags=["lesson"]
@@ -290,8 +290,8 @@ change_table(changes)
 # - With the **whole layout**, nothing changes.
 # - Without **shared positions**, the order matters, as it did in the toy.
 # - Without the **block mask**, the order does not matter, but an option's state depends on which rivals it has.
-# - With the **window counted by index**, that is, along the sequence, a little of the order leaks back in.
-# - An **ordinary prompt**, which has none of the three, fails both tests.
+# - With the **window counted by index** (along the sequence, and not in position ids), the order matters a little.
+# - An **ordinary prompt**, which lacks all three parts, fails both tests.
 #
 # ### Does the order change real answers?
 #
@@ -367,15 +367,15 @@ assert outcomes[0]["flips"] == 0
 display.table(outcomes, "Answers to 18 test questions, after nine steps of training.")
 
 # %% [markdown] tags=["lesson"]
-# With the layout no answer flips, however little the model has learned. With an ordinary prompt the model has to learn to ignore the order, and nine steps are far too few for that.
+# With the layout no answer flips, however little the model has learned. With an ordinary prompt most answers do, because the model has to learn to ignore the order, and nine steps are far too few for that.
 # The [findings](../book/findings.md#a-trained-scorer) repeat this on a real task, and the [scorer guide](../book/guides/scorer.md) goes on to save a scorer and answer a request with it.
 #
 # ### When the document is too long
 #
 # An encoder reads only so many tokens, so only an *excerpt* of a long document fits beside the question. (korlab's results call the excerpt the `head`.)
-# By default the excerpt is the document's beginning. With `state_retrieval`, it is made of the pieces that best match the question.
+# By default the excerpt is the document's beginning. With the setting `state_retrieval`, korlab divides the document into short *pieces*, such as sentences, and makes the excerpt from those that best match the question.
 #
-# The match is measured by *BM25*, a standard score of search engines. A piece of the document earns points for each token of the question that it holds:
+# The match is measured by *BM25*, a standard score of search engines. A piece's score is the sum of its points for each different token of the question:
 #
 # > points = rarity × count × 2.2 / (count + 1.2 × (0.25 + 0.75 × length / mean length))
 #
@@ -409,8 +409,8 @@ display.table(
 )
 
 # %% [markdown] tags=["lesson"]
-# "charge" and "twice" each occur in one sentence of the six, so their rarity is 1.54. "the" occurs in four, and its rarity is 0.44.
-# The fifth sentence holds all three, which makes 3.52, and it gets a little more for being short.
+# "charge" and "twice" each occur in one sentence of the six, so their rarity is 1.54. "the" occurs in four ("The" is another token), and its rarity is 0.44.
+# The fifth sentence holds all three: 1.54 + 1.54 + 0.44 = 3.52. It scores a little more, 3.62, because it is shorter than average.
 #
 # If there is room for only one sentence, `Serializer` must choose that one. The document's beginning would have said nothing about the charge.
 
@@ -427,7 +427,7 @@ assert serialization.Serializer(modern, config).state_head(ticket, query) == bes
 # %% [markdown] tags=["lesson"]
 # ### The recorded result
 #
-# A [recorded run](../book/glossary.md#recorded-run) made the lesson's test of hidden states on ModernBERT, with another ticket and three questions.
+# A [recorded run](../book/glossary.md#recorded-run) reordered the options on ModernBERT as we did above, but with another ticket, and measured the largest change in the markers' hidden states.
 
 # %% tags=["lesson"]
 recorded = display.recorded("serialization-proof").results["proof"]["layouts"]
@@ -444,7 +444,7 @@ display.table(
 )
 
 # %% [markdown] tags=["lesson"]
-# The first figure is only rounding, so with the layout the order has no effect on the model. The second differs from the lesson's because the text does.
+# The first figure is only rounding, so with the layout the order has no effect on the model. The second is 5.0 here and was 4.0 above, because its size depends on the text.
 # The [findings](../book/findings.md#option-order) give the whole table, and measure how often retrieval puts the answer into the excerpt.
 
 # %% [markdown]
@@ -497,7 +497,8 @@ display.what_was_read(report)
 # ### The first question
 #
 # This is what the model reads. The *prefix* holds the question and as much of the document as fits, its *excerpt*.
-# Each option follows as a *block* of its own, which opens with a mask token, the option's *marker*. Raised digits mean that a token holds only those bytes of a character.
+# Each option follows as a *block* of its own, which opens with a mask token, the option's *marker*.
+# A token with raised digits is part of a character: `객¹²` holds the first two bytes of 객.
 
 # %%
 show.layout(report)
@@ -522,9 +523,10 @@ show.mask_plot(report)
 #
 # 1. We put the options in other orders. This column decides the [verdict](../book/glossary.md#verdict).
 # 2. We remove the last option, to see whether the others depend on it.
-# 3. We compare the prefix's hidden states with those of the model used normally, on the prefix alone. A change means that the layout alters how the model reads the question.
+# 3. We give the model the prefix alone, as an ordinary input, and compare the prefix's hidden states with those under the layout. A change means that the layout alters how the model reads the question.
 #
-# The first row is the layout that korlab builds, and it should say *none* three times. Each other row leaves out one part, to show what that part is for. The last is an ordinary prompt, with neither shared positions nor a mask between the options.
+# The first row is the layout that korlab builds, and it should say *none* three times. The other rows each leave out one part, to show what it is for, and use only the question with the most options.
+# The *block mask* is what keeps the options from seeing each other. A window *counted by index* is measured along the sequence instead of in position ids, and with *one mask for all layers* there is no window. The last row, an ordinary prompt, has neither shared positions nor a block mask.
 
 # %%
 show.proof(report)
@@ -533,7 +535,8 @@ show.proof(report)
 # ### What did not fit?
 #
 # The limits on length can drop text. The last five rows count what was dropped, and they are 0 if everything fitted.
-# Even a document that is not truncated can have tokens outside a question's excerpt, and an excerpt is *shrunk* when the model has too few positions for it.
+# korlab stores a document in *chunks* of up to `chunk_tokens` tokens, and *truncates* it if there are more than `max_chunks`.
+# Even a document that is kept whole can have tokens outside a question's excerpt, and an excerpt is *shrunk* when the model has too few positions for it.
 #
 # *Input tokens* counts each document once, however many questions it has, plus the text of every question and option. *Output tokens* counts one for each option.
 
@@ -558,7 +561,7 @@ display.answer(report) + display.signature(report)
 #
 # ## On your own requests
 #
-# Name your encoder and a file of [requests](../book/reference/formats.md#requests), in the JSON form of TypeSafe's API. With `--check`, the command fails unless the test passes.
+# Name your encoder and a JSON file of [requests](../book/reference/formats.md#requests), each with a document (`state`) and its `questions`, as in TypeSafe's System One API. With `--check`, the command fails unless the test passes.
 #
 # ```bash
 # korlab run serialization -p model my-encoder -p request requests.jsonl --check
@@ -570,7 +573,7 @@ display.answer(report) + display.signature(report)
 # ## What we found
 #
 # - In an ordinary prompt, an option's place in the list changes its score. Reordering the options changed ModernBERT's hidden states by up to 5 in the recorded run.
-# - The order disappears when every option starts at the same position id, and local attention is counted in position ids. The change is then under 0.0001, which is rounding.
+# - The order has no effect when every option starts at the same position id, and the local layers' window is counted in position ids. The change is then under 0.0001, which is rounding.
 # - A mask that keeps the options from seeing each other also makes each score independent of the other options.
 # - The guarantee comes from the input and not from training, so even a barely trained scorer kept its answers when the options were reordered.
 
