@@ -2,7 +2,7 @@
 study: pretraining
 candidate: new:8000:25
 baselines: ["new:2000", "new:8000", "new:32000"]
-corpus: ../shared/data/training/wikipedia-ko.parquet
+corpus: [../shared/data/training/wikipedia-ko.parquet]
 limit_per_domain: 6000
 holdout_kib: 192
 evaluate:
