@@ -918,7 +918,7 @@ display.answer(report) + display.signature(report)
 # %% [markdown] tags=["lesson"]
 # ## The recorded result
 #
-# **Fewer tokens made a worse model.** With multi-word tokens, our models needed 3.9% more bits per byte on Korean news and 2.9% more on Russian news, for the same compute.
+# **Fewer tokens made a worse model.** With multi-word tokens, our models needed 4.1% more bits per byte on Korean news and 2.9% more on Russian news, for the same compute.
 #
 # The run above only shows the method: its models read less than 200 kB. We made two larger runs, one on Korean Wikipedia and one on Russian literature and news. Each model had 3 blocks of width 96 and 180 times the compute, and was trained with two seeds.
 # The candidate is `new:8000:25`, in which a quarter of the 8,000 tokens may cross spaces. That share is the default of `korlab run training`. The baselines have no multi-word tokens, and vocabularies of 2,000, 8,000 and 32,000.
@@ -969,7 +969,8 @@ for recorded in (korean, russian):
 display.table(pair_rows, "The change in bits per byte that multi-word tokens bring, in percent.")
 
 # %% [markdown] tags=["lesson"]
-# PAIR
+# Multi-word tokens cost more bits in every cell, although they save 3% to 9% of the tokens. The gap does not close steadily: in Russian it is smaller at the full budget than at the smallest, and in Korean it is larger.
+# With so few seeds, many of the intervals include zero, so one cell alone proves little. The cells are not independent either, since all those of a language come from the same models.
 #
 # ### Which cheap figure predicted the better model?
 #
@@ -1020,7 +1021,8 @@ display.table(
 )
 
 # %% [markdown] tags=["lesson"]
-# CHEAP
+# Bytes per token, the figure by which tokenizers are usually ranked, picked the worse model in every pair at equal compute. At equal bytes it did no better than a coin.
+# Unigram entropy was the best guide at equal compute, and conditional entropy at equal bytes. Do not rely on either: each did poorly in the other column, and the 30 pairs come from only eight tokenizers. A low unigram entropy also goes with a small vocabulary, which these small models favour anyway.
 #
 # ### How far does this carry?
 #

@@ -37,9 +37,8 @@ from korlab.vocabulary import views as show
 #
 # A Korean syllable takes three bytes, so a token may hold only part of one. We leave such stray bytes out when we decode the tokens.
 
+
 # %% tags=["lesson", "remove-stderr"]
-
-
 def token_texts(tokenizer):
     return [data.decode(errors="ignore") for data in tokenizer.bytes_by_id().values()]
 

@@ -28,14 +28,15 @@ def headline(report: Report) -> list[str]:
     results = Results.of(report)
     counts, best, spans = results.counts, results.ceiling, results.ceiling_on_spans
     given = f" Against the spans as labelled, it is {percent(spans.f1_percent)}." if spans else ""
+    unseen = counts.uncovered_deleted + counts.uncovered_other + counts.unknown_only
     return [
         f"With labels moved from {name_of(report, results.source)} to "
         f"{name_of(report, results.encoder)} and back, the best entity F1 that a tagger can reach "
         f"is {percent(best.f1_percent)}.",
         f"That is scored on the source's tokens (95% interval: {interval(best.interval)}).{given} "
         f"Entities that the encoder does not see: {counts.entities_lost:,} of {counts.entities:,}. "
-        f"Source tokens whose text it does not see: {counts.uncovered_other:,} of "
-        f"{counts.source_tokens:,}.",
+        f"Source tokens that it drops or reads as unknown: {unseen:,} of {counts.source_tokens:,}, "
+        "apart from spaces and special tokens.",
         "If that F1 is enough, train a tagger on the saved windows.parquet. If not, try another "
         "encoder, since no training can raise it.",
         *_outcome(results.experiment),

@@ -166,7 +166,7 @@ def what_was_read(report: Report) -> Shown:
     if firsts:
         shown += table(firsts, "The first texts. If these are not your text, set text_field.")
     tokenizers = [
-        {"tokenizer": item.label, "entries": item.vocab_size, "read as": item.read_as}
+        {"tokenizer": item.label, "vocabulary size": item.vocab_size, "read as": item.read_as}
         for item in report.inputs.tokenizers
     ]
     return shown + table(tokenizers, "How each tokenizer was read.", empty="No tokenizer was read.")

@@ -22,6 +22,7 @@ from korlab.alignment import (
     predict,
     run,
     training_windows,
+    views,
     weighted_loss,
     weighted_trainer,
     windows,
@@ -162,6 +163,15 @@ def test_what_cannot_carry_over_is_counted(aligner, ids_of):
         "entities_merged": 1,
         "entities_lost": 1,
     }
+
+
+def test_the_answer_counts_dropped_and_unknown_tokens_as_unseen(loaded):
+    rows = [{"text": "the \x01 🫠", "spans": [[0, 3]]}]
+    report = run(rows=rows, source=loaded("qwen"), encoder=loaded("mbert"), model="")
+    counts = report.results["counts"]
+    assert counts["uncovered_deleted"] == 1 and counts["unknown_only"] > 0
+    unseen = 1 + counts["unknown_only"]
+    assert f"drops or reads as unknown: {unseen} of" in views.headline(report)[1]
 
 
 def test_sources(aligner, loaded, fallback_model):

@@ -69,7 +69,7 @@ def method():
     """The model, the batches and the scoring, without the run."""
     cells = jupytext.reads(SCRIPT.split("# ## The run")[0], "py:percent").cells
     code = [c.source for c in cells if c.cell_type == "code" and "lesson" not in str(c.metadata)]
-    names = {}
+    names = TINY | {"tokens_at_once": 1024}
     exec("\n".join(code), names)
     return names
 
