@@ -42,13 +42,11 @@ class Parameters(Fields):
 
     def run(self):
         (study,) = self.arguments
-        shared = {n: (f.default, f.description) for n, f in ScaledParameters.model_fields.items()}
+        common = ScaledParameters if study in (*korlab.STUDIES, "shared") else StudyParameters
+        shared = {n: (f.default, f.description) for n, f in common.model_fields.items()}
         if study == "shared":
             del shared["corpus"]  # each study has a default of its own
             return [self.parameters(study, shared)]
-        return self.of_study(study, shared)
-
-    def of_study(self, study, shared):
         every = declared(study)
         own = {n: entry for n, entry in every.items() if entry != shared.get(n)}
         del own["output_dir"]
@@ -63,21 +61,13 @@ class Parameters(Fields):
         return self.listing("parameter", study, entries)
 
 
-class ChapterParameters(Parameters):
-    """A section for each shipped study that is only a notebook."""
-
-    required_arguments = 0
-
-    def run(self):
-        shared = {n: (f.default, f.description) for n, f in StudyParameters.model_fields.items()}
-        sections = []
-        for study in studies()[len(korlab.STUDIES) :]:
-            section = nodes.section(ids=[study], names=[study])
-            section += nodes.title("", study.capitalize())
-            section += nodes.paragraph("", question(study))
-            section += self.of_study(study, shared)
-            sections.append(section)
-        return sections
+def add_chapter_parameters(app, page, source):
+    """Write a section for each study that is only a notebook. As Markdown, it can be linked to."""
+    sections = [
+        f"## {study.capitalize()}\n\n{question(study)}\n\n```{{korlab-parameters}} {study}\n```\n"
+        for study in studies()[len(korlab.STUDIES) :]
+    ]
+    source[0] = source[0].replace("```{korlab-chapter-parameters}\n```\n", "\n".join(sections))
 
 
 class Results(Fields):
@@ -134,6 +124,6 @@ def setup(app):
     ):
         app.add_object_type(kind, kind)
         app.add_directive(f"korlab-{name}", directive)
-    app.add_directive("korlab-chapter-parameters", ChapterParameters)
+    app.connect("source-read", add_chapter_parameters)
     app.connect("doctree-read", hide_parameter_cells_from_search)
     return {"parallel_read_safe": True}
