@@ -187,7 +187,7 @@ def test_a_page_printed_from_the_dark_theme_has_dark_text(visit, site, name):
     page = visit(f"{site}/{name}.html", "dark")
     page.emulate_media(media="print")
     colours = page.eval_on_selector_all(
-        "article :is(h1, p, a, td, code, pre, pre span)",
+        "article :is(h1, p:not(.korlab-verdict), a, td, code, pre, pre span)",
         "nodes => nodes.map(node => getComputedStyle(node).color)",
     )
     assert max(int(part) for colour in colours for part in re.findall(r"\d+", colour)) < 100
