@@ -132,7 +132,7 @@ def assert_legible(page, name):
 def test_a_page_of_the_book(visit, site, name, theme):
     page = visit(f"{site}/{name}.html", theme)
     assert page.evaluate("document.documentElement.dataset.theme") == theme
-    assert_legible(page, f"{Path(name).name}-{theme}")
+    assert_legible(page, f"{name.replace('/', '-')}-{theme}")
     for link in set(page.evaluate("[...document.links].map(a => a.href)")):
         if link.startswith(site):
             target = urlsplit(link)
