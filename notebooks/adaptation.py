@@ -336,7 +336,7 @@ for flaw, has_flaw in detectors.items():
 display.table(flaw_rows, "The share of the six replies that have each flaw.")
 
 # %% [markdown] tags=["lesson"]
-# No reply is broken or loops, but all six have left the script.
+# No reply is broken or loops, but all six of the adapted model's replies leave the script.
 #
 # A small base model has flaws of its own, so korlab compares the two models prompt by prompt. Take one flaw. Let *w* be the number of prompts on which only the adapted model has it, and *b* the number on which only the base model has it. The adapted model writes *clearly worse*, and fails, if
 #
@@ -355,7 +355,7 @@ recorded = display.recorded("adaptation-smollm2")
 show.costs(recorded) + show.replies(recorded)
 
 # %% [markdown] tags=["lesson"]
-# In the first table, both Korean domains are over the limit of 2%, but you might still accept the trade. Korean takes a third of the tokens, for 3.6% more bits on news and 11.5% more on Wikipedia, and English needs only 0.8% more.
+# In the first table, both Korean domains are over the limit of 2%, but you might still accept the trade. Korean takes a third as many tokens as before, at the price of 3.6% more bits on news and 11.5% more on Wikipedia, and English needs only 0.8% more.
 # The second table shows that the model is unusable. Of its replies to Korean news, 81% are flawed, against 25% of the base model's. Even in English, half of its replies are flawed, where the base model had none. The [findings](../book/findings.md#adapting-a-model) have more on this run.
 
 # %% [markdown]
@@ -461,6 +461,7 @@ display.answer(report) + display.signature(report)
 
 # %% [markdown]
 # The [verdict](../book/glossary.md#verdict) is `fail` if, in any domain, the adapted model writes clearly worse, its bits per byte rise by more than `max_regression_percent`, or its tokenizer loses text that the old one could represent. Otherwise it is `pass`, unless too little text was scored to rule out such a rise. It is then `undecided`: some domain has under 20 texts, or an interval that reaches over the limit.
+#
 # With SmolLM2 you will also see a warning about “two readings”. It means that `AutoTokenizer` in `transformers` tokenizes some test strings differently from the model's own `tokenizer.json`. The figures here follow that file.
 #
 # ## Limits
@@ -489,7 +490,7 @@ display.answer(report) + display.signature(report)
 # ## What we found
 #
 # - Models with different tokenizers can be compared by bits per byte: the total loss on a text, divided by its length in bytes.
-# - How the new rows start matters. On our Korean lines, random rows cost 111% more bits than the base model, the mean of the pieces 33% more, and fitted output rows 7% more.
+# - The starting values of the new rows matter. On our Korean lines, random rows cost 111% more bits than the base model, the mean of the pieces 33% more, and fitted output rows 7% more.
 # - New tokens also harm languages that never use them, because they take probability from the old tokens. Replay reduces that harm.
 # - A small rise in bits per byte can hide a ruined model. The recorded run needs 3.6% more bits on Korean news, yet 81% of its replies there are flawed. A model adapted this briefly is a starting point for fine-tuning, and is not ready to ship.
 

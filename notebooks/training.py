@@ -181,7 +181,7 @@ assert added == {left + right for left, right in first_merges}
 assert extended.count(held_out_lines).sum() == count_tokens(held_out_lines, first_merges)
 
 # %% [markdown] tags=["lesson"]
-# Both assertions hold, so korlab learned what we did.
+# Both assertions hold, so korlab learned the same tokens as our code.
 #
 # ### Merges across spaces
 #
@@ -297,7 +297,7 @@ display.what_was_read(report)
 # ### What was held out?
 #
 # If you name evaluation corpora in `exclude`, every text that copies or overlaps them is dropped first, so that your later benchmarks stay fair.
-# Of the remaining texts, `holdout_percent` are kept out of training. All copies of a text go to the same side. Every saving below is measured on the texts in the column "held out". The last four columns count texts that were not used, because of `exclude`, `weights` or `memory_gib`.
+# Then `holdout_percent` percent of the remaining texts are kept out of training. Copies of a text are either all held out or all trained on. Every saving below is measured on the texts in the column "held out". The last four columns count texts that were not used, because of `exclude`, `weights` or `memory_gib`.
 
 # %%
 show.texts(report)
@@ -343,7 +343,7 @@ show.cost(report)
 #
 # Every multi-word token takes a place that a rare word could have had. So the run also trains a second tokenizer of the same size that never crosses a space, and uses it as the baseline here. A positive reduction means that the multi-word merges saved more than the rare words did.
 #
-# `multiword_percent` is the share of merges that *may* cross a space, and many of them still build single words. The [vocabulary](vocabulary.ipynb) chapter counts the tokens that really span several.
+# `multiword_percent` is the share of merges that *may* cross a space, and many of them still build single words. The [vocabulary](vocabulary.ipynb) chapter counts the tokens that really span several words.
 
 # %%
 show.multiword(report)

@@ -138,7 +138,7 @@ display.table(
 #
 # Our small tokenizer cannot write "lamp", so it gives the [unknown token](../book/glossary.md#unknown-token) `[UNK]`, and the word is lost.
 # To prevent that, korlab's `training.prune` keeps single characters as well as the tokens in use: digits, punctuation, and the letters of ASCII and of the corpus's alphabets. A letter has two forms: `l` starts a word, and `##l` continues one.
-# `prune` lists every id that it is allowed to delete in `removal_order`. We take all the other ids, and add them to our 19 tokens.
+# In `removal_order`, `prune` lists every id that it is allowed to delete. We take all the other ids, and add them to our 19 tokens.
 
 # %% tags=["lesson"]
 pruned = training.prune(bert_tokenizer, korlab.Corpus.from_texts(known))
@@ -261,7 +261,7 @@ display.table(comparison, "Held-out sentences that are identical, by the rule fo
 # %% [markdown] tags=["lesson"]
 # Look for the lowest figure in each row, because the run requires every domain to pass. At 30,000 tokens, ranking by count leaves only 19.1% of the sentences identical in the small news domain. Ranking by share raises that to 75.5%. Wikipedia pays for it and falls from 64.5% to 47.0%, but the lowest figure in the row has more than doubled.
 #
-# At 66,000 tokens, every token that the corpus uses fits. Only the choice among unused tokens matters then, and familiar letters gain less than one percentage point. The [findings](../book/findings.md#trimming-a-model) repeat the comparison for multilingual BERT.
+# At 66,000 tokens, there is room for every token that the corpus uses. Only the choice among unused tokens matters then, and familiar letters gain less than one percentage point. The [findings](../book/findings.md#trimming-a-model) repeat the comparison for multilingual BERT.
 #
 # ### The recorded result
 #
@@ -276,7 +276,7 @@ display.answer(minilm) + display.signature(minilm)
 # You can check the size by hand. MiniLM has 117.7 million parameters, and each row holds 384 of them. Deleting 184,002 rows removes 70.7 million and leaves 47.0 million, or 39.9%. At four bytes each, those take 188 MB.
 # Both languages are above the required 95% of identical sentences, so the [verdict](../book/glossary.md#verdict) is `pass`. Most of the changed sentences hardly moved, since their median cosine similarity is 0.998 in Russian and 0.990 in English.
 #
-# That run chose its tokens from tens of megabytes of text. The run below has only about 3,000 short built-in texts, so **expect its verdict to be `fail`**. A corpus that small lacks many of the words in new texts.
+# That run chose its tokens from tens of megabytes of text. The run below has only about 3,000 short built-in texts, so **expect its verdict to be `fail`**. Such a small corpus lacks many of the words in new texts.
 
 # %% [markdown]
 # ## The run
@@ -620,7 +620,7 @@ display.table(
 # %% [markdown]
 # ### How far do the other texts move?
 #
-# For each text that changed, we average each model's last hidden states into one vector, and take the cosine similarity of the two vectors. A value of 1 means that they point the same way.
+# For a sample of the texts that changed, we average each model's last hidden states into one vector, and take the cosine similarity of the two vectors. A value of 1 means that they point the same way.
 # Some models give high values for any two texts. So the last column shows, for scale, how similar the original model finds two *different* texts. The nearer the median is to 1, and the further above that column, the less harm was done. The column "lowest" is the text that moved most.
 
 # %% tags=["remove-stderr"]

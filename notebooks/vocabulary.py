@@ -154,7 +154,7 @@ display.strips(
 # We call this a *prefix break*: the prompt's tokens are not a prefix of the whole text's tokens.
 # To measure how often it happens, we stop a text at each *word end*, meaning each place where white space follows a word, and compare the tokens.
 #
-# > prefix breaks, in percent = 100 · word ends with a break / all word ends
+# > prefix breaks, in percent = 100 × word ends with a break / all word ends
 #
 # Our sentence has four word ends, after “They”, “met”, “in” and “the”. Only the third has a break, so we expect 25%.
 
@@ -228,7 +228,7 @@ display.strips(
 # > **Warning: do not use `generate(token_healing=True)` on a chat prompt.** In `transformers` 5.27, that option decodes the prompt without its special tokens, strips the white space at both ends, and encodes it again.
 # > The markers of the turns, such as `<|im_start|>`, are lost, and no message says so.
 #
-# Heal the ids yourself instead. Give `kept` to `generate`, and limit its choices with the argument `prefix_allowed_tokens_fn`: a function that returns `allowed` at the first step and every id after it.
+# Heal the ids yourself instead. Give `kept` to `generate`, and limit its choices with the argument `prefix_allowed_tokens_fn`: a function that returns `allowed` at the first step, and the ids of the whole vocabulary at every later step.
 #
 # ### The recorded result
 #
@@ -290,7 +290,7 @@ settings = vocabulary.Parameters.gather(globals())
 # %% [markdown]
 # ### What is in the vocabulary?
 #
-# The first table counts the tokens of each kind. Three kinds are faults, and too many of them fail the tokenizer:
+# The first table counts the tokens of each kind. Three kinds are faults, and a tokenizer fails if it has too many tokens of any of them:
 #
 # - **Unreachable.** When the token's own text is encoded, it comes out as other tokens. A model may therefore never see this token in training.
 # - **Markup.** The token holds a leftover of wiki or web pages, such as `formula_`, `&nbsp;` or brackets that were emptied.
@@ -370,7 +370,7 @@ show.morphemes(report)
 # %% [markdown]
 # ### What was read?
 #
-# Check here that the run read the texts and tokenizers that you meant. The column *entries* includes the special tokens, which the tables above leave out.
+# Check here that the run read the texts and tokenizers that you meant. The column *vocabulary size* includes the special tokens, which the tables above leave out.
 
 # %%
 display.what_was_read(report)
@@ -457,7 +457,7 @@ display.table(
 # In the few cases that need two, the next word also changes how the text before the prompt's last token is split.
 
 # %% [markdown] tags=["lesson"]
-# **Exercise 3.** Write a rule of your own for junk: tokens in which one character, other than white space, stands eight times in a row. What does it find in the two vocabularies, and is all of it junk?
+# **Exercise 3.** Write a rule of your own for junk: tokens in which one character, other than white space, stands eight times in a row. What does it find in korlab-128k and in Tekken, and is all of it junk?
 
 # %% [markdown] tags=["lesson", "solution"]
 # In the pattern, `(\S)` takes one character and `\1{7}` asks for it seven more times. We count the matches and look at the first four.
