@@ -237,7 +237,7 @@ display.table(
 )
 
 # %% [markdown] tags=["lesson"]
-# Part of a syllable is not valid UTF-8, so each part decodes to a replacement character (�) of its own. Five syllables are split in two, and we count 22 characters in a text of 17.
+# Part of a syllable is not valid UTF-8, so each part decodes to a replacement character (�) of its own. Five syllables are split in two, so we count 22 characters in a text that has only 17.
 # Everything after the first split is shifted, and the label spills onto 에서 ("at"). No error is raised: the tagger would simply be trained on wrong labels.
 #
 # ### Score a tagger with F1
@@ -311,7 +311,7 @@ display.table(
 )
 
 # %% [markdown] tags=["lesson"]
-# The last name comes back one syllable too long. Korean attaches *particles*, small grammatical words such as 도 ("too"), directly to a name.
+# The fourth place name comes back one syllable too long. Korean attaches *particles*, small grammatical words such as 도 ("too"), directly to a name.
 # The LLM splits 동해도 into 동, 해 and 도, but XLM-R splits it into 동 and 해도. The token 해도 holds both the end of the name and the particle, and it can have only one label.
 # We say that the entity has *widened*, and F1 counts it as wrong.
 #
@@ -470,7 +470,7 @@ display.what_was_read(report)
 #
 # Follow the lines to see how each label moves from the left to the right. B marks the token that begins an entity, I the tokens inside it, and O the rest. After B or I comes the entity's type, such as PER for a person or LOC for a place.
 # A dot is a space, and a token with raised digits is part of a character: `뚝¹²` holds the first two bytes of 뚝.
-# A token with a dash has the label −100, which training skips. It has no text of its own that could be right or wrong: a lone dot, for example, is only the encoder's mark for the start of a word.
+# A dash in place of a label stands for −100, which training skips. Such a token has no text of its own that could be right or wrong: a lone dot, for example, is only the encoder's mark for the start of a word.
 
 # %%
 show.links(report)

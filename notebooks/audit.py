@@ -427,7 +427,7 @@ print(f"Lost letters:   {lost_share:.2f}% of letters")
 # So the share of unknown tokens understates the damage.
 
 # %% [markdown] tags=["lesson"]
-# **Exercise 2.** `lost_letters` misses characters that normalization deletes. Write a function that finds them with `tokenizer.normalize`. Try it with English BERT on за́мок (“castle”), which has a stress mark, and on the Hindi केला (“banana”).
+# **Exercise 2.** `lost_letters` misses characters that normalization deletes. Write a function that finds them with `tokenizer.normalize`. Try it with English BERT on за́мок (“castle”), which has a stress mark, and on the Hindi केला (*kelā*, “banana”).
 
 # %% [markdown] tags=["lesson", "solution"]
 # A character is deleted if normalizing it alone leaves nothing. Such marks are hard to see by themselves, so we show their Unicode names.

@@ -127,7 +127,7 @@ teams = ["payments and refunds", "delivery", "repairs under warranty"]
 
 # %% [markdown] tags=["lesson"]
 # A real option has several tokens. Their position ids continue from the end of the prefix, as if that option were the only one.
-# Like korlab, we write the question's type before it: `choice` means that one of the options is to be picked.
+# Like korlab, we start the question with its type, `choice`, which means that one of the options is to be picked.
 # We also note which *block* each token belongs to: 0 for the prefix, 1 for the first option, and so on.
 
 
@@ -452,7 +452,7 @@ display.table(
 #
 # The run serializes *requests*, each of which is a document with some questions about it. Then it tests on a real model that reordering a question's options changes nothing.
 #
-# By default it reads one built-in support ticket. To use your own model or requests, edit the [parameters](../book/reference/parameters.md#serialization) in the next cell, or pass them to `korlab run` with `-p`. In their names, `state` means the document.
+# By default it reads one built-in support ticket. To use your own model or requests, edit the [parameters](../book/reference/parameters.md#serialization) in the next cell, or pass them to `korlab run` with `-p`. In the parameters' names, `state` means the document.
 # The [metrics](../book/reference/metrics.md#serialization) define each figure.
 
 # %% tags=["parameters", "hide-input"]
@@ -527,6 +527,8 @@ show.mask_plot(report)
 #
 # The first row is the layout that korlab builds, and it should say *none* three times. The other rows each leave out one part, to show what it is for, and use only the question with the most options.
 # The *block mask* is what keeps the options from seeing each other. A window *counted by index* is measured along the sequence instead of in position ids, and with *one mask for all layers* there is no window. The last row, an ordinary prompt, has neither shared positions nor a block mask.
+#
+# The numbers have no unit and depend on the text, so look at whether there is a change, and not at its size.
 
 # %%
 show.proof(report)

@@ -103,7 +103,7 @@ curves
 # The fix is to take the counts from one part of the data, and to measure the cost on another part, the [held-out text](../book/glossary.md#held-out-text). A rule that was only an accident does not help there.
 #
 # Held-out text has pairs that we never counted, and a probability of 0 would cost infinitely many bits. So we *smooth* the counts, which means that we set some probability aside for what we have not seen.
-# A *unigram model* predicts a token w from its frequency alone. We smooth it by adding `a` imaginary tokens, spread evenly over the V ids:
+# A *unigram model* predicts a token w from its frequency alone. We smooth it by adding some imaginary tokens, spread evenly over the V ids. Their number is `a`:
 #
 # > P(w) = (count(w) + a / V) / (all tokens + a)
 #
@@ -116,7 +116,7 @@ curves
 # The unigram model gives P(1) = (2 + 2/4) / (6 + 2) = 0.3125. The pairs that start with 3 are (3, 1), (3, 3) and (3, 2), so count(3) = 3, followers(3) = 3 and count(3, 1) = 1.
 # So P(1 | 3) = (1 − 0.5 + (0.5 · 3 + 1) · 0.3125) / (3 + 1) = 0.32, and the token costs 1.64 bits.
 #
-# The first token of a text has no previous token, so we treat the start of the text as its v.
+# The first token of a text has no previous token, so the start of the text stands in for v.
 
 
 # %% tags=["lesson"]
@@ -238,7 +238,7 @@ display.table(rows, f"The cost of the test lines, which have {test_bytes:,} byte
 
 # %% [markdown] tags=["lesson"]
 # By bits per token, Tekken looks far better. But korlab-128k needs fewer tokens, and its cost per byte is 1,327 · 10.74 / 9,117 = 1.56 bits, a little below Tekken's 1.61.
-# Its long tokens are rare, so a model learns little about them from so few lines. The recorded result below uses much more text.
+# korlab-128k's long tokens are rare, so a model learns little about them from so few lines. The recorded result below uses much more text.
 #
 # ### Is a shard what it claims to be?
 #
@@ -419,7 +419,7 @@ show.repeat_plot(report)
 show.size_plot(report)
 
 # %% [markdown]
-# In the table, a bigram cost well below the unigram cost means that the previous token helps, so there is a pattern to learn.
+# In the next table, a bigram cost well below the unigram cost means that the previous token helps, so there is a pattern to learn.
 # To compare tokenizers, use bits per byte, which is given when the input is text. A stream is clearly less predictable than the first if its interval under *more than the first row* lies above zero.
 
 # %%
@@ -429,7 +429,8 @@ show.held_out(report)
 # ### Third check: how much of the vocabulary is used?
 #
 # A faulty quantizer may *collapse*, which means that it gives only a few ids whatever its input is. korlab reports a collapse when the 8 commonest ids make up over 90% of a stream.
-# The plot sorts the ids from the commonest (rank 1) to the rarest. Text falls along a roughly straight line, while a collapsed stream shows a short plateau and then a cliff.
+# The plot sorts the ids from the commonest (rank 1) to the rarest. Text usually falls along a roughly straight line, while a collapsed stream shows a short plateau and then a cliff.
+# The line also bends when a tokenizer spells the text byte by byte, as GPT-2 does with Korean, so go by the column *collapsed* in the table below.
 
 # %%
 show.rank_plot(report)
