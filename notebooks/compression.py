@@ -160,7 +160,7 @@ histogram
 # ### Break it again: throw the text away
 #
 # Counting tokens rewards a tokenizer that ignores its input. To see this, we build one whose [vocabulary](../book/glossary.md#vocabulary), the list of tokens that it knows, holds a single word.
-# It turns every other word into `[UNK]`, the [unknown token](../book/glossary.md#unknown-token), so it should reach a fertility of exactly 1.
+# It turns all other words into `[UNK]`, the [unknown token](../book/glossary.md#unknown-token), so it should reach a fertility of exactly 1.
 
 # %% tags=["lesson"]
 import tokenizers
@@ -306,7 +306,7 @@ settings = compression.Parameters.gather(globals())
 # ### Which tokenizer, at what cost?
 #
 # The table ranks the tokenizers by how many tokens they need for the same text. Unless you set `weights`, each domain counts by its size here but equally in the verdict, so the two can give different savings.
-# If you set `prices` or `context_length`, it also shows what each would cost and how much text would fit in the model's context window.
+# If you set `prices` or `context_length`, the table also shows what each would cost and how much text would fit in the model's context window.
 
 # %% tags=["remove-stderr"]
 report = compression.run(**dict(settings))
