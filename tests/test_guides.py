@@ -102,8 +102,11 @@ def test_a_guide_runs(guide, tmp_path):
     assert len(blocks) == guide.read_text().count("```") // 2
     printed = ""
     for before, language, code in blocks:
-        if language == "text":  # some of what the block before it prints
-            assert all(line in printed for line in code.splitlines()), printed
+        if language == "text":  # some of what the block before it prints; … stands for any text
+            for line in code.splitlines():
+                assert re.search(".*".join(map(re.escape, re.split(" ?… ?", line))), printed), (
+                    printed
+                )
             continue
         if saved := re.search(r"`(\w+\.(yaml|py))`", before):
             (tmp_path / saved[1]).write_text(code)

@@ -33,7 +33,7 @@ body { font: 16px/1.55 system-ui, sans-serif; max-width: 54rem; margin: auto; pa
   overflow-wrap: break-word }
 .prompt, .anchor-link, .output_stderr { display: none }
 summary { cursor: pointer; font-size: .8em; opacity: .7 }
-pre { overflow-x: auto; padding: .5em }
+pre { white-space: pre-wrap; overflow-wrap: anywhere; padding: .5em }
 .highlight { color: #111 }
 header { font-size: .95em; line-height: 1.4; border-bottom: 1px solid #8886 }
 h1 { font-size: 1.5em; line-height: 1.25 }

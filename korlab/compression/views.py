@@ -22,7 +22,7 @@ from korlab.display import (
     plot,
     table,
 )
-from korlab.errors import InputError
+from korlab.errors import InputError, counted
 from korlab.report import Report
 from korlab.study import Interval, Number
 
@@ -323,7 +323,8 @@ def nfd(report: Report) -> Shown:
     own = results.nfd[results.candidate]
     return table(
         rows,
-        f"Tokens in excerpts of {own.texts:,} texts, in both Unicode forms. The candidate needs "
+        f"Tokens in excerpts of {counted(own.texts, 'text')}, in both Unicode forms. "
+        "The candidate needs "
         f"{number(own.ratio, '.2f')} times as many for NFD.",
     )
 

@@ -229,5 +229,5 @@ def _judge(proof: Proof | None, asked: bool) -> tuple[Status, str]:
     return "pass", (
         "The order of the options does not sway the model. Tested: "
         f"{counted(proof.orders or 0, 'other order')} in {counted(proof.questions, 'question')}. "
-        "Open the saved folder serializer with Serializer.load, in training and in serving."
+        "In training and in serving, open the saved serializer with Serializer.load."
     )
