@@ -137,7 +137,7 @@ class Inputs(_Part):
 
 
 class Verdict(_Part):
-    """The study's judgement, which decides the exit status of `--check`."""
+    """A judgement. That of the whole report decides the exit status of `--check`."""
 
     status: Status
     """pass, fail or undecided."""

@@ -273,7 +273,7 @@ corpus = [
     "ko-commands",
 ]  # A corpus spec: a file, folder, glob, klue, hf:ID, a built-in name, or a list or mapping
 limit_per_domain = 1000  # Texts to sample from each domain; 0 is all
-repeats = 1  # With 1, the counting is timed; with more, the median of that many extra passes
+repeats = 1  # Timed passes for the speed; with over 1, that many extra passes give a median
 include_morphological = True  # Count morphemes with OKT and MeCab-ko, for reference
 gate_percent = 5  # The required saving in tokens, in percent; the whole 95% interval must reach it
 require_lossless = True  # Fail a candidate whose tokens do not decode back to the text

@@ -104,9 +104,8 @@ def test_a_guide_runs(guide, tmp_path):
     for before, language, code in blocks:
         if language == "text":  # some of what the block before it prints; … stands for any text
             for line in code.splitlines():
-                assert re.search(".*".join(map(re.escape, re.split(" ?… ?", line))), printed), (
-                    printed
-                )
+                pattern = ".*".join(map(re.escape, re.split(" ?… ?", line)))
+                assert re.search(pattern, printed), printed
             continue
         if saved := re.search(r"`(\w+\.(yaml|py))`", before):
             (tmp_path / saved[1]).write_text(code)

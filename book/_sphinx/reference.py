@@ -10,7 +10,7 @@ from docutils import nodes
 from sphinx.util.docutils import SphinxDirective
 
 import korlab
-from korlab.cli._chapters import declared, question, studies
+from korlab.cli._chapters import declared, studies
 from korlab.study import ScaledParameters, StudyParameters
 
 
@@ -64,7 +64,9 @@ class Parameters(Fields):
 def add_chapter_parameters(app, page, source):
     """Write a section for each study that is only a notebook. As Markdown, it can be linked to."""
     sections = [
-        f"## {study.capitalize()}\n\n{question(study)}\n\n```{{korlab-parameters}} {study}\n```\n"
+        f"## {study.capitalize()}\n\n"
+        f"[The chapter](../../notebooks/{study}.ipynb) explains the method.\n\n"
+        f"```{{korlab-parameters}} {study}\n```\n"
         for study in studies()[len(korlab.STUDIES) :]
     ]
     source[0] = source[0].replace("```{korlab-chapter-parameters}\n```\n", "\n".join(sections))

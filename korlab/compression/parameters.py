@@ -30,7 +30,7 @@ class Parameters(ScaledParameters):
     corpus: Spec = like("corpus", ["ko-constitution", "ko-bills", "ko-interface", "ko-commands"])
     limit_per_domain: Count = like("limit_per_domain", 1000)
     repeats: Positive = 1
-    """With 1, the counting is timed; with more, the median of that many extra passes"""
+    """Timed passes for the speed; with over 1, that many extra passes give a median"""
     include_morphological: bool = True
     """Count morphemes with OKT and MeCab-ko, for reference"""
     gate_percent: float = Field(5, le=100)

@@ -324,8 +324,7 @@ def nfd(report: Report) -> Shown:
     return table(
         rows,
         f"Tokens in excerpts of {counted(own.texts, 'text')}, in both Unicode forms. "
-        "The candidate needs "
-        f"{number(own.ratio, '.2f')} times as many for NFD.",
+        f"The candidate needs {number(own.ratio, '.2f')} times as many for NFD.",
     )
 
 

@@ -60,7 +60,7 @@ class SequenceStructure:
     unique_sequences: int
     """Different sequences."""
     sequence_uniqueness_ratio: float
-    """Those over all."""
+    """Different sequences as a share of all."""
     top_sequence_mass: float
     """The share of the one with most copies."""
 
