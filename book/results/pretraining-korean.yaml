@@ -8,7 +8,7 @@ holdout_kib: 192
 evaluate:
   ntrex-ko: ../shared/data/ntrex/newstest2019-ref.kor.txt
 flops: 9.0e+12
-seeds: 2
+seeds: 3
 layers: 3
 width: 96
 heads: 3

@@ -99,7 +99,7 @@ class Parameters(CorpusParameters):
     ] = Field([])
     """Regular expressions that no learned token may contain"""
     template_tokens: Annotated[int, Field(ge=0, le=1000)] | None = None
-    """Multi-word tokens ignore repeats of this many tokens; by default 8 with split, else off"""
+    """Multi-word tokens skip repeats this long; 8 with split, else off"""
     base: Spec = ""
     """A tokenizer to extend, instead of training a new one"""
     new_tokens: int = Field(2000, ge=1, le=MAX_VOCAB_SIZE // 2)
