@@ -918,9 +918,9 @@ display.answer(report) + display.signature(report)
 # %% [markdown] tags=["lesson"]
 # ## The recorded result
 #
-# **Fewer tokens made a worse model.** With multi-word tokens, our models needed 4.1% more bits per byte on Korean news and 2.9% more on Russian news, for the same compute.
+# **Fewer tokens made a worse model.** With multi-word tokens, our models needed 3.8% more bits per byte on Korean news and 2.9% more on Russian news, for the same compute. The Korean result is clear, but the Russian one rests on two seeds and could be chance.
 #
-# The run above only shows the method: its models read less than 200 kB. We made two larger runs, one on Korean Wikipedia and one on Russian literature and news. Each model had 3 blocks of width 96 and 180 times the compute, and was trained with two seeds.
+# The run above only shows the method: its models read less than 200 kB. We made two larger runs, one on Korean Wikipedia and one on Russian literature and news. Each model had 3 blocks of width 96 and 180 times the compute. The Korean run has three seeds, and the Russian run two.
 # The candidate is `new:8000:25`, in which a quarter of the 8,000 tokens may cross spaces. That share is the default of `korlab run training`. The baselines have no multi-word tokens, and vocabularies of 2,000, 8,000 and 32,000.
 # The models were scored on held-out texts of the corpus and on other news (NTREX).
 #
@@ -934,7 +934,7 @@ comparison(korean.results, "Korean, after 9e+12 FLOPs each.") + display.signatur
 learning_curves(korean.results["curve"], "Korean: bits per byte at three budgets.")
 
 # %% [markdown] tags=["lesson"]
-# At the full budget, the smallest vocabulary is best and the largest is worst, which is the reverse of their order by tokens. The order changes as compute grows: on the news, the vocabulary of 32,000 is near the best at the smallest budget, and then falls behind.
+# At the full budget, the smallest vocabulary gives the best model and the largest gives the worst. Counting tokens would have ranked these two the other way round. The ranking changes as compute grows: on the news, the vocabulary of 32,000 is second at the smallest budget, and then falls to last.
 #
 # ### Russian
 
@@ -969,8 +969,8 @@ for recorded in (korean, russian):
 display.table(pair_rows, "The change in bits per byte that multi-word tokens bring, in percent.")
 
 # %% [markdown] tags=["lesson"]
-# Multi-word tokens cost more bits in every cell, although they save 3% to 9% of the tokens. The gap does not close steadily: in Russian it is smaller at the full budget than at the smallest, and in Korean it is larger.
-# With so few seeds, many of the intervals include zero, so one cell alone proves little. The cells are not independent either, since all those of a language come from the same models.
+# Multi-word tokens cost more bits in every cell, although they save 3% to 9% of the tokens. In Korean the gap widens as compute grows, and in Russian it is widest at the smallest budget, so these runs do not say where it goes from here.
+# Two seeds give wide intervals, and most of the Russian ones include zero. The cells are not independent, since all those of a language come from the same models.
 #
 # ### Which cheap figure predicted the better model?
 #
@@ -1026,7 +1026,7 @@ display.table(
 #
 # ### How far does this carry?
 #
-# These models have 0.5 to 3.4 million parameters. [Lotz and others](https://arxiv.org/abs/2506.03101) found that a comparison of tokenizers with 350 million parameters predicts the result with 2.7 billion. Our models are 100 to 700 times smaller than even their small ones, and small models favour small vocabularies. So take the result as a warning against choosing by token counts, and not as advice to use a vocabulary of 2,000.
+# These models have 0.5 to 3.4 million parameters, and in Korean they predict about as well as the bigram models in the table above. [Lotz and others](https://arxiv.org/abs/2506.03101) found that a comparison of tokenizers with 350 million parameters predicts the result with 2.7 billion. Our models are 100 to 700 times smaller than even their small ones, and small models favour small vocabularies. So take the result as a warning against choosing by token counts, and not as advice to use a vocabulary of 2,000.
 #
 # The parameter file `pretrain-gpu` trains models of about 350 million parameters on one GPU. It compares korlab-128k-v2 with korlab-128k and Llama 4's tokenizer, at 10¹⁹ FLOPs for each of six models.
 # **It has not been run, and no code of this chapter has run on a GPU.**

@@ -349,7 +349,7 @@ show.cost(report)
 show.multiword(report)
 
 # %% [markdown]
-# **Fewer tokens need not make a better model.** In the [pretraining chapter](pretraining.ipynb#the-recorded-result), very small models with the default `multiword_percent` of 25 needed 4.1% more bits per byte on Korean news and 2.9% more on Russian news than with 0, for the same compute.
+# **Fewer tokens need not make a better model.** In the [pretraining chapter](pretraining.ipynb#the-recorded-result), very small models with the default `multiword_percent` of 25 needed 3.8% more bits per byte on Korean news and 2.9% more on Russian news than with 0, for the same compute. The Korean result is clear, but the Russian one rests on two seeds and could be chance.
 # [Bits per byte](../book/glossary.md#bits-per-byte) measures how well a model predicts text, and lower is better.
 #
 # If the model's quality matters most to you, set `multiword_percent` to 0. If the cost of serving matters most, test your value with that chapter, on a model as near to your real size as you can afford.
