@@ -199,11 +199,11 @@ def _losses(totals: Totals) -> Iterator[str]:
             f"The excerpt of the document was shortened to fit the model in "
             f"{counted(count, 'question')}. Shorten those, or use a model with more positions."
         )
-    if count := totals.outside_head_tokens:
+    if left_out := totals.outside_head_tokens:
         yield (
             "Only an excerpt of its document fits beside each question, which leaves out "
-            f"{count:,} tokens over all questions. Raise early_state_tokens for longer excerpts; "
-            "with state_retrieval, they are chosen to match the question."
+            f"{left_out:,} tokens over all questions. Raise early_state_tokens for longer "
+            "excerpts; with state_retrieval, they are chosen to match the question."
         )
 
 
