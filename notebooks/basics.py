@@ -7,7 +7,7 @@
 # ---
 
 # %% [markdown]
-# # How do tokenizers work?
+# # How tokenizers work
 #
 # You send the word 떡볶이, a Korean dish, to three well-known models. GPT-2, an English model, receives eight numbers. XLM-R, a multilingual one, receives four. Multilingual BERT (mBERT) receives a single number, which means "a word that I cannot spell".
 #

@@ -75,5 +75,5 @@ def _bits(net: Any, windows: Sequence[Window], base_rows: int) -> Bits:
         for part in logits.split(_SOFTMAX_ROWS)
     ]
     nats = logits.new_zeros(*targets.shape, 2)
-    nats[scored] = torch.cat(sums) - logits.gather(1, targets[scored, None])
+    nats[scored] = torch.cat(sums) - logits.gather(1, targets[scored][:, None])
     return nats.cpu().double().sum(dim=1).numpy() / np.log(2)

@@ -6,7 +6,9 @@ import re
 import shlex
 import subprocess
 import sys
+import time
 import venv
+from urllib.error import URLError
 from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
@@ -159,7 +161,13 @@ def test_the_readme_leads_to_a_lesson_with_a_kernel_in_jupyterlab(environment, r
 
             def ask(path, data=None):
                 request = Request(f"{address}/api/{path}?{token}", data)
-                return json.load(build_opener(ProxyHandler({})).open(request))
+                for _ in range(120):  # the server prints its address before it listens
+                    try:
+                        return json.load(build_opener(ProxyHandler({})).open(request))
+                    except URLError as error:
+                        assert isinstance(error.reason, ConnectionRefusedError), error
+                        time.sleep(0.5)
+                pytest.fail("JupyterLab did not start listening.")
 
             lesson = ask("contents/basics.ipynb")["content"]
             assert "How tokenizers work" in lesson["cells"][0]["source"]
