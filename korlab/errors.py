@@ -11,18 +11,20 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pydantic import ValidationError
 
+MORE_DETAIL = "For details that may quote your text, set include_examples to true."
+
 
 class InputError(ValueError):
     """Bad input. The message names the cause and the fix.
 
-    Pass any corpus text as `quoting`, so that it is left out if `include_examples` is false.
+    Pass any corpus text as `quoting`, so that it is left out unless `include_examples` is true.
     """
 
     quotes = True  # a private notebook turns this off, since any of its cells may raise
 
     def __init__(self, message: str, *, quoting: str = "") -> None:
-        super().__init__(f"{message} {quoting}" if quoting and self.quotes else message)
-        self.without_quotes = message
+        self.without_quotes = f"{message} {MORE_DETAIL}" if quoting else message
+        super().__init__(f"{message} {quoting}" if quoting and self.quotes else self.without_quotes)
 
 
 def visible(text: str) -> str:

@@ -68,5 +68,5 @@ alignment:
   entities_lost: counts.entities_lost
   ceiling_f1_percent: ceiling.f1_percent
   ceiling_f1_percent.{END}: ceiling.interval.END
-  native_gain_f1: experiment.native_gain_f1
-  native_gain_f1.{END}: experiment.interval.END
+  f1_change_points: experiment.f1_change_points
+  f1_change_points.{END}: experiment.interval.END

@@ -113,7 +113,7 @@ class CorpusInput(_Input):
     stopped_early: bool | None = _later()
     """True if `stop_after` left records unread, so that this is not a random sample."""
     first_texts: list[str] | None = _later()
-    """The beginnings of its first texts, unless `include_examples` is false."""
+    """The beginnings of its first texts, if they may be quoted."""
 
 
 def describe_records(
@@ -249,9 +249,21 @@ def read_report(path: str | os.PathLike[str]) -> Report:
             f"({SCHEMA_VERSION}). Upgrade korlab."
         )
     try:
-        return Report.model_validate(data)
+        report = Report.model_validate(data)
     except ValidationError as error:
         raise InputError(f"The report {file} is damaged: {explain(error)}.") from None
+    if report.study == "alignment" and (experiment := report.results.get("experiment")):
+        _turn_gain(experiment)
+    return report
+
+
+def _turn_gain(experiment: dict[str, Any]) -> None:
+    """Migrate `native_gain_f1`, which reports stored up to commit cb1322f, to its negative."""
+    for part in (experiment, experiment.get("with_marks") or {}):
+        if "native_gain_f1" in part:
+            # An undefined value is null, and stays so.
+            gain, (low, high) = part.pop("native_gain_f1"), part["interval"]
+            part.update(f1_change_points=gain and -gain, interval=[high and -high, low and -low])
 
 
 def outputs_in(folder: Path) -> dict[str, str]:

@@ -355,7 +355,7 @@ baselines = ["new:1000"]  # The tokenizers to compare it with
 corpus = ["ko-constitution", "ko-bills", "ko-interface"]  # The text that the models learn from
 evaluate = ""  # Other text to score the models on; by default a held-out part of the corpus
 holdout_kib = 0  # KiB of each corpus domain to hold out and score; 0 is 256 without evaluate, and none with it
-flops = 5e10  # The compute that each model is trained for, in floating-point operations
+flops = None  # The compute that each model is trained for, in floating-point operations; by default 5e10, or more for a large vocabulary
 seeds = 3  # How many models to train with each tokenizer; a verdict needs two or more
 layers = 2  # The number of transformer blocks
 width = 64  # The hidden size
@@ -371,7 +371,7 @@ text_field = ""  # The field that holds the text; by default that of a known lay
 encoding = "utf-8-sig"  # The encoding of text files, such as cp949, cp1251 or utf-16
 normalize = ""  # A Unicode form to apply to all text first: NFC or NFKC; by default none
 seed = 0  # The seed of the held-out texts, of the first model and of the intervals
-include_examples = True  # Quote the first texts in the report and the page
+include_examples = None  # Quote the first texts in the report and the page; by default only built-in text
 output_dir = "korlab-out/pretraining"  # The folder for report.json
 
 # %% tags=["remove-stderr"]
@@ -395,7 +395,7 @@ if context_bytes < 32:
     raise InputError("context_bytes must be at least 32.")
 if width % (2 * heads):
     raise InputError("width must be a multiple of twice the heads, since positions turn pairs.")
-if not 0 < flops < math.inf:
+if flops is not None and not (type(flops) in (int, float) and 0 < flops < math.inf):
     raise InputError("flops must be a number over 0, such as 1e12.")
 if not learning_rates or not all(0 < rate <= 1 for rate in learning_rates):
     raise InputError("learning_rates needs one or more rates over 0 and up to 1.")
@@ -540,7 +540,8 @@ ours, *theirs = tokenizers
 # ### How far does the budget go?
 #
 # Each model takes as many steps as fit into `flops`. A step holds the same text for every model. It costs more with a larger vocabulary, and less if the text takes fewer tokens.
-# A budget is refused if a model would take under 30 steps, or if the number of tokens that it would read is below its vocabulary size.
+# A budget is refused if a model would take under 30 steps, or if the number of tokens that it would read is below its vocabulary size. So is one with which a model would read the corpus over 100 times.
+# If you set no budget, it is 5e10 FLOPs or twice the smallest that these tokenizers allow, whichever is more, as far as the corpus lasts.
 
 
 # %% tags=["remove-stderr"]
@@ -553,12 +554,17 @@ def step_costs(tokenizer, seed):
 
 
 fewest_steps = max(30, 3 ** (curve_points - 1))
-typical, needed = {}, {}
+typical, needed, most = {}, {}, {}
 for name, tokenizer in tokenizers.items():
     cost, tokens, size = np.mean(list(itertools.islice(step_costs(tokenizer, seed), 30)), axis=0)
     typical[name] = {"flops": cost, "bytes": size}
     needed[name] = cost * max(fewest_steps, tokenizer.vocab_size / tokens)
-    if flops / cost * size > 100 * corpus_bytes:
+    most[name] = 100 * corpus_bytes / size * cost
+if flops is None:
+    flops = max(5e10, 2 * max(needed.values()))
+    flops = float(f"{min(flops, 0.9 * min(most.values())):.1e}")
+for name in tokenizers:
+    if flops > most[name]:
         raise InputError(
             f"With {flops:.3g} FLOPs, the model of {name} would read the corpus over 100 times and "
             "only learn it by heart. Add text, lower flops, or make the model larger."
@@ -838,6 +844,11 @@ def in_words(baseline, domain, change):
     return f"{size} than that of {baseline} on {domain}{interval}"
 
 
+weak = [
+    name
+    for name, domains in final["bits_per_byte"].items()
+    if all(mean > cheap[name][domain]["unigram_bits_per_byte"] for domain, mean in domains.items())
+]
 worst = max(pairs, key=lambda pair: (pair[2]["verdict"] == verdict, pair[2]["percent"]))
 headline = [f"After {flops:.3g} FLOPs each, the model of {ours} needs {in_words(*worst)}."]
 for name, domains in final["bits_per_byte"].items():
@@ -851,7 +862,12 @@ reasons = {
     "fail": [f"It is clearly worse than {'; '.join(deciding)}."],
     "undecided": [f"It cannot be told from {'; '.join(deciding)}."],
 }[verdict]
-if verdict != "undecided":
+if weak:  # such a model has not learned the language, so it says nothing about its tokenizer
+    verdict = "undecided"
+    reasons = [
+        f"The model predicts no better than the tokens' frequencies with {', '.join(weak)}. Raise flops."
+    ]
+elif verdict != "undecided":
     reasons.append(
         f"That holds for models of {models[ours]['parameters']:,} parameters, and small models favour "
         "small vocabularies. Before you choose, run it as near to your real size as you can afford."
@@ -880,14 +896,6 @@ if rate in (min(learning_rates), max(learning_rates)):
     warnings.append(
         f"The learning rate {rate} is at an end of those tried, so a better one may lie beyond it. "
         "Add rates on that side to learning_rates."
-    )
-if weak := [
-    name
-    for name, domains in final["bits_per_byte"].items()
-    if all(mean > cheap[name][domain]["unigram_bits_per_byte"] for domain, mean in domains.items())
-]:
-    warnings.append(
-        f"The model predicts no better than the tokens' frequencies with {', '.join(weak)}. Raise flops."
     )
 
 results = {key: final[key] for key in ("bits_per_byte", "by_seed", "change")} | {

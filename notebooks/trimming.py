@@ -300,7 +300,7 @@ domain_field = ""  # A field whose values split a file into domains
 encoding = "utf-8-sig"  # The encoding of text files, such as cp949, cp1251 or utf-16
 limit_per_domain = 0  # Texts to sample from each domain; 0 is all
 seed = 0  # The seed of every random choice
-include_examples = True  # Quote the input's text in the report and the page
+include_examples = None  # Quote the input's text in the report and the page; by default only built-in text
 output_dir = "korlab-out/trimming"  # The folder for report.json and the run's other files
 
 # %%
@@ -547,7 +547,7 @@ def pieces(tokenizer, text):
 
 
 examples = [min(texts, key=len) for texts in changed.values() if texts]
-examples = [text for text in examples if include_examples and len(text) < 200][:3]
+examples = [text for text in examples if study.may_quote(*sources) and len(text) < 200][:3]
 strips = [
     (name, pieces(tokenizer, text))
     for text in examples

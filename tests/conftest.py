@@ -14,6 +14,13 @@ from book import data
 ROOT = Path(__file__).parent.parent
 
 
+@pytest.fixture(autouse=True)
+def errors_may_quote():
+    """A notebook's `Study` turns this off for its kernel, and some tests run one in this process."""
+    yield
+    korlab.InputError.quotes = True
+
+
 @pytest.fixture(scope="session")
 def root():
     return ROOT

@@ -53,7 +53,7 @@ def allowed(path):
     if part in korlab.STUDIES:
         return [*LAYERS, "display"] if path.name == "views.py" else LAYERS
     if part == "display":
-        return [path.stem] if path.stem in korlab.STUDIES else FOUNDATIONS  # released names
+        return FOUNDATIONS
     return [*LAYERS, "display", "cli"]
 
 
@@ -63,7 +63,7 @@ def test_data_flows_one_way_and_through_each_packages_front_door(path):
         if part == path.parts[0]:
             continue
         assert part in allowed(path)
-        if (PACKAGE / part).is_dir() and rest and path.parts[0] != "display":
+        if (PACKAGE / part).is_dir() and rest:
             assert len(rest) == 1 and rest[0] in import_module(f"korlab.{part}").__all__
         assert not [name for name in rest if name.startswith("_")]
 
@@ -91,7 +91,7 @@ def test_only_the_declared_look_ups_import_by_name():
 
 
 def test_a_class_name_means_one_thing():
-    """Each study has its own `Parameters`, and the names in its `results` are released."""
+    """Each study has its own `Parameters`, and its own names for its `results`."""
     names = Counter(
         node.name
         for path in FILES

@@ -1,18 +1,13 @@
-"""What earlier releases wrote, and the names that they gave out, still work.
+"""What earlier releases wrote still opens.
 
-`fixtures/v1` is from commit d0acf09, and `fixtures/v2` from 9250679.
+`fixtures/v1` is from commit d0acf09, `fixtures/v2` from 9250679, and `fixtures/v3` from cb1322f.
 """
 
-import dataclasses
-import inspect
 import json
-import pkgutil
 import shutil
-from importlib import import_module
 from pathlib import Path
 
 import datasets
-import nbformat
 import pyarrow.parquet as pq
 import pytest
 from transformers import AutoTokenizer
@@ -22,15 +17,10 @@ from korlab import display
 from korlab.cli import main
 from korlab.serialization import Serializer
 
-V1, V2 = (Path(__file__).parent / "fixtures" / name for name in ("v1", "v2"))
+V1, V2, V3 = (Path(__file__).parent / "fixtures" / name for name in ("v1", "v2", "v3"))
 TEXTS = ["거실 불 켜 줘", "включи"]
 KOREAN = [344, 331, 185, 139, 338, 35, 272]
 RUNS = sorted(path.name for path in (V2 / "runs").iterdir())
-# A lesson ignores the parameters. So that a model reads less, these take fewer lines and steps.
-SHORTER_LESSONS = {
-    "adaptation": {"[::4]": "[::12]", "[::6]": "[::12]", "[:8]": "[:3]", "[8:48]": "[8:24]"},
-    "serialization": {"range(18)": "range(1)", "rows[108:]": "rows[138:]"},
-}
 
 
 def stored(name):
@@ -42,46 +32,13 @@ def tiny_parameters(run):
     return stored(f"runs/{run}/report")["parameters"]
 
 
-def each(folder):
-    return pytest.mark.parametrize("path", sorted(folder.iterdir()), ids=lambda path: path.stem)
-
-
 @pytest.fixture
 def in_a_copy(tmp_path, monkeypatch):
     """Work in a copy of `fixtures/v2`."""
     monkeypatch.chdir(shutil.copytree(V2, tmp_path / "v2"))
 
 
-@pytest.fixture
-def run_chapter(run_cells, in_a_copy):
-    """A function that checks a chapter's own defaults, then runs it on the tiny inputs."""
-
-    def run_chapter(study, notebook):
-        cells, defaults = notebook.cells, {}
-        exec(next(c.source for c in cells if "parameters" in c.metadata.get("tags", [])), defaults)
-        getattr(korlab, study).Parameters.gather(defaults)
-        values = {name: value for name, value in tiny_parameters(study).items() if name in defaults}
-        page, report = run_cells(notebook, **values)
-        assert "Signature" in page and korlab.read_report(f"korlab-out/{study}") == report
-
-    return run_chapter
-
-
-def test_every_released_name_and_parameter_exists():
-    for home, names in json.loads((V1 / "names.json").read_bytes()).items():
-        if home.endswith(".Parameters"):
-            assert getattr(korlab, home.split(".")[0]).Parameters.model_fields.keys() >= set(names)
-        else:
-            assert [name for name in names if not hasattr(import_module(home), name)] == []
-
-
-@each(V1 / "chapters")
-@pytest.mark.slow
-def test_a_notebook_that_a_released_run_saved(path, run_chapter):
-    run_chapter(path.stem, nbformat.read(path, as_version=4))
-
-
-@pytest.mark.parametrize("path", sorted(V1.glob("[!n]*.json")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(V1.glob("*.json")), ids=lambda path: path.stem)
 @pytest.mark.slow
 def test_a_released_baseline_still_passes_diff(path, tmp_path, capsys):
     old = korlab.read_report(path)
@@ -138,92 +95,6 @@ def test_korlab_128k_keeps_its_ids(loaded):
         [662, 720, 7031, 36283, 12910],
         [2388, 2299, 2276, 4545, 3462, 1943],
     ]
-
-
-def test_every_call_of_the_second_release_is_still_taken():
-    """An argument keeps its name and place, and none has become required. `=` marks a default."""
-    for name, arguments in stored("names/python").items():
-        value = pkgutil.resolve_name(name)
-        if arguments is None:
-            continue
-        signature = inspect.signature(value)
-        positional = [argument.rstrip("=*").lstrip("*") for argument in arguments["positional"]]
-        assert list(signature.parameters)[: len(positional)] == positional, name
-        given = [*arguments["positional"], *arguments["keywords"]]
-        named = [argument for argument in given if not argument.startswith("*")]
-        signature.bind_partial(*(a for a in arguments["positional"] if a in named))
-        signature.bind(**{argument.rstrip("="): None for argument in named})
-        signature.bind(**{argument: None for argument in named if not argument.endswith("=")})
-        if any(argument.startswith("**") for argument in given):
-            signature.bind_partial(any_other_name=None)
-
-
-def test_every_field_and_parameter_of_the_second_release_exists():
-    for name, fields in stored("names/fields").items():
-        owner = pkgutil.resolve_name(name)
-        known = {*dir(owner), *getattr(owner, "model_fields", ())}
-        if dataclasses.is_dataclass(owner):
-            known |= {field.name for field in dataclasses.fields(owner)}
-        assert set(fields) - known == set(), name
-
-
-def test_every_choice_of_the_second_release_is_still_taken():
-    for name, choices in stored("names/choices").items():
-        study, parameter = name.split(".")
-        for choice in choices:
-            taken = getattr(getattr(korlab, study).Parameters(**{parameter: choice}), parameter)
-            assert taken in (choice, [choice])
-
-
-def test_every_command_and_flag_of_the_second_release_exists(capsys):
-    for command, flags in stored("names/flags").items():
-        with pytest.raises(SystemExit, match="0"):
-            main([command, "--help"])
-        assert set(flags) <= set(capsys.readouterr().out.replace(",", " ").split())
-
-
-def test_every_alias_of_the_second_release_exists(root):
-    from korlab.audit._profiles import SHIPPED
-    from korlab.corpora import BUILTIN, FORMATS
-    from korlab.tokenization import SPLITS
-    from korlab.tokenization._aliases import ALIASES, HUB_ALIASES
-
-    known = {
-        "tokenizers": [*ALIASES, *HUB_ALIASES],
-        "splits": SPLITS,
-        "corpora": BUILTIN,
-        "formats": FORMATS,
-        "languages": SHIPPED,
-        "recipes": [path.stem for path in root.glob("notebooks/recipes/*.yaml")],
-        "recorded": [path.stem for path in root.glob("book/results/*.json")],
-    }
-    for kind, names in stored("names/aliases").items():
-        assert set(names) - set(known[kind]) == set(), kind
-
-
-@each(V2 / "chapters")
-@pytest.mark.slow
-def test_a_chapter_as_it_was_downloaded_with_its_lesson(path, run_chapter, monkeypatch):
-    # This one call needs a kernel, and would start a shell in the test's process.
-    monkeypatch.setattr("matplotlib_inline.backend_inline.set_matplotlib_formats", lambda _: None)
-    text = path.read_text(encoding="utf-8").replace('"lesson"', '"runs-too"')
-    for long, short in SHORTER_LESSONS.get(path.stem, {}).items():
-        assert long in text
-        text = text.replace(long, short)
-    run_chapter(path.stem, nbformat.reads(text, as_version=4))
-
-
-@each(V2 / "saved")
-@pytest.mark.slow
-def test_a_notebook_that_the_second_release_saved(path, run_cells, in_a_copy):
-    page, report = run_cells(nbformat.read(path, as_version=4))
-    assert "Signature" in page and korlab.read_report(f"korlab-out/{path.stem}") == report
-
-
-@pytest.mark.slow
-def test_the_command_runs_a_saved_notebook(in_a_copy):
-    assert main(["run", "saved/structure.ipynb", "-o", "again"]) == 0
-    assert main(["diff", "runs/structure", "again"]) == 0
 
 
 @pytest.mark.parametrize("run", RUNS)

@@ -34,7 +34,7 @@ def notebook_report(results, names=("a", "b"), verdict=None, **parameters):
 
 def test_every_stored_report_has_figures_and_every_declared_column_is_found(root, runs):
     paths = [path.with_suffix(".json") for path in root.glob("book/results/*.yaml")]
-    paths += [path for path in root.glob("tests/fixtures/v1/*.json") if path.stem != "names"]
+    paths += root.glob("tests/fixtures/v1/*.json")
     frame = read_reports([*paths, runs / "*"])
     assert not frame.duplicated(["run", "tokenizer"]).any()
     assert set(_MAIN_FIGURES) == set(STUDIES) <= set(frame["study"])

@@ -15,7 +15,8 @@ from korlab.adaptation._trial import GIVEN, Trial
 from korlab.adaptation._warm_up import warm_up
 from korlab.adaptation.parameters import Parameters
 from korlab.adaptation.results import Continuation, Curve, Point, Replies, Results, Rows, Speed
-from korlab.errors import InputError, counted
+from korlab.errors import InputError
+from korlab.learning import write_longest
 from korlab.progress import say
 from korlab.report import Inputs
 from korlab.study import Findings, model_name
@@ -27,6 +28,8 @@ def adapt(parameters: Parameters, folder: Path) -> Findings:
     swap = swap_for(model, material, parameters)
     init = _method(model, swap, parameters)
     warnings = [*material.warnings, *swap.warnings, *save_tokenizer(swap.new, model, folder)]
+    if swap.longest and parameters.quotes:
+        write_longest(swap.longest, folder)
     inputs = Inputs(tokenizers=[swap.new.describe(), swap.old.describe()], corpora=material.read)
     trial = Trial(model, swap, material, parameters)
     tied, size = model.tied, model.net.num_parameters()
@@ -89,7 +92,7 @@ def adapt(parameters: Parameters, folder: Path) -> Findings:
         },
         curve=curve,
         bytes_per_second={},
-        continuations={} if parameters.include_examples else None,
+        continuations={} if parameters.quotes else None,
     )
     for domain in trial.prompts:
         _add_replies(results, trial, domain, said[domain], says[domain])
@@ -170,9 +173,3 @@ def _warnings(results: Results, material: Material) -> Iterator[str]:
         )
     if not material.evaluates:
         yield "Only the corpus was scored. Put the model's old languages in evaluate."
-    for domain, replies in results.replies.items():
-        if replies.prompts < _verdict.FEWEST_PROMPTS and domain != GIVEN:
-            yield (
-                f"{domain!r} gave only {counted(replies.prompts, 'prompt')}, too few to show that "
-                "the model writes worse. Raise replies, or add your own in prompts."
-            )

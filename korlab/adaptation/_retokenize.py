@@ -44,6 +44,6 @@ def retokenize(
                 "prune the model's own tokenizer instead."
             ) from None
         refuse_leftovers(target, draft)
-    for note in [*old.warnings(), *change.losses(files.left_out)]:
+    for note in [*old.warnings(as_base=True), *change.losses(files.left_out)]:
         warnings.warn(note, stacklevel=2)
     return files.left_out

@@ -9,16 +9,20 @@ from korlab.adaptation._model import Model
 from korlab.adaptation._texts import Material
 from korlab.adaptation.parameters import Parameters
 from korlab.errors import InputError
-from korlab.learning import Rules, extend_vocabulary, files_beside, vocabulary_of
+from korlab.learning import Rules, extend_vocabulary, files_beside, longest, vocabulary_of
 from korlab.tokenization import Tokenizer, load_tokenizer
 
 
 @dataclass(frozen=True, kw_only=True)
 class Swap(TokenizerChange):
-    """`separators` are, for each tokenizer, a generator's start token or an encoder's SEP."""
+    """`separators` are, for each tokenizer, a generator's start token or an encoder's SEP.
+
+    `longest` lists the longest of the tokens that were learned, if any were.
+    """
 
     separators: tuple[int, int]
     warnings: list[str]
+    longest: list[str]
 
 
 def swap_for(model: Model, material: Material, parameters: Parameters) -> Swap:
@@ -27,26 +31,29 @@ def swap_for(model: Model, material: Material, parameters: Parameters) -> Swap:
             "The model does not say where its tokenizer is. Save both in one folder, and pass that."
         )
     old = load_tokenizer(model.source)
-    warnings = old.warnings()
+    warnings, tokens = old.warnings(as_base=True), list[str]()
     if parameters.tokenizer:
         new = load_tokenizer(parameters.tokenizer).as_converted()  # as the saved folder will read
         if new.name == old.name:
             new = replace(new, name=f"{new.name} (new)")
     else:
-        new = _extended(old, material, parameters, warnings)
+        new, tokens = _extended(old, material, parameters, warnings)
     change, files = model.stored.change(old, new), model.stored.files
     # A hub's copies of the weights were never downloaded, so the user misses none.
     warnings += change.losses(files.left_out if files.local else [])
-    return Swap(**vars(change), separators=_separators(model, change), warnings=warnings)
+    return Swap(
+        **vars(change), separators=_separators(model, change), warnings=warnings, longest=tokens
+    )
 
 
 def _extended(
     old: Tokenizer, material: Material, parameters: Parameters, warnings: list[str]
-) -> Tokenizer:
+) -> tuple[Tokenizer, list[str]]:
     asked, only = parameters.new_tokens, parameters.characters_only
     rules = Rules("extending", [], parameters.min_documents)
+    capped = bool(parameters.first_changed("new_tokens"))
     grown, notes = extend_vocabulary(
-        vocabulary_of(old), material.corpus, asked, rules, characters_only=only
+        vocabulary_of(old), material.corpus, asked, rules, characters_only=only, capped=capped
     )
     warnings += notes
     if not grown.entries:
@@ -61,7 +68,8 @@ def _extended(
         )
     made = grown.tokenizer()
     files = files_beside(grown, made, material.corpus, old)
-    return Tokenizer(f"{old.name}+{len(grown.entries)}", made.definition, "<trained>", files=files)
+    new = Tokenizer(f"{old.name}+{len(grown.entries)}", made.definition, "<trained>", files=files)
+    return new, longest(grown, made)
 
 
 def _separators(model: Model, change: TokenizerChange) -> tuple[int, int]:

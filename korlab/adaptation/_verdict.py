@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from korlab.adaptation._replies import Writing, signs
+from korlab.adaptation._trial import GIVEN
 from korlab.adaptation._windows import Bits, Exam
 from korlab.adaptation.results import Cost, Results, Share
 from korlab.errors import counted, some
@@ -14,7 +15,7 @@ from korlab.statistics import bucket_sums, paired_bootstrap, ratio, reduction
 from korlab.study import MIN_TEXTS
 from korlab.tokenization import Tokenizer
 
-FEWEST_PROMPTS = 7  # with fewer, `_is_clear` is never true
+_MAX_WORSE_PERCENT = 20  # of the replies; 20 that are all as good as the base's can rule it out
 _SIGNS = {
     "broken": "have broken characters",
     "loops": "loop",
@@ -79,6 +80,20 @@ def _is_clear(share: Share) -> bool:
     return share.worse - share.better > 2.5 * (share.worse + share.better) ** 0.5
 
 
+def _worse_at_most(share: Share, prompts: int) -> float:
+    """Return the upper end of the 95% interval of (worse − better) / prompts, in percent.
+
+    This is Bonett and Price's interval for paired shares, which adds one pair of each kind.
+
+    >>> none = Share(before_percent=0, after_percent=0, worse=0, better=0)
+    >>> round(_worse_at_most(none, 20)), round(_worse_at_most(none, 5))
+    (13, 40)
+    """
+    worse, better = (share.worse + 1) / (prompts + 2), (share.better + 1) / (prompts + 2)
+    error = ((worse + better - (worse - better) ** 2) / (prompts + 2)) ** 0.5
+    return 100 * (worse - better + 1.96 * error)
+
+
 def judge(results: Results, limit: float, warnings: list[str]) -> Verdict:
     """A worse model fails, whatever it saves. A pass needs each whole interval under the limit."""
     failures, doubts = [], []
@@ -90,6 +105,17 @@ def judge(results: Results, limit: float, warnings: list[str]) -> Verdict:
         ]:
             failures.append(
                 f"Writes worse on {domain!r}: of {replies.prompts:,} replies, {', '.join(changes)}."
+            )
+            continue
+        shares = replies.shares.values()
+        reach = max(_worse_at_most(share, replies.prompts) for share in shares)
+        # A user's own prompts come on top of the domains', so being few is nothing against them.
+        matters = domain != GIVEN or any(share.worse > share.better for share in shares)
+        if reach > _MAX_WORSE_PERCENT and matters:
+            doubts.append(
+                f"Too few replies on {domain!r} to tell: with {counted(replies.prompts, 'prompt')}"
+                f", up to {min(reach, 100):.0f}% of the replies may have got worse, and a pass "
+                f"needs under {_MAX_WORSE_PERCENT}%. Raise replies, or add text or prompts."
             )
     unit = "text" if results.kind == "generator" else "word"
     for domain, cost in results.bits_per_byte.items():
@@ -125,6 +151,11 @@ def judge(results: Results, limit: float, warnings: list[str]) -> Verdict:
     sizes = [f"{cost.scored_bytes:,} bytes of {d}" for d, cost in results.bits_per_byte.items()]
     reasons = [f"No domain needs over {limit:g}% more bits. Scored: {some(sizes)}."]
     if prompts := sum(replies.prompts for replies in results.replies.values()):
-        reasons.append(f"Its replies to {counted(prompts, 'prompt')} are not clearly worse.")
+        reasons.append(
+            f"Its replies to {counted(prompts, 'prompt')} rule out that over "
+            f"{_MAX_WORSE_PERCENT}% got worse in any domain."
+        )
+    elif results.kind == "generator":
+        reasons.append("Not tested: what it writes. Set replies for that.")
     reasons.append("Next: test the model in the output folder on your own task.")
     return Verdict(status="pass", reasons=reasons, warnings=warnings)

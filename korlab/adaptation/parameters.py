@@ -12,6 +12,7 @@ class Parameters(CorpusParameters):
 
     tokenizer_specs: ClassVar = ("model", "tokenizer")
     file_specs: ClassVar = ("corpus", "evaluate", "replay")
+    text_specs: ClassVar = (*file_specs, "prompts")
     writes: ClassVar = ("model/config.json", "model/tokenizer.json", "model/model.safetensors")
 
     model: Spec = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -26,7 +27,7 @@ class Parameters(CorpusParameters):
     replay_percent: float = Field(25, gt=0, lt=100)
     """The share of replay in what the model learns from"""
     new_tokens: int = Field(500, ge=1, le=500_000)
-    """Tokens to add, if no tokenizer is given"""
+    """Tokens to add, without tokenizer; the default grows to hold every character that it lacks"""
     characters_only: bool = False
     """Add only the characters that the model's tokenizer lacks"""
     min_documents: Positive = 5

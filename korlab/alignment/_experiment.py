@@ -126,26 +126,26 @@ def compare(
         )
     with_marks = None
     if marked := results.pop("marked", None):
-        with_marks = Marked(reading=marked, **_gain(counts["native"], counts["marked"], seed))
+        with_marks = Marked(reading=marked, **_change(counts["native"], counts["marked"], seed))
     return Experiment(
         train_rows=len(train),
         test_rows=len(test),
         layer=layer,
         readings=results,
-        **_gain(counts["native"], counts["source_cut"], seed),
+        **_change(counts["native"], counts["source_cut"], seed),
         with_marks=with_marks,
     )
 
 
-def _gain(native: NDArray[np.int64], other: NDArray[np.int64], seed: int) -> dict[str, Any]:
+def _change(native: NDArray[np.int64], other: NDArray[np.int64], seed: int) -> dict[str, Any]:
     paired = _scores.by_row(np.hstack([native, other]))
 
-    def gain(totals: NDArray[Any]) -> NDArray[np.float64]:
-        return _scores.f1(totals[..., :3]) - _scores.f1(totals[..., 3:])
+    def change(totals: NDArray[Any]) -> NDArray[np.float64]:
+        return _scores.f1(totals[..., 3:]) - _scores.f1(totals[..., :3])
 
     return {
-        "native_gain_f1": float(gain(paired.sum(axis=0))),
-        "interval": paired_bootstrap([paired], gain, seed=seed),
+        "f1_change_points": float(change(paired.sum(axis=0))),
+        "interval": paired_bootstrap([paired], change, seed=seed),
     }
 
 

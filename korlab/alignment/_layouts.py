@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,14 +58,16 @@ def _from_words(tokens: Any, text: Any, tags: Any, options: RowOptions) -> Row:
 
 
 def _from_ids(record: Record, given: Any, text: Any, options: RowOptions) -> Row:
-    if not options.source:
-        raise InputError("input_ids need a source: the tokenizer of the LLM that wrote them.")
+    if not (options.source and options.takes_ids):
+        raise InputError("input_ids need a source: set it to the tokenizer that wrote them.")
     ids, start = as_array(given, "input_ids"), json_field(record, "answer_start")
     if ids.ndim != 1 or not (hasattr(start, "__index__") and 0 <= start <= len(ids)):
         raise InputError(
             "input_ids must be a list, and answer_start an index into it (0 if there is no prompt)."
         )
-    options.source.check_known(ids[start:])
+    options.source.check_known(ids)
+    if isinstance(text, str):
+        _check_spelling(options.source, ids, start, text)
     row = Row("ids with labels", ids[start:])
     if not options.labelled:
         return row
@@ -84,6 +87,25 @@ def _from_ids(record: Record, given: Any, text: Any, options: RowOptions) -> Row
     else:
         row.labels = _check_labels(as_array(labels, "labels").ravel(), ids)[start:]
     return row
+
+
+def _check_spelling(source: Tokenizer, ids: Any, start: int, text: str) -> None:
+    """Refuse ids that spell another text: they are another tokenizer's, or another row's.
+
+    The text may be the answer's or the whole row's. Special tokens and spaces may differ.
+    """
+
+    def bare(spelled: str) -> str:
+        return "".join(normalize("NFC", spelled).split())
+
+    for part in (ids[start:], ids):
+        (plain,), _ = _offsets.decode(source, TokenBatch(part, boundaries_of([len(part)])))
+        if bare(text) == bare(plain) or bare(text) == bare(source.decode(part)):
+            return
+    raise InputError(
+        f"its text is not what input_ids spell in {source.name}. Set source to the tokenizer that "
+        "wrote them."
+    )
 
 
 def _on_the_answer(source: Tokenizer, ids: Any, spans: Any, claimed: Any) -> tuple[str, Any]:

@@ -1,5 +1,6 @@
 """A token classifier's output, carried back to the source tokens."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -15,7 +16,7 @@ from korlab.alignment._labels import IGNORE, Span, changes, spans_of
 from korlab.alignment._rows import LabelledRows
 from korlab.alignment._scheme import Scheme
 from korlab.alignment._vocabulary import check_vocabulary
-from korlab.alignment._windows import frame
+from korlab.alignment._windows import cut_queries, frame
 from korlab.errors import InputError, require
 from korlab.progress import progress
 from korlab.tokenization import Tokenizer
@@ -121,12 +122,15 @@ def predict(
     )
     config, pad = getattr(model, "config", None), aligner.encoder.special_ids.get("pad", 0)
     check_vocabulary(config, aligner.encoder)
-    outputs = []
+    outputs, cut = [], 0
     with _evaluating(model), progress("predicting", parsed.count, " rows") as bar:
         framed = frame(aligner, parsed, max_len, stride)
         for item, values in infer(framed, model, _probabilities, pad, batch_size):
             outputs.append((item.alignment, values))
+            cut += item.query_is_cut
             bar.update()
+    if cut:
+        warnings.warn(cut_queries(cut), stacklevel=2)
     widths = [values.shape[1] for _, values in outputs]  # an empty answer has none
     size = max(widths, default=0) or getattr(config, "num_labels", 1)
     scheme = Scheme.of(size, getattr(config, "id2label", None))

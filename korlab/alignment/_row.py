@@ -20,13 +20,15 @@ LabelsFn = Callable[[Record], Any]
 class RowOptions:
     """How to read rows. Most fields are the study's parameters of the same names.
 
-    `source` wrote the rows' `input_ids`. Unless rows are `labelled`, their labels are not read.
+    `source` wrote the rows' `input_ids`. If nobody said so, `takes_ids` is false and they are
+    refused. Unless rows are `labelled`, their labels are not read.
     `label_names` name the numbers that label ids, and `word_names` those that tag words, which
     a dataset may declare itself.
     """
 
     source: Tokenizer | None
     labelled: bool
+    takes_ids: bool = True
     encoding: str = "utf-8-sig"
     labels_fn: LabelsFn | None = None
     entity_types: Sequence[str] = ()

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,7 +16,15 @@ from korlab.alignment._predict import predict
 from korlab.alignment._records import rows_file
 from korlab.alignment._rows import LabelledRows
 from korlab.alignment._scores import Ceiling, by_content, round_trip, scores
-from korlab.alignment._windows import NO_ENTITIES, Framed, frame, schema_for, select, tabulate
+from korlab.alignment._windows import (
+    NO_ENTITIES,
+    Framed,
+    cut_queries,
+    frame,
+    schema_for,
+    select,
+    tabulate,
+)
 from korlab.alignment.parameters import Parameters
 from korlab.alignment.results import Counts, Entity, Examples, Links, Results, Tagged
 from korlab.errors import InputError, counted
@@ -23,6 +32,7 @@ from korlab.progress import progress
 from korlab.report import Inputs, describe_records
 from korlab.study import Findings, load_model, model_name, study
 
+_SOURCE, _TAGGER = "qwen", "dslim/bert-base-NER"  # what auto stands for; the tagger knows English
 _DRAWN_TOKENS = 28
 _TAGGED_ROWS, _TAGGED_SIZE = 4, 2000
 _EXCERPT = 200
@@ -37,11 +47,13 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
     """
     own = bool(parameters.rows)
     given = parameters.rows if own else example_rows()
-    aligner = Aligner(parameters.source, parameters.encoder)
+    named = parameters.source != "auto"
+    aligner = Aligner(parameters.source if named else _SOURCE, parameters.encoder)
     every = LabelledRows(
         aligner.source,
         given,
         labelled=True,
+        takes_ids=named,
         encoding=parameters.encoding,
         entity_types=parameters.entity_types,
         label_names=parameters.label_names,
@@ -93,8 +105,11 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
         ],
         examples=None,
     )
-    if parameters.include_examples:
-        tagged = _tag(aligner, first, parameters)
+    if parameters.quotes:
+        tagger = parameters.model
+        if tagger == "auto":
+            tagger = "" if own else _TAGGER
+        tagged = [] if tagger in ("", None) else _tag(aligner, tagger, first, parameters)
         results.examples = Examples(links=_links(aligner, first[0].alignment), tagged=tagged)
     if parameters.experiment:
         encoder = aligner.encoder  # the weights must be of the same commit as the tokenizer
@@ -124,15 +139,16 @@ def _links(aligner: Aligner, alignment: Alignment) -> Links:
     )
 
 
-def _tag(aligner: Aligner, items: Sequence[Framed], parameters: Parameters) -> list[Tagged]:
+def _tag(
+    aligner: Aligner, tagger: Any, items: Sequence[Framed], parameters: Parameters
+) -> list[Tagged]:
     """Tag rows through the whole path, with the model's own tokenizer as the encoder."""
-    if parameters.model in ("", None):
-        return []
-    model = load_model(parameters.model, "AutoModelForTokenClassification", "The parameter model")
-    own = Aligner(aligner.source, model_name(parameters.model))
+    model = load_model(tagger, "AutoModelForTokenClassification", "The parameter model")
+    own = Aligner(aligner.source, model_name(tagger))
     records = [
-        {"query": item.row.query, "text": item.alignment.text[:_TAGGED_SIZE]}
-        | ({"input_ids": item.row.ids[:_TAGGED_SIZE], "answer_start": 0} if aligner.source else {})
+        {"query": item.row.query, "input_ids": item.row.ids[:_TAGGED_SIZE], "answer_start": 0}
+        if aligner.source
+        else {"query": item.row.query, "text": item.alignment.text[:_TAGGED_SIZE]}
         for item in items
     ]
     max_len = min(parameters.max_len, own.encoder.max_length or parameters.max_len)
@@ -165,5 +181,7 @@ def _warnings(counts: Counts) -> Iterator[str]:
             f"Skipped {counted(counts.empty_answers, 'row')} with no text to tag. If that is a "
             "surprise, check text_field."
         )
+    if counts.cut_queries:
+        yield cut_queries(counts.cut_queries)
     if not counts.entities:
         yield NO_ENTITIES

@@ -12,6 +12,11 @@ _PREFIXED = re.compile(r"([BSUIELM])[-_](.+)")
 _OPENING = "BSU"  # begin, single, unit; the others go on: inside, end, last, middle
 
 
+def has_no_names(id2label: Mapping[int, str]) -> bool:
+    """Whether a model's labels have only the names that transformers gives by default."""
+    return all(re.fullmatch(r"LABEL_\d+", name) for name in id2label.values())
+
+
 class EntityType(NamedTuple):
     """The outputs that open an entity of one type, and those that continue one."""
 
@@ -40,7 +45,7 @@ class Scheme:
         2
         """
         by_id = {int(index): str(name).strip() for index, name in (names or {}).items()}
-        if all(re.fullmatch(r"LABEL_\d+", name) for name in by_id.values()):
+        if has_no_names(by_id):
             return cls._numbered(size)
         bare = [index for index, name in by_id.items() if not _PREFIXED.fullmatch(name)]
         outside = [index for index in bare if by_id[index] in ("O", "o", "0")] or bare

@@ -16,7 +16,7 @@ from korlab.alignment._labels import IGNORE
 from korlab.alignment._records import is_file
 from korlab.alignment._row import LabelsFn, Row
 from korlab.alignment._rows import LabelledRows, batched
-from korlab.errors import InputError
+from korlab.errors import InputError, counted
 
 if TYPE_CHECKING:
     import datasets
@@ -63,6 +63,7 @@ class Framed:
     prompt: list[int]
     closing: int
     windows: list[tuple[int, int]]
+    query_is_cut: bool
 
     def input_ids(self, start: int, end: int) -> list[int]:
         return [*self.prompt, *self.alignment._id_array[start:end].tolist(), self.closing]
@@ -84,7 +85,17 @@ def frame(aligner: Aligner, rows: Iterable[Row], max_len: int, stride: int) -> I
         for row, alignment, query in zip(part, aligned, queries, strict=True):
             prompt = [special["cls"], *query[:MAX_QUERY_TOKENS].tolist(), special["sep"]]
             cuts = windows(len(alignment._id_array), len(prompt), max_len, stride)
-            yield Framed(row, alignment, prompt, special["sep"], cuts)
+            yield Framed(
+                row, alignment, prompt, special["sep"], cuts, len(query) > MAX_QUERY_TOKENS
+            )
+
+
+def cut_queries(count: int) -> str:
+    """Return what to say of the rows whose query is too long."""
+    return (
+        f"The query was cut at {MAX_QUERY_TOKENS} tokens in {counted(count, 'row')}. Shorten it, "
+        "or put what matters first."
+    )
 
 
 def select(rows: Iterable[Row], include_synth: bool, include_corrected: bool) -> Iterator[Row]:
@@ -112,10 +123,11 @@ def tabulate(
 ) -> Iterator[pa.RecordBatch]:
     """Yield the training windows, and add to `counts` all that goes into them."""
     pending: list[dict[str, Any]] = []
-    counts.update(rows=0, empty_answers=0, windows=0)
+    counts.update(rows=0, empty_answers=0, windows=0, cut_queries=0)
     for item in framed:
         counts.update(item.alignment.counts, rows=1, windows=len(item.windows))
         counts["empty_answers"] += not item.windows
+        counts["cut_queries"] += item.query_is_cut
         labels, before = item.alignment._label_array, [IGNORE] * len(item.prompt)
         weight = synth_weight if item.row.variant.startswith("synthetic") else 1.0
         for start, end in item.windows:
@@ -150,7 +162,7 @@ def training_windows(
     `rows` is a file, a dataset or an iterable, in any layout of labelled answers.
     `labels_fn(row)` can give the labels of all of `input_ids` instead, and `label_names` the
     names of tags that are numbers. Named types are numbered in the order of `entity_types`, by
-    default alphabetically; pass it whenever two datasets must agree. `id2label` gives the result.
+    default alphabetically; `id2label` gives the result, and `weighted_trainer` matches by name.
     `text_field` and `label_field` say where the text and the labels are, if that is not clear:
     a field's name or, in a CoNLL file, the number of the tags' column.
 
@@ -181,4 +193,6 @@ def training_windows(
     dataset.entity_types, dataset.left_out = every.types, dict(every.left_out)
     if is_file(rows) and not counts["entities"]:
         warnings.warn(NO_ENTITIES, stacklevel=2)
+    if counts["cut_queries"]:
+        warnings.warn(cut_queries(counts["cut_queries"]), stacklevel=2)
     return dataset

@@ -14,16 +14,17 @@ class Parameters(StudyParameters):
     holds_data: ClassVar = "rows"
     tokenizer_specs: ClassVar = ("source", "encoder", "model")
     file_specs: ClassVar = ("rows",)
+    text_specs: ClassVar = ("rows",)
     writes: ClassVar = ("windows.parquet",)
 
-    source: Spec = "qwen"
-    """The tokenizer of the LLM that wrote the answers; empty for plain NER"""
+    source: Spec = "auto"
+    """The LLM's tokenizer, or empty for plain NER; auto is qwen, and refuses rows of ids"""
     encoder: Spec = "FacebookAI/xlm-roberta-base"
     """The tokenizer of the encoder that will tag them"""
     rows: Any = ""
     """A JSONL, Parquet or CoNLL file, an export of labels or klue:FOLDER; by default examples"""
-    model: Spec = "dslim/bert-base-NER"
-    """A token classifier to try on the first rows; empty for none, which needs no torch"""
+    model: Spec = "auto"
+    """A token classifier to try on the first rows; auto tries one on the built-in rows only"""
     max_len: Positive = 512
     """Tokens in a model input, query and special tokens included"""
     stride: Count = 128

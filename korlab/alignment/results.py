@@ -17,6 +17,8 @@ class Counts(Part):
     """Rows kept."""
     empty_answers: int
     """Those with no encoder token."""
+    cut_queries: int = 0
+    """Those whose query was cut at 128 tokens."""
     windows: int
     """Model inputs made."""
     source_tokens: int
@@ -72,8 +74,8 @@ class Marked(Part):
 
     reading: Reading
     """Its score."""
-    native_gain_f1: Number
-    """F1 on the encoder's own tokens less this F1. The chapter gives it with the other sign."""
+    f1_change_points: Number = None
+    """This F1 less that on the encoder's own tokens. Below 0 it is a loss."""
     interval: Interval
     """The paired 95% interval of that."""
 
@@ -89,8 +91,8 @@ class Experiment(Part):
     """The encoder's layer that the classifier reads, two thirds of the way up."""
     readings: dict[str, Reading]
     """The encoder's own tokens (`native`), and the LLM's passed as words (`source_cut`)."""
-    native_gain_f1: Number
-    """The first F1 less the second, in points. The chapter gives it with the other sign."""
+    f1_change_points: Number = None
+    """The second F1 less the first. Below 0, reading the LLM's tokens is a loss."""
     interval: Interval
     """The paired 95% interval of that."""
     with_marks: Marked | None = None

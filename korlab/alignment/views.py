@@ -44,17 +44,17 @@ def headline(report: Report) -> list[str]:
 
 
 def _outcome(compared: Experiment | None) -> Iterator[str]:
-    """Give each change from the encoder's own tokens, which is `native_gain_f1` negated."""
+    """Give each change from the encoder's own tokens."""
     marked = compared.with_marks if compared else None
     ways: dict[str, Any] = {"as separate words": compared, "with ## marks inside words": marked}
     for way, gain in ways.items():
         low, high = gain.interval if gain else (None, None)
         if gain and low is not None and high is not None:
-            side = "a loss" if low > 0 else "a gain" if high < 0 else "no clear difference"
+            side = "a loss" if high < 0 else "a gain" if low > 0 else "no clear difference"
             yield (
                 f"Passing the LLM's tokens to the encoder {way}, instead of letting it tokenize "
-                f"the text itself, changes a tagger's F1 by {-gain.native_gain_f1:+.1f} points: "
-                f"{side} (paired 95% interval: {-high:+.1f} to {-low:+.1f})."
+                f"the text itself, changes a tagger's F1 by {gain.f1_change_points:+.1f} points: "
+                f"{side} (paired 95% interval: {low:+.1f} to {high:+.1f})."
             )
 
 
@@ -190,7 +190,9 @@ def tagged(report: Report) -> Shown:
         }
         for row in examples.tagged
     ]
-    return table(rows, "The entities that the tagger finds.", empty="No model was given.")
+    return table(
+        rows, "The entities that the tagger finds.", empty="To try a tagger, name it in model."
+    )
 
 
 def experiment(report: Report) -> Shown:

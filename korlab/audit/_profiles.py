@@ -197,8 +197,8 @@ def load_profile(language: Any) -> Profile:
         path = SHIPPED.get(language) or Path(language).expanduser()
         if not path.is_file():
             raise InputError(
-                f"language is {', '.join(SHIPPED)} or the path of a YAML profile, and there is no "
-                f"file {language}.{suggest(language, SHIPPED)}"
+                f"language is auto, {', '.join(SHIPPED)} or the path of a YAML profile, and there "
+                f"is no file {language}.{suggest(language, SHIPPED)}"
             )
         values = read_yaml(path, "the profile")
     try:

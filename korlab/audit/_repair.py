@@ -11,13 +11,13 @@ from korlab.audit.parameters import Parameters
 _HOW_TO_READ = ("text_field", "header", "roles", "encoding", "normalize")
 # The adaptation study scores a model by the tokens that it predicts.
 _PREDICTS_TOKENS = ("ForMaskedLM", "ForCausalLM", "ForPreTraining", "LMHeadModel")
-_DEFAULT_NEW_TOKENS = 500  # the lower of the two studies' defaults
 
 # The failures that need not take another model, by the words that their reasons open with.
 LOST_LETTERS = "Lost letters"
 DAMAGED_TERMS = "Damaged terms"
 DAMAGED_IDENTIFIERS = "Damaged identifiers"
 LONG_TEXTS = "Long texts"
+MISSING_EMBEDDINGS = "Missing embeddings"
 
 
 class Repair:
@@ -38,9 +38,9 @@ class Repair:
         self.tokenizer, self.parameters = sight.tokenizer, parameters
         seen, in_terms = summary.seen[self.tokenizer.name], Look(sight, terms).loss()
         unknown = seen.loss.unknown_characters
-        self.characters = len(set(self.tokenizer.normalize("".join(unknown))))
+        self.lacks_characters = bool(unknown)
 
-        self.mends, self.apart = [], [LONG_TEXTS]
+        self.mends, self.apart = [], [LONG_TEXTS, MISSING_EMBEDDINGS]
         losses = (domain.seen[self.tokenizer.name].loss for domain in domains)
         lasting_percent = max(100 * loss.lasting / (loss.letters or 1) for loss in losses)
         if lasting_percent <= parameters.max_lost_percent:
@@ -61,7 +61,7 @@ class Repair:
         apart = "” and “".join(subject for subject in subjects if subject in self.apart)
         lasting = "; ".join(s for s in subjects if s not in self.mends + self.apart)
         if not mended:
-            if self.characters and LOST_LETTERS not in self.mends:
+            if self.lacks_characters and LOST_LETTERS not in self.mends:
                 yield "Adding the characters that it lacks would not be enough. Use another model."
             return
         if lasting or apart:
@@ -86,9 +86,6 @@ class Repair:
         study, role = ("adaptation", "model") if has_model else ("training", "base")
         values = {role: "FOLDER" if source.startswith("<") else source, "corpus": parameters.corpus}
         values |= {n: getattr(parameters, n) for n in _HOW_TO_READ if parameters.first_changed(n)}
-        # WordPiece needs a character twice: as the start of a word, and inside one.
-        if 2 * self.characters > _DEFAULT_NEW_TOKENS:
-            values["new_tokens"] = 2 * self.characters
         options = [f"-p {name} {shlex.quote(_typed(value))}" for name, value in values.items()]
         return f"korlab run {study} {' '.join(options)} -p characters_only true -o repaired"
 

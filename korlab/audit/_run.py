@@ -6,6 +6,7 @@ from pathlib import Path
 
 from korlab.audit._draft import DRAFT, write_draft
 from korlab.audit._identifiers import Identifiers
+from korlab.audit._language import closest_language
 from korlab.audit._look import Sight
 from korlab.audit._profiles import load_profile
 from korlab.audit._repair import Repair
@@ -27,7 +28,10 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
     Takes the fields of `Parameters` by keyword, and returns a `korlab.Report`. With
     `output_dir`, it also writes `lost_characters.jsonl` and `draft_profile.yaml`.
     """
-    profile, reading = load_profile(parameters.language), Reading(parameters, views=True)
+    reading, language, fits = Reading(parameters, views=True), parameters.language, True
+    if language == "auto":
+        language, fits = closest_language(reading)
+    profile = load_profile(language)
     if limit := parameters.max_tokens_per_letter:
         profile = profile.model_copy(update={"max_tokens_per_letter": limit})
     terms = read_terms(parameters.terms, parameters.encoding)
@@ -43,20 +47,21 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
     by_domain, summary = scan.summaries, scan.total()
     evidence = Evidence(summary, scan, by_domain)
     telling = [name for name in by_domain if Evidence(by_domain[name], scan, [name]).enough]
-    judge, on_trial = Judge(profile, parameters, evidence, telling), tokenizers[0].name
+    judge, on_trial = Judge(profile, parameters, evidence, telling, fits), tokenizers[0].name
     repair = Repair(auditor.sights[on_trial], summary, by_domain.values(), terms, parameters)
 
     audited = {}
     for name, sight in auditor.sights.items():
         own = audited[name] = _figures(sight, summary, terms, samples, parameters)
         own.domains = {d: _gated(part, name, parameters) for d, part in by_domain.items()}
-        if not parameters.include_examples:  # before the verdict, which quotes what is left
+        if not parameters.quotes:  # before the verdict, which quotes what is left
             _withhold_text(own)
         own.verdict = judge.verdict(sight, own, repair if name == on_trial else None)
 
     results = Results(
         tokenizer=on_trial,
         texts=evidence.texts,
+        language=language if isinstance(language, str) and fits and evidence.in_script else None,
         script=profile.script,
         tested_pairs=[(hazard.text, hazard.other) for hazard in profile.dangers],
         script_letters=summary.script_letters,
@@ -68,7 +73,7 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
             **{f"p{q}": percentile(summary.lengths, q / 100) for q in (50, 95, 99)},
             "max": max(summary.lengths),
         },
-        mixed_script=summary.mixed.finish(profile, tokenizers, parameters.include_examples),
+        mixed_script=summary.mixed.finish(profile, tokenizers, parameters.quotes),
         tokenizers=audited,
     )
     if folder:

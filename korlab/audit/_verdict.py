@@ -11,17 +11,22 @@ from korlab.audit._repair import (
     DAMAGED_TERMS,
     LONG_TEXTS,
     LOST_LETTERS,
+    MISSING_EMBEDDINGS,
     Repair,
 )
 from korlab.audit._summary import Summary
 from korlab.audit.parameters import Parameters
 from korlab.audit.results import Audited
-from korlab.errors import counted, some
+from korlab.errors import MORE_DETAIL, counted, some
 from korlab.report import Verdict, cause_of
 from korlab.study import MIN_TEXTS, Scan
 from korlab.tokenization import Tokenizer
 
 _MIN_SCRIPT_PERCENT = 50
+_NOT_TESTED = (
+    "This tested the tokenizer, and not the model's weights. A model may never have been trained "
+    "on some of these tokens, so try it on your task too."
+)
 
 
 class Evidence:
@@ -37,12 +42,16 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Judge:
-    """`telling` names the domains that have enough evidence to be judged alone."""
+    """`telling` names the domains that have enough evidence to be judged alone.
+
+    Unless the profile `fits`, it is only the closest of the shipped ones.
+    """
 
     profile: Profile
     parameters: Parameters
     evidence: Evidence
     telling: list[str]
+    fits: bool
 
     def verdict(self, sight: Sight, audited: Audited, repair: Repair | None) -> Verdict:
         """Damage that was seen fails on any amount of text. A pass needs enough of it.
@@ -51,6 +60,7 @@ class Judge:
         """
         tokenizer = sight.tokenizer
         failures = [
+            *_beyond_embeddings(tokenizer),
             *self._lost(sight, audited, on_trial=bool(repair)),
             *self._merged(sight, audited),
             *self._spelled_out(audited),
@@ -67,11 +77,16 @@ class Judge:
         if repair and failures:
             failures += repair.advice([*map(cause_of, failures)])
         evidence, script = self.evidence, self.profile.script
-        if not evidence.in_script:
+        if not (evidence.in_script and self.fits):
+            cause = "No shipped profile fits the corpus: its letters are another language's"
+            if self.parameters.language != "auto":
+                cause = (
+                    f"The corpus is mostly in another script: {evidence.script_percent:.2g}% of "
+                    f"its letters are {script}"
+                )
             reason = (
-                f"The corpus is mostly in another script: {evidence.script_percent:.2g}% of its "
-                f"letters are {script}. Check language, encoding and text_field. For a new "
-                "language, start from draft_profile.yaml in the output folder."
+                f"{cause}. Check language, encoding and text_field. For a new language, start "
+                "from draft_profile.yaml in the output folder."
             )
             return Verdict(status="undecided", reasons=[reason], warnings=failures + warnings)
         if failures:
@@ -83,14 +98,14 @@ class Judge:
             )
             return Verdict(status="undecided", reasons=[reason], warnings=warnings)
         reason = (
-            "Your text reaches the model: lost letters, merged letters, tokens per letter and "
+            "The tokenizer keeps your text: lost letters, merged letters, tokens per letter and "
             "text lengths are all within their limits. "
             f"Tested: {counted(evidence.texts, 'text')} in "
             f"{counted(len(audited.domains), 'domain')}, "
             f"{counted(audited.loss.letters, 'letter')}, the {script} alphabet and "
             f"{counted(audited.identifiers.terms, 'term')}. Keep this run in CI with --check."
         )
-        return Verdict(status="pass", reasons=[reason], warnings=warnings)
+        return Verdict(status="pass", reasons=[reason, _NOT_TESTED], warnings=warnings)
 
     def _lost(self, sight: Sight, audited: Audited, on_trial: bool) -> Iterator[str]:
         names, loss, limit = audited.identifiers, audited.loss, self.parameters.max_lost_percent
@@ -99,8 +114,8 @@ class Judge:
             yield (
                 f"{DAMAGED_TERMS}: {names.damaged_term_count} of {names.terms} terms lose a letter "
                 f"or digit{_such_as(damaged[:5])}. Rename them, or choose a tokenizer that covers "
-                "them."
-            )
+                f"them. {'' if damaged else MORE_DETAIL}"
+            ).strip()
 
         remedy = (
             "Replace the characters that it lacks before tokenizing, or choose a tokenizer that "
@@ -198,17 +213,23 @@ class Judge:
             token.content for token in tokenizer.added_tokens.values() if not token.single_word
         ]
         if cutting := list(filter(self.profile.own_letter.search, added)):
+            which = some(cutting, 5) if self.parameters.quotes else f"{len(cutting):,} of them"
             yield (
-                f"The added tokens of {name} ({some(cutting, 5)}) split apart every word that "
-                "holds them, and the model reads the parts as separate words. Put them in the "
-                "vocabulary instead."
+                f"The added tokens of {name} ({which}) split apart every word that holds them, and "
+                "the model reads the parts as separate words. Put them in the vocabulary instead."
             )
-        rows = tokenizer.model_settings.get("vocab_size")
-        if isinstance(rows, int) and tokenizer.vocab_size > rows:
-            yield (
-                f"The ids of {name} exceed the model's embeddings: {tokenizer.vocab_size:,} tokens "
-                f"against the {rows:,} in config.json. Resize them, and train the new rows."
-            )
+
+
+def _beyond_embeddings(tokenizer: Tokenizer) -> Iterator[str]:
+    """The model stops with an error on the first text that holds such a token."""
+    settings = tokenizer.model_settings
+    rows = (settings.get("text_config") or settings).get("vocab_size")
+    if isinstance(rows, int) and tokenizer.vocab_size > rows:
+        yield (
+            f"{MISSING_EMBEDDINGS}: the tokenizer's {tokenizer.vocab_size:,} ids exceed the "
+            f"model's embeddings, of which config.json gives {rows:,}. Call "
+            "resize_token_embeddings on the model, and train the new rows."
+        )
 
 
 def _such_as(examples: list[str]) -> str:

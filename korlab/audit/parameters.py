@@ -20,7 +20,8 @@ from korlab.study import (
 
 def _language(value: Any) -> Any:
     value = structured(value)
-    return value.lower() if isinstance(value, str) and value.lower() in SHIPPED else value
+    is_a_name = isinstance(value, str) and value.lower() in ("auto", *SHIPPED)
+    return value.lower() if is_a_name else value
 
 
 class Parameters(ScaledParameters):
@@ -28,6 +29,7 @@ class Parameters(ScaledParameters):
 
     tokenizer_specs: ClassVar = ("tokenizer", "alternatives")
     file_specs: ClassVar = ("corpus", "terms", "samples", "language")
+    text_specs: ClassVar = ("corpus", "terms")
     writes: ClassVar = ("lost_characters.jsonl",)
 
     tokenizer: Spec = "google-bert/bert-base-multilingual-cased"
@@ -35,8 +37,8 @@ class Parameters(ScaledParameters):
     alternatives: Specs = Field(["google-bert/bert-base-uncased"])
     """Other tokenizers to show beside it; they do not affect the verdict"""
     corpus: Spec = like("corpus", "ru-commands")
-    language: Annotated[str | dict[str, Any], BeforeValidator(_language)] = "ru"
-    """The language of the corpus: ru, ko, uk, or a YAML profile"""
+    language: Annotated[str | dict[str, Any], BeforeValidator(_language)] = "auto"
+    """The language profile: ru, ko, uk or a YAML file; auto is the one that fits the corpus"""
     terms: Texts = Field([])
     """Device and service names that must survive: a list, or files of them"""
     samples: Texts = Field([])

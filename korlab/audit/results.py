@@ -201,6 +201,8 @@ class Results(Part):
     """The name of the tokenizer that the verdict is about."""
     texts: int
     """Texts audited."""
+    language: Annotated[str | None, Kind.WORDING] = None
+    """The profile's name or file. Null if it was given as a mapping, or does not fit the corpus."""
     script: str
     """The language's script."""
     tested_pairs: Annotated[list[tuple[str, str]], Kind.WORDING] = Field(default_factory=list)

@@ -46,7 +46,10 @@ def _figures(own: Audited) -> str:
 def headline(report: Report) -> list[str]:
     """Return the main figures of the tokenizer under test, then each other's with its verdict."""
     lead, *others = beside(_each(report), _figures)
-    return [f"Tested on {some([item.name for item in report.inputs.corpora], 2)}. {lead}", *others]
+    tested = f"Tested on {some([item.name for item in report.inputs.corpora], 2)}"
+    if language := Results.of(report).language:
+        tested += f", with the language profile {language}"
+    return [f"{tested}. {lead}", *others]
 
 
 def overview(report: Report, *, reasons: bool = True) -> Shown:

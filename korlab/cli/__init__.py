@@ -69,6 +69,9 @@ def _parser() -> argparse.ArgumentParser:
     export = commands.add_parser("export", help="write a tokenizer for llama.cpp or tiktoken")
     export.add_argument("tokenizer", metavar="TOKENIZER")
     export.add_argument("file", metavar="FILE", help="a name that ends in .gguf or .tiktoken")
+    export.add_argument(
+        "--accept-difference", action="store_true", help="write it though some text gets other ids"
+    )
     return parser
 
 

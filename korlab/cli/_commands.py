@@ -1,9 +1,7 @@
 """What each subcommand does. Each returns its exit status."""
 
 import json
-import sys
 import textwrap
-import warnings
 from argparse import Namespace
 from pathlib import Path
 
@@ -105,11 +103,7 @@ def summary_command(arguments: Namespace) -> int:
 
 
 def export_command(arguments: Namespace) -> int:
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
-        paths = load_tokenizer(arguments.tokenizer).export(arguments.file)
-    for warning in caught:
-        print(f"korlab: warning: {visible(str(warning.message))}", file=sys.stderr)
-    for path in paths:
+    tokenizer = load_tokenizer(arguments.tokenizer)
+    for path in tokenizer.export(arguments.file, accept_difference=arguments.accept_difference):
         print(visible(str(path)))
     return 0

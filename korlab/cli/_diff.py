@@ -56,11 +56,21 @@ def compare(old: Report, new: Report, tolerance: float) -> list[Difference]:
         "verdict": Verdict,
     }
     before, after = _comparable(old), _comparable(new)
-    return [
+    changes = [
         change
         for section, declared in types.items()
         for change in _walk((section,), declared, before[section], after[section], tolerance)
     ]
+    # If only one report quotes its input, their wording differs by that input's text.
+    if bool(old.parameters.get("include_examples")) != bool(new.parameters.get("include_examples")):
+        return [change for change in changes if not _may_be_text(change)]
+    return changes
+
+
+def _may_be_text(change: Difference) -> bool:
+    if change.path[0] == "inputs":
+        return "first_texts" in change.path or _ABSENT in (change.old, change.new)
+    return change.path[0] != "parameters" and not change.counts
 
 
 def _comparable(report: Report) -> dict[str, Any]:

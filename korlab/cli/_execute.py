@@ -15,7 +15,7 @@ from jupyter_client.manager import KernelManager
 
 from korlab.cli._chapters import Chapter, tags
 from korlab.cli._page import render
-from korlab.errors import InputError
+from korlab.errors import MORE_DETAIL, InputError
 from korlab.files import write_atomically
 from korlab.report import read_report
 from korlab.study import INJECTED
@@ -68,7 +68,7 @@ def _run(notebook: Any, scratch: str, *, private: bool) -> Any:
             raise InputError(error.evalue) from None
         if error.ename == "KeyboardInterrupt":
             raise KeyboardInterrupt from None
-        detail = f": {error.evalue}" if not private else ""
+        detail = f". {MORE_DETAIL}" if private else f": {error.evalue}"
         raise RuntimeError(f"the chapter raised {error.ename}{detail}") from None
     finally:
         if manager.has_kernel:

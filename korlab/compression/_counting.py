@@ -47,10 +47,6 @@ class Settings:
     templates: Sequence[ChatTemplate]
 
 
-def side_sample(seed: int, batch: Batch) -> Smallest:
-    return Smallest.of(SIDE_SAMPLE, mix(batch.hashes, seed), lambda row: (batch.texts[row],))
-
-
 def count(tokenizers: Sequence[Tokenizer], settings: Settings, batch: Batch) -> DomainTotals:
     """Encode the batch once with each tokenizer; the first is the candidate."""
     texts, lots = batch.texts, mix(batch.hashes, settings.seed)
@@ -89,7 +85,7 @@ def count(tokenizers: Sequence[Tokenizer], settings: Settings, batch: Batch) -> 
         unknown=np.array(unknown),
         lossless=np.sum(intact, axis=1),
         nanoseconds=np.array(times),
-        sample=side_sample(settings.seed, batch),
+        sample=Smallest.of(SIDE_SAMPLE, lots, lambda row: (texts[row],)),
         worst=tuple(map(worst_against, lengths[1:])),
         lost=Smallest.of(EXAMPLES, lots[lost], lambda row: (texts[lost[row]],), distinct=True),
     )

@@ -22,8 +22,13 @@ def compare(
     ordered, limit = sorted(pairs), parameters.max_domain_regression_percent
     interval = paired_bootstrap([pairs[d] for d in ordered], reduction, seed=parameters.seed)
     weighted, weighted_interval = traffic.reduction(column)
-    gated = weighted_interval if parameters.weights else interval
-    status, reasons = judge(gated, parameters.gate_percent, traffic.distinct.values())
+    # Without weights, the traffic is the corpus as a whole, and the mean of domains must pass too.
+    gate, distinct = parameters.gate_percent, traffic.distinct.values()
+    status, reasons = judge(weighted_interval, gate, distinct)
+    if not parameters.weights and status != "fail":
+        of_mean, objections = judge(interval, gate, distinct)
+        if of_mean != "pass":
+            status, reasons = of_mean, objections
     if over := [d for d in ordered if limit is not None and -by_domain[d] > limit]:
         longer = ", ".join(f"{-by_domain[d]:.1f}% more tokens on {d!r}" for d in over)
         telling = any(scan.used[domain].distinct >= MIN_TEXTS for domain in over)

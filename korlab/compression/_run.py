@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from korlab.compression._analyzers import Analyzers
+from korlab.compression._analyzers import count_morphemes
 from korlab.compression._costs import nfd_cost, parallel_cost
-from korlab.compression._counting import DomainTotals, Settings, count, side_sample
+from korlab.compression._counting import DomainTotals, Settings, count
 from korlab.compression._examples import examples
 from korlab.compression._timing import time_counting
 from korlab.compression._traffic import Traffic, check_names
@@ -14,7 +14,7 @@ from korlab.compression._verdict import judge
 from korlab.compression.parameters import Parameters
 from korlab.compression.results import Metric, Results
 from korlab.corpora import interface_pairs
-from korlab.statistics import Smallest, ratio
+from korlab.statistics import ratio
 from korlab.study import Findings, Reading, Scan, study
 from korlab.tokenization import ChatTemplate, Tokenizer, load_tokenizers
 
@@ -26,18 +26,6 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
     Takes the fields of `Parameters` by keyword, and returns a `korlab.Report`.
     """
     reading = Reading(parameters, group=parameters.group_field, whole=parameters.chat_template)
-    with Analyzers() as analyzers:
-        if parameters.include_morphological and reading.is_quick:
-            samples = reading.scan(partial(side_sample, parameters.seed), "sampling").summaries
-            analyzers.start({domain: _texts(sample) for domain, sample in samples.items()})
-        return _measure(parameters, reading, analyzers)
-
-
-def _texts(sample: Smallest) -> list[str]:
-    return [text for _, text in sample.items]
-
-
-def _measure(parameters: Parameters, reading: Reading, analyzers: Analyzers) -> Findings:
     tokenizers = reading.prepare(
         load_tokenizers([parameters.candidate, *parameters.baselines]).values()
     )
@@ -46,23 +34,14 @@ def _measure(parameters: Parameters, reading: Reading, analyzers: Analyzers) -> 
     settings = Settings(parameters.seed, parameters.unit, parameters.context_length, templates)
     scan = reading.scan(partial(count, tokenizers, settings), "counting")
     totals, traffic = scan.summaries, Traffic(scan, parameters)
-    samples = {domain: _texts(own.sample) for domain, own in totals.items()}
-    if parameters.include_morphological and not analyzers.samples:
-        analyzers.start(samples)
-    comparisons, lossless, verdict = judge(tokenizers, scan, traffic, parameters)
-    if any(own.with_tools for own in totals.values()):
-        verdict.warnings += [
-            f"The chat template of {template.tokenizer.name} leaves tools out, so its count is too "
-            "low. Give it a template that shows them, or compare on conversations without tools."
-            for template in templates
-            if not template.shows_tools
-        ]
+    samples = {domain: [text for _, text in own.sample.items] for domain, own in totals.items()}
+    comparisons, lossless, verdict = judge(tokenizers, templates, scan, traffic, parameters)
     lossy = [bool(lossless.lost_texts or lossless.lost_probes)]
     lossy += [comparison.lossy for comparison in comparisons.values()]
     nfd = {tokenizer.name: nfd_cost(tokenizer, samples.values()) for tokenizer in tokenizers}
     messages = interface_pairs("ko")
     parallel = {tokenizer.name: parallel_cost(tokenizer, messages) for tokenizer in tokenizers}
-    morphemes, missing = analyzers.results()
+    morphemes, missing = count_morphemes(samples) if parameters.include_morphological else ({}, {})
     results = Results(
         candidate=tokenizers[0].name,
         sample={d: f"{scan.used[d].texts:,} of {scan.whole[d].texts:,} texts" for d in totals},
@@ -81,7 +60,7 @@ def _measure(parameters: Parameters, reading: Reading, analyzers: Analyzers) -> 
         parallel=parallel,
         unavailable=reading.corpus.unavailable | missing,
         skipped_files=reading.corpus.skipped,
-        examples=examples(tokenizers, totals) if parameters.include_examples else None,
+        examples=examples(tokenizers, totals) if parameters.quotes else None,
     )
     return Findings(scan.inputs(tokenizers), results, verdict)
 

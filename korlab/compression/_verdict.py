@@ -14,13 +14,14 @@ from korlab.compression.results import Comparison, LosslessCheck, too_little_tex
 from korlab.errors import some
 from korlab.report import Verdict, worst
 from korlab.study import Scan
-from korlab.tokenization import EVERYDAY, EXOTIC, Tokenizer, share_trained_on
+from korlab.tokenization import EVERYDAY, EXOTIC, ChatTemplate, Tokenizer, share_trained_on
 
 _TRAINED_ON = 0.1  # below this share, matches may be stock phrases that any corpus has
 
 
 def judge(
     tokenizers: Sequence[Tokenizer],
+    templates: Sequence[ChatTemplate],
     scan: Scan[DomainTotals],
     traffic: Traffic,
     parameters: Parameters,
@@ -30,11 +31,15 @@ def judge(
     texts = sum(census.texts for census in scan.used.values())
     lost = texts - np.sum([totals.lossless for totals in scan.summaries.values()], axis=0)
     comparisons, against = {}, defaultdict(list)
-    warnings = [*scan.warnings(tokenizers), *_flattery(tokenizers, scan)]
+    warnings = scan.warnings(tokenizers)
+    flattered = dict(_flattery(tokenizers, templates, scan, traffic))
     for column, baseline in enumerate(baselines, 1):
-        comparisons[baseline.name], own = compare(
-            column, scan, traffic, parameters, lost[column] > 0
-        )
+        comparison, own = compare(column, scan, traffic, parameters, lost[column] > 0)
+        comparisons[baseline.name] = comparison
+        # A count that is too low cannot show that its tokenizer wins.
+        winner = candidate if comparison.status == "pass" else baseline
+        if winner.name in flattered:
+            comparison.status, own = "undecided", []
         label = baseline.describe().label
         for reason in own:
             against[reason].append(label)
@@ -45,12 +50,13 @@ def judge(
             )
     reasons = [f"Against {some(names, 4)}: {reason}" for reason, names in against.items()]
     reasons += too_little_text(traffic.small)
-    if not reasons:
+    if all(comparison.status == "pass" for comparison in comparisons.values()):
         reasons.append(
             f"Against every baseline it saves the required {parameters.gate_percent:g}% "
             "(gate_percent), even at the low end of the interval. Before you adopt it, inspect its "
             "tokens with the vocabulary study."
         )
+    reasons += flattered.values()
 
     # The probes are added because a sample can miss every rare character.
     check = LosslessCheck(
@@ -105,16 +111,30 @@ def _loss(check: LosslessCheck) -> str:
     return ""
 
 
-def _flattery(tokenizers: Sequence[Tokenizer], scan: Scan[DomainTotals]) -> Iterator[str]:
+def _flattery(
+    tokenizers: Sequence[Tokenizer],
+    templates: Sequence[ChatTemplate],
+    scan: Scan[DomainTotals],
+    traffic: Traffic,
+) -> Iterator[tuple[str, str]]:
+    """Yield the name of each tokenizer whose count is too low, and why."""
     for tokenizer in tokenizers:
         if seen := [
             domain
-            for domain, census in scan.whole.items()
-            if share_trained_on(tokenizer, census.sketch.hashes) >= _TRAINED_ON
+            for domain in traffic.distinct
+            if share_trained_on(tokenizer, scan.whole[domain].sketch.hashes) >= _TRAINED_ON
         ]:
             yield (
-                f"{tokenizer.describe().label} was trained on texts of {', '.join(seen)}, which "
-                "makes it look better than it is. Measure it on text that it has not seen."
+                tokenizer.name,
+                f"{tokenizer.describe().label} was trained on texts of {some(seen)}, which makes "
+                "it look better than it is. Measure it on text that it has not seen.",
+            )
+    for template in templates:
+        if any(own.with_tools for own in scan.summaries.values()) and not template.shows_tools:
+            yield (
+                template.tokenizer.name,
+                f"The chat template of {template.tokenizer.name} leaves tools out, so its count is "
+                "too low. Give it a template that shows them, or leave out such conversations.",
             )
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from korlab.corpora import Unit
-from korlab.study import Count, Positive, ScaledParameters, Spec, Specs, like, structured
+from korlab.study import Positive, ScaledParameters, Spec, Specs, like, structured
 
 Amount = Annotated[float, Field(ge=0)]
 
@@ -23,16 +23,15 @@ class Parameters(ScaledParameters):
 
     tokenizer_specs: ClassVar = ("candidate", "baselines")
 
-    candidate: Spec = "korlab-128k"
+    candidate: Spec = "korlab-128k-v2"
     """The tokenizer under test: an alias, hub id, folder or file"""
     baselines: Specs = Field(["tekken", "FacebookAI/xlm-roberta-base"], min_length=1)
     """The tokenizers that it must beat"""
     corpus: Spec = like("corpus", ["ko-constitution", "ko-bills", "ko-interface", "ko-commands"])
-    limit_per_domain: Count = like("limit_per_domain", 1000)
     repeats: Positive = 1
     """Timed passes for the speed; with over 1, that many extra passes give a median"""
-    include_morphological: bool = True
-    """Count morphemes with OKT and MeCab-ko, for reference"""
+    include_morphological: bool = False
+    """Count morphemes with OKT and MeCab-ko, for reference; OKT needs Java"""
     gate_percent: float = Field(5, le=100)
     """The required saving in tokens, in percent; the whole 95% interval must reach it"""
     require_lossless: bool = True

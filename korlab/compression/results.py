@@ -65,7 +65,7 @@ class Comparison(Part):
     weighted_reduction_percent: Number = None
     """100 · (1 − candidate's rate / baseline's rate), with the rates of `ranking`."""
     weighted_interval: Interval | None = None
-    """Its 95% interval. With `weights`, the verdict goes by this one."""
+    """Its 95% interval. It must pass and, without `weights`, so must `interval`."""
     status: Status
     """The outcome against this baseline. The verdict is the worst of these."""
     lossy: bool

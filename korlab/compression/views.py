@@ -30,7 +30,7 @@ _MUCH_POINTS = 5  # from this gap on, the mean over domains and the pooled text 
 
 
 def _gated(report: Report, comparison: Comparison) -> tuple[Number, Interval]:
-    """Return the reduction that decides the verdict, with its interval."""
+    """Return the reduction on the user's own weights, or else the mean of domains."""
     if report.parameters.get("weights") and comparison.weighted_interval:
         return comparison.weighted_reduction_percent, comparison.weighted_interval
     return comparison.macro_reduction_percent, comparison.interval
@@ -40,21 +40,36 @@ def _gated_name(report: Report) -> str:
     return "on your traffic" if report.parameters.get("weights") else "mean of domains"
 
 
+def _deciding(report: Report, comparison: Comparison) -> tuple[Number, Interval, str]:
+    """Return the reduction that decides the verdict, its interval, and the words for it."""
+    saved, bounds = _gated(report, comparison)
+    if report.parameters.get("weights"):
+        return saved, bounds, "on your traffic "
+    pooled, around = comparison.weighted_reduction_percent, comparison.weighted_interval
+    differs = pooled is not None and pooled < (saved or 0) and len(comparison.reduction_percent) > 1
+    if differs and around and (around[0] or 0) < report.parameters["gate_percent"]:
+        return pooled, around, "on the corpus as a whole "
+    return saved, bounds, ""
+
+
 def _saving(report: Report, baseline: str, comparison: Comparison) -> str:
     """Return what the candidate saves against one baseline, in words."""
-    saved, (low, high) = _gated(report, comparison)
+    saved, (low, high), where = _deciding(report, comparison)
     if saved is None or low is None or high is None:
         return f"The saving against {baseline} is undefined"
     if high < 0:  # both ends are then given as "more", the smaller first
         low, high = high, low
     words = (
-        f"{report.inputs.tokenizers[0].label} needs {fewer(saved)} tokens than {baseline} "
-        f"{'on your traffic ' if report.parameters.get('weights') else ''}"
+        f"{report.inputs.tokenizers[0].label} needs {fewer(saved)} tokens than {baseline} {where}"
         f"(95% interval: {fewer(low)} to {fewer(high)})"
     )
-    pooled = comparison.weighted_reduction_percent
-    if pooled is not None and (abs(pooled - saved) >= _MUCH_POINTS or pooled * saved < 0):
-        words += f", but {fewer(pooled)} if domains are weighted by their size"
+    others = {
+        "if domains are weighted by their size": comparison.weighted_reduction_percent,
+        "if each domain counts equally": _gated(report, comparison)[0],
+    }
+    for how, other in others.items():
+        if other is not None and (abs(other - saved) >= _MUCH_POINTS or other * saved < 0):
+            words += f", but {fewer(other)} {how}"
     return words
 
 
@@ -62,7 +77,7 @@ def headline(report: Report) -> list[str]:
     """Return the smallest saving and the ranking, then a sentence for each tokenizer."""
     results = Results.of(report)
     comparisons = results.comparisons
-    rival = min(comparisons, key=lambda name: _gated(report, comparisons[name])[0] or 0)
+    rival = min(comparisons, key=lambda name: _deciding(report, comparisons[name])[0] or 0)
     sentences = [f"{_saving(report, name_of(report, rival), comparisons[rival])}."]
     unit = report.parameters.get("unit")
     if len(results.ranking) > 2:  # only the first sentence stands above the verdict's reasons
@@ -76,15 +91,15 @@ def headline(report: Report) -> list[str]:
         f"{rank.tokens_per_1000:,.0f} tokens per 1,000 {unit}."
         for place, rank in enumerate(results.ranking, 1)
     }
-    for name in ranks or comparisons:  # the first release had no ranking
+    for name in ranks or comparisons:  # a stored report may have no ranking
         sentence = ranks.get(name, f"The baseline is {name_of(report, name)}.")
         if own := comparisons.get(name):
             sentence += f" {_saving(report, 'this one', own)}. Verdict against it: {own.status}."
         sentences.append(sentence)
     if len(results.sample) > 1 and not report.parameters.get("weights"):
         sentences.append(
-            "In a saving each domain counts equally, and in the ranking by its size. Set weights "
-            "to use your own mix for both."
+            "A pass needs the saving both in the mean of the domains and on the corpus as a whole, "
+            "which the ranking goes by. Set weights to use your own mix instead."
         )
     return sentences
 
@@ -206,6 +221,9 @@ def reductions(report: Report) -> Shown:
         }
         for name, comparison in results.comparisons.items()
     ]
+    if len(results.sample) > 1 and not report.parameters.get("weights"):
+        for row, comparison in zip(rows, results.comparisons.values(), strict=True):
+            row["whole corpus"] = percent(comparison.weighted_reduction_percent)
     candidate = name_of(report, results.candidate)
     return table(rows, f"The share of tokens that {candidate} saves. Below zero, it needs more.")
 
@@ -356,7 +374,11 @@ def morphemes(report: Report) -> Shown:
         for name, counts in results.morphemes.items()
     ]
     missing = [f"Unavailable: {name}, {why}" for name, why in results.unavailable.items()]
-    return table(rows, "Morphemes per word.", empty="No analyzer ran.") + paragraphs(*missing)
+    return table(
+        rows,
+        "Morphemes per word.",
+        empty="No analyzer ran. To run them, set include_morphological to true.",
+    ) + paragraphs(*missing)
 
 
 def timings(report: Report) -> Shown:

@@ -1,6 +1,6 @@
 """A spec becomes shards of records; text is one field of them. This package only reads."""
 
-from korlab.corpora._builtin import BUILTIN, interface_pairs
+from korlab.corpora._builtin import BUILTIN, interface_pairs, is_builtin
 from korlab.corpora._columns import sentence_lines
 from korlab.corpora._corpus import Batch, Beside, Corpus, Domain, Shard, Unit
 from korlab.corpora._fields import VIEWS, Fields, json_field, lookup
@@ -41,6 +41,7 @@ __all__ = [
     "field_key",
     "find_dev_file",
     "interface_pairs",
+    "is_builtin",
     "json_field",
     "load_corpus",
     "lookup",

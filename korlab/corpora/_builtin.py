@@ -4,7 +4,7 @@ import json
 import platform
 import random
 import sysconfig
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib import metadata
 from pathlib import Path
@@ -136,3 +136,18 @@ def builtin_domain(name: str) -> Domain:
     package, read = BUILTIN[name]
     version = platform.python_version() if package == "Python" else metadata.version(package)
     return Domain.of(name, read(), name, f"{package} {version}")
+
+
+def is_builtin(spec: Any) -> bool:
+    """Whether a spec or a loaded corpus holds no text but that of the built-in corpora.
+
+    >>> is_builtin(["ko-bills", {"law": "ko-constitution"}, ""]), is_builtin(["ko-bills", "a.txt"])
+    (True, False)
+    """
+    if isinstance(spec, Domain):
+        return spec.source in BUILTIN and spec.revision is not None  # a file has no revision
+    if isinstance(spec, Mapping):
+        spec = list(spec.values())
+    if isinstance(spec, list):
+        return all(map(is_builtin, spec))
+    return isinstance(spec, str) and spec in ("", *BUILTIN)

@@ -51,11 +51,17 @@ def choose_fields(
     names = list(dict.fromkeys(name for record in head for name in record))
     by_key = {field_key(name): name for name in reversed(names)}
     listing = f"Its fields are: {', '.join(repr(str(name)[:40]) for name in names[:30])}."
+    may_be_data = doubt_header and not is_header(head, names, bool(asked.domain or asked.group))
+
+    def refusal(message: str) -> InputError:
+        if may_be_data:
+            return InputError(message, quoting=listing)
+        return InputError(f"{message} {listing}")
 
     def spelled(path: str, parameter: str) -> str:
         if not _has(head, path):
             hint = " If the table has no header, set header to false." if doubt_header else ""
-            raise InputError(f"{label} has no field {path!r} ({parameter}).{hint}", quoting=listing)
+            raise refusal(f"{label} has no field {path!r} ({parameter}).{hint}")
         return path if path in names else by_key.get(field_key(path), path)
 
     domain = asked.domain and spelled(asked.domain, "domain_field")
@@ -76,9 +82,8 @@ def choose_fields(
             quoting=listing,
         )
     if text is None:
-        raise InputError(
-            f"Cannot tell which field of {label} holds the text. Name it with text_field.",
-            quoting=listing,
+        raise refusal(
+            f"Cannot tell which field of {label} holds the text. Name it with text_field."
         )
     fields = replace(fields, text=text)
     if chat := _chat_layout(head, text):

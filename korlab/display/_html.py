@@ -128,4 +128,4 @@ def strips(rows: Mapping[str, Sequence[str]] | Sequence[tuple[str, Any]], label:
     return shown
 
 
-WITHHELD = paragraphs("No text is quoted here, because include_examples is false.")
+WITHHELD = paragraphs("No text is quoted here. To see it, set include_examples to true.")

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from korlab.learning._vocabulary import Entry, Vocabulary
 from korlab.tokenization import chunks, spell
@@ -33,18 +34,35 @@ ALPHABETS = {
     + "❤✨✅❌⭐⚠🎉🎁🎂🔥🚀💯💪💡💀👀🌸🌹📌🖤\ufe0f\u200d",
 }
 _COVERAGE = 0.9995  # the share of the characters beyond ASCII that get a token
+_OWN_ALPHABET = 0.01  # of all characters; less is a stray foreign name
 
 
-def common_characters(texts: Iterable[str], alphabets: Sequence[str]) -> list[str]:
-    """Return the named alphabets and the texts' common characters, commonest first."""
+def character_counts(texts: Iterable[str]) -> NDArray[np.int64]:
+    """Return how often each code point occurs."""
     counts = np.zeros(CODE_POINTS, np.int64)
     for chunk in chunks(texts):
         counts += np.bincount(code_points("".join(chunk)), minlength=CODE_POINTS)
-    counts[:128] = 0
+    return counts
+
+
+def alphabets_for(counts: NDArray[np.int64], budget: int) -> list[str]:
+    """Return emoji and the alphabets that a corpus is written in, as far as `budget` tokens go."""
+    chosen, letters = [], ""
+    for name in ("emoji", "cyrillic", "hangul"):  # the last is by far the largest
+        share = counts[code_points(ALPHABETS[name])].sum() / counts.sum()
+        tokens = len(built_from_bytes(letters + ALPHABETS[name], CODE_POINTS))
+        if (name == "emoji" or share >= _OWN_ALPHABET) and tokens <= budget:
+            chosen.append(name)
+            letters += ALPHABETS[name]
+    return chosen
+
+
+def common_characters(counts: NDArray[np.int64]) -> list[str]:
+    """Return the common characters beyond ASCII, commonest first."""
+    counts = np.concatenate([np.zeros(128, np.int64), counts[128:]])
     ranked = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts > 1)]
     covered = np.searchsorted(np.cumsum(counts[ranked]), _COVERAGE * counts.sum()) + 1
-    codes = {*ranked[:covered].tolist(), *(ord(c) for name in alphabets for c in ALPHABETS[name])}
-    return [chr(code) for code in sorted(codes, key=lambda code: (-counts[code], code))]
+    return list(map(chr, ranked[:covered]))
 
 
 def built_from_bytes(characters: Iterable[str], budget: int) -> list[Entry]:
@@ -68,7 +86,7 @@ def spelled_in_bytes(
 ) -> list[Entry]:
     """Return the common characters that a base spells with `<0xEA>` tokens, which cannot merge."""
     known = vocabulary.ids
-    wanted = [c for c in common_characters(texts, []) if c not in known]
+    wanted = [c for c in common_characters(character_counts(texts)) if c not in known]
     spelled = vocabulary.base.encode(wanted)
     kept = {
         character

@@ -25,21 +25,24 @@ from korlab.unicode import covered
 Part = tuple[TokenBatch, NDArray[np.bool_]]  # ids, and the ones that no merge may join leftwards
 _LONGEST_RUN = 20_000
 _LONG_RUN = re.compile(rf"(?<!\S)\S{{{_LONGEST_RUN + 1},}}")
+_ADDRESS = re.compile(r"(?<![\w.+%'-])[\w.+%'-]++@[\w-]+(?:\.[\w-]+)+")
+# Seven digits or more, in any groups. Card, account and resident numbers look like this too.
+_PHONE_NUMBER = re.compile(r"\d(?:[ ().\xa0\u2010-\u2015-]{0,3}\d){6,}")
 
 
 @dataclass(frozen=True)
 class Rules:
     """What a stage may learn.
 
-    With `by_sentence`, no token spans two sentences or lines. With `whole_characters`, none
-    starts inside a character. `template_tokens` is as in the parameters.
+    With `multiword`, a token may span words, though not sentences or lines. With
+    `whole_characters`, none starts inside a character. The rest are as in the parameters.
     """
 
     stage: str
     blocklist: Sequence[str]
-    min_documents: int = 1
+    min_documents: int
     template_tokens: int = 0
-    by_sentence: bool = False
+    multiword: bool = False
     whole_characters: bool = False
 
 
@@ -49,6 +52,17 @@ class Coded(NamedTuple):
     cells: NDArray[np.int32]
     starts: NDArray[np.int64]
     owners: NDArray[np.int64]
+
+
+def without_contacts(text: str) -> list[str]:
+    """Return the parts of a text around its e-mail addresses and phone numbers.
+
+    >>> without_contacts("To a.b@example.com or 010-1234-5678 by 18:30")
+    ['To', ' or', ' by 18:30']
+    """
+    parts = _ADDRESS.split(text) if "@" in text else [text]
+    *before, last = (piece for part in parts for piece in _PHONE_NUMBER.split(part))
+    return [*(piece.removesuffix(" ") for piece in before), last]
 
 
 def in_parts(text: str) -> Iterator[str]:
@@ -65,7 +79,7 @@ def in_parts(text: str) -> Iterator[str]:
 def coded(
     tokenizer: Tokenizer, vocabulary: Vocabulary, texts: Sequence[str], rules: Rules
 ) -> Coded:
-    rows = [list(in_parts(text)) for text in texts]
+    rows = [[part for rest in without_contacts(text) for part in in_parts(rest)] for text in texts]
     owners = np.repeat(np.arange(len(texts)), list(map(len, rows)))
     texts = [part for parts in rows for part in parts]
     del rows
@@ -75,6 +89,8 @@ def coded(
         for token, index in vocabulary.ids.items():
             closed[index] |= bool(re.fullmatch(r"<0x[0-9A-F]{2}>", token))
             opens_word[index] = token.startswith("▁")
+    elif not rules.multiword:  # a base's own pattern may let tokens cross spaces
+        opens_word = _tokens_like(tokenizer, rb" \S")
     parts: list[Part] = []
     encode = word_encoder(tokenizer, texts)
     with progress(f"{rules.stage}: encoding", len(texts), " texts") as bar:
@@ -85,7 +101,7 @@ def coded(
             parts.append((batch, starts))
             bar.update(len(chunk))
     del encode  # and with it the fast engine, before the largest arrays are made
-    if rules.by_sentence:
+    if rules.multiword:
         _cut_sentences(parts, tokenizer)
     if length := rules.template_tokens:
         parts = _without_repeats(parts, _tokens_like(tokenizer, rb" ?\d+$"), length)

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
 from korlab.errors import counted
 from korlab.learning._characters import lost_to_unknown, spelled_in_bytes
@@ -15,11 +16,18 @@ _LONGEST = 30
 
 
 def extend_vocabulary(
-    base: Vocabulary, texts: Split, count: int, rules: Rules, *, characters_only: bool = False
+    base: Vocabulary,
+    texts: Split,
+    count: int,
+    rules: Rules,
+    *,
+    characters_only: bool = False,
+    capped: bool = True,
 ) -> tuple[Vocabulary, list[str]]:
     """Add up to `count` entries. Every lost character comes first, a held-out text's too.
 
-    Return the grown vocabulary, and what a report should say about it.
+    Unless the count is `capped`, it grows to hold all of those. Return the grown vocabulary, and
+    what a report should say about it.
     """
     characters: list[Entry] = []
     warnings = []
@@ -30,7 +38,7 @@ def extend_vocabulary(
     elif "unk" in base.base.special_ids and not base.base.byte_level:
         lost = lost_to_unknown(base, [*texts.training, *texts.held_out])
         for number, forms in enumerate(lost):  # a character gets all its forms, or none
-            if len(characters) + len(forms) > count:
+            if capped and len(characters) + len(forms) > count:
                 warnings.append(
                     f"The new tokenizer still loses {counted(len(lost) - number, 'character')} of "
                     f"the corpus. Raise new_tokens to {sum(map(len, lost)):,} or more."
@@ -50,14 +58,18 @@ def longest(vocabulary: Vocabulary, made: Tokenizer) -> list[str]:
     return sorted(texts, key=lambda text: (-len(text), text))[:_LONGEST]
 
 
+def write_longest(tokens: list[str], folder: Path) -> None:
+    """List them for review in a run's folder, outside the tokenizer's, which gets published."""
+    listing = json.dumps(tokens, ensure_ascii=False, indent=0)
+    (folder / "longest_tokens.json").write_text(f"{listing}\n", encoding="utf-8")
+
+
 def files_beside(
     vocabulary: Vocabulary, made: Tokenizer, texts: Split, base: Tokenizer | None
 ) -> dict[str, str]:
     """Return the files that go beside the `tokenizer.json` of `made`."""
     files = portable_files(base) if base else dict(made.files)
     files |= training_record(made, texts.hashes, base)
-    listing = json.dumps(longest(vocabulary, made), ensure_ascii=False, indent=0)
-    files["longest_tokens.json"] = f"{listing}\n"
     if base:
         pairs = zip(vocabulary.entries, vocabulary.base_pieces(), strict=True)
         rows = (

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import regex
 
+from korlab.errors import InputError
 from korlab.learning._coding import Rules, coded
 from korlab.learning._pairs import Join, Merger
 from korlab.learning._texts import Split
@@ -25,14 +26,14 @@ MAX_TOKEN_BYTES = 64
 _UNWANTED = re.compile(r"\d{4}|[\n\r\v\f\x85\u2028\u2029]\s*\S")
 
 
-def acceptable(data: bytes, blocklist: Sequence[Any] = ()) -> bool:
+def acceptable(data: bytes, blocklist: Sequence[Any] = (), max_words: int = MAX_WORDS) -> bool:
     """Whether a model builder would take this token.
 
     >>> [acceptable(token) for token in (b" one of the", b"a b c d e", b"2024", b"a\\nb")]
     [True, False, False, False]
     """
     text = data.decode(errors="replace")
-    short = len(data) <= MAX_TOKEN_BYTES and len(text.split()) <= MAX_WORDS
+    short = len(data) <= MAX_TOKEN_BYTES and len(text.split()) <= max_words
     return short and not any(pattern.search(text) for pattern in (_UNWANTED, *blocklist))
 
 
@@ -40,6 +41,12 @@ def learn(vocabulary: Vocabulary, texts: Split, count: int, rules: Rules) -> Voc
     """Add up to `count` acceptable tokens."""
     if count <= 0:
         return vocabulary
+    if (distinct := len(set(texts.contents))) < rules.min_documents:
+        raise InputError(
+            f"A token must occur in {rules.min_documents:,} different texts (min_documents), so "
+            f"that none spells out one text, and the corpus leaves {distinct:,} to train on. Add "
+            "text, split long texts into paragraphs or, if none is private, lower min_documents."
+        )
     tokenizer = vocabulary.tokenizer()
     entries = _entries(vocabulary, tokenizer, _merges(vocabulary, tokenizer, texts, rules), rules)
     if rules.whole_characters:
@@ -82,10 +89,11 @@ def _entries(
     token that stays can still be reached.
     """
     known, blocked = vocabulary.ids, list(map(regex.compile, rules.blocklist))
+    max_words = MAX_WORDS if rules.multiword else 1
     spelled = {index: token for token, index in known.items()}
     for index, ((left, right, _), common) in enumerate(merges, vocabulary.size):
         if left in spelled and right in spelled and common:
             token = spelled[left] + spelled[right].removeprefix(tokenizer.prefix)
-            if token not in known and acceptable(tokenizer.bytes_of(token), blocked):
+            if token not in known and acceptable(tokenizer.bytes_of(token), blocked, max_words):
                 known[token], spelled[index] = index, token
                 yield Entry(token, (spelled[left], spelled[right]))

@@ -27,10 +27,10 @@ class Layout(BaseModel):
     """Start every option at the same position"""
     early_state_tokens: Count = 512
     """Tokens in the excerpt of the document that goes beside each question"""
-    state_retrieval: bool = False
+    state_retrieval: bool = True
     """Choose the excerpt of a longer document by BM25 against the question"""
-    retrieval_query: Annotated[Literal["all", "question"], _ANY_CASE] = "all"
-    """What retrieval matches: all (question and options) or question"""
+    retrieval_query: Annotated[Literal["all", "question"], _ANY_CASE] = "question"
+    """What retrieval matches: question, or all to let the options choose too"""
     retrieval_pieces: Annotated[Literal["sentences", "fixed"], _ANY_CASE] = "sentences"
     """Split the document at sentences, or fixed if trained that way"""
     retrieval_piece_tokens: Positive = 64

@@ -20,13 +20,11 @@ from korlab.serialization._serializer import (
     same_options,
 )
 from korlab.serialization._sources import EXAMPLE, Request, read_requests
-from korlab.serialization._state import EncodedState
+from korlab.serialization._state import EncodedState, encode_state
 from korlab.serialization.parameters import Parameters
 from korlab.serialization.results import Example, Proof, Recall, Results, Totals
 from korlab.statistics import bucket_sums, paired_bootstrap
 from korlab.study import Findings, load_model, model_name, study
-
-_SHOWN_WARNINGS = 5
 
 
 @study("serialization", Parameters)
@@ -59,7 +57,7 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
         position_ids=first.position_ids,
         blocks=first.blocks,
         markers=first.markers,
-        pieces=serializer.tokenizer.spell(first.ids) if parameters.include_examples else None,
+        pieces=serializer.tokenizer.spell(first.ids) if parameters.quotes else None,
     )
     results = Results(
         model=model_name(parameters.model),
@@ -72,7 +70,7 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
     spec, count = parameters.request, survey.totals["requests"]
     content = Path(spec).expanduser() if spec and isinstance(spec, str) else spec or EXAMPLE
     read = describe_records(spec, content, count, count, "requests")
-    notes = [*_losses(results.totals), *survey.same_options, *serializer.tokenizer.warnings()]
+    notes = [*_losses(results.totals), *serializer.tokenizer.warnings()]
     if (
         config.state_retrieval
         and config.retrieval_query == "all"
@@ -82,12 +80,9 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
             "The options help to choose the excerpt, so adding one can change the scores of the "
             "others. Set retrieval_query to question to prevent that."
         )
-    if proof and (proof.layouts["whole layout"].prefix_drift or 0) > 100 * TOLERANCE:
-        notes.append(
-            "This layout changes how the model reads the question itself, so the model may not "
-            "compute what it was trained to. Check its attention type."
-        )
     status, reason = _judge(proof, parameters.prove)
+    if survey.same_options and status != "fail":  # no model could choose between them
+        status, reason = "fail", survey.same_options
     verdict = Verdict(status=status, reasons=[reason], warnings=notes)
     return Findings(
         Inputs(tokenizers=[serializer.tokenizer.describe()], corpora=[read]), results, verdict
@@ -102,14 +97,14 @@ class _Survey:
         self.totals: Counter[str] = Counter()
         self.cases: list[Case] = []
         self.first: EncodedQuestion | None = None
-        self.same_options: list[str] = []
+        self.same_options = ""  # of the first question that has any
         # For each question with an answer: its request's number, whether its head holds the
         # answer, whether a plain head would, and whether dropping an option moves the head.
         self.hits: list[tuple[int, bool, bool, bool]] = []
 
     def add(self, request: Request) -> EncodedRequest:
         try:
-            state = self.serializer.encode_state(request.state)
+            state = encode_state(self.serializer.tokenizer, self.serializer.config, request.state)
             encoded = self.serializer._request(request.questions, state)
         except InputError as error:
             raise InputError(f"{request.where}: {error}") from None
@@ -127,9 +122,9 @@ class _Survey:
             shrunk_heads=sum(question.head_shrunk for question in questions),
         )
         self.first = self.first or questions[0]
-        for sentence in filter(None, map(same_options, questions)):
-            if sentence not in self.same_options and len(self.same_options) < _SHOWN_WARNINGS:
-                self.same_options.append(sentence)
+        self.same_options = next(
+            filter(None, [self.same_options, *map(same_options, questions)]), ""
+        )
         telling = [(q, state) for q in request.questions if len(set(q.options)) > 1]
         self.cases += telling[: self.wanted - len(self.cases)]
         self._find_answers(request, state, questions)
@@ -203,7 +198,7 @@ def _losses(totals: Totals) -> Iterator[str]:
         yield (
             "Only an excerpt of its document fits beside each question, which leaves out "
             f"{left_out:,} tokens over all questions. Raise early_state_tokens for longer "
-            "excerpts; with state_retrieval, they are chosen to match the question."
+            "excerpts."
         )
 
 
@@ -225,6 +220,11 @@ def _judge(proof: Proof | None, asked: bool) -> tuple[Status, str]:
         return "undecided", (
             "The model ignores order even in an ordinary prompt, so the test shows nothing. Check "
             "that its weights are trained."
+        )
+    if (proof.layouts["whole layout"].prefix_drift or 0) > 100 * TOLERANCE:
+        return "undecided", (
+            "This layout changes how the model reads the question itself, so the model may not "
+            "compute what it was trained to. Check its attention type."
         )
     return "pass", (
         "The order of the options does not sway the model. Tested: "

@@ -28,6 +28,7 @@ from korlab.tokenization import load_tokenizer, positions_of
 _ROLES = ("cls", "sep", "mask", "pad")
 _FILE = "serializer.json"
 _VERSION = 1
+_SAME = "Question {!r}: options {} and {} become the same tokens. Reword one, or {}."
 
 
 @dataclass(frozen=True)
@@ -54,23 +55,35 @@ class EncodedQuestion:
     target: list[float] | None = None
 
 
+def _first_alike(options: Iterable[Sequence[int]]) -> list[int]:
+    """Return, for each option, the number of the first one with the same tokens.
+
+    >>> _first_alike([[7], [8], [7]])
+    [0, 1, 0]
+    """
+    first_with: dict[tuple[int, ...], int] = {}
+    return [first_with.setdefault(tuple(ids), number) for number, ids in enumerate(options)]
+
+
 def same_options(question: EncodedQuestion) -> str:
     """Return a sentence that names the first two options with the same tokens, or nothing."""
-    first_with: dict[tuple[int, ...], int] = {}
-    for number, (start, end) in enumerate(pairwise([*question.markers, None])):
-        first = first_with.setdefault(tuple(question.ids[start:end]), number)
+    options = (question.ids[start:end] for start, end in pairwise([*question.markers, None]))
+    for number, first in enumerate(_first_alike(options)):
         if first != number:
-            return (
-                f"Question {question.name!r}: options {first} and {number} become the same "
-                "tokens. Reword one, or raise max_option_tokens."
-            )
+            return _SAME.format(question.name, first, number, "use another tokenizer")
     return ""
 
 
-def _warn_of_same_options(*questions: EncodedQuestion) -> None:
+def _warn_of_losses(*questions: EncodedQuestion) -> None:
     """Warn whoever called the public method that calls this."""
     for sentence in filter(None, map(same_options, questions)):
         warnings.warn(sentence, stacklevel=3)
+    if any(question.truncated for question in questions):
+        warnings.warn(
+            "A question's text or one of its options was cut short, and is marked as truncated. "
+            "Raise max_question_tokens or max_option_tokens.",
+            stacklevel=3,
+        )
 
 
 @dataclass(frozen=True)
@@ -108,14 +121,17 @@ class Serializer:
         """Encode a state once, and each question against it."""
         parsed = parse_questions(questions)
         request = self._request(parsed, self.encode_state(state))
-        _warn_of_same_options(*request.questions)
+        _warn_of_losses(*request.questions)
         return request
 
     def encode_state(self, state: Any) -> EncodedState:
         """Pack a string, object or array into `[CLS] … [SEP]` chunks."""
         if isinstance(state, EncodedState):
             return state
-        return _state.encode_state(self.tokenizer, self.config, render(state, "state"))
+        encoded = _state.encode_state(self.tokenizer, self.config, render(state, "state"))
+        if encoded.truncated:
+            warnings.warn("The end of a document was cut off. Raise max_chunks.", stacklevel=2)
+        return encoded
 
     def state_head(self, state: Any, query: str | Iterable[int] = ()) -> list[int]:
         """Return the ids of the document's excerpt for a question, given as text or ids."""
@@ -128,7 +144,7 @@ class Serializer:
         """Encode one question, with an excerpt of the document if a `state` is given."""
         state = "" if state is None else state
         encoded = self._question(parse_question(name, question), self.encode_state(state))
-        _warn_of_same_options(encoded)
+        _warn_of_losses(encoded)
         return encoded
 
     def encode_row(
@@ -138,7 +154,7 @@ class Serializer:
         own_state, question = parse_row(row)
         state = self.encode_state(own_state if state is None else state)
         encoded = self._question(question, state)
-        _warn_of_same_options(encoded)
+        _warn_of_losses(encoded)
         return state, encoded
 
     def collate(
@@ -193,7 +209,9 @@ class Serializer:
             saved = json.loads(path.read_bytes())
             if saved["schema_version"] > _VERSION:
                 raise ValueError("it is newer than this korlab reads; upgrade korlab")
-            config, limit = SerializerConfig(**saved["config"]), saved["max_positions"]
+            # A file without retrieval_query was written when the options were always matched too.
+            config = SerializerConfig(**{"retrieval_query": "all"} | saved["config"])
+            limit = saved["max_positions"]
             geometry = saved["geometry"] and _attention.Geometry(**saved["geometry"])
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"Cannot read the serializer {path}: {first_line(error)}.") from None
@@ -214,7 +232,7 @@ class Serializer:
         return {"tokenizer_sha256": self.tokenizer.sha256, **roles}
 
     def _request(self, questions: Sequence[Question], state: EncodedState) -> EncodedRequest:
-        """Lay out questions that are checked. This warns of nothing; see `same_options`."""
+        """Lay out questions that are checked. This warns of nothing."""
         rows = iter(self.tokenizer.encode(t for q in questions for t in q.texts).tolist())
         encoded = [self._lay_out(q, state, *islice(rows, 1 + len(q.options))) for q in questions]
         asked = sum(question.tokens for question in encoded)
@@ -230,6 +248,11 @@ class Serializer:
         config, special = self.config, self.tokenizer.special_ids
         text = whole[: max(16, config.max_question_tokens - 4)]
         options = [option[: config.max_option_tokens] for option in uncut]
+        for number, first in enumerate(_first_alike(options)):
+            if uncut[first] != uncut[number]:
+                raise InputError(
+                    _SAME.format(question.name, first, number, "raise max_option_tokens")
+                )
         sizes = [1 + len(option) for option in options]
         needed = 2 + len(text) + (max(sizes) if config.option_shared_positions else sum(sizes))
         room = wanted = min(config.early_state_tokens, state.tokens)

@@ -14,6 +14,7 @@ class Parameters(StudyParameters, Layout):
     holds_data: ClassVar = "request"
     tokenizer_specs: ClassVar = ("model", "tokenizer")
     file_specs: ClassVar = ("request",)
+    text_specs: ClassVar = ("request",)
     writes: ClassVar = ("encoded.jsonl", "serializer/tokenizer.json", "serializer/serializer.json")
 
     model: Spec = "answerdotai/ModernBERT-base"

@@ -4,6 +4,7 @@ A tokenizer gives one text one cutting, out of the many that would spell it. Ids
 else spell some text too, but hardly ever in the cutting that this tokenizer would choose.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from itertools import groupby, islice
 from typing import NamedTuple
@@ -83,18 +84,22 @@ def decode_file(tokenizer: Tokenizer, sample: Smallest | None) -> FileSample | N
 
 
 def _is_garbled(text: str) -> bool:
-    """Whether most of what is not ASCII is UTF-8 that was read in a one-byte encoding, or U+FFFD.
+    """Whether most of what is not ASCII shows that the text was read in the wrong encoding.
 
-    >>> [_is_garbled(text) for text in ("РјРёСЂ", "мир", "cafÃ©", "café")]
-    [True, False, True, False]
+    That leaves U+FFFD, UTF-8 spelled as one-byte letters, or whole words of Latin-1's signs.
+
+    >>> [_is_garbled(text) for text in ("РјРёСЂ", "мир", "cafÃ©", "café", "¾È³ç", "Ïðèâåò")]
+    [True, False, True, False, True, True]
     """
-    text = text.strip("\ufffd")  # a stretch may begin or end inside a character
+    # A stretch may begin or end inside a character, which leaves up to three U+FFFD.
+    text = re.sub(r"^\ufffd{1,3}|\ufffd$", "", text)
     plain = len(text.encode("ascii", "ignore"))
     mended = max(
         len(text.encode(codec, "ignore").decode("utf-8", "ignore").encode()) - plain
         for codec in ("latin-1", "cp1252", "cp1251")
     )
-    return 2 * (mended + text.count("\ufffd")) > len(text) - plain
+    signs = sum(len(run) for run in re.findall("[\xa1-\xff]{4,}", text) if len(set(run)) > 2)
+    return 2 * (max(mended, signs) + text.count("\ufffd")) > len(text) - plain
 
 
 def _decoded(tokenizer: Tokenizer, sample: TokenBatch) -> list[DecodedStretch]:

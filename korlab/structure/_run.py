@@ -68,7 +68,7 @@ def _of_ids(parameters: Parameters) -> Findings:
         if len(documents) >= _guards.MIN_SEQUENCES:  # a better sample than blocks of rows
             sample = documents
         if tokenizer:
-            shard.decoded = decode_sample(tokenizer, sample, quote=parameters.include_examples)
+            shard.decoded = decode_sample(tokenizer, sample, quote=parameters.quotes)
         for name, file in checked.items():
             files[name].documents = file.documents
             if file.sample:

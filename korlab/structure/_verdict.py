@@ -16,6 +16,8 @@ from korlab.study import MIN_TEXTS
 NAMED = 20  # files in one message
 _ROUND_TRIP_WITH_SEAMS = 20  # where documents touch, the joined text may be cut otherwise
 _USUAL_MISSES = 1  # percent of a sound file's stretches that may not encode back, or look odd
+_GARBLED_PERCENT = 10  # of a sample; web text that is sound has a U+FFFD here and there
+_PADDED = "Padded with the end token"
 _WRAP = 2**16
 _NEAR_WRAP = 64_000  # several vocabularies end here, and only wrapped ids go on to 65,535
 
@@ -52,6 +54,7 @@ def judge(
     sound = record(_unreadable(shard, files))
     sound = record(_wrapped(shard, sound, parameters))
     sound = record(_foreign(shard, sound, name, parameters))
+    sound = record(_garbled(sound))
     sound = record(_wrong_documents(shard, sound, parameters))
     for note in _notes(shard, sound):
         if note.files:
@@ -69,6 +72,14 @@ def judge(
         )
     elif name and not shard.decoded:
         reason = "The sample holds only special tokens. Check the job that wrote the ids."
+    elif padded := [key for key, file in sound.items() if file.filling > file.tokens / 100]:
+        shard.noted_files |= dict.fromkeys(padded, _PADDED)
+        reason = (
+            f"{_PADDED}: {_listed(padded, lambda key: f'{files[key].filling:,} left out')}. These "
+            "ids do not tell a document's end from its padding. A trainer that masks all padding "
+            "masks the end too, and the model never learns to stop. Store an attention_mask, or "
+            "pad with another token."
+        )
     else:
         return Verdict(status="pass", reasons=tested, warnings=warnings)
     return Verdict(status="undecided", reasons=[reason, *tested], warnings=warnings)
@@ -183,6 +194,18 @@ def _foreign(shard: ShardCheck, files: Files, name: str, parameters: Parameters)
     yield Fault("Another tokenizer's ids", foreign, detail)
 
 
+def _garbled(files: Files) -> Iterator[Fault]:
+    shares = {key: file.sample.garbled for key, file in files.items() if file.sample}
+    names = over_limit(shares, _GARBLED_PERCENT, _USUAL_MISSES)
+    yield Fault(
+        "Garbled text",
+        names,
+        f"over {_GARBLED_PERCENT}% of the sample is mojibake in "
+        f"{_listed(names, lambda key: f'{shares[key].percent:.0f}%')}, as when cp949 is read as "
+        "UTF-8. Read the text with its own encoding, and tokenize it again.",
+    )
+
+
 def _wrong_documents(shard: ShardCheck, files: Files, parameters: Parameters) -> Iterator[Fault]:
     yield from _missing_ends(shard, files, parameters)
 
@@ -273,12 +296,9 @@ def _notes(shard: ShardCheck, files: Files) -> Iterator[Fault]:
     draws = {key: min(sample.stretches, files[key].documents) for key, sample in samples.items()}
     for key in far_from_median(sizes, draws):
         signs[key] = f"{sizes[key]:.2f} bytes per token"
-    for sign, shares in (
-        ("decomposed letters, as in NFD", {key: s.decomposed for key, s in samples.items()}),
-        ("mojibake", {key: s.garbled for key, s in samples.items()}),
-    ):
-        usual = max(pooled(shares).percent, _USUAL_MISSES)
-        signs |= dict.fromkeys(standing_out(shares, 10, usual), sign)
+    decomposed = {key: sample.decomposed for key, sample in samples.items()}
+    usual = max(pooled(decomposed).percent, _USUAL_MISSES)
+    signs |= dict.fromkeys(standing_out(decomposed, 10, usual), "decomposed letters, as in NFD")
     if signs:
         usual_sizes = [size for key, size in sizes.items() if key not in signs] or [*sizes.values()]
         yield Fault(
@@ -304,14 +324,6 @@ def _notes(shard: ShardCheck, files: Files) -> Iterator[Fault]:
         names,
         f"the id {shard.eos_id} never occurs in {some(names, NAMED)}. Other files stop within a "
         "document, so this was taken for part of a long one.",
-    )
-    names = [key for key, file in files.items() if file.filling > file.tokens / 100]
-    yield Fault(
-        "Padded with the end token",
-        names,
-        f"{_listed(names, lambda key: f'{files[key].filling:,} left out')}. Without an "
-        "attention_mask, the first of a run is taken for the document's end. A trainer that masks "
-        "all padding masks that one too, and the model never learns to stop.",
     )
     if pooled(_doubled_ends(files)).percent > 50:
         yield Fault(

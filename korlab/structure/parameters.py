@@ -33,8 +33,9 @@ class Parameters(ScaledParameters):
     judges: ClassVar = False
     tokenizer_specs: ClassVar = ("tokenizers", "tokenizer")
     file_specs: ClassVar = ("corpus", "token_ids")
+    text_specs: ClassVar = ("token_ids",)
 
-    tokenizers: Specs = Field(["korlab-128k", "tekken", "openai-community/gpt2"])
+    tokenizers: Specs = Field(["korlab-128k-v2", "tekken", "openai-community/gpt2"])
     """The tokenizers whose streams to compare on the corpus"""
     corpus: Spec = like("corpus", ["ko-constitution", "ko-bills", "ko-interface"])
     token_ids: Annotated[Spec, AfterValidator(_files_or_ids)] = ""
@@ -55,7 +56,7 @@ class Parameters(ScaledParameters):
     """Fail if a higher percentage of the documents lack the end token"""
     max_document_tokens: Positive = 1_000_000
     """Fail if a longer run of tokens has no end token"""
-    max_unknown_percent: Percent = 5
+    max_unknown_percent: Percent = 0.5
     """Fail if a higher percentage of the ids are the unknown token"""
     min_round_trip_percent: Percent = 90
     """Fail if a lower percentage of a sample encodes back to its ids"""
@@ -94,7 +95,7 @@ class Parameters(ScaledParameters):
         if not self.gives_verdict() and (name := self.first_changed(*limits)):
             raise ValueError(f"{name} needs token_ids, with tokenizer or eos_id")
         decoding = ("min_round_trip_percent", "max_unknown_percent")
-        if not self.has_tokenizer and (name := self.first_changed(*decoding)):
+        if self.has_ids and not self.has_tokenizer and (name := self.first_changed(*decoding)):
             raise ValueError(f"{name} needs tokenizer")
         if not self.has_ids and not self.tokenizers:
             raise ValueError("give tokenizers and a corpus, or token_ids")

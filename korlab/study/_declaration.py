@@ -89,7 +89,7 @@ def declare(study: str, cells: list[str]) -> type[StudyParameters]:
         raise InputError(f"Run the parameters cell of {study} first. It may only assign values.")
     fields: dict[str, Any] = {}
     try:
-        for source in [f"include_examples = True\noutput_dir = 'korlab-out/{study}'", *cells]:
+        for source in [f"include_examples = None\noutput_dir = 'korlab-out/{study}'", *cells]:
             values = dict(vars(typing))
             exec(source, values)  # only imports and plain values, as `_assigned` has checked
             annotations = values.get("__annotations__", {})

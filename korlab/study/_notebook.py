@@ -48,7 +48,7 @@ class Study:
         declared = declare(name, parameters_cells(_code_run(namespace)))
         self._name, self._parameters = name, declared.gather(namespace)
         namespace.update(self._parameters)
-        InputError.quotes = self._parameters.include_examples
+        InputError.quotes = bool(self._parameters.include_examples)
         self._inputs = list(self._parameters.input_files())
         self._open()
 
@@ -94,7 +94,7 @@ class Study:
                 report.verdict = Verdict(
                     status=verdict, reasons=_sentences(reasons), warnings=notes
                 )
-            if not self._parameters.include_examples:
+            if not self.may_quote(*(one for one in sources if not isinstance(one, Tokenizer))):
                 report.results.pop("examples", None)
             if not self.folder.exists():  # in Jupyter, this cell was run again
                 self._open()
@@ -109,6 +109,14 @@ class Study:
             if not self._parameters.output_dir:
                 return read_report(self.folder)
         return read_report(Path(self._parameters.output_dir).expanduser())
+
+    def may_quote(self, *corpora: Corpus | Domain) -> bool:
+        """Whether the notebook may show text of these corpora.
+
+        That is `include_examples` if the user set it, and otherwise whether all are built in.
+        `finish` asks this of what was `read`, and drops `results["examples"]` if the answer is no.
+        """
+        return self._parameters.may_quote(list(corpora) or None)
 
     def cached(self, key: Any, compute: Callable[[], Any]) -> Any:
         """Return `compute()`, or what it returned under the same `key` in an earlier run.

@@ -127,6 +127,8 @@ def _left_behind(name: str, written: Iterable[str]) -> bool:
 
     There it would pass for part of the new tokenizer. Other studies' files are left alone.
     """
+    if name == "longest_tokens.json":  # it describes the tokenizer in a subfolder
+        return name not in written and any(other.endswith("/tokenizer.json") for other in written)
     subfolder, inside, _ = name.partition("/")
     rewritten = any(other.startswith(f"{subfolder}/") for other in written)
     return bool(inside) and rewritten and name not in written

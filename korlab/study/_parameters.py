@@ -16,7 +16,7 @@ from pydantic import (
     field_validator,
 )
 
-from korlab.corpora import corpus_files
+from korlab.corpora import corpus_files, is_builtin
 from korlab.errors import InputError, explain, suggest
 from korlab.notation import listed, structured
 from korlab.tokenization import tokenizer_files
@@ -64,10 +64,11 @@ class StudyParameters(BaseModel):
     holds_data: ClassVar[str] = ""  # a parameter that names a file, or holds the input itself
     tokenizer_specs: ClassVar[tuple[str, ...]] = ()  # the parameters that name tokenizers
     file_specs: ClassVar[tuple[str, ...]] = ()  # and those that name other input
+    text_specs: ClassVar[tuple[str, ...]] = ()  # those whose text a report could quote
     writes: ClassVar[tuple[str, ...]] = ()  # files that a run is sure to write, beside its report
 
-    include_examples: bool = True
-    """Quote the input's text in the report and the page"""
+    include_examples: bool | None = None
+    """Quote the input's text in the report and the page; by default only built-in text"""
     output_dir: str = ""
     """The folder for report.json and the run's other files"""
 
@@ -101,6 +102,15 @@ class StudyParameters(BaseModel):
         """Whether a run with these values has a verdict."""
         return self.judges
 
+    def may_quote(self, spec: Any) -> bool:
+        """Whether a report may quote this input. Unless the user says, only built-in text is."""
+        return is_builtin(spec) if self.include_examples is None else self.include_examples
+
+    @property
+    def quotes(self) -> bool:
+        """Whether a report may quote all the text of this run."""
+        return self.may_quote([getattr(self, name) for name in self.text_specs])
+
     def first_changed(self, *names: str) -> str | None:
         """Return the first of these parameters that is not at its default."""
         for name in names:
@@ -126,10 +136,7 @@ class StudyParameters(BaseModel):
 
     @classmethod
     def gather(cls, namespace: Mapping[str, Any]) -> Self:
-        """Coerce and check the parameters that a chapter's `globals()` holds.
-
-        A notebook saved by an earlier release lacks the later ones, which keep their defaults.
-        """
+        """Coerce and check the parameters in a chapter's `globals()`. Any may be left out."""
         return cls.check({name: namespace[name] for name in cls.model_fields if name in namespace})
 
 
@@ -137,6 +144,7 @@ class CorpusParameters(StudyParameters):
     """The parameters of a study that reads a corpus."""
 
     file_specs: ClassVar[tuple[str, ...]] = ("corpus",)
+    text_specs: ClassVar[tuple[str, ...]] = ("corpus",)
 
     corpus: Spec
     """A corpus spec: a file, folder, glob, klue, hf:ID, a built-in name, or a list or mapping"""
@@ -167,7 +175,7 @@ class ScaledParameters(CorpusParameters):
     """The parameters of a study that streams a corpus of any size."""
 
     engine: Annotated[
-        Literal["auto", "tokenizers", "fastokens", "splintr", "gigatoken", "word-cache"],
+        Literal["auto", "tokenizers", "fastokens", "splintr"],
         BeforeValidator(lambda name: str(name).lower()),
     ] = "auto"
     """What encodes the text: auto, tokenizers, fastokens or splintr"""

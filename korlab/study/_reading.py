@@ -22,7 +22,7 @@ from korlab.study import _sampling
 from korlab.study._parameters import CorpusParameters
 from korlab.study._scan import Census, Runner
 from korlab.study._summaries import merge_all
-from korlab.tokenization import FORMER_ENGINES, Tokenizer, spread
+from korlab.tokenization import Tokenizer, spread
 
 S = TypeVar("S")
 _CHECKED_SHARDS = 8
@@ -58,7 +58,8 @@ class Reading:
             self.corpus = self.corpus.normalized(parameters.normalize)
         self.parameters = parameters
         self.unsampled = self.corpus
-        self.first_texts = _first_texts(self.corpus) if parameters.include_examples else {}
+        quotable = [domain for domain in self.corpus.values() if parameters.may_quote(domain)]
+        self.first_texts = _first_texts(Corpus(quotable)) if quotable else {}
         self._runner = Runner.of(parameters)
         self._whole: Mapping[str, Census] = {}
         if limit := parameters.limit_per_domain:
@@ -82,7 +83,7 @@ class Reading:
         seen = sum(int(batch.sizes("bytes").sum()) for batch in firsts)
         small = self.is_quick and seen < _WORTH_AN_ENGINE
         engine = getattr(self.parameters, "engine", "auto")
-        if small and engine in ("auto", *FORMER_ENGINES):
+        if small and engine == "auto":
             engine = "tokenizers"
         with ThreadPoolExecutor(os.cpu_count()) as pool:  # engines load side by side
             return list(pool.map(lambda one: one.with_engine(engine, texts), tokenizers))

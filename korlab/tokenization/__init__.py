@@ -14,7 +14,6 @@ from korlab.tokenization._bytes import is_whole, spell
 from korlab.tokenization._chat import ChatTemplate, templates_of
 from korlab.tokenization._choice import spread
 from korlab.tokenization._convert import by_id, byte_level_definition, dump
-from korlab.tokenization._engines import FORMER as FORMER_ENGINES
 from korlab.tokenization._folders import tokenizer_files
 from korlab.tokenization._ids import as_array, as_batch
 from korlab.tokenization._lexicon import position_offset, positions_of
@@ -23,18 +22,16 @@ from korlab.tokenization._probes import EVERYDAY, EXOTIC, differing
 from korlab.tokenization._provenance import share_trained_on, training_record
 from korlab.tokenization._saving import misread_beside, portable_files
 from korlab.tokenization._specs import load_tokenizer, load_tokenizers
-from korlab.tokenization._splits import PHRASES, SPLITS, WORDS, known_split
+from korlab.tokenization._splits import SPLITS, NamedSplit, known_split
 from korlab.tokenization._tokenizer import Tokenizer
 from korlab.tokenization._words import word_encoder
 
 __all__ = [
     "EVERYDAY",
     "EXOTIC",
-    "FORMER_ENGINES",
-    "PHRASES",
     "SPLITS",
-    "WORDS",
     "ChatTemplate",
+    "NamedSplit",
     "TokenBatch",
     "Tokenizer",
     "as_array",

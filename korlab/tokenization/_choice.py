@@ -12,7 +12,7 @@ from korlab.errors import InputError, first_line
 from korlab.files import CacheEntry
 from korlab.tokenization._backend import build
 from korlab.tokenization._encoders import Loaded, encoder, ids_of, refusals
-from korlab.tokenization._engines import ENGINES, FORMER
+from korlab.tokenization._engines import ENGINES
 from korlab.tokenization._guards import EngineDiffers, is_settled
 from korlab.tokenization._lexicon import Lexicon
 from korlab.tokenization._pipelines import engine_for
@@ -35,8 +35,6 @@ class Choice(NamedTuple):
 def choose(lexicon: Lexicon, asked: str, texts: Sequence[str], loaded: Loaded) -> Choice:
     """Return the engine to use where `asked` is wanted; see `Tokenizer.with_engine`."""
     maker = lexicon.maker
-    if asked in FORMER:
-        asked = "auto"
     if maker and maker.always:
         note = f"{lexicon.name} is always encoded by {maker.name}, so engine had no effect."
         return Choice(maker.name, "" if asked in ("auto", maker.name) else note)

@@ -22,7 +22,6 @@ _UNBEATABLE_SCORE = 1000.0  # the others are logarithms of probabilities
 
 
 ENGINES = ("fastokens", "splintr")  # the first is for BPE, the second for WordPiece and Unigram
-FORMER = ("gigatoken", "word-cache")  # still accepted, and taken for auto
 
 
 class Engine:

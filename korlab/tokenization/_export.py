@@ -2,7 +2,6 @@
 
 import json
 import os
-import warnings
 from base64 import b64encode
 from collections.abc import Callable
 from contextlib import suppress
@@ -26,9 +25,8 @@ from korlab.tokenization._splits import SPLITS, known_split, pattern_of
 Encode = Callable[[list[str]], list[list[int]]]
 
 _SIMPLER_SPLIT = (
-    "llama.cpp runs a simpler form of the split of {}. It cuts words at combining marks, as in "
-    "Hindi, Thai, stressed Russian and NFD text, and tells letter case only in ASCII, so such "
-    "text may get other ids there. Compare on your own text with llama-tokenize."
+    "llama.cpp runs a simpler form of its pre-tokenizer, which cuts words at combining marks, as "
+    "in Hindi, Thai, stressed Russian and NFD text, and tells letter case only in ASCII"
 )
 # An escape, or the opening of a lookahead or lookbehind.
 _ESCAPE_OR_LOOKAROUND = r"\\.|\(\?<?[=!]"
@@ -38,7 +36,9 @@ class _InexpressibleError(Exception):
     """Why a format cannot hold a tokenizer."""
 
 
-def export(lexicon: Lexicon, engine: str, destination: str | os.PathLike[str]) -> list[Path]:
+def export(
+    lexicon: Lexicon, engine: str, destination: str | os.PathLike[str], accept_difference: bool
+) -> list[Path]:
     """Write the format that the name ends in. Return the files."""
     full_path(f"{destination}.json")  # refuses a name that no file can have
     path = Path(destination).expanduser()
@@ -53,16 +53,21 @@ def export(lexicon: Lexicon, engine: str, destination: str | os.PathLike[str]) -
             raise _InexpressibleError("it is no byte-level BPE")
         if others := set(steps) - {"NFC", "Sequence"}:
             raise _InexpressibleError(f"it has the normalizer {min(others)}")
+        differences = []
+        if "NFC" in steps:
+            differences.append("it applies NFC first, and that format does not")
+        if write is _to_gguf and known_split(data) in (SPLITS["o200k"], SPLITS["tekken"]):
+            differences.append(_SIMPLER_SPLIT)
+        if differences and not accept_difference:
+            raise _InexpressibleError(
+                f"{'; '.join(differences)}. Such text would get other ids. To write it all the "
+                "same, pass --accept-difference, or accept_difference=True in Python"
+            )
         with staged(path.parent) as draft:
             _compare(lexicon, engine, write(lexicon, data, draft / path.name))
             names = sorted(entry.name for entry in draft.iterdir())
     except _InexpressibleError as reason:
         raise InputError(f"{lexicon.name} cannot be written as {path.suffix}: {reason}.") from None
-    if "NFC" in steps:
-        message = f"{lexicon.name} applies NFC, and {path.suffix} cannot. Apply it before encoding."
-        warnings.warn(message, stacklevel=3)
-    if write is _to_gguf and known_split(data) in (SPLITS["o200k"], SPLITS["tekken"]):
-        warnings.warn(_SIMPLER_SPLIT.format(lexicon.name), stacklevel=3)
     return [path.parent / name for name in names]
 
 

@@ -1,6 +1,6 @@
 """The split patterns that a fast engine may get, and equal ones that are quicker to match."""
 
-from korlab.tokenization._splits import PHRASES, SPLITS, THOUSANDS, WORDS
+from korlab.tokenization._splits import SPLITS, THOUSANDS
 
 # `THOUSANDS` looks to a number's end from each of its groups, which takes quadratic time. Only
 # the first group can be short, so looking once is enough.
@@ -12,10 +12,12 @@ LINEAR = {
     for pattern in (SPLITS["superbpe"].pattern, SPLITS["superbpe"].words)
 }
 
-_QWEN_3_5 = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}"
-    r"| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-)
+# Stored tokenizers have these two, korlab-128k among them: a word, and a sentence up to a digit.
+_BREAKS = r"\n\r\x{0b}\x{0c}\x{85}\x{2028}\x{2029}"
+_ALONE = rf"\r\n|[{_BREAKS}]| ?\p{{N}}{{1,3}}"  # a line break or three digits join nothing
+_SPACE = rf"[^\S{_BREAKS}]"
+_WORDS = rf"{_ALONE}| ?[\p{{L}}\p{{M}}]+| ?[^\s\p{{L}}\p{{M}}\p{{N}}]+|{_SPACE}+(?!\S)|{_SPACE}"
+_PHRASES = rf"{_ALONE}|[^\p{{N}}{_BREAKS}.!?]+(?!(?<= )\p{{N}})[.!?]*|[.!?]+"
 
 # fastokens reuses the matches of the text before, and matches a long text in parts. Both assume
 # that a match looks no further ahead than a run of spaces and 64 bytes. These patterns keep to
@@ -24,7 +26,6 @@ _QWEN_3_5 = (
 KNOWN = {
     *(split.pattern for split in SPLITS.values() if split.pattern not in LINEAR),
     *LINEAR.values(),
-    _QWEN_3_5,
-    WORDS,
-    PHRASES,
+    _WORDS,
+    _PHRASES,
 }

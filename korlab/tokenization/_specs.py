@@ -26,7 +26,7 @@ _HUB_ID = re.compile(r"(\w[\w.-]*(?:/\w[\w.-]*)?)(?:@(.+))?", re.ASCII)
 def load_tokenizer(spec: Any) -> Tokenizer:
     """Load a tokenizer.
 
-    `spec` is an alias (`korlab-128k`, `korlab-128k-v2`, `llama3`, `llama4`, `qwen`, `tekken`,
+    `spec` is an alias (`korlab-128k-v2`, `korlab-128k`, `llama3`, `llama4`, `qwen`, `tekken`,
     `kanana-2`), a hub id with an optional `@revision`, a model folder, a `tokenizer.json`, a
     `tekken.json`, a SentencePiece or Llama `.model`, a `.gguf`, `tiktoken:NAME`, or a loaded
     `tokenizers` or `transformers` object. `NAME=spec` renames it.

@@ -35,6 +35,12 @@ SPLITS = {
     "llama3": NamedSplit(_by_letters(r"\p{N}{1,3}"), "llama-bpe", whole_words=True),
     "o200k": NamedSplit(_by_case(r"\p{N}{1,3}", f"{_CONTRACTION}?"), "gpt-4o"),
     "qwen2": NamedSplit(_by_letters(r"\p{N}"), "qwen2"),
+    # Qwen 3.5's also keeps combining marks inside a word, as Hindi and Thai need.
+    "qwen35": NamedSplit(
+        rf"{_CONTRACTION}|{_LEAD}[\p{{L}}\p{{M}}]+|\p{{N}}"
+        rf"| ?[^\s\p{{L}}\p{{M}}\p{{N}}]+[\r\n]*|{_SPACES}",
+        "qwen35",
+    ),
     "tekken": NamedSplit(_by_case(r"\p{N}", ""), "tekken", whole_words=True),
     "gpt2": NamedSplit(
         rf"'s|'t|'re|'ve|'m|'ll|'d| ?\p{{L}}+| ?\p{{N}}+|{_SIGNS}|\s+(?!\S)|\s+", "gpt-2"
@@ -45,13 +51,6 @@ SPLITS = {
     ),
     "superbpe": NamedSplit(rf"{THOUSANDS}|\P{{N}}+", "superbpe", words=_by_letters(THOUSANDS)),
 }
-
-_BREAKS = r"\n\r\x{0b}\x{0c}\x{85}\x{2028}\x{2029}"
-_ALONE = rf"\r\n|[{_BREAKS}]| ?\p{{N}}{{1,3}}"  # a line break or three digits join nothing
-_SPACE = rf"[^\S{_BREAKS}]"
-# Training's default patterns: a word with its space, and a sentence up to a digit (korlab-128k's).
-WORDS = rf"{_ALONE}| ?[\p{{L}}\p{{M}}]+| ?[^\s\p{{L}}\p{{M}}\p{{N}}]+|{_SPACE}+(?!\S)|{_SPACE}"
-PHRASES = rf"{_ALONE}|[^\p{{N}}{_BREAKS}.!?]+(?!(?<= )\p{{N}})[.!?]*|[.!?]+"
 
 
 def pattern_of(data: Mapping[str, Any]) -> str | None:

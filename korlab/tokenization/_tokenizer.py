@@ -89,18 +89,24 @@ class Tokenizer(Lexicon):
         """
         _saving.save(self, self.engine, folder)
 
-    def export(self, path: str | os.PathLike[str]) -> list[Path]:
+    def export(
+        self, path: str | os.PathLike[str], *, accept_difference: bool = False
+    ) -> list[Path]:
         """Write `NAME.gguf` for llama.cpp, or `NAME.tiktoken` and `NAME.tiktoken.json`.
 
         The export is first checked against this tokenizer. If the format cannot express the
-        tokenizer, the error says why. Returns the paths that were written.
+        tokenizer, the error says why. Where it only gives some text other ids, as without NFC,
+        `accept_difference` writes it all the same. Returns the paths that were written.
         """
-        return _export.export(self, self.engine, path)
+        return _export.export(self, self.engine, path, accept_difference)
 
-    def warnings(self) -> list[str]:
-        """Return what a report should say about how this tokenizer was read and run."""
+    def warnings(self, *, as_base: bool = False) -> list[str]:
+        """Return what a report should say about how this tokenizer was read and run.
+
+        A folder that korlab saves has one reading, so those of its base are of no concern.
+        """
         readings = ""
-        if self.rebuilt and (rival := stock_reading(self)):
+        if self.rebuilt and not as_base and (rival := stock_reading(self)):
             readings = two_readings(self.name, "its tokenizer.json", ids_of(self, EVERYDAY), rival)
         return list(filter(None, [self.note, readings, self.engine_note]))
 

@@ -24,6 +24,7 @@ from korlab.learning import (
     over_budget,
     split_corpus,
     vocabulary_of,
+    write_longest,
 )
 from korlab.report import Inputs
 from korlab.study import MIN_TEXTS, CorpusParameters, Findings, Reading, Scan, study
@@ -35,6 +36,7 @@ from korlab.tokenization import (
     load_tokenizer,
     load_tokenizers,
     spread,
+    training_record,
 )
 from korlab.training import _gains, _stages
 from korlab.training._pruning import removal_order, without
@@ -106,6 +108,8 @@ def prune(
             f"the special and added tokens of {tokenizer.name}."
         )
     made = without(start, removed)
+    hashes = reading.scan(lambda batch: batch.hashes.tolist(), "recording").total()
+    files = {**made.files, **training_record(made, hashes, tokenizer)}
     before = after = int(uses.sum())
     if uses[removed].any():  # otherwise every text is cut as before
         after = reading.scan(lambda batch: int(made.count(batch.texts).sum()), "measuring").total()
@@ -120,7 +124,7 @@ def prune(
         "removal_order": order,
     }
     name = f"{tokenizer.name}-{tokenizer.vocab_size - made.vocab_size}"
-    return TrainedTokenizer(name, made.definition, "<pruned>", files=made.files, results=results)
+    return TrainedTokenizer(name, made.definition, "<pruned>", files=files, results=results)
 
 
 def _for_caller(**values: Any) -> TrainedTokenizer:
@@ -140,9 +144,12 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
     `output_dir`, the model folder is written to `tokenizer` in it.
     """
     trained, inputs = _make(parameters)
+    results = Results.model_validate(trained.results)
     if folder:
         trained.save(folder / "tokenizer")
-    return Findings(inputs, Results.model_validate(trained.results))
+        if results.examples:
+            write_longest(results.examples.longest, folder)
+    return Findings(inputs, results)
 
 
 def _make(parameters: Parameters) -> tuple[TrainedTokenizer, Inputs]:
@@ -169,7 +176,7 @@ def _make(parameters: Parameters) -> tuple[TrainedTokenizer, Inputs]:
     results = _measure(grown, made, splits, others, parameters)
     results.warnings = [
         *parameters.doubts(),
-        *scan.warnings(others),
+        *scan.warnings(others[1:] if base else others),
         *over_budget(splits.values()),
         *grown.warnings,
         *_warnings(grown, splits),
@@ -237,6 +244,8 @@ def _measure(
         vocab_size=vocabulary.size,
         sha256=made.sha256,
         stages=grown.stage_sizes,
+        split=grown.split,
+        alphabets=list(grown.alphabets),
         texts={domain: Fates(**part.counts) for domain, part in splits.items()},
         held_out={d: _gains.gains(held[d], encoded[d], others, parameters.seed) for d in held},
         unseen_share=_gains.unseen_share(made, used, 0),
@@ -246,7 +255,7 @@ def _measure(
         if grown.by_words
         else None,
         warnings=[],
-        examples=_gains.examples(grown, made, sentence) if parameters.include_examples else None,
+        examples=_gains.examples(grown, made, sentence) if parameters.quotes else None,
     )
 
 
@@ -254,7 +263,7 @@ def _warnings(grown: Grown, splits: Mapping[str, Split]) -> Iterator[str]:
     if (size := grown.vocabulary.size) < grown.asked:
         yield (
             f"The vocabulary has {size:,} tokens, not {grown.asked:,}: no more pairs repeat in "
-            "enough texts. Add text, or lower min_documents."
+            "enough different texts. For a larger one, add text."
         )
     if few := [
         f"{len(part.held_out)} of {domain!r}"
@@ -269,6 +278,7 @@ def _warnings(grown: Grown, splits: Mapping[str, Split]) -> Iterator[str]:
 
 def _about_the_base(base: Tokenizer, texts: Sequence[str]) -> Iterator[str]:
     """An extension is a `tokenizer.json`, so it builds on the base's conversion to one."""
+    yield from base.warnings(as_base=True)
     if base.maker and base.maker.name == "dashscope":
         yield (
             "The alias qwen has the first Qwen's special tokens: no <tool_call>, and no chat "

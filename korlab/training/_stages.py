@@ -4,23 +4,29 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from unicodedata import category
+
+import numpy as np
+from numpy.typing import NDArray
 
 from korlab.errors import InputError
 from korlab.learning import (
     ALPHABETS,
+    Entry,
     Rules,
     Split,
     Vocabulary,
+    alphabets_for,
     built_from_bytes,
+    character_counts,
     common_characters,
     extend_vocabulary,
     learn,
     vocabulary_of,
 )
 from korlab.tokenization import (
-    PHRASES,
     SPLITS,
-    WORDS,
+    NamedSplit,
     Tokenizer,
     byte_level_definition,
     spell,
@@ -40,6 +46,8 @@ class Grown:
     starts: dict[str, int]
     by_words: Vocabulary | None = None
     warnings: Sequence[str] = ()
+    split: str | None = None
+    alphabets: Sequence[str] = ()
 
     @property
     def stage_sizes(self) -> dict[str, int]:
@@ -64,59 +72,74 @@ def of_bytes(pattern: str, parameters: Parameters) -> Vocabulary:
 
 def from_bytes(texts: Split, parameters: Parameters) -> Grown:
     """Learn whole characters, then parts of words, then merges that may cross spaces."""
-    size, split = parameters.vocab_size, SPLITS.get(parameters.split)
-    # The tokenizer splits by `final`. If that lets tokens cross spaces, words are learned first.
-    if split:
-        final, finer = split.pattern, split.words
-    elif parameters.split:
-        final, finer = parameters.split, ""
-    else:
-        final, finer = PHRASES, WORDS
-    empty = of_bytes(finer or final, parameters)
-    multiword = int((size - empty.size) * parameters.multiword_percent / 100) if finer else 0
-    characters = _with_characters(empty, texts, size - multiword - empty.size, parameters)
-    for_phrases = Rules(
-        "phrases",
-        parameters.blocklist,
-        parameters.min_documents,
-        parameters.template_length,
-        by_sentence=bool(parameters.split),
+    size, counts = parameters.vocab_size, character_counts(texts.training)
+    name = parameters.split or _split_for(counts, parameters)
+    split = SPLITS.get(name, NamedSplit(name, ""))
+    # If the pattern lets tokens cross spaces, words are learned first, by a finer one.
+    empty = of_bytes(split.words or split.pattern, parameters)
+    multiword = int((size - empty.size) * parameters.multiword_percent / 100)
+    room = size - multiword - empty.size
+    asked = parameters.alphabets
+    alphabets: Sequence[str] = alphabets_for(counts, room // 4) if asked is None else asked
+    characters = empty.grown(_characters(counts, alphabets, room * 2 // 3))
+
+    for_words = Rules("words", parameters.blocklist, parameters.min_documents)
+    for_phrases = replace(for_words, template_tokens=parameters.template_length, multiword=True)
+    joins_words = len(empty.base.backend.engine.pre_tokenizer.pre_tokenize_str("a b")) < 2
+    words = learn(
+        characters, texts, size - characters.size, for_phrases if joins_words else for_words
     )
-    for_words = Rules("words", parameters.blocklist)
-    if not finer and _joins_words(empty.base):
-        for_words = replace(for_phrases, stage="words")
-    words = learn(characters, texts, size - characters.size, for_words)
     starts = {"characters": empty.size, "words": characters.size}
-    if not multiword and not (finer and parameters.split):
-        return Grown(words, size, starts)
-    first = replace(of_bytes(final, parameters), entries=words.cut(size - multiword).entries)
-    phrases = learn(first, texts, size - first.size if multiword else 0, for_phrases)
-    return Grown(phrases, size, starts | {"multiword": first.size}, words)
+    grown = Grown(words, size, starts, split=name, alphabets=alphabets)
+    if not split.words:
+        return grown
+    first = replace(
+        of_bytes(split.pattern, parameters), entries=words.cut(size - multiword).entries
+    )
+    count = size - first.size if multiword else 0
+    phrases = learn(first, texts, count, replace(for_phrases, stage="phrases"))
+    return replace(
+        grown, vocabulary=phrases, starts=starts | {"multiword": first.size}, by_words=words
+    )
 
 
-def _joins_words(tokenizer: Tokenizer) -> bool:
-    return len(tokenizer.backend.engine.pre_tokenizer.pre_tokenize_str("a b")) < 2
+def _split_for(counts: NDArray[np.int64], parameters: Parameters) -> str:
+    """Return a pre-tokenizer that llama.cpp and the fast engines run exactly.
+
+    Llama 3's cuts a word at each combining mark, which would take Hindi or Thai apart.
+    """
+    if parameters.multiword_percent:
+        return "superbpe"
+    marks = sum(counts[code] for code in np.flatnonzero(counts) if category(chr(code))[0] == "M")
+    return "qwen35" if marks > counts.sum() / 50 else "llama3"
 
 
-def _with_characters(
-    empty: Vocabulary, texts: Split, room: int, parameters: Parameters
-) -> Vocabulary:
-    common = common_characters(texts.training, parameters.alphabets)
-    grown = empty.grown(built_from_bytes(common, room * 2 // 3))
-    for name in parameters.alphabets:
-        if grown.tokenizer().count(list(ALPHABETS[name])).max() > 1:
-            raise InputError(f"vocab_size is too small for the alphabet {name}; raise it.")
-    return grown
+def _characters(counts: NDArray[np.int64], alphabets: Sequence[str], budget: int) -> list[Entry]:
+    """Return the merges of the alphabets and of as many common characters as fit."""
+    letters = "".join(ALPHABETS[name] for name in alphabets)
+    wanted = [*letters, *common_characters(counts)]
+    fitting = {entry.token for entry in built_from_bytes(wanted, budget)}
+    kept = {c for c in wanted if spell(c.encode()) in fitting}
+    if not kept.issuperset(letters):
+        raise InputError(
+            f"vocab_size is too small for the alphabet {' and '.join(alphabets)}; raise it."
+        )
+    # The commonest come first, so that any first part of the vocabulary is a good one.
+    return built_from_bytes(sorted(kept, key=lambda c: (-counts[ord(c)], c)), budget)
 
 
 def from_base(base: Vocabulary, texts: Split, parameters: Parameters) -> Grown:
     """Add the characters that the base lacks, then continue its merges."""
     rules = Rules(
-        "extending", parameters.blocklist, parameters.min_documents, parameters.template_length
+        "extending",
+        parameters.blocklist,
+        parameters.min_documents,
+        parameters.template_length,
+        multiword=parameters.multiword_percent > 0,
     )
-    only = parameters.characters_only
+    only, capped = parameters.characters_only, bool(parameters.first_changed("new_tokens"))
     grown, warnings = extend_vocabulary(
-        base, texts, parameters.new_tokens, rules, characters_only=only
+        base, texts, parameters.new_tokens, rules, characters_only=only, capped=capped
     )
     asked = grown.size if only else base.size + parameters.new_tokens
     return Grown(grown, asked, {"added": base.size}, warnings=warnings)

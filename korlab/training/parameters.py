@@ -26,6 +26,8 @@ from korlab.tokenization import SPLITS
 MAX_VOCAB_SIZE = 1_000_000
 ROLES = {"bos": "<|begin_of_text|>", "eos": "<|end_of_text|>", "pad": "<|pad|>"}
 
+Alphabets = Annotated[list[Literal["hangul", "cyrillic", "emoji"]], BeforeValidator(listed)]
+
 
 def _split(value: str) -> str:
     if not value or value.lower() in SPLITS:
@@ -80,16 +82,14 @@ class Parameters(CorpusParameters):
     )
     vocab_size: int = Field(4000, ge=259, le=MAX_VOCAB_SIZE)
     """The vocabulary size of a new tokenizer, special tokens included"""
-    multiword_percent: float = Field(25, ge=0, lt=100)
-    """The share of merges that may cross spaces; 0 gave us better small models"""
-    alphabets: Annotated[list[Literal["hangul", "cyrillic", "emoji"]], BeforeValidator(listed)] = (
-        Field([])
-    )
-    """Letters that get a token even if the corpus lacks them: hangul, cyrillic, emoji"""
+    multiword_percent: float = Field(0, ge=0, lt=100)
+    """The share of merges that may cross spaces; with a base, all may unless it is 0"""
+    alphabets: Alphabets | None = None
+    """Which of hangul, cyrillic and emoji get a token for each letter; by default those that fit"""
     reserved_tokens: Count = 0
     """Spare special tokens, besides those for begin, end and padding"""
     split: Annotated[str, AfterValidator(_split)] = ""
-    """The pre-tokenizer: llama3, o200k, qwen2, superbpe or a regex; by default korlab's own"""
+    """The pre-tokenizer: llama3, qwen35, superbpe, another name or a regex; by default what fits"""
     special_tokens: Annotated[list[str], BeforeValidator(_tokens)] = Field([])
     """Further special tokens, such as those of a chat template"""
     chat_template: str = ""
@@ -99,11 +99,11 @@ class Parameters(CorpusParameters):
     ] = Field([])
     """Regular expressions that no learned token may contain"""
     template_tokens: Annotated[int, Field(ge=0, le=1000)] | None = None
-    """Multi-word tokens skip repeats this long; 8 with split, else off"""
+    """Multi-word tokens skip repeats this long; by default 8, and off with a base"""
     base: Spec = ""
     """A tokenizer to extend, instead of training a new one"""
     new_tokens: int = Field(2000, ge=1, le=MAX_VOCAB_SIZE // 2)
-    """Tokens to add to the base"""
+    """Tokens to add to the base; the default grows to hold every character that it lacks"""
     characters_only: bool = False
     """Add only the characters that the base lacks"""
     exclude: Specs = Field([])
@@ -115,7 +115,7 @@ class Parameters(CorpusParameters):
     holdout_percent: float = Field(10, ge=0, lt=100)
     """The share of texts kept out of training, on which the saving is measured"""
     min_documents: Positive = 5
-    """A multi-word or added token must occur in this many different texts"""
+    """A token of several characters must occur in this many different texts"""
     memory_gib: float = Field(MEMORY_GIB, ge=1.5, le=24)
     """The memory to stay under; a corpus that needs more is sampled"""
     baselines: Specs = Field(["tekken"])
@@ -131,7 +131,7 @@ class Parameters(CorpusParameters):
     @property
     def template_length(self) -> int:
         if self.template_tokens is None:
-            return 8 if self.split else 0
+            return 0 if self.base else 8
         return self.template_tokens
 
     def doubts(self) -> Iterator[str]:
@@ -172,19 +172,11 @@ class Parameters(CorpusParameters):
                 "a list such as ['[INST]', '<a>']"
             )
         by_words = self.split and not (self.split in SPLITS and SPLITS[self.split].words)
-        if by_words and self.multiword_percent and self.first_changed("multiword_percent"):
-            raise ValueError("multiword_percent needs the split superbpe, or the default one")
+        if by_words and self.multiword_percent:
+            raise ValueError("multiword_percent needs the split superbpe; leave split out")
         # A parameter of the other mode would be ignored without a word.
-        for_new = (
-            "vocab_size",
-            "multiword_percent",
-            "alphabets",
-            "reserved_tokens",
-            "split",
-            "special_tokens",
-            "chat_template",
-        )
-        if self.base and (name := self.first_changed(*for_new)):
+        for_new = ("vocab_size", "reserved_tokens", "split", "special_tokens", "chat_template")
+        if self.base and (name := "alphabets" if self.alphabets else self.first_changed(*for_new)):
             raise ValueError(f"{name} is for a new tokenizer; with a base, set new_tokens")
         if not self.base and (name := self.first_changed("new_tokens", "characters_only")):
             raise ValueError(f"{name} needs a base to extend; for a new one, set vocab_size")

@@ -94,6 +94,10 @@ class Results(Part):
     stages: dict[str, int]
     """The tokens that each stage added. In the stage `multiword` a merge may cross a space, but
     many do not. The vocabulary study counts those that do."""
+    split: str | None = None
+    """The pre-tokenizer of a new tokenizer: its name, or the pattern that was given."""
+    alphabets: list[str] = []  # noqa: RUF012
+    """The alphabets of which every letter has a token."""
     texts: dict[str, Fates]
     """By domain."""
     held_out: dict[str, HeldOut]

@@ -30,6 +30,10 @@ def headline(report: Report) -> list[str]:
     results = Results.of(report)
     held = results.held_out
     added = f", {results.stages['added']:,} of them new" if results.base else ""
+    if results.split:
+        added = f", with the pre-tokenizer {results.split}"
+    if results.alphabets:
+        added += f" and the alphabets {', '.join(results.alphabets)}"
     sentences = []
     for item in report.inputs.tokenizers if held else []:
         gains = {domain: part.against[item.name] for domain, part in held.items()}
@@ -37,7 +41,8 @@ def headline(report: Report) -> list[str]:
         each = [f"{fewer(own.reduction_percent or 0)} on {domain}" for domain, own in gains.items()]
         sentences += [
             f"The new tokenizer needs {fewer(100 - 100 * after / (before or after))} tokens than "
-            f"{item.label} on held-out text.",
+            f"{item.label} on held-out text, with a vocabulary of {results.vocab_size:,} against "
+            f"{item.vocab_size:,}.",
             f"By domain: {some(each, 20)}.",
         ]
     sizes = some([f"{part.bytes_per_token:.2f} on {domain}" for domain, part in held.items()], 20)
@@ -45,8 +50,8 @@ def headline(report: Report) -> list[str]:
         *sentences,
         f"The new vocabulary has {results.vocab_size:,} tokens{added}. "
         f"Bytes per token in held-out text: {sizes or 'none was held out'}.",
-        'Next, give the folder "tokenizer" of this run to the compression study. Use text from '
-        "another source, since text like the training text shows only the best case.",
+        'Next, inspect the folder "tokenizer" of this run with the vocabulary study. To compare it '
+        "with others, give the compression study text that it was not trained on.",
     ]
 
 
@@ -220,5 +225,5 @@ def unseen(report: Report) -> Shown:
 def longest(report: Report) -> Shown:
     """Return the longest new tokens, for review."""
     if not (examples := Results.of(report).examples):
-        return WITHHELD + paragraphs("Review longest_tokens.json in the tokenizer's folder.")
+        return WITHHELD
     return strips({"longest": examples.longest}, "The longest new tokens.")

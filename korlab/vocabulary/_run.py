@@ -11,7 +11,7 @@ import pandas as pd
 from korlab.report import Verdict
 from korlab.statistics import ratio
 from korlab.study import Findings, Reading, merge_all, study
-from korlab.tokenization import Tokenizer, load_tokenizers
+from korlab.tokenization import Tokenizer, load_tokenizers, tokenizer_files
 from korlab.vocabulary._entries import KINDS, entries
 from korlab.vocabulary._letters import coverage
 from korlab.vocabulary._usage import Usage, measure
@@ -46,6 +46,7 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
         name = tokenizer.name
         usages = {domain: summary[name] for domain, summary in scan.summaries.items()}
         inspections[name], frames[name] = _inspect(tokenizer, usages)
+        _withhold_tokens(inspections[name], tokenizer, parameters)
         inspections[name].verdict = judge(inspections[name], distinct, parameters)
     if folder:
         table = pd.concat(frames, names=["tokenizer"]).reset_index("tokenizer")
@@ -81,6 +82,18 @@ def _inspect(tokenizer: Tokenizer, usages: Mapping[str, Usage]) -> tuple[Inspect
         verdict=Verdict(status="undecided"),
     )
     return inspection, frame
+
+
+def _withhold_tokens(inspection: Inspection, tokenizer: Tokenizer, parameters: Parameters) -> None:
+    """Drop the examples that are a user's words.
+
+    Those are the tokens of a user's own tokenizer, and the ones that a user's corpus rarely uses.
+    """
+    is_own = tokenizer.source.startswith("<") or any(tokenizer_files(tokenizer))
+    if is_own and not parameters.include_examples:
+        inspection.examples = {}
+    elif not parameters.quotes:
+        del inspection.examples["rare"]
 
 
 def _in_domain(usage: Usage) -> InDomain:

@@ -8,8 +8,8 @@ from korlab.vocabulary.parameters import Parameters
 from korlab.vocabulary.results import Inspection
 
 _PASSED = (
-    "Every limit is met. The rules find only some kinds of junk, so read the example tokens "
-    "on the page before you pretrain."
+    "Every limit is met. The rules find only some kinds of junk, so read the tokens in "
+    "vocabulary.parquet before you pretrain."
 )
 _TOO_LITTLE = (
     f"Too little text: the limits on prompt breaks and unused tokens need {MIN_TEXTS} different "
@@ -43,24 +43,25 @@ def _of_entries(inspection: Inspection, limits: Parameters) -> Iterator[str]:
     """Each reason opens with its cause, which tables show alone."""
 
     def such_as(kind: str) -> str:
-        return ", ".join(map(repr, inspection.examples[kind][:2]))
+        shown = ", ".join(map(repr, inspection.examples.get(kind, [])[:2]))
+        return shown and f", such as {shown}"
 
     if 100 * inspection.unreachable / inspection.entries > limits.max_unreachable_percent:
         yield (
             f"Unreachable tokens: over {limits.max_unreachable_percent:g}% of the tokens encode to "
-            f"other tokens when given as text, such as {such_as('unreachable')}, so a model may "
+            f"other tokens when given as text{such_as('unreachable')}, so a model may "
             "never be trained on them. Prune them."
         )
     if inspection.markup > limits.max_markup_tokens:
         yield (
             f"Markup: more than {limits.max_markup_tokens:,} tokens hold leftovers of wiki or web "
-            f"pages, such as {such_as('markup')}. Clean the training text, or train with a "
+            f"pages{such_as('markup')}. Clean the training text, or train with a "
             "blocklist."
         )
     if inspection.boilerplate > limits.max_boilerplate_tokens:
         yield (
             f"Boilerplate: more than {limits.max_boilerplate_tokens:,} tokens are long stock "
-            f"phrases, such as {such_as('boilerplate')}. Train with template_tokens."
+            f"phrases{such_as('boilerplate')}. Train with template_tokens."
         )
     if inspection.tokens_per_emoji > limits.max_tokens_per_emoji:
         yield (

@@ -13,9 +13,9 @@ class Parameters(ScaledParameters):
     tokenizer_specs: ClassVar = ("tokenizer", "alternatives")
     writes: ClassVar = ("vocabulary.parquet",)
 
-    tokenizer: Spec = "korlab-128k"
+    tokenizer: Spec = "korlab-128k-v2"
     """The tokenizer under test: an alias, hub id, folder or file"""
-    alternatives: Specs = Field(["korlab-128k-v2", "tekken"])
+    alternatives: Specs = Field(["korlab-128k", "tekken"])
     """Other tokenizers to show beside it; they do not affect the verdict"""
     corpus: Spec = like("corpus", ["ko-constitution", "ko-bills", "en-interface"])
     max_unreachable_percent: Percent = 1

@@ -73,7 +73,8 @@ class Inspection(Part):
     cuts: Annotated[dict[str, list[str]], Kind.WORDING]
     """The tokens of some numbers, of indentation, of line breaks and of emoji."""
     examples: Annotated[dict[str, list[str]], Kind.WORDING]
-    """Some tokens of each kind, spread over the ids. They come from the vocabulary alone."""
+    """Some tokens of each kind, spread over the ids. Those of your own tokenizer, and
+    those that are `rare` in your own corpus, need `include_examples`."""
     verdict: Verdict
     """This tokenizer against the limits."""
 

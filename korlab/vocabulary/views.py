@@ -1,6 +1,7 @@
 """Views of a vocabulary report."""
 
 from korlab.display import (
+    WITHHELD,
     Shown,
     beside,
     judged,
@@ -79,7 +80,9 @@ def letters(report: Report) -> Shown:
 def examples(report: Report) -> Shown:
     """Return some tokens of each kind, for the tokenizer under test."""
     name, own = _each(report)[0]
-    rows = {label: own.examples[kind] for kind, label in _KINDS.items() if own.examples[kind]}
+    if not own.examples:
+        return WITHHELD
+    rows = {label: own.examples[kind] for kind, label in _KINDS.items() if own.examples.get(kind)}
     return strips(rows, f"Some tokens of {name}. A dot is a space, and \\xea a lone byte.")
 
 

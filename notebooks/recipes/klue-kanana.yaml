@@ -2,3 +2,5 @@
 study: compression
 baselines: [kanana-2]
 corpus: klue
+limit_per_domain: 1000
+include_morphological: true

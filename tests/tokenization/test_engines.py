@@ -76,13 +76,6 @@ def test_a_forced_engine_may_refuse_and_a_settled_one_pickles(loaded):
     assert pickle.loads(pickle.dumps(loaded("uncased").with_engine("auto"))).engine == "splintr"
 
 
-@pytest.mark.parametrize("name", ["gigatoken", "word-cache"])
-def test_a_former_engines_name_still_works(loaded, small, name):
-    assert loaded("uncased").with_engine(name).engine == "splintr"
-    report = korlab.structure.run(tokenizers=small["merged"], corpus="ko-constitution", engine=name)
-    assert report.inputs.tokenizers[0].engine == "tokenizers"  # for so small a corpus
-
-
 def test_a_control_token_in_a_text_stays_text(loaded):
     texts = ["a", "b </s> c <extra_id_0>", "𓀀", "＜unk＞", "a<unk>𓀀", "<u\x01nk>"]
     fast = loaded("t5").with_engine("splintr").encode(texts)

@@ -118,7 +118,7 @@ def test_every_known_pattern_gives_the_references_ids_and_words(telling, pattern
 
 
 def test_the_patterns_that_training_uses_are_known():
-    assert {_stages.WORDS, _stages.PHRASES} <= _patterns.KNOWN
+    assert {_patterns._WORDS, _patterns._PHRASES} <= _patterns.KNOWN
 
 
 @pytest.mark.parametrize("normalizer", [None, normalizers.NFC()])

@@ -73,7 +73,7 @@ def test_the_curve_is_what_each_size_counts(law):
     corpus = korlab.Corpus.from_texts(law)
     made = training.train(corpus, 900, multiword_percent=30)
     data = json.loads(made.definition)
-    whole = training._stages.of_bytes(training._stages.PHRASES, training.Parameters()).grown(
+    whole = training._stages.of_bytes(training._stages.SPLITS["superbpe"].pattern, training.Parameters()).grown(
         Entry("".join(pair), tuple(pair)) for pair in data["model"]["merges"]
     )
     assert whole.tokenizer().sha256 == made.sha256

@@ -1,3 +1,0 @@
-"""The released name of `korlab.alignment.views`."""
-
-from korlab.alignment.views import *  # noqa: F403
