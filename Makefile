@@ -45,7 +45,7 @@ test: lint
 test-all: test test-long
 	$(MAKE) -j $(WORKERS) test-install test-book test-lowest
 
-# The guides, the recorded runs, the released chapters, and other long tests.
+# The guides, the recorded runs, and other long tests.
 test-long: $(READY)
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal -m slow tests
 

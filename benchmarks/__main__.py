@@ -6,7 +6,7 @@ import os
 import platform
 from pathlib import Path
 
-from benchmarks import adaptation, counting, studies, training
+from benchmarks import counting, studies, training
 
 GROUPS = {
     "count": counting.count,
@@ -18,8 +18,6 @@ GROUPS = {
     "shards": studies.shards,
     "serialization": studies.serialization,
     "alignment": studies.alignment,
-    "repair": adaptation.repair,
-    "adaptation": adaptation.default_run,
     "gigabyte": counting.gigabyte_audit,
     "training": training.training,
 }

@@ -11,15 +11,10 @@ from typing import Any
 import pyarrow.parquet as pq
 
 import korlab
-from benchmarks.measure import DATA, Row, first_release, fresh_study, installed, python, seconds
+from benchmarks.measure import DATA, Row, fresh_study, installed, python, seconds
 
 WIKIPEDIA = DATA / "training/wikipedia-ko.parquet"
-STUDY = {
-    "candidate": "llama4",
-    "baselines": "qwen",
-    "limit_per_domain": 0,
-    "include_morphological": False,
-}
+STUDY = {"candidate": "llama4", "baselines": "qwen"}
 MBERT = "google-bert/bert-base-multilingual-cased"
 COUNTED = (
     *("qwen", "llama3", "llama4", "korlab-128k", "korlab-128k-v2"),
@@ -65,24 +60,17 @@ def _saved(folder: str, name: str, articles: int | None) -> tuple[Path, Path, fl
 
 
 def count() -> Iterator[Row]:
-    with (
-        first_release() as old,
-        installed("tokenizers==1.0.0") as peer,
-        tempfile.TemporaryDirectory() as folder,
-    ):
+    with installed("tokenizers==1.0.0") as peer, tempfile.TemporaryDirectory() as folder:
         for name in COUNTED:
             *files, mib = _saved(folder, name, 8000)
             (baseline, right), (own, counts) = (
                 _counted(way, *files) for way in ("stock", "korlab")
             )
             assert counts == right, f"{name} counts differently"
-            before, compiled = (
-                _counted("korlab", *files, old)[0],
-                _counted("compiled", *files, peer)[0],
-            )
+            compiled = _counted("compiled", *files, peer)[0]
             detail = (
-                f"{mib / own:.0f} against {mib / baseline:.1f} MiB/s; first release "
-                f"{mib / before:.1f}, tokenizers 1.0 {mib / compiled:.0f}"
+                f"{mib / own:.0f} against {mib / baseline:.1f} MiB/s; "
+                f"tokenizers 1.0 {mib / compiled:.0f}"
             )
             yield Row(
                 f"count with {name.rpartition('/')[2]}: times as fast",
@@ -153,19 +141,15 @@ def gigabyte_audit() -> Iterator[Row]:
 
 
 def start_up() -> Iterator[Row]:
-    """Each release fills a cache of its own first, and then runs again."""
-    times = []
-    with first_release() as old, tempfile.TemporaryDirectory() as folder:
-        for number, packages in enumerate((old, "")):
-            command = ("-m", "korlab", "run", "compression", "-o", f"{folder}/out-{number}")
-            run = partial(python, *command, packages=packages, KORLAB_CACHE=f"{folder}/{number}")
-            times.append((seconds(run), seconds(run)))
-    (first_before, before), (first, own) = times
-    what = "korlab run compression, {}: times as fast as the first release"
-    yield Row(what.format("warm"), before / own, "≥ 2.5", f"{own:.1f} against {before:.1f} s")
-    yield Row(
-        what.format("empty cache"),
-        first_before / first,
-        "",
-        f"{first:.1f} against {first_before:.1f} s",
+    """The default run, against importing the libraries that any run of a notebook needs."""
+    imports = seconds(
+        partial(python, "-c", "import pandas, matplotlib.pyplot, papermill, nbconvert"), 3
     )
+    with tempfile.TemporaryDirectory() as folder:
+        command = ("-m", "korlab", "run", "compression", "-o", f"{folder}/out")
+        run = partial(python, *command, KORLAB_CACHE=f"{folder}/cache")
+        for cache, elapsed in (("empty", seconds(run)), ("filled", seconds(run, 2))):
+            what = (
+                f"korlab run compression, cache {cache}: times as long as importing its libraries"
+            )
+            yield Row(what, elapsed / imports, "", f"{elapsed:.1f} against {imports:.1f} s")

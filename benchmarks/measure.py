@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -49,9 +49,9 @@ def seconds(work: Callable[[], Any], repeats: int = 1) -> float:
     return min(times)
 
 
-def fresh_study(study: str, packages: str = "", **parameters: Any) -> tuple[float, float]:
+def fresh_study(study: str, **parameters: Any) -> tuple[float, float]:
     """Run a study in a new process. Return its seconds, loading included, and its peak MiB."""
-    elapsed, peak = python("-c", _STUDY, study, json.dumps(parameters), packages=packages).split()
+    elapsed, peak = python("-c", _STUDY, study, json.dumps(parameters)).split()
     return float(elapsed), float(peak)
 
 
@@ -68,24 +68,3 @@ def installed(*requirements: str) -> Iterator[str]:
     with tempfile.TemporaryDirectory() as folder:
         python("-m", "pip", "install", "--quiet", "--no-deps", "--target", folder, *requirements)
         yield folder
-
-
-def cpu_seconds(work: Callable[[], Any]) -> float:
-    """Return the processor time, in user and system mode, of the processes that `work` runs."""
-    before = os.times()
-    work()
-    after = os.times()
-    return sum(after[2:4]) - sum(before[2:4])
-
-
-def second_release() -> AbstractContextManager[str]:
-    """Yield korlab at commit 9250679."""
-    return installed(f"git+{ROOT.as_uri()}@9250679")
-
-
-def first_release() -> AbstractContextManager[str]:
-    """Yield korlab at commit d0acf09, with the packages that only it needs."""
-    return installed(
-        f"git+{ROOT.as_uri()}@d0acf09",
-        *("gigatoken==0.10.0", "awkward==2.15.1", "awkward_cpp==59", "scipy==1.17.1"),
-    )

@@ -1,4 +1,4 @@
-"""Training 128k entries, against the first release."""
+"""Training 128k entries on 240 MB."""
 
 import sysconfig
 import tempfile
@@ -8,7 +8,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.measure import DATA, Row, first_release, fresh_study
+from benchmarks.measure import DATA, Row, fresh_study
+from korlab.learning import MEMORY_GIB
 
 _MIXED_BYTES = 240_000_000
 
@@ -29,25 +30,12 @@ def _mixed(folder: str) -> list[str]:
 
 
 def training() -> Iterator[Row]:
-    with first_release() as old, tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder:
         values = {"corpus": _mixed(folder), "vocab_size": 128_256, "multiword_percent": 50}
         values |= {"min_documents": 10, "holdout_percent": 2, "baselines": []}
-        (own, small), (before, large) = (
-            fresh_study("training", packages, **values, output_dir=f"{folder}/{number}")
-            for number, packages in enumerate(("", old))
-        )
-        made = {path.read_bytes() for path in Path(folder).glob("*/tokenizer/tokenizer.json")}
-    same = "the same tokenizer" if len(made) == 1 else "another tokenizer"
-    what = "training on 240 MB: {} the first release"
+        elapsed, peak = fresh_study("training", **values)
+    yield Row("training on 240 MB: seconds", elapsed)
+    detail = f"{peak:.0f} MiB"
     yield Row(
-        what.format("times as fast as"),
-        before / own,
-        "≥ 3",
-        f"{own:.0f} against {before:.0f} s; {same}",
-    )
-    yield Row(
-        what.format("peak memory over that of"),
-        small / large,
-        "≤ 0.5",
-        f"{small:.0f} against {large:.0f} MiB",
+        "training on 240 MB: peak memory over memory_gib", peak / 1024 / MEMORY_GIB, "≤ 1", detail
     )

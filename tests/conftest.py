@@ -16,7 +16,7 @@ ROOT = Path(__file__).parent.parent
 
 @pytest.fixture(autouse=True)
 def errors_may_quote():
-    """A notebook's `Study` turns this off for its kernel, and some tests run one in this process."""
+    """A notebook's `Study` turns this off for its kernel, and some tests run one here."""
     yield
     korlab.InputError.quotes = True
 

@@ -10,7 +10,8 @@ from pathlib import Path
 import datasets
 import pyarrow.parquet as pq
 import pytest
-from transformers import AutoTokenizer
+import torch
+from transformers import AutoModel, AutoTokenizer
 
 import korlab
 from korlab import display
@@ -159,3 +160,45 @@ def test_a_serializer_of_the_second_release():
     encoded = json.loads((V2 / "runs/serialization/encoded.jsonl").read_bytes().splitlines()[0])
     assert serializer.encode_row(row)[1].ids == encoded["questions"][0]["ids"]
     assert serializer.config.max_option_tokens == 8
+
+
+def test_a_serializer_without_a_setting_keeps_what_it_did_then(tmp_path):
+    shutil.copytree(V1 / "serializer", tmp_path, dirs_exist_ok=True)
+    path = tmp_path / "serializer.json"
+    assert not Serializer.load(tmp_path).config.state_retrieval
+    path.write_text(path.read_text().replace('"state_retrieval": false', '"state_retrieval": true'))
+    assert "retrieval_query" not in path.read_text()
+    assert Serializer.load(tmp_path).config.retrieval_query == "all"
+
+
+@pytest.mark.parametrize("folder", ["retokenized", "trimming/model"])
+def test_a_model_of_the_third_release_gives_its_outputs_and_is_retokenized(folder, tmp_path):
+    outputs = json.loads((V3 / "outputs.json").read_bytes())
+    tokenizer, ids = korlab.load_tokenizer(V3 / folder), outputs[folder]["ids"]
+    assert tokenizer.encode([outputs["text"]]).tolist() == [ids]
+    korlab.adaptation.retokenize(V3 / folder, tokenizer, tmp_path)
+    assert not (tmp_path / "longest_tokens.json").exists()
+    for saved in (V3 / folder, tmp_path):
+        states = AutoModel.from_pretrained(saved)(torch.tensor([ids])).last_hidden_state
+        assert states[0, -1, :4].tolist() == pytest.approx(outputs[folder]["last_state"], abs=1e-4)
+
+
+@pytest.mark.parametrize("study", ["pretraining", "trimming"])
+def test_a_notebooks_report_of_the_third_release_opens_whole(study):
+    report = korlab.read_report(V3 / study)
+    assert report.model_dump() == json.loads((V3 / study / "report.json").read_bytes())
+    assert report.headline[0] in display.answer(report).text
+    assert main(["diff", str(V3 / study), str(V3 / study)]) == 0
+    assert report.verdict.status in set(korlab.read_reports(V3 / study)["verdict"])
+
+
+def test_a_stored_native_gain_is_read_as_a_change_with_the_books_sign(tmp_path):
+    old = json.loads((V3 / "alignment/report.json").read_bytes())["results"]["experiment"]
+    korlab.read_report(V3 / "alignment").write(tmp_path / "report.json")
+    new = korlab.read_report(tmp_path).results["experiment"]  # a second reading turns nothing
+    native = new["readings"]["native"]["f1_percent"]
+    cut, marked = new["readings"]["source_cut"], new["with_marks"]["reading"]
+    for before, after, reading in ((old, new, cut), (old["with_marks"], new["with_marks"], marked)):
+        assert "native_gain_f1" not in after and before["native_gain_f1"] != 0
+        assert after["f1_change_points"] == pytest.approx(reading["f1_percent"] - native)
+        assert after["interval"] == [-end for end in reversed(before["interval"])]

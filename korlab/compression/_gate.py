@@ -23,12 +23,11 @@ def compare(
     interval = paired_bootstrap([pairs[d] for d in ordered], reduction, seed=parameters.seed)
     weighted, weighted_interval = traffic.reduction(column)
     # Without weights, the traffic is the corpus as a whole, and the mean of domains must pass too.
-    gate, distinct = parameters.gate_percent, traffic.distinct.values()
-    status, reasons = judge(weighted_interval, gate, distinct)
-    if not parameters.weights and status != "fail":
-        of_mean, objections = judge(interval, gate, distinct)
-        if of_mean != "pass":
-            status, reasons = of_mean, objections
+    gated = [] if parameters.weights else [interval]
+    if parameters.weights or len(pairs) > 1:
+        gated.append(weighted_interval)
+    bounds = np.min(gated, axis=0)
+    status, reasons = judge(bounds, parameters.gate_percent, traffic.distinct.values())
     if over := [d for d in ordered if limit is not None and -by_domain[d] > limit]:
         longer = ", ".join(f"{-by_domain[d]:.1f}% more tokens on {d!r}" for d in over)
         telling = any(scan.used[domain].distinct >= MIN_TEXTS for domain in over)

@@ -81,9 +81,10 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
             "others. Set retrieval_query to question to prevent that."
         )
     status, reason = _judge(proof, parameters.prove)
-    if survey.same_options and status != "fail":  # no model could choose between them
-        status, reason = "fail", survey.same_options
-    verdict = Verdict(status=status, reasons=[reason], warnings=notes)
+    if survey.same_options and status == "pass":
+        status = "fail"  # no model could choose between them
+    reasons = list(filter(None, [survey.same_options, reason]))
+    verdict = Verdict(status=status, reasons=reasons, warnings=notes)
     return Findings(
         Inputs(tokenizers=[serializer.tokenizer.describe()], corpora=[read]), results, verdict
     )

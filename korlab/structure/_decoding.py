@@ -10,6 +10,8 @@ from itertools import groupby, islice
 from typing import NamedTuple
 from unicodedata import normalize
 
+from fontTools.unicodedata import script
+
 from korlab.statistics import Smallest
 from korlab.structure._outliers import Share
 from korlab.structure._summary import sampled_rows
@@ -86,13 +88,17 @@ def decode_file(tokenizer: Tokenizer, sample: Smallest | None) -> FileSample | N
 def _is_garbled(text: str) -> bool:
     """Whether most of what is not ASCII shows that the text was read in the wrong encoding.
 
-    That leaves U+FFFD, UTF-8 spelled as one-byte letters, or whole words of Latin-1's signs.
+    That leaves U+FFFD, UTF-8 spelled as one-byte letters, or whole words of Latin-1's signs. Where
+    the decoder skipped what it could not read, it leaves lone letters of many alphabets.
 
     >>> [_is_garbled(text) for text in ("РјРёСЂ", "мир", "cafÃ©", "café", "¾È³ç", "Ïðèâåò")]
     [True, False, True, False, True, True]
     """
     # A stretch may begin or end inside a character, which leaves up to three U+FFFD.
     text = re.sub(r"^\ufffd{1,3}|\ufffd$", "", text)
+    lone = re.findall("(?<![\x80-\u07ff])[\u0100-\u07ff](?![\x80-\u07ff])", text)
+    if len(set(map(script, lone))) > 2 and max(text) < "\u3000":
+        return True
     plain = len(text.encode("ascii", "ignore"))
     mended = max(
         len(text.encode(codec, "ignore").decode("utf-8", "ignore").encode()) - plain

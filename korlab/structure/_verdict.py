@@ -17,7 +17,6 @@ NAMED = 20  # files in one message
 _ROUND_TRIP_WITH_SEAMS = 20  # where documents touch, the joined text may be cut otherwise
 _USUAL_MISSES = 1  # percent of a sound file's stretches that may not encode back, or look odd
 _GARBLED_PERCENT = 10  # of a sample; web text that is sound has a U+FFFD here and there
-_PADDED = "Padded with the end token"
 _WRAP = 2**16
 _NEAR_WRAP = 64_000  # several vocabularies end here, and only wrapped ids go on to 65,535
 
@@ -72,14 +71,9 @@ def judge(
         )
     elif name and not shard.decoded:
         reason = "The sample holds only special tokens. Check the job that wrote the ids."
-    elif padded := [key for key, file in sound.items() if file.filling > file.tokens / 100]:
-        shard.noted_files |= dict.fromkeys(padded, _PADDED)
-        reason = (
-            f"{_PADDED}: {_listed(padded, lambda key: f'{files[key].filling:,} left out')}. These "
-            "ids do not tell a document's end from its padding. A trainer that masks all padding "
-            "masks the end too, and the model never learns to stop. Store an attention_mask, or "
-            "pad with another token."
-        )
+    elif doubts := [doubt for doubt in _doubts(sound) if doubt.files]:
+        shard.noted_files |= {key: doubt.cause for doubt in doubts for key in doubt.files}
+        reason = " ".join(f"{doubt.cause}: {doubt.detail}" for doubt in doubts)
     else:
         return Verdict(status="pass", reasons=tested, warnings=warnings)
     return Verdict(status="undecided", reasons=[reason, *tested], warnings=warnings)
@@ -288,6 +282,25 @@ def _missing_ends(shard: ShardCheck, files: Files, parameters: Parameters) -> It
     )
 
 
+def _doubts(files: Files) -> Iterator[Fault]:
+    """Yield what keeps files that did not fail from passing."""
+    names = [key for key, file in files.items() if file.filling > file.tokens / 100]
+    yield Fault(
+        "Padded with the end token",
+        names,
+        f"{_listed(names, lambda key: f'{files[key].filling:,} left out')}. These ids do not tell "
+        "a document's end from its padding. A trainer that masks all padding masks the end too, "
+        "and the model never learns to stop. Store an attention_mask, or pad with another token.",
+    )
+    names = [key for key, share in _misses(files).items() if share.percent > 50]
+    yield Fault(
+        "Doubtful ids",
+        names,
+        f"most of {some(names, NAMED)} does not encode back, in a sample that is too small to "
+        "fail. Decode it, and read it.",
+    )
+
+
 def _notes(shard: ShardCheck, files: Files) -> Iterator[Fault]:
     """Yield what deserves a look in files that did not fail."""
     samples = {key: file.sample for key, file in files.items() if file.sample}
@@ -310,8 +323,7 @@ def _notes(shard: ShardCheck, files: Files) -> Iterator[Fault]:
         )
 
     misses = _misses(files)
-    doubtful = standing_out(misses, 5, max(pooled(misses).percent, _USUAL_MISSES), chance=0.1)
-    names = sorted({*doubtful, *(key for key, share in misses.items() if share.percent > 50)})
+    names = standing_out(misses, 5, max(pooled(misses).percent, _USUAL_MISSES), chance=0.1)
     yield Fault(
         "Doubtful ids",
         names,

@@ -84,7 +84,8 @@ class Parameters(ScaledParameters):
         )
         if self.has_ids and (name := self.first_changed(*for_text)):
             raise ValueError(f"{name} is for text, and token_ids is given; drop one")
-        if self.has_ids and self.tokenizers and self.first_changed("tokenizers"):
+        mistaken = self.tokenizers and self.first_changed("tokenizers") and not self.has_tokenizer
+        if self.has_ids and mistaken:
             raise ValueError(
                 "give either tokenizers and a corpus, or token_ids and its one tokenizer"
             )

@@ -204,9 +204,12 @@ def test_the_verdict_goes_by_the_worst_domain_whatever_is_saved(adapt, english):
     costs = failed.results["bits_per_byte"]
     assert costs["ko-constitution"]["change_percent"] < 0 < costs["en-interface"]["change_percent"]
     assert failed.verdict.status == "fail" and "'en-interface'" in failed.verdict.reasons[0]
-    assert adapt("llama", init="mean", max_regression_percent=50).verdict.status == "pass"
+    few_replies = adapt("llama", init="mean", max_regression_percent=50).verdict
+    assert few_replies.status == "undecided" and "Too few replies" in few_replies.reasons[0]
+    unheard = adapt("llama", init="mean", max_regression_percent=50, replies=0).verdict
+    assert unheard.status == "pass" and "Not tested: what it writes" in unheard.reasons[1]
     few = Corpus.from_texts(english[:5])
-    unsure = adapt("llama", init="mean", max_regression_percent=50, evaluate=few)
+    unsure = adapt("llama", init="mean", max_regression_percent=50, evaluate=few, replies=0)
     assert unsure.verdict.status == "undecided"
 
 
@@ -413,7 +416,9 @@ def test_a_warm_up_with_nothing_to_score_is_undecided(adapt):
 def test_both_models_write_as_transformers_does(whole, adapt, folders, english, tmp_path):
     values = {"steps": 2, "whole_model": True, "learning_rate": 0.05} if whole else {}
     values["evaluate"] = Corpus.from_texts(english[:9])
-    results = adapt("gpt2", prompts=["Open the", "법", "</s>"], **values).results
+    results = adapt(
+        "gpt2", prompts=["Open the", "법", "</s>"], include_examples=True, **values
+    ).results
     written = results["replies"]["(prompts)"]
     assert results["continuations"]["2"] == written["examples"][1] and not written["chat_template"]
     for side, folder in (("before", folders["gpt2"]), ("after", tmp_path / "out/model")):

@@ -1,11 +1,12 @@
 import json
+import re
 import unicodedata
 
 import pytest
 import tokenizers
 from tokenizers import normalizers
 
-from korlab import Corpus, InputError, load_corpus
+from korlab import Corpus, InputError, display, load_corpus
 from korlab.audit import run
 from korlab.audit._mixed import corrected
 from korlab.audit._profiles import load_profile
@@ -16,6 +17,7 @@ def audit(loaded):
     def audit(texts, tokenizer="mbert", **options):
         tokenizer = loaded(tokenizer) if isinstance(tokenizer, str) else tokenizer
         corpus = Corpus.from_texts(texts) if isinstance(texts, list) else texts
+        options.setdefault("include_examples", True)
         report = run(tokenizer=tokenizer, alternatives=[], corpus=corpus, **options)
         return report, next(iter(report.results["tokenizers"].values()))
 
@@ -185,7 +187,7 @@ def test_several_terms_typed_as_one_are_pointed_out_but_not_quoted(audit, tmp_pa
 
 def test_a_pass_needs_enough_text_in_the_script_and_says_how_much(audit):
     korean = list(load_corpus("ko-commands")["ko-commands"])[:316]
-    verdict = audit([*korean, "включи свет"])[0].verdict
+    verdict = audit([*korean, "включи свет"], language="ru")[0].verdict
     assert verdict.status == "undecided" and "another script" in verdict.reasons[0]
     assert audit(["включи свет"] * 99)[0].verdict.status == "undecided"
     assert "Tested: 1,000 texts in 1 domain" in audit("ru-commands")[0].verdict.reasons[0]
@@ -233,8 +235,40 @@ def test_added_tokens_beside_an_old_config(audit, loaded, tmp_path):
     engine.add_tokens(["둡"])
     engine.save(str(tmp_path / "tokenizer.json"))
     (tmp_path / "config.json").write_text('{"vocab_size": 119547}')
-    warnings = said(audit("ko-commands", tmp_path, language="ko")[0].verdict)[1]
-    assert "(둡) split apart" in warnings and "119,548 tokens against the 119,547" in warnings
+    assert "(둡) split apart" in said(audit("ko-commands", tmp_path)[0].verdict)[1]
+    verdict = audit("ru-commands", tmp_path)[0].verdict
+    assert verdict.status == "fail" and re.search("119,548 ids .* 119,547", verdict.reasons[0])
+    (tmp_path / "config.json").write_text('{"vocab_size": 119548}')
+    verdict = audit("ru-commands", tmp_path)[0].verdict
+    assert verdict.status == "pass" and "not the model's weights" in verdict.reasons[1]
+
+
+def test_the_profile_follows_the_letters_of_the_corpus(audit, loaded, tmp_path):
+    engine = tokenizers.Tokenizer.from_str(loaded("mbert").definition)
+    steps = [engine.normalizer, tokenizers.normalizers.Replace("ї", "і")]
+    engine.normalizer = tokenizers.normalizers.Sequence(steps)
+    report, _ = audit("uk-commands", engine)
+    assert report.verdict.status == "fail" and "ї merges with і" in report.verdict.reasons[0]
+    assert "with the language profile uk" in display.answer(report).text
+    assert audit("ko-bills")[0].results["language"] == "ko"
+    assert audit("ru-commands", engine)[0].verdict.status == "pass"
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        {"belarusian": [f"уключы святло ў пакоі {n}" for n in range(30)]},
+        {"hindi": [f"कमरे {n} की बत्ती जलाओ" for n in range(30)]},
+        {"ru": [f"включи свет {n}, ты" for n in range(3000)], "uk": ["увімкни їй світло"]},
+        {"numbers": list(map(str, range(30)))},
+    ],
+    ids=lambda texts: "+".join(texts),
+)
+def test_letters_that_no_profile_has_are_undecided(texts, audit, tmp_path):
+    report, _ = audit(Corpus.from_texts(texts), output_dir=tmp_path)
+    assert (report.verdict.status, report.results["language"]) == ("undecided", None)
+    assert report.verdict.reasons[0].startswith("No shipped profile fits")
+    assert (tmp_path / "draft_profile.yaml").exists() == ("numbers" not in texts)
 
 
 def test_max_length_cannot_lift_the_models_own_limit(audit):

@@ -37,7 +37,7 @@ def audit(small):
         if steps:
             engine.normalizer = normalizers.Sequence(steps)
         given = {"script": script, "letters": letters, "max_tokens_per_letter": 99}
-        options.setdefault("language", given | (profile or {}))
+        options = {"language": given | (profile or {}), "include_examples": True} | options
         report = run(tokenizer=engine, alternatives=[], corpus=Corpus.from_texts(texts), **options)
         return report.verdict, next(iter(report.results["tokenizers"].values()))
 

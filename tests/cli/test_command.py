@@ -105,6 +105,8 @@ def test_values_keep_their_meaning(tmp_path):
     assert gather("compression", ["klue-kanana", str(tmp_path / "a.yaml")], pairs) == {
         "baselines": ["a", "b c"],
         "corpus": "klue",
+        "limit_per_domain": 1000,
+        "include_morphological": True,
         "text_field": "007",
         "seed": 2,
         "require_lossless": False,
@@ -114,7 +116,7 @@ def test_values_keep_their_meaning(tmp_path):
 
 def test_list(capsys):
     assert main(["list"]) == main(["list", "compression"]) == 0
-    assert "limit_per_domain = 1000" in capsys.readouterr().out
+    assert "gate_percent = 5" in capsys.readouterr().out
     assert main(["list", "compresion"]) == 2
 
 

@@ -81,7 +81,7 @@ def test_the_verdict_is_the_worst_status(run, small):
 
 def test_a_candidate_that_loses_text_fails_however_short(run, small):
     swallows = tokenizers.Tokenizer(tokenizers.models.WordLevel({"[UNK]": 0, "a": 1}, "[UNK]"))
-    report = run(candidate=swallows)
+    report = run(candidate=swallows, include_examples=True)
     assert report.results["metrics"]["tokenizer"]["texts"]["unk_tokens"] == 344
     assert report.results["examples"]["lost"][0]["decoded"] == "[UNK]"
     assert report.verdict.status == "fail"

@@ -221,7 +221,10 @@ def test_a_chat_template_counts_what_transformers_would_send(run, law, with_tool
         sent = [apply(c["messages"], tools=c.get("tools"), return_dict=False) for c in chats]
         found = report.results["metrics"][name]["chat"]
         assert (found["texts"], found["tokens"]) == (30, sum(map(len, sent)))
-    assert "template of smol leaves tools out" in " ".join(report.verdict.warnings)
+    assert "template of smol leaves tools out" in " ".join(report.verdict.reasons)
+    assert report.verdict.status == "pass"  # even against a count that is too low
+    given = {"baselines": with_tools, "corpus": path, "chat_template": True, "gate_percent": -900}
+    assert run(candidate=smol, require_lossless=False, **given).verdict.status == "undecided"
 
 
 def test_a_special_token_in_a_message_stays_text(run, with_tools, tmp_path):

@@ -164,7 +164,7 @@ def test_a_file_that_changes_after_loading_is_refused(later, tmp_path):
 def test_the_report_and_the_answer_say_what_was_read(small, tmp_path):
     (tmp_path / "log.jsonl").write_text(lines(*[SHAREGPT] * 9) + "\n{broken")
     values = {"corpus": tmp_path / "log.jsonl", "tokenizers": small["bytes"], "stop_after": 3}
-    report = korlab.structure.run(**values)
+    report = korlab.structure.run(**values, include_examples=True)
     (read,) = report.inputs.corpora
     assert (read.records, read.texts, read.stopped_early) == (3, 6, True)
     assert (
@@ -172,7 +172,7 @@ def test_the_report_and_the_answer_say_what_was_read(small, tmp_path):
     )
     assert "no random sample" in display.answer(report).text
     assert "창문 열어" in display.what_was_read(report).markup
-    assert "창문" not in korlab.structure.run(**values, include_examples=False).model_dump_json()
+    assert "창문" not in korlab.structure.run(**values).model_dump_json()
 
 
 @pytest.mark.parametrize("content", [lines({"text": "да"}, {"text": "нет"}), "да\nнет\n"])

@@ -22,7 +22,7 @@ CASES = [
     ("training", {"corpus": "many.txt", "base": "MERGED", "baselines": []}),
     (
         "training",
-        {"corpus": "many.txt", "base": "MERGED", "baselines": [], "min_documents": 99},
+        {"corpus": "many.txt", "base": "MERGED", "baselines": [], "blocklist": "."},
     ),
     ("audit", {"corpus": "one.txt", "tokenizer": ENCODER, "alternatives": "MERGED"}),
     ("audit", {"corpus": "marks.txt", "tokenizer": "MERGED", "alternatives": [], "margin": 0}),
@@ -59,7 +59,7 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-@pytest.mark.parametrize("quote", [True, False])
+@pytest.mark.parametrize("quote", [True, None])
 @pytest.mark.parametrize(("study", "parameters"), CASES)
 def test_a_chapter_runs_and_text_stays_text_or_private(
     study, parameters, quote, folder, small, run_cells
@@ -67,9 +67,8 @@ def test_a_chapter_runs_and_text_stays_text_or_private(
     values = {
         key: f"{NAME}={small['merged']}" if v == "MERGED" else v for key, v in parameters.items()
     }
-    quick = {"include_morphological": False, "repeats": 1}
     chapter = jupytext.read(CHAPTERS / f"{study}.py")
-    page, report = run_cells(chapter, **values, **quick, include_examples=quote)
+    page, report = run_cells(chapter, **values, include_examples=quote)
     assert "Signature" in page and "<script" not in page
     assert quote or SECRET not in page + report.model_dump_json()
 

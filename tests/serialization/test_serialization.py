@@ -27,7 +27,7 @@ from korlab.serialization._sources import EXAMPLE
 WORDS = ["cat", "dog.", "환불", "свет!", "a;", "\n", " ", "[SEP]", "[MASK]", "</s>", "<mask>", "7:"]
 TEXT = st.lists(st.sampled_from(WORDS), max_size=40).map(" ".join)
 OPTIONS = st.lists(TEXT, min_size=2, max_size=5)
-pytestmark = pytest.mark.filterwarnings("ignore:Question ")
+pytestmark = pytest.mark.filterwarnings("ignore:Question |A question's text|The end of a document")
 
 
 @pytest.fixture(scope="module")
@@ -116,38 +116,58 @@ def test_the_head_shrinks_before_a_question_is_refused(make):
         make(max_positions=11).encode_question("late", question, "word")
 
 
-def test_options_that_become_the_same_warn(make):
-    with pytest.warns(UserWarning, match="'row': options 0 and 2"):
+def test_options_that_a_cut_makes_equal_are_refused(make):
+    with pytest.raises(InputError, match=r"'row': options 0 and 2 .* max_option_tokens"):
         make(max_option_tokens=1).encode_row({"state": "", "options": ["a b", "c", "a d"]})
 
 
+def test_a_document_that_is_cut_off_warns(make):
+    with pytest.warns(UserWarning, match="max_chunks"):
+        make(chunk_tokens=4, max_chunks=1).encode_state("a b c d e")
+
+
+def test_the_excerpt_holds_a_late_answer_whatever_the_options_are(make):
+    state = "The weather stayed dull all week. " * 150 + "The parcel lies in locker nine."
+    row = {"state": state, "question": "Where is the parcel?"}
+    heads = []
+    for options in (["at my own home now", "office"], ["at my own home now", "all week", "office"]):
+        question = make().encode_row(row | {"options": options})[1]
+        heads.append(make().tokenizer.decode(question.ids[: question.markers[0]]))
+    assert "locker nine" in heads[0] and heads[0] == heads[1]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [(["c", "𓀀", "𓀁"], "'q': options 1 and 2"), (["a", "b " * 60 + "but NOT"], "cut short")],
+)
 @pytest.mark.parametrize("method", ["encode_request", "encode_question", "encode_row"])
-def test_each_method_warns_its_own_caller_once(make, method):
-    question = {"type": "choice", "criteria": dict.fromkeys(["c", "a b", "a d", "c e"])}
+def test_each_method_warns_its_own_caller_once(make, method, options, message):
+    question = {"type": "choice", "criteria": dict.fromkeys(options)}
     arguments = {
         "encode_request": ("", {"q": question}),
         "encode_question": ("q", question),
         "encode_row": (flatten_question("q", question, ""),),
     }
-    with pytest.warns(UserWarning, match="'q': options 1 and 2") as caught:
-        getattr(make(max_option_tokens=1), method)(*arguments[method])
+    with pytest.warns(UserWarning, match=message) as caught:
+        getattr(make(), method)(*arguments[method])
     assert [warning.filename for warning in caught] == [__file__]
 
 
-def test_the_study_reports_same_options_and_lets_other_warnings_through(tiny, tmp_path):
+def test_the_study_fails_same_options_and_lets_other_warnings_through(tiny, tmp_path):
     def complain(*_):
         warnings.warn("Question of the model's own", stacklevel=1)
 
     model = tiny_encoder("bert")
     model.register_forward_pre_hook(complain)
-    options = ["red door", "red tom", "blue"]
+    options = ["red 𓀀", "red 𓀁", "blue door door"]
     rows = [{"id": name, "state": "red", "options": options} for name in "aabcdefg"]
     with pytest.warns(UserWarning) as caught:
-        values = {"max_option_tokens": 1, "proof_questions": 1, "output_dir": tmp_path}
+        values = {"max_option_tokens": 2, "proof_questions": 1, "output_dir": tmp_path}
         report = run(model=model, tokenizer=tiny, request=rows, **values)
     assert {str(warning.message) for warning in caught} == {"Question of the model's own"}
-    said = [note.split(" become")[0] for note in report.verdict.warnings if "Question " in note]
-    assert said == [f"Question '{name}': options 0 and 1" for name in "abcde"]
+    assert report.verdict.status == "fail"
+    assert report.verdict.reasons[0].startswith("Question 'a': options 0 and 1 become")
+    assert "cut short in 8 questions" in report.verdict.warnings[0]
 
 
 @pytest.mark.parametrize(

@@ -43,8 +43,9 @@ def test_a_target_that_fits_no_option_is_refused(make, target):
 
 
 def test_fixed_pieces_equal_the_expected_ones(make, expected):
+    settings = {"retrieval_pieces": "fixed", "state_retrieval": False, "retrieval_query": "all"}
     for case in expected("retrieval-fixed")["cases"]:
-        serializer = make(**case["config"], retrieval_pieces="fixed", keep_whitespace=False)
+        serializer = make(**settings | case["config"], keep_whitespace=False)
         state, question = serializer.encode_row(case["row"])
         assert asdict(state).items() >= case["state"].items()
         assert asdict(question).items() >= case["question"].items()

@@ -5,6 +5,7 @@ import unicodedata
 import numpy as np
 import pytest
 
+import korlab
 from korlab import InputError, display
 from korlab.structure import _documents, run, views
 from korlab.structure._outliers import Share, over_limit
@@ -108,8 +109,6 @@ def test_wrapped_and_unknown_ids_are_found_in_one_file(loaded, lines, tmp_path):
     ("change", "sign"),
     [
         (lambda text: unicodedata.normalize("NFD", text), "as in NFD"),
-        (lambda text: text.encode().decode("latin-1"), "mojibake"),
-        (lambda text: text.encode().decode("cp1251", "replace"), "mojibake"),
         (lambda text: text.encode().hex(), "bytes per token)"),
     ],
 )
@@ -175,3 +174,36 @@ def test_parts_of_files_add_up_to_the_same(check, encode, lines, documents, tmp_
     parted = check(tmp_path)
     assert (parted.results, parted.verdict) == (whole.results, whole.verdict)
     assert {"foreign.bin", "doubled.jsonl"} <= set(whole.results["shard"]["failed_files"])
+
+
+@pytest.mark.parametrize("garbled", [[1], [0, 1, 2, 3]], ids=["one", "all"])
+@pytest.mark.parametrize(
+    ("written", "read", "errors"),
+    [
+        ("cp949", "utf-8", "replace"),
+        ("cp949", "utf-8", "ignore"),
+        ("cp949", "latin-1", "strict"),
+        ("utf-8", "latin-1", "strict"),
+        ("utf-8", "cp1251", "replace"),
+    ],
+)
+def test_garbled_files_fail(written, read, errors, garbled, check, encode, law, tmp_path):
+    for number in range(4):
+        texts = law[number::4]
+        if number in garbled:
+            texts = [text.encode(written, "ignore").decode(read, errors) for text in texts]
+        nanogpt(tmp_path / str(number), encode(texts), "uint16")
+    failed = check(tmp_path).results["shard"]["failed_files"]
+    assert failed == {f"{number}.bin": "Garbled text" for number in garbled}
+
+
+@pytest.mark.parametrize(("every", "status"), [(1, "fail"), (100, "pass")])
+def test_unknown_tokens_are_held_to_the_audits_limit(every, status, loaded):
+    texts = korlab.load_corpus("en-interface")["en-interface"]
+    texts = [text for text in texts if text.isascii() and "`" not in text]
+    texts = [" ".join(texts[at : at + 4]) for at in range(0, len(texts), 4)]
+    texts[::every] = [f"{text} 𓀀" for text in texts[::every]]
+    ids = [[*row, 102] for row in loaded("mbert").encode(texts).tolist()]
+    report = korlab.structure.run(token_ids=ids, tokenizer=loaded("mbert"), eos_id=102)
+    assert sum(row.count(100) for row in ids) < 0.05 * sum(map(len, ids))
+    assert report.verdict.status == status

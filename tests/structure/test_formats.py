@@ -49,7 +49,7 @@ def test_masked_padding_is_left_out(side, suffix, check, documents, tmp_path):
 def test_padding_without_a_mask(side, check, documents, tmp_path):
     rows, path = documents[:40], tmp_path / "a.parquet"
     report = check(save_padded(path, rows, side, mask=False))
-    assert report.verdict.status == "pass"
+    assert report.verdict.status == "undecided" and "attention_mask" in report.verdict.reasons[0]
     assert report.results["shard"]["tokens"] == sum(map(len, rows))
     assert report.results["shard"]["noted_files"] == {"a.parquet": "Padded with the end token"}
 

@@ -159,7 +159,7 @@ def test_a_cell_edited_in_jupyter_replaces_its_earlier_version():
     begin = "'Study(\"mine\"'"
     study, _ = start("example = 1", "share = 1", begin, "SIZE = 3", "share = 0.5\nseed = 2")
     report = study.finish({}, read=[])
-    assert report.parameters == {"include_examples": True, "share": 0.5, "seed": 2}
+    assert report.parameters == {"include_examples": None, "share": 0.5, "seed": 2}
 
 
 def test_files_arrive_with_the_report_and_lose_nothing(tmp_path):

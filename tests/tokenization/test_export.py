@@ -64,7 +64,7 @@ def test_tiktoken_gives_the_same_ids(name, made, text, tmp_path, monkeypatch):
 @pytest.mark.skipif(not shutil.which("llama-tokenize"), reason="llama.cpp is not on PATH")
 @pytest.mark.parametrize("name", [*TRAINED, *LARGE[:2]])
 def test_llama_cpp_gives_the_same_ids(name, made, text, tmp_path):
-    (path,) = made(name).export(tmp_path / "a.gguf")
+    (path,) = made(name).export(tmp_path / "a.gguf", accept_difference=True)
     ours = made(name).encode([text], add_special_tokens=True)[0].tolist()
     assert llama_cpp_ids(path, text) == ours
 
@@ -151,20 +151,20 @@ MARKED = ["हिन्दी भाषा", "за́мок", "ที่นี่
 
 
 @pytest.mark.parametrize("split", SPLITS)
-def test_an_export_warns_just_where_llama_cpp_cuts_marks_otherwise(split, tmp_path, recwarn):
+def test_an_export_is_refused_just_where_llama_cpp_cuts_marks_otherwise(split, tmp_path):
     texts = [*MARKED, *(unicodedata.normalize("NFD", text) for text in MARKED)]
     corpus = korlab.Corpus.from_texts([f"{text} {n}" for text in texts for n in range(9)])
     made = korlab.training.train(corpus, 500, split=split, min_documents=1, holdout_percent=0)
     made.export(tmp_path / "a.tiktoken")
-    assert not recwarn
-    made.export(tmp_path / "a.gguf")
-    warned = any("combining marks" in str(warning.message) for warning in recwarn)
-    assert warned == (split in ("o200k", "tekken"))
+    if differs := split in ("o200k", "tekken"):
+        with pytest.raises(InputError, match="combining marks"):
+            made.export(tmp_path / "a.gguf")
+    made.export(tmp_path / "a.gguf", accept_difference=differs)
     if shutil.which("llama-tokenize"):
         text = "\n".join(texts)
         command = ["llama-tokenize", "-m", tmp_path / "a.gguf", "--ids", "--stdin", "--log-disable"]
         theirs = json.loads(subprocess.check_output(command, input=text.encode()))
-        assert warned == (theirs != made.encode([text], add_special_tokens=True)[0].tolist())
+        assert differs == (theirs != made.encode([text], add_special_tokens=True)[0].tolist())
 
 
 @pytest.mark.parametrize(
@@ -189,7 +189,11 @@ def test_a_pattern_that_tiktoken_cannot_run_is_refused(pattern, message, small, 
     assert not list(tmp_path.glob("out/*"))
 
 
-def test_the_command_prints_an_export_warning(tmp_path, capsys):
-    korlab.training.train("ko-constitution", 300, split="tekken").save(tmp_path / "saved")
-    assert main(["export", str(tmp_path / "saved"), str(tmp_path / "a.gguf")]) == 0
-    assert "korlab: warning: llama.cpp runs a simpler form" in capsys.readouterr().err
+@pytest.mark.parametrize("name", ["a.gguf", "a.tiktoken"])
+def test_the_command_refuses_to_drop_nfc_unless_that_is_accepted(name, tmp_path, capsys):
+    data = json.loads(korlab.training.train("ko-constitution", 300).definition)
+    (tmp_path / "nfc.json").write_text(json.dumps(data | {"normalizer": {"type": "NFC"}}))
+    command = ["export", str(tmp_path / "nfc.json"), str(tmp_path / name)]
+    assert main(command) == 2 and not (tmp_path / name).exists()
+    assert main([*command, "--accept-difference"]) == 0 and (tmp_path / name).exists()
+    assert "applies NFC" in capsys.readouterr().err

@@ -20,7 +20,6 @@ from korlab.tokenization import (
     spell,
     word_encoder,
 )
-from korlab.training import _stages
 
 from .awkward import awkward_texts
 

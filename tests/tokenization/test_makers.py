@@ -252,13 +252,25 @@ def test_save_says_why_a_config_beside_it_would_give_other_ids(loaded, tmp_path)
     loaded("qwen").save(tmp_path)  # which that class builds just as it is
 
 
-@pytest.mark.parametrize(
-    ("base", "note"),
-    [("smol", "two readings"), pytest.param("qwen", "<tool_call>", marks=pytest.mark.slow)],
-)
-def test_extending_warns_about_the_base(base, note, loaded):
-    made = korlab.training.extend(loaded(base), "ko-constitution", 5, include_examples=False)
-    assert note in " ".join(made.results["warnings"])
+@pytest.mark.slow
+def test_extending_warns_about_the_first_qwens_special_tokens(loaded):
+    made = korlab.training.extend(loaded("qwen"), "ko-constitution", 5)
+    assert "<tool_call>" in " ".join(made.results["warnings"])
+
+
+def test_a_saved_extension_has_one_reading_though_its_base_has_two(loaded, tmp_path):
+    base, texts = loaded("smol"), list(korlab.load_corpus("ko-bills")["ko-bills"])[:300]
+
+    def stock_ids(folder):
+        return AutoTokenizer.from_pretrained(folder)(texts, add_special_tokens=False).input_ids
+
+    assert stock_ids(base.source) != base.encode(texts).tolist() and base.warnings()
+    made = korlab.training.extend(base, "ko-constitution", 50)
+    (tmp_path / "config.json").write_text(json.dumps(dict(base.model_settings)))
+    made.save(tmp_path)
+    assert stock_ids(tmp_path) == made.encode(texts).tolist()
+    assert not korlab.load_tokenizer(tmp_path).warnings()
+    assert "two readings" not in " ".join(made.results["warnings"])
 
 
 @pytest.mark.parametrize(

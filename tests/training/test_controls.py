@@ -19,7 +19,8 @@ def texts_of(tokenizer):
 
 @pytest.mark.parametrize("split", [*SPLITS, r"[^,]+|,"])
 def test_any_split_is_kept_and_loses_nothing(split):
-    made = train("ko-constitution", 1000, split=split, min_documents=2)
+    share = 25 if split == "superbpe" else 0
+    made = train("ko-constitution", 1000, split=split, min_documents=2, multiword_percent=share)
     step = json.loads(made.definition)["pre_tokenizer"]["pretokenizers"][0]
     assert step["pattern"]["Regex"] == (SPLITS[split].pattern if split in SPLITS else split)
     probes = [*EVERYDAY, *EXOTIC]
@@ -39,7 +40,7 @@ def test_a_template_does_not_become_tokens_however_many_texts_share_it(law):
     ]
 
     def template_phrases(**given):
-        made = train(Corpus.from_texts(law + stubs), 2500, split="superbpe", **given)
+        made = train(Corpus.from_texts(law + stubs), 2500, multiword_percent=25, **given)
         return [t for t in texts_of(made) if len(t.split()) > 1 and t.strip() in stubs[0]]
 
     assert template_phrases(template_tokens=0)

@@ -1,6 +1,7 @@
 import json
 import re
 import unicodedata
+from functools import partial
 
 import pytest
 import tokenizers
@@ -22,7 +23,8 @@ def trained(law):
         *[f"{SECRET}!"] * 50,
         *(f"{n} 20241225\n다음 줄" for n in range(40)),
     ]
-    return train(Corpus.from_texts([*law, *leaky]), 2000, multiword_percent=40, min_documents=3)
+    corpus = Corpus.from_texts([*law, *leaky])
+    return train(corpus, 2000, multiword_percent=40, min_documents=3, include_examples=True)
 
 
 def token_texts(tokenizer, first=0):
@@ -62,7 +64,13 @@ def test_a_model_builder_would_accept_it_and_no_phrase_leaks(trained):
 def test_a_phrase_in_enough_texts_is_learned(law):
     texts = [*law, *(f"{SECRET} {chr(0xAC00 + 600 * n)} " * 9 for n in range(5))]
     for least, learned in ((5, True), (6, False)):
-        made = train(Corpus.from_texts(texts), 2500, min_documents=least, holdout_percent=0)
+        made = train(
+            Corpus.from_texts(texts),
+            2500,
+            min_documents=least,
+            holdout_percent=0,
+            multiword_percent=25,
+        )
         assert any("파란 고양이" in text for text in token_texts(made)) == learned
 
 
@@ -93,7 +101,7 @@ def test_evaluation_text_is_dropped_and_counted(law, tmp_path):
 def test_copies_fall_on_one_side_and_held_out_text_is_not_learned():
     words = [chr(0xAC00 + 28 * n) * 3 for n in range(60)]
     corpus = Corpus.from_texts({"a": words * 5, "b": [f"{word}." for word in words]})
-    made = train(corpus, 3000, holdout_percent=30, multiword_percent=0)
+    made = train(corpus, 3000, holdout_percent=30, min_documents=1)
     held = [counts["held_out"] for counts in made.results["texts"].values()]
     assert held[0] == 5 * held[1] > 0
     assert (made.count(words) > 1).sum() == held[1]
@@ -170,16 +178,20 @@ def test_refusals(values, message):
         run(baselines=[], **values)
 
 
-def test_compression_warns_about_the_training_corpus(small, tmp_path):
-    train("ko-constitution", 600).save(tmp_path)
-    report = korlab.compression.run(
-        candidate=tmp_path / "tokenizer.json",
-        baselines=small["bytes"],
-        corpus=["ko-constitution", "ko-commands"],
-        limit_per_domain=50,
-        include_morphological=False,
-    )
-    assert [w for w in report.verdict.warnings if "trained on texts of ko-constitution, which" in w]
+@pytest.mark.parametrize("make", [train, partial(korlab.training.prune, "korlab-128k-v2")])
+def test_compression_is_undecided_on_the_training_corpus(make, small, tmp_path):
+    make("ko-constitution").save(tmp_path)
+
+    def verdict(*corpus, candidate=tmp_path, baselines=small["bytes"]):
+        return korlab.compression.run(
+            candidate=candidate, baselines=baselines, corpus=corpus
+        ).verdict
+
+    assert verdict("ko-bills").status == "pass"
+    seen = verdict("ko-constitution", "ko-bills")
+    assert seen.status == "undecided" and "of ko-constitution, which" in seen.reasons[0]
+    beaten = verdict("ko-constitution", candidate=small["bytes"], baselines=tmp_path)
+    assert beaten.status == "undecided"
 
 
 @pytest.mark.slow

@@ -27,6 +27,7 @@ def made_of(words, loose=()):
 
 
 def inspect(tokenizer, texts, **given):
+    given["include_examples"] = True
     corpus = Corpus.from_texts(texts)
     report = korlab.vocabulary.run(tokenizer=tokenizer, alternatives=[], corpus=corpus, **given)
     return report, next(iter(report.results["tokenizers"].values()))
