@@ -30,15 +30,15 @@ from korlab.compression import views as show
 #
 # ### One sentence
 #
-# Our candidate is [korlab-128k](../book/korlab-128k.md), which was trained on Korean, and our baseline is Tekken, the tokenizer of Mistral's models.
+# Our candidate is [korlab-128k-v2](../book/korlab-128k-v2.md), which was trained on Korean, and our baseline is Tekken, the tokenizer of Mistral's models.
 # The sentence below means "Yesterday I had some chewy tteokbokki with a friend."
 
 # %% tags=["lesson", "remove-stderr"]
-ours = korlab.load_tokenizer("korlab-128k")
+ours = korlab.load_tokenizer("korlab-128k-v2")
 tekken = korlab.load_tokenizer("tekken")
 
 sentence = "어제 친구와 함께 쫄깃한 떡볶이를 먹었습니다."
-pieces = {"korlab-128k": ours.pieces(sentence), "tekken": tekken.pieces(sentence)}
+pieces = {"korlab-128k-v2": ours.pieces(sentence), "tekken": tekken.pieces(sentence)}
 display.strips(pieces, "Each colour is one token, and a dot stands for a space.")
 
 # %% [markdown] tags=["lesson"]
@@ -47,11 +47,11 @@ display.strips(pieces, "Each colour is one token, and a dot stands for a space."
 #
 # ### Fertility and reduction
 #
-# The sentence has 6 words, if we count whatever stands between spaces as a word. The candidate needs 9 tokens for it, and the baseline needs 19.
+# The sentence has 6 words, if we count whatever stands between spaces as a word. The candidate needs 10 tokens for it, and the baseline needs 19.
 # Two figures describe such counts.
 #
-# - [Fertility](../book/glossary.md#fertility) is the number of tokens per word. Here it is 9 / 6 = 1.5 for the candidate, and 19 / 6 = 3.2 for the baseline.
-# - The *reduction*, or saving, is the share of the baseline's tokens that the candidate does without. Here it is 100 · (1 − 9 / 19) = 52.6%.
+# - [Fertility](../book/glossary.md#fertility) is the number of tokens per word. Here it is 10 / 6 = 1.7 for the candidate, and 19 / 6 = 3.2 for the baseline.
+# - The *reduction*, or saving, is the share of the baseline's tokens that the candidate does without. Here it is 100 · (1 − 10 / 19) = 47.4%.
 #
 # One sentence could be a lucky pick, so we need a [corpus](../book/glossary.md#corpus), a collection of texts. We take the 344 lines of the Korean constitution, and count the words and tokens of each.
 
@@ -83,12 +83,12 @@ rows = [
         "tokens per word": fertility(counts, word_counts),
         "reduction": display.percent(reduction(counts, tekken_counts)),
     }
-    for name, counts in {"korlab-128k": our_counts, "tekken": tekken_counts}.items()
+    for name, counts in {"korlab-128k-v2": our_counts, "tekken": tekken_counts}.items()
 ]
 display.table(rows, f"The constitution, {word_counts.sum():,} words. The baseline is Tekken.")
 
 # %% [markdown] tags=["lesson"]
-# On the whole text the reduction is 100 · (1 − 6,630 / 10,762) = 38.4%, so our one sentence did flatter the candidate.
+# On the whole text the reduction is 100 · (1 − 6,881 / 10,762) = 36.1%, so our one sentence did flatter the candidate.
 #
 # ### How sure is it?
 #
@@ -122,13 +122,12 @@ print(f"95% interval: {low:.1f}% to {high:.1f}% fewer tokens")
 
 # %% [markdown] tags=["lesson"]
 # The interval decides the [verdict](../book/glossary.md#verdict). You choose the smallest saving that is worth a change of tokenizer, 5% by default.
-# The candidate passes if even the low end of the interval reaches this *required saving*, as our 37.8% does. It fails if even the high end is below it, and otherwise the verdict is `undecided`. A pass also needs at least 20 different texts, because the bootstrap cannot be trusted on fewer.
+# The candidate passes if even the low end of the interval reaches this *required saving*, as our 35.4% does. It fails if even the high end is below it, and otherwise the verdict is `undecided`. A pass also needs at least 20 different texts, because the bootstrap cannot be trusted on fewer.
 #
 # Let us check that korlab computes what we did. Its interval may differ a little, because it makes its own random draws and widens the result slightly for small samples.
 
 # %% tags=["lesson"]
-options = {"baselines": [tekken], "include_morphological": False}
-checked = compression.run(candidate=ours, corpus="ko-constitution", **options)
+checked = compression.run(candidate=ours, baselines=[tekken], corpus="ko-constitution")
 tekken_metrics = checked.results["metrics"]["tekken"]["ko-constitution"]
 comparison = checked.results["comparisons"]["tekken"]
 
@@ -148,14 +147,14 @@ unpaired_draws = bootstrap(our_counts, tekken_counts, paired=False)
 with display.plot("The reduction in 2,000 draws, with each 95% interval.") as histogram:
     for name, draws in {"unpaired": unpaired_draws, "paired": paired_draws}.items():
         label = f"{name}: {display.interval(middle_95(draws))}"
-        histogram.axes.hist(draws, bins=np.arange(25, 52, 0.5), alpha=0.8, label=label)
+        histogram.axes.hist(draws, bins=np.arange(22, 50, 0.5), alpha=0.8, label=label)
     histogram.axes.set(xlabel="reduction (%)", ylabel="draws")
     histogram.axes.figure.legend(loc="outside upper center")
 histogram
 
 # %% [markdown] tags=["lesson"]
 # Both sets of draws have the same centre, but the unpaired interval is ten times as wide.
-# If we required a saving of 35%, the paired interval would give a clear pass, and the unpaired one would leave us undecided.
+# If we required a saving of 33%, the paired interval would give a clear pass, and the unpaired one would leave us undecided.
 #
 # ### Break it again: throw the text away
 #
@@ -176,7 +175,7 @@ def word_tokenizer(known_words):
 
 cheat = word_tokenizer(["국민"])
 cheat_counts = cheat.count(law)
-cheat_run = compression.run(candidate=cheat, corpus="ko-constitution", **options)
+cheat_run = compression.run(candidate=cheat, baselines=[tekken], corpus="ko-constitution")
 row = {
     "tokenizer": "one word",
     "tokens per word": fertility(cheat_counts, word_counts),
@@ -187,29 +186,62 @@ row = {
 display.table([row], "The cheat on the constitution, against Tekken.", sideways=True)
 
 # %% [markdown] tags=["lesson"]
-# The cheat saves far more than korlab-128k does, but nothing of the sentence is left.
+# The cheat saves far more than korlab-128k-v2 does, but nothing of the sentence is left.
 # This is why korlab also tests the [round trip](../book/glossary.md#round-trip): it encodes every text, decodes the tokens, and compares the result with the original.
 # A candidate can pass only if it is *lossless*, which means that every text comes back. A tokenizer that loses text is *lossy*.
 # korlab allows one change: the text may come back in NFC, the usual Unicode form, in which the letters of a Korean syllable are joined into one character.
 #
+# ### Several kinds of text
+#
+# A product usually handles several kinds of text, which we call [domains](../book/glossary.md#domain).
+# Suppose that our corpus holds only 50 lines of Korean law, and 2,216 English interface messages.
+# We can sum it up in two ways: as the mean of the two domains' reductions, or as the reduction of all their texts together.
+
+# %% tags=["lesson"]
+messages = list(korlab.load_corpus("en-interface")["en-interface"])
+domains = {"Korean law": law[:50], "English messages": messages}
+
+savings = {}
+for name, texts in domains.items():
+    savings[name] = reduction(ours.count(texts), tekken.count(texts))
+savings["mean of domains"] = np.mean(list(savings.values()))
+savings["whole corpus"] = reduction(*(each.count(law[:50] + messages) for each in (ours, tekken)))
+
+rows = [{"text": name, "reduction": display.percent(saved)} for name, saved in savings.items()]
+display.table(rows, "What korlab-128k-v2 saves against Tekken. Below zero, it needs more.")
+
+# %% [markdown] tags=["lesson"]
+# On English the reduction is negative: the candidate needs 7.5% more tokens than Tekken.
+# The mean of the domains hides that loss, and promises a saving of 14.1%. But most of this corpus is English, so as a whole it needs 2.9% *more* tokens.
+#
+# The whole corpus can mislead too, because a large domain that does well drowns out a small one that does badly.
+# So by default a pass needs the required saving both in the mean of the domains and on the corpus as a whole. Our candidate should fail here.
+
+# %% tags=["lesson"]
+mixed = korlab.Corpus.from_texts(domains)
+unweighted = compression.run(candidate=ours, baselines=[tekken], corpus=mixed)
+comparison = unweighted.results["comparisons"]["tekken"]
+
+assert np.isclose(comparison["macro_reduction_percent"], savings["mean of domains"])
+assert np.isclose(comparison["weighted_reduction_percent"], savings["whole corpus"])
+assert unweighted.verdict.status == "fail"
+
+# %% [markdown] tags=["lesson"]
 # ### From counts to a bill
 #
-# A product usually handles several kinds of text, which we call [domains](../book/glossary.md#domain), and it pays for all of them together.
-# Suppose that 90% of our characters are Korean law and 10% are Russian interface messages.
+# The sizes of your files may say little about your traffic. Suppose that 90% of the characters that we really serve are Korean law, and 10% are English messages.
 # We measure each domain's *rate*, in tokens per 1,000 characters, and then weight the rates by those shares.
 
 # %% tags=["lesson"]
-traffic = {"ko-constitution": 0.9, "ru-interface": 0.1}
-texts_of = korlab.load_corpus(list(traffic))
+traffic = {"Korean law": 0.9, "English messages": 0.1}
 
 
 def rates_of(tokenizer):
     """Return the tokens per 1,000 characters in each domain, and in their weighted mix."""
     rates = {}
-    for domain in traffic:
-        texts = list(texts_of[domain])
-        rates[domain] = 1000 * tokenizer.count(texts).sum() / sum(map(len, texts))
-    rates["the mix"] = sum(share * rates[domain] for domain, share in traffic.items())
+    for name, texts in domains.items():
+        rates[name] = 1000 * tokenizer.count(texts).sum() / sum(map(len, texts))
+    rates["the mix"] = sum(share * rates[name] for name, share in traffic.items())
     return rates
 
 
@@ -223,22 +255,36 @@ rows = [
     }
     for name in our_rates
 ]
-display.table(rows, "Tokens per 1,000 characters, with korlab-128k (ours) and with Tekken.")
+display.table(rows, "Tokens per 1,000 characters, with korlab-128k-v2 (ours) and with Tekken.")
 
 # %% [markdown] tags=["lesson"]
-# The candidate's rate on the mix is 0.9 · 365.2 + 0.1 · 801.6 = 408.8, which is 27.6% below Tekken's. Multiply a rate by your volume and your price per token, and you have the bill.
+# The candidate's rate on the mix is 0.9 · 370.9 + 0.1 · 226.0 = 356.4, which is 34.0% below Tekken's. Multiply a rate by your volume and your price per token, and you have the bill.
 #
-# On Russian, however, the reduction is negative: the candidate needs 2.6 times as many tokens as Tekken. The plain mean of the two domains' reductions, 38.4% and −158.1%, is about −60%.
-# By default korlab judges by that plain mean, which asks whether a tokenizer is good on every kind of text.
-# If you give it `weights`, it judges by the mix, which asks what you would pay. Let us check that it then gets the same rates as we did.
+# If you give korlab these shares as `weights`, it judges by the mix alone, which asks what you would pay. It should get the same rates as we did, and this time a pass.
 
 # %% tags=["lesson"]
-weighted = compression.run(
-    candidate=ours, corpus=list(traffic), weights=traffic, limit_per_domain=0, **options
-)
+weighted = compression.run(candidate=ours, baselines=[tekken], corpus=mixed, weights=traffic)
 ranked = {rank["name"]: rank["tokens_per_1000"] for rank in weighted.results["ranking"]}
-assert np.isclose(ranked["korlab-128k"], our_rates["the mix"])
+
+assert np.isclose(ranked["korlab-128k-v2"], our_rates["the mix"])
 assert np.isclose(ranked["tekken"], tekken_rates["the mix"])
+assert weighted.verdict.status == "pass"
+
+# %% [markdown] tags=["lesson"]
+# ### How many tokens would a linguist need?
+#
+# The word 학교에 ("to school") has two [morphemes](../book/glossary.md#morpheme), or smallest meaningful parts: the noun 학교 and the particle 에.
+# With `include_morphological`, korlab also counts the morphemes of each word with two analyzers, OKT and MeCab-ko. OKT needs Java, and is reported as unavailable without it.
+
+# %% tags=["lesson", "nbval-ignore-output"]
+analyzed = compression.run(
+    candidate=ours, baselines=[tekken], corpus="ko-constitution", include_morphological=True
+)
+show.morphemes(analyzed)
+
+# %% [markdown] tags=["lesson"]
+# Both analyzers find about two morphemes in a word of the constitution. Our candidate needed 1.65 tokens per word, so it must often join several morphemes into one token. Tekken needed 2.58, so it must often split one.
+# The analyzers have no fixed vocabulary and cannot give the text back, so they are only a point of reference, and never change a verdict.
 
 # %% [markdown] tags=["lesson"]
 # ### The recorded result
@@ -250,21 +296,19 @@ assert np.isclose(ranked["tekken"], tekken_rates["the mix"])
 show.reductions(display.recorded("compression-klue"))
 
 # %% [markdown] tags=["lesson"]
-# korlab-128k needs 36.2% fewer tokens than Llama 4, the best of the lossless baselines, and the saving is similar in all four sets.
+# korlab-128k-v2 needs 32.7% fewer tokens than Llama 4, the best of the lossless baselines, and the saving is similar in all four sets.
 # KLUE has some of the same genres as its training text, so the [findings](../book/findings.md#korean-compression) also measure it on other corpora.
-#
-# korlab ships a second tokenizer, korlab-128k-v2, and of the two that is the one to take. It saves a little less on KLUE, 32.7% against Llama 4, but it was trained on Russian, English and code as well.
-# [Choosing a tokenizer](../book/choosing.md) compares the two with Llama 4, losses included.
+# [Choosing a tokenizer](../book/choosing.md) shows the kinds of text on which it loses to Llama 4.
 
 # %% [markdown]
 # ## The run
 #
-# The run compares a candidate with its baselines on a corpus. By default it tests korlab-128k on four kinds of Korean text. Of korlab's two tokenizers, [korlab-128k-v2 is the one to take](../book/choosing.md).
+# The run compares a candidate with its baselines on a corpus. By default it tests korlab-128k-v2 on four kinds of Korean text.
 # To measure your own, edit the [parameters](../book/reference/parameters.md#compression) in the next cell, or pass them to `korlab run compression` as `-p NAME VALUE`.
 # The [metrics page](../book/reference/metrics.md#compression) defines every figure.
 
 # %% tags=["parameters", "hide-input"]
-candidate = "korlab-128k"  # The tokenizer under test: an alias, hub id, folder or file
+candidate = "korlab-128k-v2"  # The tokenizer under test: an alias, hub id, folder or file
 baselines = ["tekken", "FacebookAI/xlm-roberta-base"]  # The tokenizers that it must beat
 corpus = [
     "ko-constitution",
@@ -272,9 +316,10 @@ corpus = [
     "ko-interface",
     "ko-commands",
 ]  # A corpus spec: a file, folder, glob, klue, hf:ID, a built-in name, or a list or mapping
-limit_per_domain = 1000  # Texts to sample from each domain; 0 is all
 repeats = 1  # Timed passes for the speed; with over 1, that many extra passes give a median
-include_morphological = True  # Count morphemes with OKT and MeCab-ko, for reference
+include_morphological = (
+    False  # Count morphemes with OKT and MeCab-ko, for reference; OKT needs Java
+)
 gate_percent = 5  # The required saving in tokens, in percent; the whole 95% interval must reach it
 require_lossless = True  # Fail a candidate whose tokens do not decode back to the text
 weights = {}  # Each domain's share of your traffic, as in {chat: 55, news: 45}; the verdict uses it
@@ -291,12 +336,15 @@ domain_field = ""  # A field whose values split a file into domains
 roles = []  # In chat logs, whose turns count; by default everyone's
 encoding = "utf-8-sig"  # The encoding of text files, such as cp949, cp1251 or utf-16
 normalize = ""  # A Unicode form to apply first: NFC, NFD, NFKC or NFKD; by default none
+limit_per_domain = 0  # Texts to sample from each domain; 0 is all
 stop_after = 0  # Read only the first records of each source, not a random sample; 0 is all
 seed = 0  # The seed of every random choice
 engine = "auto"  # What encodes the text: auto, tokenizers, fastokens or splintr
 scheduler = ""  # local, or the address of a Dask scheduler; by default this process does the work
 shard_mib = 32  # With a scheduler, the MiB of a file that one task reads
-include_examples = True  # Quote the input's text in the report and the page
+include_examples = (
+    None  # Quote the input's text in the report and the page; by default only built-in text
+)
 output_dir = "korlab-out/compression"  # The folder for report.json and the run's other files
 
 # %%
@@ -305,7 +353,7 @@ settings = compression.Parameters.gather(globals())
 # %% [markdown]
 # ### Which tokenizer, at what cost?
 #
-# The table ranks the tokenizers by how many tokens they need for the same text. Unless you set `weights`, each domain counts by its size here but equally in the verdict, so the two can give different savings.
+# The table ranks the tokenizers by how many tokens they need for the same text. Each domain counts by its size, unless you set `weights`.
 # If you set `prices` or `context_length`, the table also shows what each would cost and how much text would fit in the model's context window.
 
 # %% tags=["remove-stderr"]
@@ -322,7 +370,7 @@ show.ranking_plot(report)
 # %% [markdown]
 # ### What was read?
 #
-# Check here that korlab read the text and the tokenizers that you meant. Each *domain* is one kind of text, such as one file, and a large one is sampled down to `limit_per_domain` texts.
+# Check here that korlab read the text and the tokenizers that you meant. Each *domain* is one kind of text, such as one file. Every text is counted, unless you ask for a sample with `limit_per_domain`.
 # *Field* and *layout* say where in a file's records korlab found the text. *Not NFC* is the share of texts that are not in the usual Unicode form, which can cost many more tokens.
 
 # %%
@@ -346,7 +394,8 @@ show.counts(report)
 show.reduction_plot(report)
 
 # %% [markdown]
-# An interval to the right of the dashed line is a pass, and one to its left is a fail. One that crosses the line is undecided, and more text would narrow it.
+# An interval to the right of the dashed line shows that the saving is large enough, and one to its left is a fail. One that crosses the line is undecided, and more text would narrow it.
+# Without `weights`, the plot shows the mean of the domains. A pass then needs the saving on the whole corpus too, which is the last column of the table below.
 #
 # The interval says how much the saving depends on which texts were drawn, but not on which domains you chose. For that, look at the grey ticks, one for each domain. The table gives the same figures as numbers.
 
@@ -356,7 +405,7 @@ show.reductions(report) + show.weakest_domain(report)
 # %% [markdown]
 # ### Where does the candidate do worst?
 #
-# A mean hides the texts that a tokenizer handles badly, so here are the worst ones.
+# A mean hides the texts that a tokenizer handles badly, so here are the worst ones. Your own texts are shown only if you set `include_examples` to true.
 # If they have something in common that your product often sees, such as digits or another script, measure such text as a domain of its own.
 
 # %%
@@ -383,10 +432,11 @@ show.parallel(report)
 # %% [markdown]
 # ### For reference: morphemes and speed
 #
-# The analyzers OKT and MeCab-ko divide Korean words into [morphemes](../book/glossary.md#morpheme), their smallest meaningful parts. Compare their figures with the tokens per word above: a tokenizer with fewer tokens per word than there are morphemes must be joining several morphemes into one token.
+# The analyzers OKT and MeCab-ko divide Korean words into [morphemes](../book/glossary.md#morpheme), their smallest meaningful parts. They are off unless `include_morphological` is true, because OKT needs Java.
+# If you turn them on, compare their figures with the tokens per word above: a tokenizer with fewer tokens per word than there are morphemes must be joining several morphemes into one token.
 # The analyzers have no fixed vocabulary and cannot give the text back, so they do not count towards the verdict.
 
-# %% tags=["nbval-ignore-output"]
+# %%
 show.morphemes(report)
 
 # %% [markdown]
@@ -422,10 +472,10 @@ display.answer(report) + display.signature(report)
 # %% [markdown] tags=["lesson"]
 # ## What we found
 #
-# - The saving is a ratio of totals: 100 · (1 − the candidate's tokens / the baseline's tokens). For korlab-128k it is 38.4% against Tekken on the constitution, and 36.2% against Llama 4 on KLUE.
+# - The saving is a ratio of totals: 100 · (1 − the candidate's tokens / the baseline's tokens). For korlab-128k-v2 it is 36.1% against Tekken on the constitution, and 32.7% against Llama 4 on KLUE.
 # - A paired bootstrap tells a saving from chance. Without the pairing, our interval was ten times as wide.
 # - A token count means nothing unless the text decodes back. A tokenizer that knew one word "saved" 61.2%.
-# - A saving in one language can hide a loss in another. korlab-128k needed 2.6 times Tekken's tokens on Russian messages, so measure every kind of text that you serve.
+# - A saving in one language can hide a loss in another. korlab-128k-v2 needed 7.5% more tokens than Tekken on English messages. So measure every kind of text that you serve, and check the corpus as a whole as well as the mean of its domains.
 
 # %% [markdown] tags=["lesson"]
 # ## Exercises
@@ -453,7 +503,7 @@ assert line_reductions.mean() < reduction(our_counts, tekken_counts)
 display.table(rows, "The reduction against Tekken, computed in two ways.")
 
 # %% [markdown] tags=["lesson", "solution"]
-# The figure falls from 38.4% to 37.3%. The 50 short lines are 15% of all lines, so they get 15% of the weight, far more than their share of the tokens, and the candidate saves less on them.
+# The figure falls from 36.1% to 34.8%. The 50 short lines are 15% of all lines, so they get 15% of the weight, far more than their share of the tokens, and the candidate saves less on them.
 # You pay for tokens and not for lines, so the ratio of totals is the one that predicts the bill.
 
 # %% [markdown] tags=["lesson"]
@@ -475,11 +525,11 @@ print(f"drawing blocks: {block_low:.1f}% to {block_high:.1f}%")
 print(f"{widening:.1f} times as wide")
 
 # %% [markdown] tags=["lesson", "solution"]
-# The interval gets 1.3 times as wide, which suggests that neighbouring lines do resemble each other, and that drawing single lines made us a little too sure.
+# The interval gets 1.4 times as wide, which suggests that neighbouring lines do resemble each other, and that drawing single lines made us a little too sure.
 # For a corpus of real documents, the parameter `group_field` makes korlab draw whole documents in the same way.
 
 # %% [markdown] tags=["lesson"]
-# **Exercise 3.** Give the cheat a vocabulary of the constitution's 1,000 commonest words. Does it still need fewer tokens than korlab-128k, and on what share of the lines is it lossless?
+# **Exercise 3.** Give the cheat a vocabulary of the constitution's 1,000 commonest words. Does it still need fewer tokens than korlab-128k-v2, and on what share of the lines is it lossless?
 
 # %% [markdown] tags=["lesson", "solution"]
 # The cheat spends one token on each word, whether it knows the word or not, so its count should not change. Only the round trip can improve.
@@ -500,5 +550,5 @@ print(f"reduction against Tekken: {reduction(better_counts, tekken_counts):.1f}%
 print(f"lines that decode back: {lossless_share:.1%}")
 
 # %% [markdown] tags=["lesson", "solution"]
-# It still saves 61.2%, against korlab-128k's 38.4%, but only 31.4% of the lines decode back. It knows about half of the 2,029 different words, and one unknown word is enough to spoil a line.
+# It still saves 61.2%, against korlab-128k-v2's 36.1%, but only 31.4% of the lines decode back. It knows about half of the 2,029 different words, and one unknown word is enough to spoil a line.
 # No list of words can cover new text, which is why real tokenizers fall back on pieces of words or on bytes.

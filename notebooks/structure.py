@@ -208,11 +208,11 @@ test_lines = [line for number, line in enumerate(law) if number % 10 > 7]
 test_bytes = sum(len(line.encode()) for line in test_lines)
 
 # %% [markdown] tags=["lesson"]
-# We compare korlab-128k, which was trained on Korean, with Tekken, the tokenizer of Mistral's models. For each, we also check our cost against korlab's.
+# We compare korlab-128k-v2, which was trained on Korean, with Tekken, the tokenizer of Mistral's models. For each, we also check our cost against korlab's.
 
 # %% tags=["lesson", "remove-stderr"]
 tekken = korlab.load_tokenizer("tekken")
-compared = {"korlab-128k": korlab.load_tokenizer("korlab-128k"), "tekken": tekken}
+compared = {"korlab-128k-v2": korlab.load_tokenizer("korlab-128k-v2"), "tekken": tekken}
 
 
 def three_parts(tokenizer):
@@ -237,8 +237,8 @@ for name, each in compared.items():
 display.table(rows, f"The cost of the test lines, which have {test_bytes:,} bytes.")
 
 # %% [markdown] tags=["lesson"]
-# By bits per token, Tekken looks far better. But korlab-128k needs fewer tokens, and its cost per byte is 1,327 · 10.74 / 9,117 = 1.56 bits, a little below Tekken's 1.61.
-# korlab-128k's long tokens are rare, so a model learns little about them from so few lines. The recorded result below uses much more text.
+# By bits per token, Tekken looks far better. But korlab-128k-v2 needs fewer tokens, and its cost per byte is 1,369 · 10.54 / 9,117 = 1.58 bits, a little below Tekken's 1.61.
+# korlab-128k-v2's long tokens are rare, so a model learns little about them from so few lines. The recorded result below uses much more text.
 #
 # ### Is a shard what it claims to be?
 #
@@ -306,7 +306,7 @@ display.table(rows, "Two faulty shards. The percentages are of their documents."
 show.held_out(display.recorded("structure-klue"))
 
 # %% [markdown] tags=["lesson"]
-# korlab-128k gives the most predictable stream, at 1.913 bits per byte. The column *more than the first row* is the 95% interval of the difference from it. Llama 4 costs 0.075 to 0.088 bits per byte more, and since that interval lies above zero, the lead is more than chance.
+# korlab-128k-v2 gives the most predictable stream, at 1.943 bits per byte. The column *more than the first row* is the 95% interval of the difference from it. Llama 4 costs 0.045 to 0.058 bits per byte more, and since that interval lies above zero, the lead is more than chance.
 # The comparison favours long tokens, however, because one token of context then covers more text. It does not say how a neural model would rank these tokenizers.
 
 # %% [markdown]
@@ -317,7 +317,7 @@ show.held_out(display.recorded("structure-klue"))
 
 # %% tags=["parameters", "hide-input"]
 tokenizers = [
-    "korlab-128k",
+    "korlab-128k-v2",
     "tekken",
     "openai-community/gpt2",
 ]  # The tokenizers whose streams to compare on the corpus
@@ -335,7 +335,7 @@ ignore_id = None  # A padding id to leave out of token_ids
 max_duplicate_percent = 5  # Fail if a higher percentage of the documents are copies of another
 max_missing_end_percent = 1  # Fail if a higher percentage of the documents lack the end token
 max_document_tokens = 1000000  # Fail if a longer run of tokens has no end token
-max_unknown_percent = 5  # Fail if a higher percentage of the ids are the unknown token
+max_unknown_percent = 0.5  # Fail if a higher percentage of the ids are the unknown token
 min_round_trip_percent = 90  # Fail if a lower percentage of a sample encodes back to its ids
 text_field = ""  # The field that holds the text; by default that of a known layout
 header = None  # Whether tables have a header: true, false, or the names of the columns if not
@@ -349,7 +349,9 @@ seed = 0  # The seed of every random choice
 engine = "auto"  # What encodes the text: auto, tokenizers, fastokens or splintr
 scheduler = ""  # local, or the address of a Dask scheduler; by default this process does the work
 shard_mib = 32  # With a scheduler, the MiB of a file that one task reads
-include_examples = True  # Quote the input's text in the report and the page
+include_examples = (
+    None  # Quote the input's text in the report and the page; by default only built-in text
+)
 output_dir = "korlab-out/structure"  # The folder for report.json and the run's other files
 
 # %%
@@ -369,6 +371,7 @@ display.what_was_read(report)
 #
 # This section applies only when you check files of ids. A *document* is what lies between two end tokens.
 # korlab decodes a sample and encodes it again, and nearly all of it should give the same ids back. Ids that are damaged, or that come from another tokenizer, usually do not.
+# korlab also reads the decoded text, and fails a file whose text is garbled because it was read in the wrong encoding.
 
 # %%
 show.shard(report)
@@ -476,7 +479,7 @@ display.answer(report) + display.signature(report)
 #
 # - Conditional entropy from counts is far too low when the vocabulary is large. Random ids that really cost 17 bits per token seemed to cost 0.15.
 # - A smoothed model that is scored on held-out text is not fooled in this way.
-# - Tokenizers can be compared in bits per byte, but not in bits per token. Under a bigram model of KLUE, korlab-128k costs 1.913 bits per byte and Llama 4 costs 1.994.
+# - Tokenizers can be compared in bits per byte, but not in bits per token. Under a bigram model of KLUE, korlab-128k-v2 costs 1.943 bits per byte and Llama 4 costs 1.994.
 # - Entropy cannot tell the right ids from wrong ones. Decoding a shard and encoding it again can.
 
 # %% [markdown] tags=["lesson"]
@@ -498,7 +501,7 @@ for name, each in compared.items():
 display.table(rows, "The cost of the test lines, in bits per byte.")
 
 # %% [markdown] tags=["lesson", "solution"]
-# The cost falls from 1.56 to 0.43 bits per byte for korlab-128k, and from 1.61 to 0.78 for Tekken, although the model knows no more Korean than before. It has memorized the test lines.
+# The cost falls from 1.58 to 0.44 bits per byte for korlab-128k-v2, and from 1.61 to 0.78 for Tekken, although the model knows no more Korean than before. It has memorized the test lines.
 # Copies can thus make a small lead look like a large one, which is why korlab's own sample holds each text only once.
 
 # %% [markdown] tags=["lesson"]
@@ -518,7 +521,7 @@ for name, each in compared.items():
 display.table(rows, "The cost of the test lines, in bits per byte.")
 
 # %% [markdown] tags=["lesson", "solution"]
-# Adding one costs 0.8 more bits per byte for korlab-128k, and 2.0 more for Tekken. It puts about 130,000 imaginary tokens beside the few real ones that follow each v, so the real counts hardly matter. A token then costs 15 to 16 bits on average, close to the 17 bits of a blind guess.
+# Adding one raises the cost from 1.58 to 2.43 bits per byte for korlab-128k-v2, and from 1.61 to 3.65 for Tekken. It puts about 130,000 imaginary tokens beside the few real ones that follow each v, so the real counts hardly matter. A token then costs 15 to 16 bits on average, close to the 17 bits of a blind guess.
 # Such a model merely rewards the tokenizer with fewer tokens.
 
 # %% [markdown] tags=["lesson"]
@@ -569,9 +572,9 @@ for name, each in compared.items():
             "two back": display.number(two_back, ".3f"),
         }
     )
-assert gains["korlab-128k"] < 0.01 and gains["tekken"] > 0.03
+assert gains["korlab-128k-v2"] < 0.01 and gains["tekken"] > 0.03
 display.table(rows, "The cost of the test lines, in bits per byte.")
 
 # %% [markdown] tags=["lesson", "solution"]
-# The second token of context saves Tekken about 0.04 bits per byte, and korlab-128k next to nothing. Tekken's tokens are short, so the same three often occur together again, while three of korlab-128k's long tokens rarely do.
-# Most of korlab-128k's lead is gone, so do not read much into a small lead under a bigram model.
+# The second token of context saves Tekken about 0.04 bits per byte, and korlab-128k-v2 next to nothing. Tekken's tokens are short, so the same three often occur together again, while three of korlab-128k-v2's long tokens rarely do.
+# That is enough to put Tekken just ahead, at 1.574 against 1.577, so do not read much into a small lead under a bigram model.

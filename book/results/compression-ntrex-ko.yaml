@@ -1,7 +1,5 @@
 study: compression
-candidate: korlab-128k
+candidate: korlab-128k-v2
 baselines: [llama4, qwen, llama3, tekken, FacebookAI/xlm-roberta-base]
 corpus: {ntrex-ko: ../shared/data/ntrex/newstest2019-ref.kor.txt}
-limit_per_domain: 0
-include_morphological: false
 include_examples: false
