@@ -1,11 +1,13 @@
-"""Run the recipes in `results` again: `python -m book.record [--check] NAME...`.
+"""Run the recipes in `results` again: `python -m book.record [--check] [NAME...]`.
 
 A run replaces its record, or with `--check` is compared with it, as `korlab diff` does.
+A recipe whose first line names a commit gives its record only there. It is refused, or skipped
+in a run of all recipes, which is also what no name means.
 """
 
 import argparse
-import lzma
 import os
+import re
 import tempfile
 from pathlib import Path
 
@@ -16,7 +18,34 @@ from book import data
 from korlab.cli import main
 
 RESULTS = Path(__file__).parent / "results"
-SHIPPED = ("tokenizer.json", "tokenizer_config.json", "korlab_training.json")
+
+
+def elsewhere(name: str) -> str:
+    """Return how to run a recipe whose first line names a commit, and nothing for any other."""
+    text = (RESULTS / f"{name}.yaml").read_text(encoding="utf-8")
+    if not (commit := re.match(r"#.*\bcommit ([0-9a-f]{7,40})\b", text)):
+        return ""
+    folder = f"../korlab-{commit[1]}"
+    return (
+        f"{name} gives its record only at commit {commit[1]}. To run it there:\n"
+        f"  git worktree add {folder} {commit[1]}\n"
+        f"  make -C {folder} data reproduce RESULTS={name}"
+    )
+
+
+def chosen(names: list[str]) -> list[str]:
+    """Return the recipes to run: those named. Of all recipes, return those that run here."""
+    known = sorted(path.stem for path in RESULTS.glob("*.yaml"))
+    if not names or set(names) == set(known):
+        for refusal in filter(None, map(elsewhere, known)):
+            print(f"Skipped: {refusal}")
+        return [name for name in known if not elsewhere(name)]
+    for name in names:  # before any run, since one can take long
+        if name not in known:
+            raise SystemExit(f"There is no recipe {name}. The recipes are {', '.join(known)}.")
+        if refusal := elsewhere(name):
+            raise SystemExit(refusal)
+    return names
 
 
 def rerun(name: str, folder: Path) -> Path:
@@ -40,25 +69,20 @@ def rerun(name: str, folder: Path) -> Path:
 
 
 def record(name: str, folder: Path) -> None:
-    """Save a recipe's report. If the package ships a tokenizer of that name, replace it too."""
+    """Save a recipe's report."""
     report = korlab.read_report(rerun(name, folder))
     report.checksum = None
     report.write(RESULTS / f"{name}.json")
-    package = Path(korlab.__file__).parent / "tokenization" / name
-    if package.is_dir():
-        for file in SHIPPED:
-            content = (folder / "tokenizer" / file).read_bytes()
-            (package / f"{file}.xz").write_bytes(lzma.compress(content))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="+", metavar="NAME")
+    parser.add_argument("names", nargs="*", metavar="NAME")
     parser.add_argument("--check", action="store_true")
     arguments = parser.parse_args()
     os.chdir(data.ROOT)  # where the recipes' paths start
     changed = False
-    for recipe_name in arguments.names:
+    for recipe_name in chosen(arguments.names):
         print(recipe_name, flush=True)
         with tempfile.TemporaryDirectory() as scratch:
             if arguments.check:

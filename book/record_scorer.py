@@ -9,11 +9,14 @@ import numpy as np
 from book import data
 from korlab.corpora import dev_rows, find_dev_file
 from korlab.files import file_sha256
+from korlab.serialization import Serializer, SerializerConfig
 from korlab.statistics import bucket_sums, hashes_of, paired_bootstrap
 
 BOOK = Path(__file__).parent
 MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 EPOCHS = 2
+# The record's settings. Retrieval would change nothing, since every premise fits in the excerpt.
+CONFIG = SerializerConfig(state_retrieval=False, retrieval_query="all")
 
 
 def questions(path: Path) -> list[dict]:
@@ -43,6 +46,7 @@ def percent(premises: np.ndarray, flags: np.ndarray) -> dict:
 def record() -> None:
     guide: dict = {}
     exec(re.search(r"```python\n(.*?)```", (BOOK / "guides/scorer.md").read_text(), re.S)[1], guide)
+    guide["Serializer"] = lambda name: Serializer(name, CONFIG)
     path = find_dev_file(str(data.locate("klue")), "nli")
     rows = questions(path)
     premises = hashes_of(row["state"].encode() for row in rows)

@@ -132,12 +132,13 @@ def test_plain_papermill_and_nbval_catching_a_wrong_number(small, root, tmp_path
         "candidate": small["merged"],
         "baselines": f"[{small['bytes']}]",
         "corpus": "ko-constitution",
-        "include_morphological": "false",
+        "require_lossless": "false",
     }
     notebook = chapter("compression")
     notebook.cells = [c for c in notebook.cells if "lesson" not in c.metadata.get("tags", [])]
     done = papermill.execute_notebook(notebook, path, parameters, cwd=tmp_path, progress_bar=False)
-    assert korlab.read_report(tmp_path / "korlab-out/compression").results["morphemes"] == {}
+    given = korlab.read_report(tmp_path / "korlab-out/compression").parameters
+    assert given["require_lossless"] is False
 
     cell = next(cell for cell in done.cells if "show.domains" in cell.source)
     shown = cell.outputs[-1].data
@@ -156,6 +157,17 @@ def test_a_record_was_made_by_its_recipe(path):
     recorded = korlab.read_report(path.with_suffix(".json"))
     assert Path(recipe.pop("study")).stem == recorded.study  # a name, or the path of a script
     assert recorded.parameters.items() >= recipe.items() >= {"include_examples": False}.items()
+
+
+def test_a_recipe_of_another_commit_is_refused_by_name_and_skipped_among_all(capsys):
+    with pytest.raises(SystemExit, match=r"(?s)only at commit cb1322f.*RESULTS=korlab-128k-v2"):
+        record.chosen(["trimming-minilm", "korlab-128k-v2"])
+    assert record.chosen(["trimming-minilm"]) == ["trimming-minilm"]
+    every = [path.stem for path in RECIPES]
+    for names in ([], every):
+        skipped = set(every) - set(record.chosen(names))
+        assert skipped == set(re.findall(r"Skipped: (\S+)", capsys.readouterr().out))
+        assert {"korlab-128k", "korlab-128k-v2"} <= skipped and "trimming-minilm" not in skipped
 
 
 # A recipe that is marked as slow is rerun only by `make reproduce`.

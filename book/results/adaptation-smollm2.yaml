@@ -1,4 +1,4 @@
-# slow
+# slow. This recipe gives its record only at commit cb1322f.
 study: adaptation
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 corpus: ../shared/data/training/wikipedia-ko.parquet

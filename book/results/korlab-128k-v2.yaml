@@ -1,4 +1,4 @@
-# slow. Recording this run also rewrites the tokenizer that ships in the package.
+# slow. This recipe gives its tokenizer only at commit cb1322f.
 study: training
 corpus:
   wikipedia-ko: ../shared/data/training/wikipedia-ko.parquet

@@ -1,4 +1,4 @@
-# slow. Recording this run also rewrites the tokenizer that ships in the package.
+# slow. This recipe gives its tokenizer only at commit cb1322f.
 study: training
 corpus: ../shared/data/training
 vocab_size: 128256

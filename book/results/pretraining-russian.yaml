@@ -1,4 +1,4 @@
-# slow
+# slow. This recipe gives its record only at commit cb1322f.
 study: pretraining
 candidate: new:8000:25
 baselines: ["new:2000", "new:8000", "new:32000"]

@@ -1,4 +1,4 @@
-# slow
+# slow. This recipe gives its record only at commit cb1322f.
 study: training
 base: qwen
 new_tokens: 32000
