@@ -176,7 +176,7 @@ against_base(korean, "The six held-out Korean lines. Lower is better.")
 #
 # ### Check it against korlab
 #
-# `adaptation.run` does all of this in one call, and `init="mean"` chooses the mean rows. Means need no training text, so `corpus` is a placeholder and `replay` is empty. The call also has both models write 30 bytes for each line, which we read further down.
+# `adaptation.run` does all of this in one call, and `init="mean"` chooses the mean rows. Means need no training text, so `corpus` is a placeholder and `replay` is empty. The call also has both models write 30 bytes for each line, which we read further down. A report quotes text that we pass in only with `include_examples`.
 # The last two lines check korlab's figures against ours. For the adapted model they agree only to about three digits, because korlab scores the model as it was saved, with its weights rounded to 16 bits.
 
 # %% tags=["lesson", "remove-stderr"]
@@ -188,6 +188,7 @@ small_run = adaptation.run(
     evaluate=korlab.Corpus.from_texts({"held out": held_out}),
     replay="",
     reply_bytes=30,
+    include_examples=True,
 )
 
 measured = small_run.results["bits_per_byte"]["held out"]
@@ -345,10 +346,12 @@ display.table(flaw_rows, "The share of the six replies that have each flaw.")
 # This is McNemar's test: between two equally good models, chance gives so large a difference less than once in 100 times. For leaving the script, *w* is 6 and *b* is 0, and 6 is just short of 2.5 × √6 = 6.1. Six prompts are too few to fail any model, so a run uses 20 for each domain by default.
 # korlab makes this test five times: for each of the three flaws, for being *flawed*, which means having at least one of them, and for not stopping. A reply *stops* if the model ends it before korlab cuts it off.
 #
+# A model that is not clearly worse need not be as good. With 20 prompts, *w* = 6 and *b* = 0 would not fail it, although 30% of its replies got worse. So a pass needs evidence too: in all five tests, the 95% [confidence interval](../book/glossary.md#confidence-interval) of (*w* − *b*) / prompts must end at 20% or below. If it reaches higher, the verdict is `undecided`. With 20 replies that are all as good as the base model's, it ends at 13%.
+#
 # ### The recorded result
 #
 # The lesson's fit was tiny. In this [recorded run](../book/glossary.md#recorded-run), SmolLM2 got 2,000 tokens from Korean Wikipedia, and their rows were fitted on 150,000 tokens of text, with English as replay. Then came a *warm-up*: 40 steps of ordinary training in which only the new rows may change.
-# The model was scored on held-out Wikipedia articles, and on Korean and English news (NTREX). The [confidence interval](../book/glossary.md#confidence-interval) shows how much the change could differ on another sample of such texts.
+# The model was scored on held-out Wikipedia articles, and on Korean and English news (NTREX). The interval shows how much the change could differ on another sample of such texts.
 
 # %% tags=["lesson"]
 recorded = display.recorded("adaptation-smollm2")
@@ -371,7 +374,9 @@ corpus = "ko-constitution"  # A corpus spec: a file, folder, glob, klue, hf:ID, 
 evaluate = "en-interface"  # Other text to measure, such as the old languages
 replay = "en-interface"  # Text of the old languages to mix into the learning
 replay_percent = 25  # The share of replay in what the model learns from
-new_tokens = 500  # Tokens to add, if no tokenizer is given
+new_tokens = (
+    500  # Tokens to add, without tokenizer; the default grows to hold every character that it lacks
+)
 characters_only = False  # Add only the characters that the model's tokenizer lacks
 min_documents = 5  # Different texts in which an added token must occur
 init = "auto"  # How new rows start: fitted, mean or random; auto is fitted where it can be
@@ -400,7 +405,9 @@ normalize = ""  # A Unicode form to apply first: NFC, NFD, NFKC or NFKD; by defa
 limit_per_domain = 0  # Texts to sample from each domain; 0 is all
 stop_after = 0  # Read only the first records of each source, not a random sample; 0 is all
 seed = 0  # The seed of every random choice
-include_examples = True  # Quote the input's text in the report and the page
+include_examples = (
+    None  # Quote the input's text in the report and the page; by default only built-in text
+)
 output_dir = "korlab-out/adaptation"  # The folder for report.json and the run's other files
 
 # %%
@@ -410,7 +417,7 @@ settings = adaptation.Parameters.gather(globals())
 # ### What was read?
 #
 # The new rows are learned from the [corpus](../book/glossary.md#corpus), and from `replay`, which is text in the languages that the model must not forget. Both models are scored on a held-out part of the corpus and on `evaluate`. Nothing is learned from a text that is scored, even if `replay` contains it too.
-# Check below that the counts and the first texts are the ones that you meant to give.
+# Check below that the counts are the ones that you meant to give. The first texts are shown too if they are built in, or if you set `include_examples` to true.
 
 # %% tags=["remove-stderr"]
 report = adaptation.run(**dict(settings))
@@ -448,7 +455,7 @@ show.curve(report)
 # ### How does it write?
 #
 # Both models reply to the same prompts, through the chat template if the model has one. In each domain, compare the row `before` with the row `after`. The shares of flawed replies should not rise, and the share that stops by itself should not fall.
-# The second table shows the gain in speed: a model with longer tokens writes more bytes per second. Then read the sample replies, because a reply can have none of these flaws and still make no sense.
+# The second table shows the gain in speed: a model with longer tokens writes more bytes per second. Then read the sample replies, because a reply can have none of these flaws and still make no sense. They quote your text, so with your own corpus they are shown only if you set `include_examples` to true.
 
 # %% tags=["nbval-ignore-output"]
 show.replies(report) + show.continuations(report)
@@ -460,9 +467,8 @@ show.replies(report) + show.continuations(report)
 display.answer(report) + display.signature(report)
 
 # %% [markdown]
-# The [verdict](../book/glossary.md#verdict) is `fail` if, in any domain, the adapted model writes clearly worse, its bits per byte rise by more than `max_regression_percent`, or its tokenizer loses text that the old one could represent. Otherwise it is `pass`, unless too little text was scored to rule out such a rise. It is then `undecided`: some domain has under 20 texts, or an interval that reaches over the limit.
-#
-# With SmolLM2 you will also see a warning about “two readings”. It means that `AutoTokenizer` in `transformers` tokenizes some test strings differently from the model's own `tokenizer.json`. The figures here follow that file.
+# The [verdict](../book/glossary.md#verdict) is `fail` if, in any domain, the adapted model writes clearly worse, its bits per byte rise by more than `max_regression_percent`, or its tokenizer loses text that the old one could represent.
+# It is `undecided` if the run saw too little to rule that out: some domain has under 20 scored texts, an interval that reaches over the limit, or too few replies to show that no more than 20% of them got worse. Otherwise it is `pass`.
 #
 # ## Limits
 #
@@ -585,4 +591,4 @@ assert many["lead"] > many["must exceed"]
 display.table(test_rows, "The adapted model's lead in looping replies, in prompts.")
 
 # %% [markdown] tags=["lesson", "solution"]
-# With 20 prompts, the lead of 7 could be chance, so the model does not fail. With 100, the lead is five times as large while the threshold grows only by √5, and it fails. So a model that passes on 20 prompts may still write worse than its base.
+# With 20 prompts, the lead of 7 could be chance, so the model does not fail. With 100, the lead is five times as large while the threshold grows only by √5, and it fails. The run with 20 prompts would not pass either. Its replies cannot rule out that over 20% got worse, so it would be `undecided`.

@@ -198,6 +198,22 @@ show_merges(crossing, "Those of the 12 further merges that cross a space.")
 # %% [markdown] tags=["lesson"]
 # Six of the twelve cross a space, and they build the set phrases of a statute. 법률이 정하는 바에 의하여 ("as provided by law") has four words, and now costs one token.
 #
+# What does that add in a whole tokenizer? Every multi-word token takes a place that a rare word could have had. korlab learns none unless you set `multiword_percent`, the share of merges that *may* cross a space. We set it to 25, for a vocabulary of 1,500 tokens. korlab then also trains a tokenizer of the same size that never crosses a space, and uses that as the baseline.
+
+# %% tags=["lesson", "remove-stderr"]
+with_phrases = training.run(
+    corpus=["ko-constitution", "ko-bills"], vocab_size=1500, multiword_percent=25, baselines=[]
+)
+show.multiword(with_phrases)
+
+# %% [markdown] tags=["lesson"]
+# At the same vocabulary size, the multi-word merges save 11.9% of the tokens in the constitution and 7.6% in the bills. Many of the merges that may cross a space still build single words. The [vocabulary](vocabulary.ipynb) chapter counts the tokens that really span several.
+#
+# **Fewer tokens need not make a better model.** In the [pretraining chapter](pretraining.ipynb#the-recorded-result), very small models with a `multiword_percent` of 25 needed 3.8% more bits per byte on Korean news and 2.9% more on Russian news than with 0, for the same compute. The Korean result is clear, but the Russian one rests on two seeds and could be chance.
+# [Bits per byte](../book/glossary.md#bits-per-byte) measures how well a model predicts text, and lower is better.
+#
+# That is why the default is 0. If the cost of serving matters most to you, test another value with that chapter, on a model as near to your real size as you can afford.
+#
 # ### Break it: measure on the training text
 #
 # What if we had not held out any text? We learn 1,600 merges, which may cross spaces from the start. Then we measure both the training lines and the held-out lines with the first 200 merges, the first 400, and so on.
@@ -251,21 +267,29 @@ corpus = [
     "en-interface",
 ]  # A corpus spec: a file, folder, glob, klue, hf:ID, a built-in name, or a list or mapping
 vocab_size = 4000  # The vocabulary size of a new tokenizer, special tokens included
-multiword_percent = 25  # The share of merges that may cross spaces; 0 gave us better small models
-alphabets = []  # Letters that get a token even if the corpus lacks them: hangul, cyrillic, emoji
+multiword_percent = (
+    0  # The share of merges that may cross spaces; with a base, all may unless it is 0
+)
+alphabets = None  # Which of hangul, cyrillic and emoji get a token for each letter; by default those that fit
 reserved_tokens = 0  # Spare special tokens, besides those for begin, end and padding
-split = ""  # The pre-tokenizer: llama3, o200k, qwen2, superbpe or a regex; by default korlab's own
+split = (
+    ""  # The pre-tokenizer: llama3, qwen35, superbpe, another name or a regex; by default what fits
+)
 special_tokens = []  # Further special tokens, such as those of a chat template
 chat_template = ""  # A chat template: its Jinja text, or the path of a .jinja file
 blocklist = []  # Regular expressions that no learned token may contain
-template_tokens = None  # Multi-word tokens skip repeats this long; 8 with split, else off
+template_tokens = (
+    None  # Multi-word tokens skip repeats this long; by default 8, and off with a base
+)
 base = ""  # A tokenizer to extend, instead of training a new one
-new_tokens = 2000  # Tokens to add to the base
+new_tokens = (
+    2000  # Tokens to add to the base; the default grows to hold every character that it lacks
+)
 characters_only = False  # Add only the characters that the base lacks
 exclude = []  # Evaluation corpora; training text that copies or overlaps them is dropped
 weights = {}  # How much a domain's texts count, as in {chat: 2, news: 0.5}; by default 1
 holdout_percent = 10  # The share of texts kept out of training, on which the saving is measured
-min_documents = 5  # A multi-word or added token must occur in this many different texts
+min_documents = 5  # A token of several characters must occur in this many different texts
 memory_gib = 8  # The memory to stay under; a corpus that needs more is sampled
 baselines = ["tekken"]  # Other tokenizers to measure on the held-out texts
 hidden_size = 2048  # The model's hidden size, used to count the parameters of its embedding matrix
@@ -278,7 +302,9 @@ normalize = ""  # A Unicode form to apply first: NFC, NFD, NFKC or NFKD; by defa
 limit_per_domain = 0  # Texts to sample from each domain; 0 is all
 stop_after = 0  # Read only the first records of each source, not a random sample; 0 is all
 seed = 0  # The seed of every random choice
-include_examples = True  # Quote the input's text in the report and the page
+include_examples = (
+    None  # Quote the input's text in the report and the page; by default only built-in text
+)
 output_dir = "korlab-out/training"  # The folder for report.json and the run's other files
 
 # %%
@@ -287,7 +313,7 @@ settings = training.Parameters.gather(globals())
 # %% [markdown]
 # ### What was read?
 #
-# The next cell does all the training and measuring. Each named part of the corpus is a domain, and gets its own figures. The default corpus has the Korean constitution, bills and voice commands, and a program's interface messages in Korean and English. Check that the counts and the first texts are what you meant to train on.
+# The next cell does all the training and measuring. Each named part of the corpus is a domain, and gets its own figures. The default corpus has the Korean constitution, bills and voice commands, and a program's interface messages in Korean and English. Check that the counts are what you meant to train on. The first texts are shown too if they are built in, or if you set `include_examples` to true.
 
 # %% tags=["remove-stderr"]
 report = training.run(**dict(settings))
@@ -305,8 +331,13 @@ show.texts(report)
 # %% [markdown]
 # ### Which merges were learned?
 #
-# A new tokenizer is [byte-level](../book/glossary.md#byte-level): it starts from the 256 possible bytes, so it can encode any text. With three [special tokens](../book/glossary.md#special-token), for begin, end and padding, that makes 259 tokens. It then learns in three stages. The first joins bytes into whole characters, the second joins those into words and parts of words, and the third may also cross spaces and punctuation.
+# A new tokenizer is [byte-level](../book/glossary.md#byte-level): it starts from the 256 possible bytes, so it can encode any text. With three [special tokens](../book/glossary.md#special-token), for begin, end and padding, that makes 259 tokens. It then learns in two stages. The first joins bytes into whole characters, and the second joins those into words and parts of words. If you set `multiword_percent`, a third stage may also cross spaces.
 # An extension has a single stage, which continues from the base tokenizer's last merge.
+#
+# The run makes two choices for you, and its answer names both:
+#
+# - **The pre-tokenizer** (`split`) is Llama 3's, `llama3`. That one would cut a Hindi or Thai word at its vowel signs, so a corpus in which over 2% of the characters are such combining marks gets `qwen35`. Multi-word tokens need `superbpe`. llama.cpp knows all three, so the tokenizer can be exported to GGUF.
+# - **The alphabets** (`alphabets`) are sets of characters that each get a token, even if the corpus lacks some of them. The default run takes the common emoji, but has no room for the 2,350 common Korean syllables. Emoji come first, then Cyrillic, then Hangul, as long as they fit into a quarter of the vocabulary. The last two are taken only if they make up at least 1% of the corpus's characters.
 #
 # In the output, `·` is a space. Raised digits mark a token that holds only part of a character: `이¹²` is the first two of the three bytes of 이. A byte that does not yet belong to one character is shown in hexadecimal, as in `<EC>`.
 # Below the table, you can watch one text get shorter as the [vocabulary](../book/glossary.md#vocabulary), the set of all tokens, grows.
@@ -318,13 +349,16 @@ show.merges(report)
 # ### What does a larger vocabulary save?
 #
 # The rightmost point of each line is the finished tokenizer. The point before it keeps only the first half of the learned tokens, the one before that the first quarter, and so on.
-# Each step to the right adds twice as many tokens as the step before, so a steeper step need not mean that each token saves more. The sentences under the plot give the gain both per step and per thousand tokens. The dotted lines show a tokenizer of the same size that never crosses a space.
+# Each step to the right adds twice as many tokens as the step before, so a steeper step need not mean that each token saves more. The sentences under the plot give the gain both per step and per thousand tokens. If you set `multiword_percent`, dotted lines show a tokenizer of the same size that never crosses a space, and a table compares the two.
 
 # %%
 show.curve_plot(report)
 
 # %%
-show.curve_in_words(report)
+gains = show.curve_in_words(report)
+if report.results["curve_without_multiword"]:
+    gains += show.multiword(report)
+gains
 
 # %% [markdown]
 # ### What does a larger vocabulary cost?
@@ -339,22 +373,6 @@ show.curve_in_words(report)
 show.cost(report)
 
 # %% [markdown]
-# ### What do multi-word tokens add?
-#
-# Every multi-word token takes a place that a rare word could have had. So the run also trains a second tokenizer of the same size that never crosses a space, and uses it as the baseline here. A positive reduction means that the multi-word merges saved more than the rare words did.
-#
-# `multiword_percent` is the share of merges that *may* cross a space, and many of them still build single words. The [vocabulary](vocabulary.ipynb) chapter counts the tokens that really span several words.
-
-# %%
-show.multiword(report)
-
-# %% [markdown]
-# **Fewer tokens need not make a better model.** In the [pretraining chapter](pretraining.ipynb#the-recorded-result), very small models with the default `multiword_percent` of 25 needed 3.8% more bits per byte on Korean news and 2.9% more on Russian news than with 0, for the same compute. The Korean result is clear, but the Russian one rests on two seeds and could be chance.
-# [Bits per byte](../book/glossary.md#bits-per-byte) measures how well a model predicts text, and lower is better.
-#
-# If the model's quality matters most to you, set `multiword_percent` to 0. If the cost of serving matters most, test your value with that chapter, on a model as near to your real size as you can afford.
-
-# %% [markdown]
 # ### How does it compare with other tokenizers?
 #
 # This table holds the main result: the reduction in tokens against each tokenizer in `baselines`, and against `base` if there is one. A negative reduction means that the new tokenizer needs more tokens.
@@ -365,14 +383,19 @@ show.multiword(report)
 show.gains(report)
 
 # %% [markdown] tags=["lesson"]
-# With the default parameters, the baseline is Mistral's Tekken, which has 131,072 tokens. Our tokenizer has only 4,000, yet it makes the four Korean domains 16% to 53% shorter. It makes English 41.5% longer, because so small a vocabulary has little room for a second language.
+# With the default parameters, the baseline is Mistral's Tekken, which has 131,072 tokens. Our tokenizer has only 4,000, yet it makes the four Korean domains 7% to 46% shorter. It makes English 44.8% longer, because so small a vocabulary has little room for a second language.
 
 # %% [markdown]
 # ### Does the vocabulary reveal private text?
 #
-# A vocabulary is published with its model, and each long token is a quotation from your corpus. To keep a single document from showing up there, a multi-word token or a token added to a base must occur in at least `min_documents` different texts.
+# A vocabulary is published with its model, and each long token is a quotation from your corpus. Suppose that one message repeats a password, and that seven end with a colleague's name and e-mail address.
 #
-# That does not stop a name or an address that many texts share, so read the longest tokens below. If one of them is private, remove that string from the corpus and train again.
+# - The password gets no token. Every token of several characters must occur in at least `min_documents` different texts, which is 5 by default.
+# - The address gets none either. No merge is learned from an e-mail address, or from a number of seven digits or more, such as a phone number.
+# - The name can get one, because it stands in seven texts and looks like any other word.
+#
+# So read the longest tokens below before you publish a vocabulary. If one of them is private, put it in `blocklist` or remove it from the corpus, and train again.
+# For your own corpus the tokens are shown only if you set `include_examples` to true. The report and this page then quote your text, and the run's folder gets the list as `longest_tokens.json`, so keep those files as private as the corpus. The folder `tokenizer` is the same either way.
 
 # %%
 show.longest(report)
@@ -389,7 +412,7 @@ display.answer(report) + display.signature(report)
 # ## Limits
 #
 # - The run measures the length of texts, and says nothing about the quality of a model. After an extension, the model needs further training before it can use the added tokens.
-# - In a new tokenizer, `min_documents` does not apply to tokens within a single word. A private word that one document repeats can become a token.
+# - A name or another private word can become a token if at least `min_documents` different texts hold it.
 # - If training on the whole corpus would need more memory than `memory_gib`, the run trains on a [sample](../book/reference/speed.md#memory).
 #
 # Merges across spaces follow Liu and others, [SuperBPE: Space Travel for Language Models](https://superbpe.github.io), arXiv 2503.13423.
@@ -406,7 +429,7 @@ display.answer(report) + display.signature(report)
 # Both write the folder `korlab-out/training/tokenizer`, which `AutoTokenizer.from_pretrained` opens.
 # After an extension, the file `new_tokens.jsonl` in it lists the old ids that spell each new token. The [adaptation chapter](adaptation.ipynb) gives a model embeddings for the new tokens.
 #
-# Two guides go on from here. One shows how to [block unwanted tokens, swap tokens and export a tokenizer](../book/guides/vocabulary.md), and the other how to [run a model with a new tokenizer in llama.cpp](../book/guides/llama-cpp.md).
+# Two guides go on from here. One shows how to [inspect and export a tokenizer, block unwanted tokens and swap tokens](../book/guides/vocabulary.md), and the other how to [run a model with a new tokenizer in llama.cpp](../book/guides/llama-cpp.md).
 
 # %% [markdown] tags=["lesson"]
 # ## What we found
@@ -414,7 +437,7 @@ display.answer(report) + display.signature(report)
 # - BPE learns by joining the commonest pair of neighbouring tokens, again and again. Extending a tokenizer continues the same loop from its last merge.
 # - The reduction is 1 − (the new tokenizer's tokens) / (the baseline's tokens), and it must be measured on held-out text. Our 1,600 merges reached 10.3 bytes per token on their training lines, but 5.6 on other lines of the same document.
 # - Adding 32,000 tokens to Qwen's tokenizer saved 37.4% of its tokens on Korean Wikipedia, and left English almost unchanged.
-# - Multi-word tokens shorten text further, but they made very small models worse.
+# - Multi-word tokens shorten text further, but they made very small models worse, so korlab learns them only if you ask.
 
 # %% [markdown] tags=["lesson"]
 # ## Exercises

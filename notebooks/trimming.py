@@ -538,7 +538,7 @@ display.table(
 # With the default parameters, 90.6% of the voice commands and 70.6% of the interface messages are identical. Both are below 95%, as we expected from so small a corpus.
 
 # %% [markdown]
-# Here are some texts that changed. In each pair of lines, look for a token of the original that is now spelled in smaller pieces. A `▁` in a token stands for a space.
+# Here are some texts that changed. In each pair of lines, look for a token of the original that is now spelled in smaller pieces. A `▁` in a token stands for a space. Your own texts are shown only if you set `include_examples` to true.
 
 
 # %%
@@ -867,7 +867,7 @@ report = study.finish(
 # %% [markdown]
 # ### What was read?
 #
-# Check that the counts and the first texts are those of the corpus that you meant.
+# Check that the counts are those of the corpus that you meant. The first texts are shown too if they are built in, or if you set `include_examples` to true.
 
 # %%
 display.what_was_read(report)
