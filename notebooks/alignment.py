@@ -324,7 +324,7 @@ examples = [
     {"text": text, "spans": [[text.index(name), text.index(name) + len(name)]]}
     for name, text in places.items()
 ]
-small = alignment.run(source=llm, encoder=xlmr, rows=examples, model="")
+small = alignment.run(source=llm, encoder=xlmr, rows=examples)
 assert small.results["ceiling"]["f1_percent"] == ceiling
 print(f"Ceiling on four sentences: {ceiling:.0f}% F1")
 
@@ -431,13 +431,17 @@ show.side_by_side([display.recorded("alignment-xlmr"), on_mbert])
 #
 # The run aligns a set of labelled answers, the *rows*. It moves their labels from the LLM's tokens (the *source* tokens) to the encoder's, counts what is lost, and saves the result as training data for a tagger.
 #
-# By default it reads a dozen built-in sentences. To use your own, edit the [parameters](../book/reference/parameters.md#alignment) in the next cell, or pass them to `korlab run` with `-p`. The [metrics](../book/reference/metrics.md#alignment) define each figure.
+# By default it reads a dozen built-in sentences, as Qwen's tokens. To use your own, edit the [parameters](../book/reference/parameters.md#alignment) in the next cell, or pass them to `korlab run` with `-p`. The [metrics](../book/reference/metrics.md#alignment) define each figure.
 
 # %% tags=["parameters", "hide-input"]
-source = "qwen"  # The tokenizer of the LLM that wrote the answers; empty for plain NER
+source = (
+    "auto"  # The LLM's tokenizer, or empty for plain NER; auto is qwen, and refuses rows of ids
+)
 encoder = "FacebookAI/xlm-roberta-base"  # The tokenizer of the encoder that will tag them
 rows = ""  # A JSONL, Parquet or CoNLL file, an export of labels or klue:FOLDER; by default examples
-model = "dslim/bert-base-NER"  # A token classifier to try on the first rows; empty for none, which needs no torch
+model = (
+    "auto"  # A token classifier to try on the first rows; auto tries one on the built-in rows only
+)
 max_len = 512  # Tokens in a model input, query and special tokens included
 stride = 128  # Tokens that neighbouring windows share
 synth_weight = 1  # The training weight of rows whose variant starts with synthetic
@@ -450,7 +454,9 @@ label_field = ""  # The field that holds the labels, or a CoNLL column's number,
 experiment = False  # Compare a small tagger that reads the encoder's own tokens with one that reads the LLM's
 encoding = "utf-8-sig"  # The encoding of text files, such as cp949, cp1251 or utf-16
 seed = 0  # The seed of every random choice
-include_examples = True  # Quote the input's text in the report and the page
+include_examples = (
+    None  # Quote the input's text in the report and the page; by default only built-in text
+)
 output_dir = "korlab-out/alignment"  # The folder for report.json and the run's other files
 
 # %%
@@ -471,6 +477,7 @@ display.what_was_read(report)
 # Follow the lines to see how each label moves from the left to the right. B marks the token that begins an entity, I the tokens inside it, and O the rest. After B or I comes the entity's type, such as PER for a person or LOC for a place.
 # A dot is a space, and a token with raised digits is part of a character: `뚝¹²` holds the first two bytes of 뚝.
 # A dash in place of a label stands for −100, which training skips. Such a token has no text of its own that could be right or wrong: a lone dot, for example, is only the encoder's mark for the start of a word.
+# Your own rows are shown only if you set `include_examples` to true.
 
 # %%
 show.links(report)
@@ -500,6 +507,7 @@ show.ceiling(report)
 # ### Training windows
 #
 # An encoder reads at most `max_len` tokens, so a long answer is divided into overlapping *windows*. Each model input is `[CLS] query [SEP] window [SEP]`, where the query is the user's question, if the row has one.
+# A query is cut at 128 tokens, and the answer at the end of the run says how many were.
 # The inputs and their labels are saved in the output folder as `windows.parquet`.
 
 # %%
@@ -508,8 +516,9 @@ show.windows(report)
 # %% [markdown]
 # ### From predictions back to the LLM's tokens
 #
-# If `model` names a trained tagger, the run tries it on the first rows. Each source token gets the mean of the probabilities of its encoder tokens, and the entities are read from those.
-# The default tagger was trained on English only, so expect it to miss Korean names.
+# The run can try a trained tagger on the first rows. Each source token gets the mean of the probabilities of its encoder tokens, and the entities are read from those.
+# On the built-in rows it tries `dslim/bert-base-NER`, which was trained on English only, so expect it to miss Korean names.
+# To try a tagger on your own rows, name it in `model` and set `include_examples` to true.
 
 # %%
 show.tagged(report)
@@ -544,6 +553,7 @@ display.answer(report) + display.signature(report)
 # ```
 #
 # The [rows](../book/reference/formats.md#labelled-answers) can be ids with labels, text with spans, words with tags, a CoNLL file, or an export from Label Studio, doccano, Prodigy or spaCy.
+# Rows of ids always need `source`, because the ids do not say which tokenizer wrote them.
 # If your text did not come from an LLM, pass `-p source ''`, and each character serves as a source token.
 # The [tagger guide](../book/guides/tagger.md) goes on to train a tagger on the windows, and to score it for each type of entity.
 

@@ -171,7 +171,7 @@ display.table(rows, "Tokens per Russian letter.")
 #
 # ### Check it against korlab
 #
-# korlab's audit should find the same losses, merged letters and tokens per letter. From them it gives each tokenizer a [verdict](../book/glossary.md#verdict): `pass`, `fail`, or `undecided` if the corpus is too small or mostly in another script (writing system).
+# korlab's audit should find the same losses, merged letters and tokens per letter. From them it gives each tokenizer a [verdict](../book/glossary.md#verdict): `pass`, `fail`, or `undecided` if the corpus is too small or in a language that the audit does not know.
 
 # %% tags=["lesson"]
 checked = audit.run(tokenizer=mbert, alternatives=[english, t5], corpus="ru-commands")
@@ -192,8 +192,9 @@ show.overview(checked)
 #
 # ### Another language
 #
-# The method works for any language, given a *profile*: the language's script and letters, a limit of tokens per letter, and pairs of words that must stay apart.
+# The method works for any language, given a *profile*: the language's script (writing system) and letters, a limit of tokens per letter, and pairs of words that must stay apart.
 # Ukrainian, for example, has the letter ї, whose dots look like an accent. Without them, їду (“I ride”) becomes іду (“I walk”).
+# korlab ships profiles for Russian, Korean and Ukrainian, and takes the one whose letters fit the corpus. Here we write our own, as you would for any other language.
 
 # %% tags=["lesson"]
 ukrainian = {
@@ -228,7 +229,7 @@ show.overview(display.recorded("audit-assistant"), reasons=False)
 # %% [markdown]
 # ## The run
 #
-# The run audits `tokenizer` on `corpus`, and shows the `alternatives` beside it.
+# The run audits `tokenizer` on `corpus`, and shows the `alternatives` beside it. It chooses the language profile by the corpus's letters, and names it in the answer.
 # To audit your own, edit the [parameters](../book/reference/parameters.md#audit) in the next cell, or pass them to `korlab run` with `-p`. The [metrics page](../book/reference/metrics.md#audit) defines every figure.
 
 # %% tags=["parameters", "hide-input"]
@@ -237,7 +238,9 @@ alternatives = [
     "google-bert/bert-base-uncased"
 ]  # Other tokenizers to show beside it; they do not affect the verdict
 corpus = "ru-commands"  # A corpus spec: a file, folder, glob, klue, hf:ID, a built-in name, or a list or mapping
-language = "ru"  # The language of the corpus: ru, ko, uk, or a YAML profile
+language = (
+    "auto"  # The language profile: ru, ko, uk or a YAML file; auto is the one that fits the corpus
+)
 terms = []  # Device and service names that must survive: a list, or files of them
 samples = []  # Test strings to show token by token, as a list or a file; by default the profile's
 max_length = 128  # The longest input that you plan for, special tokens included
@@ -257,7 +260,9 @@ seed = 0  # The seed of every random choice
 engine = "auto"  # What encodes the text: auto, tokenizers, fastokens or splintr
 scheduler = ""  # local, or the address of a Dask scheduler; by default this process does the work
 shard_mib = 32  # With a scheduler, the MiB of a file that one task reads
-include_examples = True  # Quote the input's text in the report and the page
+include_examples = (
+    None  # Quote the input's text in the report and the page; by default only built-in text
+)
 output_dir = "korlab-out/audit"  # The folder for report.json and the run's other files
 
 # %%
@@ -266,7 +271,7 @@ settings = audit.Parameters.gather(globals())
 # %% [markdown]
 # ### What was read?
 #
-# Check first that the audit read the texts and tokenizers that you meant.
+# Check first that the audit read the texts and tokenizers that you meant. This page quotes your own texts and terms only if you set `include_examples` to true.
 
 # %% tags=["remove-stderr"]
 report = audit.run(**dict(settings))
@@ -376,7 +381,7 @@ display.answer(report) + display.signature(report)
 # %% [markdown]
 # ## Limits
 #
-# - A pass says that the text reaches the model. It does not say that the model knows the language.
+# - A pass says that the tokenizer keeps the text. The audit does not test the model's weights, so it does not say that the model knows the language.
 # - A pass covers the corpus in the [Unicode form](../book/glossary.md#normalization) that it has. The usual form, NFC, stores й as one character, while NFD stores и plus a mark. For the built-in languages, the answer warns you if the tokenizer cannot read NFD.
 # - To find deleted letters, the audit tests each letter alone, with its marks. It therefore misses a normalization rule that deletes a letter only next to certain others.
 # - A Cyrillic look-alike at the very end of a Latin name, such as the `е` of `iPhonе`, is taken for a grammatical ending and is not reported as a typo.
@@ -390,8 +395,8 @@ display.answer(report) + display.signature(report)
 # korlab run audit -p tokenizer my-model -p corpus commands.jsonl -p terms devices.txt --check
 # ```
 #
-# The default language is Russian. Add `-p language ko` for Korean, or `-p language uk` for Ukrainian.
-# For any other language, [start from `draft_profile.yaml`](../book/guides/language.md), a profile that the run drafts from your corpus and saves in its output folder.
+# The same command works for Russian, Korean and Ukrainian text.
+# For any other language the verdict is `undecided`, and you [start from `draft_profile.yaml`](../book/guides/language.md), a profile that the run drafts from your corpus and saves in its output folder.
 #
 # Two more guides show how to [audit an export from Excel](../book/guides/russian.md), and how to [repair a model that loses characters](../book/guides/repair.md).
 

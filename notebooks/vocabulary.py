@@ -27,7 +27,7 @@ from korlab.vocabulary import views as show
 # %% [markdown] tags=["lesson"]
 # ## The lesson
 #
-# We inspect [korlab-128k](../book/korlab-128k.md), korlab's own tokenizer for Korean and English, because it has the faults that we want to find.
+# We inspect [korlab-128k](../book/korlab-128k.md), the older of korlab's two tokenizers, because it has the faults that we want to find.
 # For a real model, [take its successor, korlab-128k-v2](../book/choosing.md), which has no such junk.
 #
 # ### Read the tokens
@@ -43,8 +43,8 @@ def token_texts(tokenizer):
     return [data.decode(errors="ignore") for data in tokenizer.bytes_by_id().values()]
 
 
-ours = korlab.load_tokenizer("korlab-128k")
-texts = token_texts(ours)
+older = korlab.load_tokenizer("korlab-128k")
+texts = token_texts(older)
 display.strips(
     {"a sample": texts[8000::16000]},
     f"Some of the {len(texts):,} tokens. A dot is a space.",
@@ -118,11 +118,12 @@ display.table(
 # ### Check it against korlab
 #
 # korlab's vocabulary study, the function `vocabulary.run`, uses the same rules, except that it looks for empty brackets beside any letter that is not Latin.
-# We run it on korlab-128k and on Tekken, Mistral's tokenizer. The study also takes a [corpus](../book/glossary.md#corpus), a collection of texts, which we need in the next section.
+# We run it on korlab-128k, on its successor and on Tekken, Mistral's tokenizer. The study also takes a [corpus](../book/glossary.md#corpus), a collection of texts, which we need in the next section.
 
 # %% tags=["lesson"]
+ours = korlab.load_tokenizer("korlab-128k-v2")
 tekken = korlab.load_tokenizer("tekken")
-checked = vocabulary.run(tokenizer=ours, alternatives=[tekken], corpus="ko-constitution")
+checked = vocabulary.run(tokenizer=older, alternatives=[ours, tekken], corpus="ko-constitution")
 inspections = checked.results["tokenizers"]
 
 assert inspections["korlab-128k"]["markup"] == markup_count
@@ -132,11 +133,11 @@ display.table(
 )
 
 # %% [markdown] tags=["lesson"]
-# korlab also counts 120, and none in Tekken.
+# korlab also counts 120, and none in the other two.
 #
 # ### Break it: stop in the middle of a token
 #
-# A vocabulary without junk can still cause trouble, through tokens that look perfectly good.
+# From here on we use korlab-128k-v2. A vocabulary without junk can still cause trouble, through tokens that look perfectly good.
 # A model is trained on whole texts, and is later asked to continue a *prompt*, which is the start of a text. We tend to assume that the prompt's tokens are the first tokens of the whole text.
 # A [multi-word token](../book/glossary.md#multi-word-token), one with a space inside, breaks that assumption.
 
@@ -144,7 +145,7 @@ display.table(
 whole, prompt = "They met in the morning.", "They met in"
 display.strips(
     {"whole text": ours.pieces(whole), "prompt": ours.pieces(prompt)},
-    "A sentence and its first three words, tokenized by korlab-128k.",
+    "A sentence and its first three words, tokenized by korlab-128k-v2.",
 )
 
 # %% [markdown] tags=["lesson"]
@@ -181,7 +182,7 @@ WORD_END = r"(?<=\S)\s"
 print(f"Word ends with a break: {break_percent(ours, [whole], WORD_END):.0f}%")
 
 # %% [markdown] tags=["lesson"]
-# Now we measure both tokenizers on the Korean constitution, and check that the study above got the same figures.
+# Now we measure korlab-128k-v2 and Tekken on the Korean constitution, and check that the study above got the same figures.
 
 # %% tags=["lesson"]
 law = list(korlab.load_corpus("ko-constitution")["ko-constitution"])
@@ -193,7 +194,7 @@ for each in (ours, tekken):
 display.table(rows, f"Prefix breaks in the {len(law)} lines of the Korean constitution.")
 
 # %% [markdown] tags=["lesson"]
-# With korlab-128k, 11.8% of these prompts end in a break. With Tekken, which has no multi-word tokens, none do.
+# With korlab-128k-v2, 14.3% of these prompts end in a break. With Tekken, which has no multi-word tokens, none do.
 # korlab reaches the same figures without encoding every prompt: it counts the word ends that lie inside a token of the whole text.
 #
 # ### The remedy: token healing
@@ -223,7 +224,7 @@ display.strips(
 )
 
 # %% [markdown] tags=["lesson"]
-# The model now gets a true prefix of the sentence. We show only five of its 435 choices, and the assertion checks that `·in·the` is among the rest. Removing one token fixes most breaks, and exercise 2 counts how many.
+# The model now gets a true prefix of the sentence. We show only five of its 415 choices, and the assertion checks that `·in·the` is among the rest. Removing one token fixes most breaks, and exercise 2 counts how many.
 #
 # > **Warning: do not use `generate(token_healing=True)` on a chat prompt.** In `transformers` 5.27, that option decodes the prompt without its special tokens, strips the white space at both ends, and encodes it again.
 # > The markers of the turns, such as `<|im_start|>`, are lost, and no message says so.
@@ -250,12 +251,12 @@ show.overview(display.recorded("vocabulary-ntrex"))
 # The run inspects `tokenizer`, shows the `alternatives` beside it, and counts how often the corpus uses each token.
 # To inspect your own, edit the [parameters](../book/reference/parameters.md#vocabulary) in the next cell, or pass them to `korlab run` with `-p`. The [metrics page](../book/reference/metrics.md#vocabulary) defines every figure.
 #
-# The default is korlab-128k, because it shows what a failure looks like. Of korlab's two tokenizers, [korlab-128k-v2 is the one to take](../book/choosing.md).
+# By default it inspects korlab-128k-v2. Beside it stand Tekken and korlab-128k, which shows what a vocabulary with junk in it looks like.
 
 # %% tags=["parameters", "hide-input"]
-tokenizer = "korlab-128k"  # The tokenizer under test: an alias, hub id, folder or file
+tokenizer = "korlab-128k-v2"  # The tokenizer under test: an alias, hub id, folder or file
 alternatives = [
-    "korlab-128k-v2",
+    "korlab-128k",
     "tekken",
 ]  # Other tokenizers to show beside it; they do not affect the verdict
 corpus = [
@@ -281,7 +282,9 @@ seed = 0  # The seed of every random choice
 engine = "auto"  # What encodes the text: auto, tokenizers, fastokens or splintr
 scheduler = ""  # local, or the address of a Dask scheduler; by default this process does the work
 shard_mib = 32  # With a scheduler, the MiB of a file that one task reads
-include_examples = True  # Quote the input's text in the report and the page
+include_examples = (
+    None  # Quote the input's text in the report and the page; by default only built-in text
+)
 output_dir = "korlab-out/vocabulary"  # The folder for report.json and the run's other files
 
 # %%
@@ -299,7 +302,7 @@ settings = vocabulary.Parameters.gather(globals())
 # The tokenizer also fails if a common emoji costs too many tokens. The other rows only describe the vocabulary:
 #
 # - **Part of a character.** The token starts or ends in the middle of a character's bytes.
-# - **With a space inside.** The token spans words. If you trained with korlab, expect a smaller share than you set in `multiword_percent`: that setting lets tokens cross spaces, but some of them still come out as single words.
+# - **With a space inside.** The token spans words. If you asked korlab's training for such tokens, expect a smaller share than you set in `multiword_percent`: that setting lets tokens cross spaces, but some of them still come out as single words.
 # - **Letters and punctuation.** A letter touches a punctuation mark, as in `있다.`
 # - **Unused in the corpus** and **in one or two texts.** A small corpus leaves most of any vocabulary unused, so use these rows only to compare tokenizers with each other.
 
@@ -309,6 +312,7 @@ show.overview(report)
 
 # %% [markdown]
 # Simple rules decide these kinds, so read some examples to see whether you agree with them.
+# The tokens of your own tokenizer can hold private words, so they are shown only if you set `include_examples` to true.
 # The run also writes `vocabulary.parquet` to its output folder, with every token, its kinds and how often the corpus uses it.
 
 # %%
@@ -402,7 +406,7 @@ display.answer(report) + display.signature(report)
 # ## What we found
 #
 # - A tokenizer learns whatever is frequent in its training text, junk included. Three regular expressions find 120 markup tokens in korlab-128k. Its successor, korlab-128k-v2, has none.
-# - Multi-word tokens make prompts stop inside a token. With korlab-128k, that happens at 11.8% of the word ends in the Korean constitution; with Tekken, at none.
+# - Multi-word tokens make prompts stop inside a token. With korlab-128k-v2, that happens at 14.3% of the word ends in the Korean constitution; with Tekken, at none.
 # - Token healing fixes most of those breaks, but the option of that name in `transformers` 5.27 damages chat prompts.
 # - Of the five recorded vocabularies, korlab-128k-v2 and Llama 4 pass the inspection.
 
@@ -429,7 +433,7 @@ print(f"Breaks by korlab: {by_korlab:.1f}% of places")
 # A model that completes text as you type needs token healing, whichever vocabulary it has.
 
 # %% [markdown] tags=["lesson"]
-# **Exercise 2.** `heal` removes one token. What share of korlab-128k's breaks at the constitution's word ends does that fix? What if it removed two?
+# **Exercise 2.** `heal` removes one token. What share of korlab-128k-v2's breaks at the constitution's word ends does that fix? What if it removed two?
 
 # %% [markdown] tags=["lesson", "solution"]
 # Healing works when the ids that we keep are a prefix of the whole line's ids, because the model can then go on as it did in training.
@@ -443,17 +447,17 @@ fixed = {}
 for removed in (1, 2):
     fixed[removed] = sum(is_prefix(start[:-removed], ids) for start, ids in breaks)
 
-assert 0.99 * len(breaks) < fixed[1] < fixed[2] == len(breaks)
+assert 0.95 * len(breaks) < fixed[1] < fixed[2] == len(breaks)
 display.table(
     [
         {"tokens removed": removed, "breaks fixed": display.percent(100 * count / len(breaks))}
         for removed, count in fixed.items()
     ],
-    f"Healing the {len(breaks)} breaks of korlab-128k.",
+    f"Healing the {len(breaks)} breaks of korlab-128k-v2.",
 )
 
 # %% [markdown] tags=["lesson", "solution"]
-# Removing one token fixes 99.6% of the 451 breaks, and removing two fixes them all.
+# Removing one token fixes 98.0% of the 550 breaks, and removing two fixes them all.
 # In the few cases that need two, the next word also changes how the text before the prompt's last token is split.
 
 # %% [markdown] tags=["lesson"]
@@ -465,7 +469,7 @@ display.table(
 # %% tags=["lesson", "solution"]
 REPEATED = re.compile(r"(\S)\1{7}")
 repeats = {}
-for each in (ours, tekken):
+for each in (older, tekken):
     repeats[each.name] = [text for text in token_texts(each) if REPEATED.search(text)]
 
 assert "ㅋ" * 8 in repeats["korlab-128k"] and "-" * 8 in repeats["tekken"]

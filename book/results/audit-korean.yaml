@@ -1,5 +1,4 @@
 study: audit
-language: ko
 tokenizer: google-bert/bert-base-multilingual-cased
 alternatives:
   - FacebookAI/xlm-roberta-base

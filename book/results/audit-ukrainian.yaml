@@ -1,5 +1,4 @@
 study: audit
-language: uk
 corpus: uk-commands
 tokenizer: google-bert/bert-base-multilingual-cased
 alternatives:
