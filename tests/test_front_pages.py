@@ -42,7 +42,7 @@ def test_the_cost_of_multiword_tokens_stands_where_people_choose(page, root):
 def alignment_changes():
     """The points of F1 lost with an LLM's tokens as words, and gained with `##` kept."""
     experiment = display.recorded("alignment-mbert").results["experiment"]
-    changes = [experiment["native_gain_f1"], -experiment["with_marks"]["native_gain_f1"]]
+    changes = [-experiment["f1_change_points"], experiment["with_marks"]["f1_change_points"]]
     return [f"{change:.1f}" for change in changes]
 
 

@@ -15,6 +15,4 @@ corpus:
     c-headers: files:data/cpython/**/*.h
     german: book/results/choosing-german.txt
     chinese: book/results/choosing-chinese.txt
-limit_per_domain: 0
-include_morphological: false
 include_examples: false

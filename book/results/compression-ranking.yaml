@@ -1,8 +1,7 @@
 # slow
 study: compression
-candidate: korlab-128k
+candidate: korlab-128k-v2
 baselines:
-  - korlab-128k-v2
   - llama3
   - llama4
   - qwen
@@ -26,7 +25,4 @@ corpus:
   English: ../shared/data/ntrex/newstest2019-src.eng.txt
   code: .venv/lib/*/site-packages/nbconvert/**/*.py
 weights: {Korean: 1, Russian: 1, English: 1, code: 1}
-limit_per_domain: 0
-repeats: 1
-include_morphological: false
 include_examples: false

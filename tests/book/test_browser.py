@@ -236,7 +236,7 @@ def test_the_page_of_a_run_keeps_text_as_text(visit, run_page, theme, tmp_path_f
     corpus = tmp_path_factory.getbasetemp() / "texts.txt"
     corpus.write_text(HOSTILE)
     baseline = f"{HOSTILE[39:].replace('=', '')}=tekken"
-    address = run_page("compression", corpus=corpus, baselines=baseline, include_morphological="no")
+    address = run_page("compression", corpus=corpus, baselines=baseline, include_examples="yes")
     page = visit(address, theme)
     assert_legible(page, f"run-{theme}")
     assert HOSTILE in page.inner_text("body") and page.title().startswith("Undecided: compression")

@@ -46,7 +46,7 @@ def run(command, tmp_path):
     environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
 
     def run(line):
-        arguments = [command, "run", *line.replace("''", "").split(" ")]
+        arguments = [command, "run", *line.split()]
         return subprocess.run(
             arguments, cwd=tmp_path, env=environment, capture_output=True, text=True
         )
@@ -69,7 +69,7 @@ def test_the_first_command_and_the_hint_at_an_extra(run, request):
         "audit --check",
         "structure",
         "serialization -p prove false",
-        "alignment -p source tekken -p rows rows.jsonl -p model ''",
+        "alignment -p source tekken -p rows rows.jsonl",
     ],
 )
 def test_studies_that_need_no_extra(run, line, tmp_path):
