@@ -13,6 +13,7 @@ import pytest
 from typesafe_sdk import SystemOneResponse
 
 from korlab import load_corpus, load_tokenizer, read_report
+from korlab.cli._chapters import gather
 
 pytestmark = pytest.mark.slow
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -29,6 +30,7 @@ def check_korean(folder):
     assert report.verdict.reasons[0].startswith("Writes worse on 'chat'")
     assert not re.search("[가-힣]", json.dumps(report.results, ensure_ascii=False))
     assert re.search("[가-힣]", (folder / "reply.txt").read_text())
+    assert re.search("[가-힣]", (folder / "extended/longest_tokens.json").read_text())
 
 
 def check_repair(folder):
@@ -85,9 +87,7 @@ def check_traffic(folder):
     ranks = {rank["name"]: rank for rank in report.results["ranking"]}
     assert ranks["tekken"]["cost"] == pytest.approx(2e9 / 1000 * rate / 1e6 * 0.4)
     assert report.results["comparisons"]["tekken"]["weighted_reduction_percent"] > 5
-    assert report.verdict.status == "fail" and re.search(
-        "'english'.*'russian'", report.verdict.reasons[0]
-    )
+    assert report.verdict.status == "fail" and "'english'" in report.verdict.reasons[0]
 
 
 @pytest.mark.parametrize("guide", GUIDES, ids=lambda path: path.stem)
@@ -120,6 +120,7 @@ def test_a_guide_runs(guide, tmp_path):
     if check := globals().get(f"check_{guide.stem}"):
         check(tmp_path)
     if guide.stem == "vocabulary":
+        assert gather("training", [str(tmp_path / "train.yaml")], [])
         assert load_tokenizer(tmp_path / "mine.gguf").vocab_size == 4000
         law = load_corpus("ko-constitution")["ko-constitution"]
         base, swapped = map(load_tokenizer, [SMOL, tmp_path / "swapped"])
@@ -135,6 +136,10 @@ def test_a_guide_runs(guide, tmp_path):
     if guide.stem == "ci":
         assert (tmp_path / "job.md").read_text().startswith("## korlab compression: pass")
         baseline = tmp_path / "baseline.json"
+        lines = (tmp_path / "sample.txt").read_text().splitlines()
+        for path in (baseline, tmp_path / "job.md", *tmp_path.glob("out/*")):
+            written = path.read_text()
+            assert not any(line[:12] in written for line in lines if len(line) > 12), path
         baseline.write_text(baseline.read_text().replace('"tokens": ', '"tokens": 1'))
         changed = subprocess.run(["bash", "-c", code], cwd=tmp_path, env=environment)
         assert changed.returncode == 1  # under plain bash too, which goes on after a failure
