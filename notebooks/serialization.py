@@ -373,7 +373,7 @@ display.table(outcomes, "Answers to 18 test questions, after nine steps of train
 # ### When the document is too long
 #
 # An encoder reads only so many tokens, so only an *excerpt* of a long document fits beside the question. (korlab's results call the excerpt the `head`.)
-# By default the excerpt is the document's beginning. With the setting `state_retrieval`, korlab divides the document into short *pieces*, such as sentences, and makes the excerpt from those that best match the question.
+# The document's beginning may say nothing about the question. So korlab divides the document into short *pieces*, such as sentences, and makes the excerpt from those that best match the question. This is called *retrieval*.
 #
 # The match is measured by *BM25*, a standard score of search engines. A piece's score is the sum of its points for each different token of the question:
 #
@@ -417,7 +417,6 @@ display.table(
 # %% tags=["lesson"]
 best = pieces[np.argmax(matches)]
 config = serialization.SerializerConfig(
-    state_retrieval=True,
     early_state_tokens=len(best),  # the size of the excerpt
     retrieval_piece_tokens=16,  # small enough that each sentence is a piece
     retrieval_lead_tokens=0,  # keep nothing just for being at the beginning
@@ -471,14 +470,18 @@ max_question_tokens = 1024  # A question's text is cut at this less 4 tokens, bu
 max_option_tokens = 48  # An option's text keeps at most this many tokens
 option_shared_positions = True  # Start every option at the same position
 early_state_tokens = 512  # Tokens in the excerpt of the document that goes beside each question
-state_retrieval = False  # Choose the excerpt of a longer document by BM25 against the question
-retrieval_query = "all"  # What retrieval matches: all (question and options) or question
+state_retrieval = True  # Choose the excerpt of a longer document by BM25 against the question
+retrieval_query = (
+    "question"  # What retrieval matches: question, or all to let the options choose too
+)
 retrieval_pieces = "sentences"  # Split the document at sentences, or fixed if trained that way
 retrieval_piece_tokens = 64  # The most tokens in a piece that retrieval can choose
 retrieval_lead_tokens = 64  # Tokens from the document's beginning that retrieval always keeps
 keep_whitespace = True  # Keep the space between sentences; false is for models trained without it
 max_positions = None  # Positions that the model has; by default the tokenizer's own limit
-include_examples = True  # Quote the input's text in the report and the page
+include_examples = (
+    None  # Quote the input's text in the report and the page; by default only built-in text
+)
 output_dir = "korlab-out/serialization"  # The folder for report.json and the run's other files
 
 # %%
@@ -523,7 +526,7 @@ show.mask_plot(report)
 #
 # 1. We put the options in other orders. This column decides the [verdict](../book/glossary.md#verdict).
 # 2. We remove the last option, to see whether the others depend on it.
-# 3. We give the model the prefix alone, as an ordinary input, and compare the prefix's hidden states with those under the layout. A change means that the layout alters how the model reads the question.
+# 3. We give the model the prefix alone, as an ordinary input, and compare the prefix's hidden states with those under the layout. A change means that the layout alters how the model reads the question, and a large one makes the verdict `undecided`.
 #
 # The first row is the layout that korlab builds, and it should say *none* three times. The other rows each leave out one part, to show what it is for, and use only the question with the most options.
 # The *block mask* is what keeps the options from seeing each other. A window *counted by index* is measured along the sequence instead of in position ids, and with *one mask for all layers* there is no window. The last row, an ordinary prompt, has neither shared positions nor a block mask.
@@ -539,6 +542,7 @@ show.proof(report)
 # The limits on length can drop text. The last five rows count what was dropped, and they are 0 if everything fitted.
 # korlab stores a document in *chunks* of up to `chunk_tokens` tokens, and *truncates* it if there are more than `max_chunks`.
 # Even a document that is kept whole can have tokens outside a question's excerpt, and an excerpt is *shrunk* when the model has too few positions for it.
+# If cutting two options short would make them equal, korlab refuses the question.
 #
 # *Input tokens* counts each document once, however many questions it has, plus the text of every question and option. *Output tokens* counts one for each option.
 
@@ -556,7 +560,7 @@ display.answer(report) + display.signature(report)
 #
 # - The run tests hidden states. It does not show that a model answers well: you still have to train the model on this layout.
 # - Options cannot see each other, so an option such as "none of the above" cannot refer to the others.
-# - With retrieval, the options help to choose the excerpt, so adding one can change the scores of the others. Set `retrieval_query` to `question` to prevent that.
+# - Retrieval matches the question's own tokens, so the excerpt can miss a passage that answers it in other words.
 # - The model must learn about order from position ids alone. DeBERTa, MPNet and RoFormer also measure distance along the sequence, so korlab refuses them.
 # - The attention implementation must accept a full mask. Eager attention and SDPA do, and FlashAttention does not. The test runs in float32.
 # - Some options do have an order, such as the levels of a rating scale. For a question of type `score`, korlab writes each level's number into its text, so that the order is not lost.

@@ -1,7 +1,6 @@
 study: serialization
 model: google-bert/bert-base-multilingual-cased
 request: ../shared/data/xquad/xquad.ru.json
-state_retrieval: true
 early_state_tokens: 256
 squad_options: 4
 retrieval_query: all
