@@ -2,7 +2,8 @@
 
 import json
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib.util import find_spec
 from pathlib import Path
@@ -71,6 +72,21 @@ def suggest(name: str, known: Iterable[str]) -> str:
 def first_line(error: BaseException) -> str:
     """Return a library's error as one line, fit to stand inside a message."""
     return next(iter(str(error).strip().splitlines()), type(error).__name__).rstrip(".")[:300]
+
+
+@contextmanager
+def refusing(what: str, *kinds: type[Exception], fix: str = "") -> Iterator[None]:
+    """Turn a library's errors of those `kinds` into an InputError: `what`, the cause, the fix.
+
+    >>> with refusing("Cannot read the size", KeyError, fix="Give one."):
+    ...     {}["size"]
+    Traceback (most recent call last):
+    korlab.errors.InputError: Cannot read the size: 'size'. Give one.
+    """
+    try:
+        yield
+    except kinds as error:
+        raise InputError(f"{what}: {first_line(error)}. {fix}".rstrip()) from None
 
 
 def explain(error: "ValidationError") -> str:

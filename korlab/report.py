@@ -17,7 +17,7 @@ from typing import Annotated, Any, Literal
 import psutil
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from korlab.errors import InputError, explain, first_line
+from korlab.errors import InputError, explain, refusing
 from korlab.files import file_sha256, write_atomically
 from korlab.studies import module_of
 
@@ -236,10 +236,8 @@ class Report(_Part):
 def read_report(path: str | os.PathLike[str]) -> Report:
     """Open a `report.json`, or the one in the folder `path`."""
     file = Path(path, "report.json") if os.path.isdir(path) else Path(path)  # noqa: PTH112 (long names)
-    try:
+    with refusing(f"Cannot read the report {file}", OSError, ValueError, RecursionError):
         data = json.loads(file.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError, RecursionError) as error:
-        raise InputError(f"Cannot read the report {file}: {first_line(error)}.") from None
     version = data.get("schema_version") if isinstance(data, dict) else None
     if not isinstance(version, int):
         raise InputError(f"{file} is not a korlab report: it has no schema_version.")

@@ -6,7 +6,7 @@ from glob import escape, glob
 from pathlib import Path
 from typing import Any
 
-from korlab.errors import InputError, first_line
+from korlab.errors import InputError, refusing
 
 # The files that hold or list the weights, in the order in which transformers looks for them.
 _ENTRIES = (
@@ -71,27 +71,21 @@ class ModelFiles:
 
     def _read(self, name: str) -> Any:
         """Return what a JSON file holds."""
-        try:
+        with refusing(f"{name} of {self.name} is broken", ValueError):
             return json.loads((self.folder / name).read_bytes())
-        except ValueError as error:
-            raise InputError(f"{name} of {self.name} is broken: {first_line(error)}.") from None
 
     def _download(self, *patterns: str) -> list[str]:
         """Fetch some files from the hub, and return the names of all that it has."""
         from huggingface_hub import get_cached_repo_tree, snapshot_download
 
         repository, _, revision = self.name.partition("@")
-        try:
+        with refusing(f"Cannot load the model {self.name}, which is no folder", Exception):
             self.folder = Path(
                 snapshot_download(
                     repository, revision=revision or None, allow_patterns=["config.json", *patterns]
                 )
             )
             tree = get_cached_repo_tree(repository, revision=self.folder.name)
-        except Exception as error:
-            raise InputError(
-                f"Cannot load the model {self.name}, which is no folder: {first_line(error)}."
-            ) from None
         return [file.path for file in tree]
 
 

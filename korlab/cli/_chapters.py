@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from korlab.errors import InputError, first_line, suggest
+from korlab.errors import InputError, refusing, suggest
 from korlab.notation import read_yaml
 from korlab.studies import STUDIES, module_of
 from korlab.study import StudyParameters, declare_notebook
@@ -51,11 +51,9 @@ def open_chapter(name: str) -> Chapter:
     if path.suffix.lower() not in (".ipynb", ".py"):
         check_study(name)
         path = CHAPTERS / f"{name}.ipynb"
-    try:
+    with refusing(f"Cannot read the chapter {name}", Exception):
         text = path.read_text(encoding="utf-8-sig")
         notebook = jupytext.reads(text, "py:percent" if path.suffix.lower() == ".py" else "ipynb")
-    except Exception as error:
-        raise InputError(f"Cannot read the chapter {name}: {first_line(error)}.") from None
     notebook.cells = [cell for cell in notebook.cells if "lesson" not in tags(cell)]
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
     code = [cell.source for cell in cells]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from korlab.errors import InputError, first_line
+from korlab.errors import refusing
 from korlab.progress import progress
 from korlab.serialization._attention import Geometry, masks, near, sees
 from korlab.serialization._requests import Question
@@ -139,11 +139,17 @@ class Prover:
                 return {key: moved(item) for key, item in value.items()}
             return value.to(self.model.device)
 
-        try:
-            with torch.inference_mode():
-                return self.model(**moved(batch)).last_hidden_state[0].float().cpu().numpy()
-        except (RuntimeError, TypeError, ValueError, IndexError, AttributeError) as error:
-            raise InputError(
-                f"The model does not take this layout: {first_line(error)}. It needs an encoder "
-                "that accepts position_ids and a 4-D mask, with its own tokenizer."
-            ) from None
+        with (
+            torch.inference_mode(),
+            refusing(
+                "The model does not take this layout",
+                RuntimeError,
+                TypeError,
+                ValueError,
+                IndexError,
+                AttributeError,
+                fix="It needs an encoder that accepts position_ids and a 4-D mask, with its "
+                "own tokenizer.",
+            ),
+        ):
+            return self.model(**moved(batch)).last_hidden_state[0].float().cpu().numpy()

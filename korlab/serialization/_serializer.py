@@ -10,7 +10,7 @@ from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any, Self
 
-from korlab.errors import InputError, first_line
+from korlab.errors import InputError, refusing
 from korlab.files import saving
 from korlab.serialization import _attention, _state
 from korlab.serialization._config import SerializerConfig
@@ -205,7 +205,9 @@ class Serializer:
     def load(cls, folder: str | os.PathLike[str], tokenizer: Any = None) -> Self:
         """Open what `save` wrote. Any other tokenizer than the saved one is refused."""
         path = Path(folder).expanduser() / _FILE
-        try:
+        with refusing(
+            f"Cannot read the serializer {path}", OSError, ValueError, KeyError, TypeError
+        ):
             saved = json.loads(path.read_bytes())
             if saved["schema_version"] > _VERSION:
                 raise ValueError("it is newer than this korlab reads; upgrade korlab")
@@ -213,8 +215,6 @@ class Serializer:
             config = SerializerConfig(**{"retrieval_query": "all"} | saved["config"])
             limit = saved["max_positions"]
             geometry = saved["geometry"] and _attention.Geometry(**saved["geometry"])
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise InputError(f"Cannot read the serializer {path}: {first_line(error)}.") from None
         loaded = cls(path.parent if tokenizer is None else tokenizer, config)
         if not loaded._identity().items() <= saved.items():
             raise InputError(

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from korlab.corpora import FileSource, InMemory, OnRead, Records, Source, json_field, quietly
-from korlab.errors import InputError, first_line, require
+from korlab.errors import InputError, refusing, require
 from korlab.tokenization import TokenBatch, as_array, as_batch
 
 FIELD = "input_ids"
@@ -36,17 +36,13 @@ class ArrayFile(FileSource):
     span: range | None = None
 
     def array(self) -> NDArray[Any]:
-        try:
+        with refusing(f"Cannot read {self.path} as token ids", OSError, ValueError, EOFError):
             if not self.dtype:
                 array = np.load(self.path, mmap_mode="r", allow_pickle=False)
             elif self.path.stat().st_size == self.offset:  # nothing cannot be mapped
                 array = np.empty(0, self.dtype)
             else:
                 array = np.memmap(self.path, self.dtype, "r", self.offset)
-        except (OSError, ValueError, EOFError) as error:
-            raise InputError(
-                f"Cannot read {self.path} as token ids: {first_line(error)}."
-            ) from None
         return array[self.span.start : self.span.stop] if self.span else array
 
     @cached_property

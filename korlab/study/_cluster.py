@@ -13,7 +13,7 @@ from typing import Any
 
 from distributed import Client, LocalCluster, WorkerPlugin, get_worker
 
-from korlab.errors import InputError, first_line
+from korlab.errors import refusing
 
 _PATIENCE_S = 20
 
@@ -59,14 +59,14 @@ def connect(scheduler: str) -> Iterator[Any]:
                 silence_logs=logging.CRITICAL,
             )
             stack.enter_context(address)
-        try:
+        with refusing(
+            f"The scheduler {scheduler} does not answer, or has no worker",
+            OSError,
+            ValueError,
+            fix="Give local, or an address such as tcp://HOST:8786.",
+        ):
             client = stack.enter_context(Client(address, timeout=_PATIENCE_S, set_as_default=False))
             client.wait_for_workers(1, timeout=_PATIENCE_S)
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"The scheduler {scheduler} does not answer, or has no worker: "
-                f"{first_line(error)}. Give local, or an address such as tcp://HOST:8786."
-            ) from None
         yield client
 
 

@@ -14,7 +14,7 @@ from typing import Annotated, Any, get_args, get_origin
 from pydantic import BeforeValidator, Field, PydanticUserError, create_model
 
 from korlab.corpora import corpus_files
-from korlab.errors import InputError, first_line
+from korlab.errors import InputError, refusing
 from korlab.notation import as_spec, listed, structured
 from korlab.studies import STUDIES
 from korlab.study._parameters import StudyParameters
@@ -88,7 +88,13 @@ def declare(study: str, cells: list[str]) -> type[StudyParameters]:
     if not cells:
         raise InputError(f"Run the parameters cell of {study} first. It may only assign values.")
     fields: dict[str, Any] = {}
-    try:
+    with refusing(
+        f"Cannot read the parameters cell of {study}",
+        NameError,
+        ImportError,
+        PydanticUserError,
+        fix="It must import what its annotations use.",
+    ):
         for source in [f"include_examples = None\noutput_dir = 'korlab-out/{study}'", *cells]:
             values = dict(vars(typing))
             exec(source, values)  # only imports and plain values, as `_assigned` has checked
@@ -101,11 +107,6 @@ def declare(study: str, cells: list[str]) -> type[StudyParameters]:
                     kind, help_text = shared.annotation, help_text or shared.description or ""
                 fields[name] = (kind, Field(values[name], description=help_text))
         return create_model("Parameters", __base__=NotebookParameters, **fields)
-    except (NameError, ImportError, PydanticUserError) as error:
-        raise InputError(
-            f"Cannot read the parameters cell of {study}: {first_line(error)}. "
-            "It must import what its annotations use."
-        ) from None
 
 
 def _assigned(source: str) -> dict[str, str]:

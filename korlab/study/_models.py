@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from korlab.errors import InputError, first_line, require
+from korlab.errors import InputError, refusing, require
 
 
 def _from_pretrained(auto_class: str, spec: str, **options: Any) -> Any:
@@ -11,12 +11,10 @@ def _from_pretrained(auto_class: str, spec: str, **options: Any) -> Any:
 
     folder = Path(spec).expanduser()
     name, _, revision = (str(folder), "", "") if folder.is_dir() else spec.partition("@")
-    try:
+    with refusing(f"Cannot load the model {spec}", Exception):
         return getattr(transformers, auto_class).from_pretrained(
             name, revision=revision or None, trust_remote_code=False, **options
         )
-    except Exception as error:
-        raise InputError(f"Cannot load the model {spec}: {first_line(error)}.") from None
 
 
 def load_config(spec: str) -> Any:

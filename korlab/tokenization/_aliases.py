@@ -8,7 +8,7 @@ from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
-from korlab.errors import InputError, first_line, require
+from korlab.errors import InputError, first_line, refusing, require
 from korlab.tokenization._convert import cached, from_ranks
 from korlab.tokenization._lexicon import Lexicon
 from korlab.tokenization._makers import Packaged, llama_tokenizer, tekkenizer
@@ -74,10 +74,8 @@ def from_tekken(path: Path) -> Lexicon:
     """Read one of Mistral's `tekken.json` files."""
 
     def convert() -> str:
-        try:
+        with refusing(f"mistral-common does not load {path}", Exception):
             maker = tekkenizer(path)
-        except Exception as error:
-            raise InputError(f"mistral-common does not load {path}: {first_line(error)}.") from None
         first = maker.num_special_tokens
         return from_ranks(
             {maker.id_to_byte_piece(index): index for index in range(first, maker.n_words)},

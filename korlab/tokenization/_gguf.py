@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from korlab.errors import InputError, first_line, require
+from korlab.errors import InputError, refusing, require
 from korlab.tokenization._backend import merges_of
 from korlab.tokenization._convert import added_token, byte_level_definition, dump
 from korlab.tokenization._lexicon import Lexicon, named_tokens
@@ -74,11 +74,9 @@ def _library() -> Any:
 
 def _fields(path: Path) -> dict[str, Any]:
     gguf = _library()
-    try:
+    with refusing(f"{path} is no GGUF file, or is cut short", ValueError, IndexError, KeyError):
         fields = gguf.GGUFReader(path).fields
         return {key: fields[key].contents() for key in fields if key.startswith("tokenizer.")}
-    except (ValueError, IndexError, KeyError) as error:
-        raise InputError(f"{path} is no GGUF file, or is cut short: {first_line(error)}.") from None
 
 
 def write_gguf(

@@ -15,7 +15,7 @@ import pyarrow as pa
 import tokenizers
 from numpy.typing import NDArray
 
-from korlab.errors import InputError, first_line
+from korlab.errors import InputError, refusing
 from korlab.tokenization import _backend
 from korlab.tokenization._batch import TokenBatch
 from korlab.tokenization._bytes import piece_bytes, readable, spell, unspell, unspell_all
@@ -228,13 +228,12 @@ class Lexicon:
         """Return what `_backend.build`, or a cache in front of it, gives for this vocabulary."""
         named = self.named_tokens
         roles = [(role, name) for role in _backend.ROLES if (name := named.get(f"{role}_token"))]
-        try:
+        with refusing(
+            f"{self.source} is not a tokenizer that loads",
+            Exception,  # tokenizers raises no narrower kind
+            fix="Pass a tokenizer.json as tokenizers or transformers saves it.",
+        ):
             return build(self.definition, tuple(roles))
-        except Exception as error:  # tokenizers raises plain Exception
-            raise InputError(
-                f"{self.source} is not a tokenizer that loads: {first_line(error)}. "
-                "Pass a tokenizer.json as tokenizers or transformers saves it."
-            ) from None
 
     @property
     def _bytes(self) -> pa.Array:
@@ -258,10 +257,8 @@ class Lexicon:
         return piece_bytes(token, byte_fallback=self.byte_fallback)
 
     def json_file(self, name: str) -> dict[str, Any]:
-        try:
+        with refusing(f"{name} of {self.source} is broken", ValueError, TypeError):
             return dict(json.loads(self.files.get(name, "{}")))
-        except (ValueError, TypeError) as error:
-            raise InputError(f"{name} of {self.source} is broken: {first_line(error)}.") from None
 
     def __getstate__(self) -> dict[str, Any]:
         return {item.name: getattr(self, item.name) for item in fields(self)}

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from korlab.errors import InputError, first_line, suggest
+from korlab.errors import InputError, first_line, refusing, suggest
 from korlab.tokenization._aliases import ALIASES, HUB_ALIASES, from_tiktoken
 from korlab.tokenization._folders import (
     COMPANIONS,
@@ -93,10 +93,8 @@ def _from_string(spec: str) -> Lexicon:
 
 def _from_path(path: Path, source: str) -> Lexicon:
     name = Path(os.path.abspath(path)).name  # noqa: PTH100 (resolving would follow links)
-    try:
+    with refusing(f"Cannot read the tokenizer {source}", OSError, UnicodeError):
         return (from_folder if path.is_dir() else from_file)(path, name, source)
-    except (OSError, UnicodeError) as error:
-        raise InputError(f"Cannot read the tokenizer {source}: {first_line(error)}.") from None
 
 
 def _from_hub(repository: str, revision: str | None) -> Lexicon:

@@ -9,7 +9,7 @@ import regex
 import tokenizers
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from korlab.errors import InputError, first_line
+from korlab.errors import first_line, refusing
 from korlab.learning import MEMORY_GIB
 from korlab.study import (
     CorpusParameters,
@@ -152,12 +152,8 @@ class Parameters(CorpusParameters):
     def template_text(self) -> str:
         if "{" in self.chat_template:
             return self.chat_template
-        try:
+        with refusing("chat_template is no Jinja text, nor a file", OSError, UnicodeError):
             return Path(self.chat_template).expanduser().read_text(encoding="utf-8-sig")
-        except (OSError, UnicodeError) as error:
-            raise InputError(
-                f"chat_template is no Jinja text, nor a file: {first_line(error)}."
-            ) from None
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
