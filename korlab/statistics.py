@@ -46,6 +46,33 @@ def percentile(histogram: Mapping[int, int], q: float) -> int:
     return values[int(np.searchsorted(reached, rank, side="right"))]
 
 
+def run_starts(ordered: NDArray[Any]) -> NDArray[np.intp]:
+    """Return where each run of equal values starts."""
+    first = np.ones(len(ordered), bool)
+    first[1:] = ordered[1:] != ordered[:-1]
+    return np.flatnonzero(first)
+
+
+def sort_stably(keys: NDArray[Any], bound: int) -> NDArray[np.int64]:
+    """Sort 64-bit keys under `bound` in place, and return where each was. Ties keep their order.
+
+    There can be so many keys that a copy of them shows in the peak memory.
+    """
+    bits = len(keys).bit_length()
+    if bound << bits >= 2**63:
+        order = np.argsort(keys, kind="stable")
+        keys.sort()
+        return order
+    # Sorting values is several times as fast as `argsort`, so each key carries its own position
+    # along in its low bits.
+    keys <<= bits
+    keys |= np.arange(len(keys), dtype=np.min_scalar_type(len(keys)))
+    keys.sort()
+    order = keys & ((1 << bits) - 1)
+    keys >>= bits
+    return order.view(np.int64)
+
+
 def hashes_of(items: Iterable[bytes]) -> NDArray[np.uint64]:
     """Return a 64-bit hash of each item: the same in every process and release."""
     return np.fromiter(map(xxh3_64_intdigest, items), np.uint64)

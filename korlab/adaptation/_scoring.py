@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from korlab.adaptation._windows import IGNORE, Bits, Exam, Ids, Window
+from korlab.adaptation._windows import IGNORE, Bits, Exam, Window
 from korlab.progress import progress
+from korlab.study import padded
 
 BEFORE, AFTER = 0, 1
 _BATCH_TOKENS = 512  # logits take 4 bytes for each token and each row of the table
@@ -54,12 +55,8 @@ def _batches(windows: Iterable[Window]) -> Iterator[list[Window]]:
 def _bits(net: Any, windows: Sequence[Window], base_rows: int) -> Bits:
     """Return each window's bits with a softmax over the base's rows, and with one over all."""
 
-    def padded(rows: Iterable[Ids], filler: int) -> Any:
-        tensors = list(map(torch.as_tensor, rows))
-        return torch.nn.utils.rnn.pad_sequence(tensors, True, filler).to(net.device)
-
-    ids = padded((window.ids for window in windows), -1)
-    targets = padded((window.targets for window in windows), IGNORE)
+    ids = padded((window.ids for window in windows), -1).to(net.device)
+    targets = padded((window.targets for window in windows), IGNORE).to(net.device)
     scored = targets != IGNORE
 
     def only_scored(_: Any, inputs: Any) -> Any:

@@ -228,7 +228,7 @@ class MaskedWords:
             for at in (starts, np.maximum(starts, stops - 1))
         )
         unreadable = np.bincount(last, minlength=len(ends)) == 0
-        unreadable[last[batch.ids == tokenizer.special_ids.get("unk", -1)]] = True
+        unreadable[last[batch.ids == tokenizer.unknown_id]] = True
         shared = np.zeros(len(ends), bool)  # by a token that holds parts of several words
         for token in np.flatnonzero(first != last):
             shared[first[token] : last[token] + 1] = True

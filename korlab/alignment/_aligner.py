@@ -12,7 +12,7 @@ from korlab.alignment import _labels, _offsets, _tags
 from korlab.alignment._events import Events, Flags
 from korlab.alignment._labels import Span
 from korlab.errors import InputError
-from korlab.tokenization import TokenBatch, as_batch, boundaries_of, load_tokenizer
+from korlab.tokenization import TokenBatch, as_batch, boundaries_of, load_tokenizer, starts_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,7 +184,7 @@ class Aligner:
         del sources  # one row may hold millions of tokens
 
         flags = events.of_coverage(self.encoder, encoded.ids, links) | of_entities
-        starts = boundaries_of([len(text) for text in texts])[:-1, None]
+        starts = starts_of(texts)[:-1, None]
         spans -= starts[encoded.row_numbers]
         source_spans -= starts[source.row_numbers]
         return AlignmentBatch(

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from korlab.alignment import _labels
+from korlab.statistics import run_starts
 from korlab.tokenization import TokenBatch, Tokenizer, boundaries_of
 from korlab.unicode import code_points, table
 
@@ -37,7 +38,7 @@ class Events:
         deleted = np.zeros_like(with_text)
         for token in np.flatnonzero(with_text):
             deleted[token] = not encoder.normalize(self.text[starts[token] : ends[token]]).strip()
-        is_unknown = ids[links.ids] == encoder.special_ids.get("unk", -1)
+        is_unknown = ids[links.ids] == encoder.unknown_id
         unknown_links = np.diff(boundaries_of(is_unknown)[links.boundaries])
         return {
             "uncovered_special": special,
@@ -56,7 +57,7 @@ class Events:
     ) -> Flags:
         """Flag each entity's first token. The first two arguments give each token's entity."""
         inside = np.flatnonzero(of_source >= 0)
-        firsts = inside[_labels.changes(of_source[inside])]
+        firsts = inside[run_starts(of_source[inside])]
         was = _labels.extents(of_source, self.source_spans, len(firsts))
         now = _labels.extents(of_encoder, encoder_spans, len(firsts))
         kept = np.flatnonzero(now[:, 0] < now[:, 1])

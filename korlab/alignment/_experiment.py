@@ -23,7 +23,7 @@ from korlab.alignment.results import Experiment, Marked, Reading
 from korlab.errors import InputError
 from korlab.progress import progress
 from korlab.statistics import hashes_of, mix, paired_bootstrap
-from korlab.tokenization import TokenBatch, Tokenizer, boundaries_of
+from korlab.tokenization import TokenBatch, Tokenizer, starts_of
 from korlab.unicode import covered
 
 HEADS, EPOCHS, WIDTH = 3, 8, 256
@@ -79,7 +79,7 @@ def _cut(
     texts: Sequence[str], source_spans: NDArray[np.int64], more: Any = ()
 ) -> tuple[list[str], NDArray[np.int64], NDArray[np.intp]]:
     """Return the texts cut between source tokens, the cuts, and which of them start a text."""
-    joined, rows = "".join(texts), boundaries_of([len(text) for text in texts])
+    joined, rows = "".join(texts), starts_of(texts)
     between = source_spans[:-1, 1][source_spans[:-1, 1] == source_spans[1:, 0]]
     cuts = np.unique(np.concatenate([rows, between, more])).astype(np.int64)
     pieces = [joined[start:end] for start, end in pairwise(cuts.tolist())]

@@ -8,17 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from korlab.alignment._windows import Framed
+from korlab.study import padded
 
 _ROWS_AT_ONCE = 512
 Values = NDArray[np.float32]
-
-
-def padded(rows: Iterable[Any], filler: int) -> Any:
-    """Return rows of integers as one tensor, each filled up on the right."""
-    import torch
-
-    tensors = [torch.as_tensor(row, dtype=torch.long) for row in rows]
-    return torch.nn.utils.rnn.pad_sequence(tensors, batch_first=True, padding_value=filler)
 
 
 def padded_inputs(rows: Iterable[Any], pad: int) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from korlab.errors import InputError
+from korlab.statistics import run_starts
 from korlab.tokenization import TokenBatch
 
 IGNORE = -100
@@ -85,11 +86,6 @@ def entities(labels: NDArray[np.int64], boundaries: NDArray[np.int64]) -> NDArra
     return numbers
 
 
-def changes(values: NDArray[Any]) -> NDArray[np.bool_]:
-    """Return which values differ from the one before; the first does."""
-    return np.concatenate([np.ones(min(1, len(values)), bool), values[1:] != values[:-1]])
-
-
 def project(
     labels: NDArray[np.int64], numbers: NDArray[np.int64], links: TokenBatch
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -99,7 +95,7 @@ def project(
     projected[rows] = 0
     projected[rows[linked == IGNORE]] = IGNORE
     positive = np.flatnonzero(linked > 0)
-    first = positive[changes(rows[positive])]
+    first = positive[run_starts(rows[positive])]
     given[rows[first]] = numbers[links.ids[first]]
     projected[rows[first]] = (linked[first] + 1) // 2 * 2
     _, opening = np.unique(given[rows[first]], return_index=True)

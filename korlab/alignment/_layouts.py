@@ -11,7 +11,7 @@ from korlab.alignment import _exports, _labels, _offsets, _records, _spans, _tag
 from korlab.alignment._row import Row, RowOptions
 from korlab.corpora import MAX_TEXT_CHARACTERS, Record, json_field, lookup
 from korlab.errors import InputError
-from korlab.tokenization import TokenBatch, Tokenizer, as_array, boundaries_of
+from korlab.tokenization import Tokenizer, as_array, as_batch
 
 
 def parse(record: Any, options: RowOptions) -> Row:
@@ -99,7 +99,7 @@ def _check_spelling(source: Tokenizer, ids: Any, start: int, text: str) -> None:
         return "".join(normalize("NFC", spelled).split())
 
     for part in (ids[start:], ids):
-        (plain,), _ = _offsets.decode(source, TokenBatch(part, boundaries_of([len(part)])))
+        (plain,), _ = _offsets.decode(source, as_batch(part))
         if bare(text) == bare(plain) or bare(text) == bare(source.decode(part)):
             return
     raise InputError(
@@ -110,7 +110,7 @@ def _check_spelling(source: Tokenizer, ids: Any, start: int, text: str) -> None:
 
 def _on_the_answer(source: Tokenizer, ids: Any, spans: Any, claimed: Any) -> tuple[str, Any]:
     """Return the answer and its spans, which count from its start as its tokenizer decodes it."""
-    (text,), _ = _offsets.decode(source, TokenBatch(ids, boundaries_of([len(ids)])))
+    (text,), _ = _offsets.decode(source, as_batch(ids))
     shown = text
     if isinstance(claimed, str):
         if claimed not in (text, text.removeprefix(" ")):
@@ -145,4 +145,4 @@ def _as_list(value: Any, name: str) -> Sequence[Any] | None:
 
 
 def _check_labels(labels: NDArray[Any], ids: NDArray[Any]) -> NDArray[np.int64]:
-    return _labels.check(*(TokenBatch(a, np.array([0, len(a)])) for a in (labels, ids)))
+    return _labels.check(as_batch(labels), as_batch(ids))

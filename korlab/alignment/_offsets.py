@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from korlab.tokenization import TokenBatch, Tokenizer, boundaries_of, ranges
+from korlab.tokenization import TokenBatch, Tokenizer, boundaries_of, ranges, starts_of
 from korlab.unicode import code_points, parts_of
 
 _LONGEST = 200_000  # characters at once: with offsets, tokenizers takes some 600 bytes for each
@@ -86,7 +86,7 @@ def encode(
     """Encode the NFC form of each text. Return the ids, and their spans in the texts joined."""
     if tokenizer is None:
         ids = code_points("".join(texts)).astype(np.int32)
-        return TokenBatch(ids, boundaries_of(list(map(len, texts)))), _each(len(ids))
+        return TokenBatch(ids, starts_of(texts)), _each(len(ids))
     if max(map(len, texts), default=0) <= _LONGEST:
         return _encode_whole(tokenizer, texts)
     id_parts, spans, lengths, at = [], [], [0] * len(texts), 0
@@ -113,7 +113,7 @@ def _encode_whole(
             empty = own[:, 0] >= own[:, 1]
             own[:, 0] = np.append(starts, len(text))[own[:, 0]]
             own[:, 1] = np.where(empty, own[:, 0], ends[own[:, 1] - 1])
-    firsts = boundaries_of([len(text) for text in texts])[:-1]
+    firsts = starts_of(texts)[:-1]
     return batch, spans + np.repeat(firsts, batch.lengths)[:, None]
 
 

@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 from korlab.alignment._aligner import Aligner, Alignment
 from korlab.alignment._events import visible_before
 from korlab.alignment._inference import infer
-from korlab.alignment._labels import IGNORE, Span, changes, spans_of
+from korlab.alignment._labels import IGNORE, Span, spans_of
 from korlab.alignment._rows import LabelledRows
 from korlab.alignment._scheme import Scheme
 from korlab.alignment._vocabulary import check_vocabulary
 from korlab.alignment._windows import cut_queries, frame
 from korlab.errors import InputError, require
 from korlab.progress import progress
+from korlab.statistics import run_starts
 from korlab.tokenization import Tokenizer
 
 
@@ -68,8 +69,9 @@ def _voted_labels(
     # One encoder token opens an entity only once.
     opens[1:] &= first_links[1:] > links.ids[links.boundaries[voters[:-1] + 1] - 1]
 
+    opens[run_starts(types)] = True
     labels = np.full(len(links), IGNORE)
-    labels[voters] = np.where(types < 0, 0, 2 * types + np.where(opens | changes(types), 1, 2))
+    labels[voters] = np.where(types < 0, 0, 2 * types + np.where(opens, 1, 2))
     return labels
 
 

@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from korlab.alignment._inference import padded, padded_inputs
+from korlab.alignment._inference import padded_inputs
 from korlab.alignment._labels import IGNORE
 from korlab.alignment._records import declared_names
 from korlab.alignment._scheme import has_no_names
 from korlab.errors import InputError, require, some
+from korlab.study import padded
 
 
 def id2label(windows: Any) -> dict[int, str]:

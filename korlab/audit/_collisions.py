@@ -20,10 +20,9 @@ _LISTED = 50
 def _same_ids(tokenizer: Tokenizer, texts: Iterable[str]) -> list[list[str]]:
     """Group texts by their ids. Unknown or dropped ones are a loss, not a collision."""
     groups, texts = defaultdict(list), sorted(set(texts))
-    unknown = tokenizer.special_ids.get("unk")
     for text, ids in zip(texts, tokenizer.encode(texts).tolist(), strict=True):
         if (
-            unknown not in ids
+            tokenizer.unknown_id not in ids
             and tokenizer.normalize(text).strip()
             and tokenizer.decode(ids).strip()
         ):
@@ -84,7 +83,7 @@ def suffers(tokenizer: Tokenizer, hazard: Hazard) -> bool:
     """Whether the tokenizer does the damage that `hazard` describes."""
     if hazard.test == "becomes":
         return tokenizer.normalize(hazard.text).strip(" ▁") == hazard.other
-    unknown = tokenizer.special_ids.get("unk")
+    unknown = tokenizer.unknown_id
     text, other = tokenizer.encode([hazard.text, hazard.other]).tolist()
     if hazard.test == "unknown":
         return unknown in text and unknown not in other

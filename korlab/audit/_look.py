@@ -13,7 +13,7 @@ from korlab.audit._marks import SPELLS, STRIPPED, Marks
 from korlab.audit._profiles import Profile
 from korlab.audit.results import Cut
 from korlab.statistics import Smallest
-from korlab.tokenization import TokenBatch, Tokenizer, boundaries_of, ranges
+from korlab.tokenization import TokenBatch, Tokenizer, ranges, starts_of
 from korlab.unicode import CODE_POINTS, code_points, covered, table
 
 _UNTESTED, _KEPT, _DROPPED, _UNKNOWN = range(4)
@@ -41,14 +41,14 @@ class Sight:
     def __init__(self, tokenizer: Tokenizer, profile: Profile) -> None:
         self.tokenizer, self.profile = tokenizer, profile
         self.marks, self.folding = Marks(tokenizer, profile), Folding(tokenizer, profile)
-        self.unknown_id = tokenizer.special_ids.get("unk", -1)
+
         self.specials = int(tokenizer.count([""], add_special_tokens=True)[0])  # around each text
         self._fates = np.full(CODE_POINTS, _UNTESTED, np.uint8)
 
     def encode(self, texts: Sequence[str]) -> tuple[TokenBatch, NDArray[np.int64]]:
         """Return the tokens of the texts, and how many of each text's are unknown."""
         encoded = self.tokenizer.encode(texts)
-        return encoded, _count_between(encoded.ids == self.unknown_id, encoded.boundaries)
+        return encoded, _count_between(encoded.ids == self.tokenizer.unknown_id, encoded.boundaries)
 
     def fates(self, codes: NDArray[np.uint32]) -> NDArray[np.uint8]:
         """Return whether each character is `_KEPT`, `_DROPPED` or `_UNKNOWN`."""
@@ -98,7 +98,7 @@ class Look:
     def __init__(self, sight: Sight, texts: Sequence[str]) -> None:
         self.sight = sight
         self.encoded, self.unknowns = sight.encode(texts)
-        self.text, self.starts = "".join(texts), boundaries_of(list(map(len, texts)))
+        self.text, self.starts = "".join(texts), starts_of(texts)
         self.codes = code_points(self.text)
         fates = sight.fates(self.codes)
         marks = sight.marks.flags(self.codes, self.starts)
@@ -168,7 +168,7 @@ class Look:
         rows = np.flatnonzero(np.diff(cuts))
         parts = [text[cuts[row] : cuts[row + 1]] for row in rows]
         again = self.sight.tokenizer.encode(parts, offsets=True)
-        unknown = again.ids == self.sight.unknown_id
+        unknown = again.ids == self.sight.tokenizer.unknown_id
         owners = rows[again.row_numbers[unknown]]
         first, end = (np.asarray(again.offsets)[unknown] + cuts[owners, None]).T
         begins = places[first.clip(max=len(places) - 1)]

@@ -52,7 +52,7 @@ def alike(tokenizer: Tokenizer, pairs: Sequence[tuple[str, str]]) -> Iterator[bo
     texts = list(chain(*pairs))
     ids = dict(zip(texts, tokenizer.encode(texts).tolist(), strict=True))
     for text, other in pairs:
-        if tokenizer.special_ids.get("unk") in ids[text]:
+        if tokenizer.unknown_id in ids[text]:
             yield tokenizer.normalize(text) == tokenizer.normalize(other)
         else:
             yield ids[text] == ids[other]

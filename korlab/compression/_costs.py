@@ -17,14 +17,13 @@ def nfd_cost(tokenizer: Tokenizer, samples: Iterable[Sequence[str]]) -> NfdCost:
     composed, decomposed = (
         tokenizer.encode(normalize(form, text) for text in texts).ids for form in ("NFC", "NFD")
     )
-    unknown = tokenizer.special_ids.get("unk", -1)
     return NfdCost(
         texts=len(texts),
         nfc_tokens=len(composed),
         nfd_tokens=len(decomposed),
         ratio=ratio(len(decomposed), len(composed)),
-        nfc_unk_tokens=(composed == unknown).sum(),
-        nfd_unk_tokens=(decomposed == unknown).sum(),
+        nfc_unk_tokens=(composed == tokenizer.unknown_id).sum(),
+        nfd_unk_tokens=(decomposed == tokenizer.unknown_id).sum(),
     )
 
 

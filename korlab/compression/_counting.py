@@ -62,7 +62,7 @@ def count(tokenizers: Sequence[Tokenizer], settings: Settings, batch: Batch) -> 
         words = _words(texts)
         intact = [future.result() for future in decoding]
     lengths = [rows.lengths for rows in encoded]
-    unknown = [np.count_nonzero(rows.ids == t.special_ids.get("unk", -1)) for t, rows in pairs]
+    unknown = [np.count_nonzero(rows.ids == t.unknown_id) for t, rows in pairs]
     chats = [row for row, beside in enumerate(batch.beside) if beside.conversation]
     conversations = [batch.beside[row].conversation for row in chats]
     for own, template in zip(lengths, settings.templates, strict=False):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from korlab.statistics import hashes_of
-from korlab.tokenization import TokenBatch, boundaries_of, run_hashes
+from korlab.tokenization import TokenBatch, run_hashes, starts_of
 
 # Counted in bytes, a run holds about as much in any script: 40 Latin letters, 20 Cyrillic
 # ones or 14 Hangul syllables.
@@ -28,7 +28,7 @@ def content(text: str) -> bytes:
 
 def _bytes_of(contents: Sequence[bytes]) -> TokenBatch:
     data = np.frombuffer(b"".join(contents), np.uint8)
-    return TokenBatch(data, boundaries_of(list(map(len, contents))))
+    return TokenBatch(data, starts_of(contents))
 
 
 def _leading_bits(hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:

@@ -25,6 +25,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from korlab.statistics import sort_stably
+
 BARRIER = -1  # no pair spans it; it also stands at both ends
 _INSIDE = -2  # in a cell that began a token before it was joined
 _AT_ONCE = 2**22  # cells to sort together, which bounds the memory for that
@@ -120,7 +122,7 @@ class Merger:
             return
         # With a pair as one number, sorting brings the places of each into one run.
         keys = lefts.astype(np.int64) * self._size + rights
-        places = places.take(_sort(keys, self._size**2))
+        places = places.take(sort_stably(keys, self._size**2))
         cuts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1], [True]]))
         run_starts, run_sizes = cuts[:-1], cuts[1:] - cuts[:-1]
         counts = np.add.reduceat(self._weights.take(places), run_starts, dtype=np.int64)
@@ -146,26 +148,6 @@ def _pairs_of(table: NDArray[np.int32], places: Places) -> _Group:
     for row in range(len(table)):
         count, left, right, end, size = table[row].tolist()
         yield -count, left, right, places[end - size : end]
-
-
-def _sort(keys: NDArray[np.int64], bound: int) -> NDArray[np.int64]:
-    """Sort keys under `bound` in place, and return where each was. Equal ones keep their order.
-
-    The commonest token starts so many pairs that a copy of its keys shows in the peak memory.
-    """
-    bits = len(keys).bit_length()
-    if bound << bits >= 2**63:
-        order = np.argsort(keys, kind="stable")
-        keys.sort()
-        return order
-    # Sorting values is several times as fast as `argsort`, so each key carries its own position
-    # along in its low bits.
-    keys <<= bits
-    keys |= np.arange(len(keys))
-    keys.sort()
-    order = keys & ((1 << bits) - 1)
-    keys >>= bits
-    return order
 
 
 def _by_left_token(cells: Ids, size: int) -> Iterator[Places]:

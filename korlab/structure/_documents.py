@@ -12,15 +12,8 @@ from korlab.statistics import Smallest, hashes_of, mix
 from korlab.structure._decoding import STRETCH_TOKENS, FileSample
 from korlab.structure._padding import CheckedFile, Opening, closed_rows, end_runs
 from korlab.structure._sources import id_batches
-from korlab.structure._summary import (
-    BLOCK,
-    SAMPLE_SEQUENCES,
-    SAMPLE_TOKENS,
-    Sample,
-    rows_as_bytes,
-    sample_blocks,
-)
-from korlab.structure._tally import Copies, Frequencies
+from korlab.structure._summary import BLOCK, SAMPLE_SEQUENCES, SAMPLE_TOKENS, Sample, sample_blocks
+from korlab.structure._tally import Copies, Frequencies, rows_as_bytes
 from korlab.study import merge
 from korlab.tokenization import TokenBatch, as_batch
 

@@ -3,7 +3,6 @@
 import operator
 from collections import Counter
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,8 @@ from numpy.typing import NDArray
 from pydantic import with_config
 
 from korlab.errors import InputError
-from korlab.structure._tally import Tally, clean, left_of, run_starts, tally
+from korlab.statistics import run_starts
+from korlab.structure._tally import Tally, clean, left_of, rows_as_bytes, tally
 from korlab.tokenization import TokenBatch, as_batch
 
 
@@ -98,8 +98,7 @@ def sequence_structure(rows: Any, *, ignore_id: int | None = None) -> SequenceSt
     2
     """
     batch = _checked(rows, None, ignore_id)
-    data, cuts = batch.ids.tobytes(), (batch.boundaries * batch.ids.itemsize).tolist()
-    copies = Counter(data[start:end] for start, end in pairwise(cuts))
+    copies = Counter(rows_as_bytes(batch, batch.ids.dtype))
     return from_copies(np.fromiter(copies.values(), np.int64), np.unique(batch.lengths))
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from korlab.corpora import Source
+from korlab.statistics import run_starts
 from korlab.structure._sources import first_batch
-from korlab.structure._tally import run_starts
 from korlab.structure._widths import read_too_narrow, read_too_wide
 from korlab.tokenization import TokenBatch
 

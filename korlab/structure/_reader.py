@@ -14,15 +14,8 @@ from korlab.errors import InputError
 from korlab.statistics import Smallest, hashes_of, mix
 from korlab.structure._padding import CheckedFile
 from korlab.structure._sources import id_batches, lone_length
-from korlab.structure._summary import (
-    BLOCK,
-    SAMPLE_TOKENS,
-    Sample,
-    StreamTotals,
-    rows_as_bytes,
-    sample_blocks,
-)
-from korlab.structure._tally import Copies, Frequencies, clean, tally_stream
+from korlab.structure._summary import BLOCK, SAMPLE_TOKENS, Sample, StreamTotals, sample_blocks
+from korlab.structure._tally import Copies, Frequencies, clean, rows_as_bytes, tally_stream
 from korlab.study import merge
 from korlab.tokenization import TokenBatch
 

@@ -1,8 +1,7 @@
 """What a batch of sequences adds to a stream's totals, and to the guards' sample."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 from korlab.corpora import Batch
 from korlab.statistics import Smallest, hashes_of, mix
 from korlab.structure._measures import SequenceStructure, from_copies
-from korlab.structure._tally import Copies, Frequencies, Tally, tally
+from korlab.structure._tally import Copies, Frequencies, Tally, rows_as_bytes, tally
 from korlab.tokenization import TokenBatch, Tokenizer, as_batch
 
 SAMPLE_SEQUENCES = 50_000
@@ -65,11 +64,6 @@ class Sample:
         return self._kept
 
 
-def rows_as_bytes(batch: TokenBatch) -> Iterator[bytes]:
-    data = batch.ids.astype("<u8").tobytes()
-    return (data[8 * start : 8 * end] for start, end in pairwise(batch.boundaries.tolist()))
-
-
 def sampled_rows(sample: Smallest) -> TokenBatch:
     return as_batch([np.frombuffer(data, "<u8") for _, data in sample.items])
 
@@ -106,6 +100,8 @@ def summarize_texts(
     """The sample holds texts, so that every tokenizer is scored on the same ones."""
     streams = {}
     for tokenizer in tokenizers:
-        ids, unknown = tokenizer.encode(batch.texts), tokenizer.special_ids.get("unk", -1)
-        streams[tokenizer.name] = StreamTotals.of(ids, hashes_of(rows_as_bytes(ids)), unknown)
+        ids = tokenizer.encode(batch.texts)
+        streams[tokenizer.name] = StreamTotals.of(
+            ids, hashes_of(rows_as_bytes(ids)), tokenizer.unknown_id
+        )
     return streams, sample_blocks(batch.texts, batch.hashes, seed, BLOCK, budget=SAMPLE_CHARACTERS)

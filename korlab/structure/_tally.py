@@ -2,23 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from korlab.errors import InputError
+from korlab.statistics import run_starts, sort_stably
 from korlab.study import merge
-from korlab.tokenization import TokenBatch
+from korlab.tokenization import TokenBatch, as_batch
 
 _HALF = np.uint64(32)
-
-
-def run_starts(ordered: NDArray[Any]) -> NDArray[np.intp]:
-    """Return where each run of equal values starts."""
-    first = np.ones(len(ordered), bool)
-    first[1:] = ordered[1:] != ordered[:-1]
-    return np.flatnonzero(first)
 
 
 def _gaps(starts: NDArray[np.intp], end: int) -> NDArray[np.intp]:
@@ -163,24 +158,21 @@ def clean(batch: TokenBatch, vocab_size: int | None, ignore_id: int | None) -> T
     return batch
 
 
+def rows_as_bytes(batch: TokenBatch, dtype: DTypeLike = "<u8") -> Iterator[bytes]:
+    """Return each row's bytes. By default they are the same whatever type the ids were read as."""
+    ids = batch.ids.astype(dtype, copy=False)
+    data, cuts = ids.tobytes(), (batch.boundaries * ids.itemsize).tolist()
+    return (data[start:end] for start, end in pairwise(cuts))
+
+
 def _by_token(
     ids: NDArray[Any],
 ) -> tuple[NDArray[np.uint64], NDArray[np.intp], NDArray[np.int64]]:
     """Sort positions by id. Return the distinct ids, where each one starts, and the positions."""
-    bits = len(ids).bit_length()
-    if int(ids.max()).bit_length() + bits > 64:
-        positions = ids.argsort(kind="stable")
-        ordered = ids[positions]
-    else:  # sorting id and position as one number is several times faster than an argsort
-        keys = ids.astype(np.uint64)
-        keys <<= np.uint64(bits)
-        keys |= np.arange(len(ids), dtype=np.min_scalar_type(len(ids)))
-        keys.sort()
-        ordered = keys >> np.uint64(bits)
-        keys &= np.uint64(2**bits - 1)
-        positions = keys.view(np.int64)
+    ordered = ids.astype(np.uint64)
+    positions = sort_stably(ordered, int(ids.max()) + 1)
     starts = run_starts(ordered)
-    return ordered[starts].astype(np.uint64), starts, positions
+    return ordered[starts], starts, positions
 
 
 def _count(batch: TokenBatch) -> tuple[Tally, NDArray[np.int64], NDArray[np.int64]]:
@@ -221,7 +213,7 @@ def tally_stream(blocks: Iterator[NDArray[Any]]) -> Tally | None:
     total, done = None, 0
     known, latest, previous = np.empty(0, np.uint64), np.empty(0, np.int64), np.empty(0, np.uint64)
     for block in filter(len, blocks):
-        part, first, last = _count(TokenBatch(block, np.array([0, len(block)])))
+        part, first, last = _count(as_batch(block))
         distinct, _ = part.tokens.settled()
         _, old, new = np.intersect1d(known, distinct, assume_unique=True, return_indices=True)
         part.distances.merge(Frequencies.of(done + first[new] - latest[old]))

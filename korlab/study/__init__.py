@@ -3,7 +3,7 @@
 from korlab.notation import listed, read_yaml, structured
 from korlab.statistics import MIN_TEXTS
 from korlab.study._declaration import INJECTED, declare_notebook
-from korlab.study._models import load_config, load_model, model_name
+from korlab.study._models import load_config, load_model, model_name, padded
 from korlab.study._notebook import NotebookResults, Study
 from korlab.study._output import output_folder
 from korlab.study._parameters import (
@@ -57,6 +57,7 @@ __all__ = [
     "merge_all",
     "model_name",
     "output_folder",
+    "padded",
     "read_yaml",
     "structured",
     "study",

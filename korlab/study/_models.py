@@ -1,5 +1,6 @@
 """Loading a transformers model for a study."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -38,3 +39,11 @@ def load_model(spec: Any, auto_class: str, purpose: str, dtype: str = "float32")
 
 def model_name(spec: Any) -> str:
     return spec if isinstance(spec, str) else spec.config.name_or_path or type(spec).__name__
+
+
+def padded(rows: Iterable[Any], filler: int) -> Any:
+    """Return rows of integers as one tensor, each filled up on the right."""
+    import torch
+
+    tensors = [torch.as_tensor(row, dtype=torch.long) for row in rows]
+    return torch.nn.utils.rnn.pad_sequence(tensors, batch_first=True, padding_value=filler)

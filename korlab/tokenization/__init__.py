@@ -9,7 +9,14 @@ Each of these uses only those before it:
 """
 
 from korlab.tokenization._backend import merges_of
-from korlab.tokenization._batch import TokenBatch, boundaries_of, chunks, ranges, run_hashes
+from korlab.tokenization._batch import (
+    TokenBatch,
+    boundaries_of,
+    chunks,
+    ranges,
+    run_hashes,
+    starts_of,
+)
 from korlab.tokenization._bytes import is_whole, spell
 from korlab.tokenization._chat import ChatTemplate, templates_of
 from korlab.tokenization._choice import spread
@@ -58,6 +65,7 @@ __all__ = [
     "share_trained_on",
     "spell",
     "spread",
+    "starts_of",
     "templates_of",
     "tokenizer_files",
     "training_record",

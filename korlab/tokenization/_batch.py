@@ -1,6 +1,6 @@
 """Batches: lists of texts, and their rows of token ids as one flat array."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import Any, Self
@@ -23,6 +23,15 @@ def boundaries_of(lengths: ArrayLike) -> NDArray[np.int64]:
     [0, 2, 2, 3]
     """
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def starts_of(parts: Iterable[Sized]) -> NDArray[np.int64]:
+    """Return where each part starts once they are joined, and then where the last one ends.
+
+    >>> starts_of(["ab", "", "c"]).tolist()
+    [0, 2, 2, 3]
+    """
+    return boundaries_of(list(map(len, parts)))
 
 
 def ranges(starts: NDArray[Any], lengths: NDArray[Any]) -> NDArray[np.int64]:
@@ -52,7 +61,7 @@ class TokenBatch:
 
     @classmethod
     def from_rows(cls, rows: Sequence[Sequence[int]]) -> Self:
-        boundaries = boundaries_of([len(row) for row in rows])
+        boundaries = starts_of(rows)
         return cls(np.fromiter(chain.from_iterable(rows), np.int32, boundaries[-1]), boundaries)
 
     @classmethod

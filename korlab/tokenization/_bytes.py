@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 import pyarrow as pa
 
-from korlab.tokenization._batch import boundaries_of
+from korlab.tokenization._batch import starts_of
 from korlab.unicode import code_points
 
 # Byte-level vocabularies spell each byte as one printable character: Latin-1 where that is
@@ -43,7 +43,7 @@ def unspell_all(tokens: pa.Array, as_text: Sequence[int] = ()) -> pa.Array:
     byte_of = np.full(0x201, -1)
     byte_of[code_points(spell(bytes(range(256))))] = np.arange(256)
     values = byte_of[code_points("".join(strings)).clip(max=0x200)]
-    ends = boundaries_of([len(string) for string in strings])
+    ends = starts_of(strings)
     buffers = [None, pa.py_buffer(ends), pa.py_buffer(values.astype(np.uint8))]
     table = pa.Array.from_buffers(pa.large_binary(), len(strings), buffers)
     rows = np.arange(len(strings))

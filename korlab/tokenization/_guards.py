@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tokenizers import normalizers
 
 from korlab.errors import InputError
-from korlab.tokenization._batch import Encode, TokenBatch, boundaries_of
+from korlab.tokenization._batch import Encode, TokenBatch, boundaries_of, starts_of
 from korlab.tokenization._probes import differing
 from korlab.unicode import CODE_POINTS, code_points
 
@@ -114,7 +114,7 @@ class Guarded:
         return batch
 
     def _doubtful_rows(self, texts: list[str]) -> list[int]:
-        starts = boundaries_of(list(map(len, texts)))
+        starts = starts_of(texts)
         first_rows = np.flatnonzero(np.diff(starts[:-1] // _BLOCK, prepend=-1)).tolist()
         places, odd_codes = [], []
         rows: set[int] = set()

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from korlab.errors import InputError
-from korlab.tokenization._batch import TokenBatch, boundaries_of
+from korlab.tokenization._batch import TokenBatch, starts_of
 
 
 def as_array(values: Any, what: str = "ids") -> NDArray[Any]:
@@ -68,4 +68,4 @@ def _from_rows(rows: list[Any], what: str) -> TokenBatch:
         raise InputError(f"{what} have over 2 dimensions. Reshape them to (rows, tokens).")
     wide = any(array.dtype == np.uint64 and (array >> 63).any() for array in arrays)
     flat = np.concatenate(arrays, dtype=np.uint64 if wide else np.int64, casting="unsafe")
-    return TokenBatch(flat, boundaries_of([len(row) for row in rows]))
+    return TokenBatch(flat, starts_of(rows))

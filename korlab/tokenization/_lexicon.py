@@ -146,6 +146,11 @@ class Lexicon:
         return self.backend.roles
 
     @property
+    def unknown_id(self) -> int:
+        """The id of the unknown token, or -1, which no token has, if there is none."""
+        return self.special_ids.get("unk", -1)
+
+    @property
     def special_tokens(self) -> dict[int, str]:
         """Every special token's spelling, by id."""
         return self.backend.specials

@@ -116,7 +116,7 @@ def _suits_splintr(lexicon: Lexicon, normalizers: list[Any], cuts: list[Any]) ->
         is_bert = types == ["BertNormalizer", "BertPreTokenizer"]
         return is_bert and lexicon.prefix == "##"
     # It finds the unknown piece and byte pieces by their spelling.
-    unknown = lexicon.special_tokens.get(lexicon.special_ids.get("unk", -1))
+    unknown = lexicon.special_tokens.get(lexicon.unknown_id)
     return (
         lexicon.kind == "Unigram"
         and unknown == UNKNOWN_PIECE

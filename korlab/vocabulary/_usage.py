@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from korlab.corpora import Batch
-from korlab.tokenization import Tokenizer, boundaries_of
+from korlab.tokenization import Tokenizer, starts_of
 from korlab.unicode import code_points, covered, letters_by_script, table
 
 _PASSAGE = re.compile(r".{1,5000}(?!\S)|.{1,5000}", re.DOTALL)  # MeCab gives up on a long text
@@ -35,7 +35,7 @@ class Usage:
 def measure(tokenizers: Sequence[Tokenizer], batch: Batch) -> dict[str, Usage]:
     """The masks have an entry for the place before each character of the joined texts."""
     codes = code_points("".join(batch.texts))
-    starts = boundaries_of([len(text) for text in batch.texts])
+    starts = starts_of(batch.texts)
     space, hangul = table("isspace")[codes], (codes >= 0xAC00) & (codes <= 0xD7A3)
     word_end, within_word = space & ~np.roll(space, 1), hangul & np.roll(hangul, 1)
     word_end[starts[:-1]] = within_word[starts[:-1]] = False

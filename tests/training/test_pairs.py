@@ -11,6 +11,7 @@ import korlab
 from korlab import training
 from korlab.learning import _coding, _pairs, _texts
 from korlab.learning._vocabulary import Entry
+from korlab.statistics import sort_stably
 from korlab.tokenization import _choice
 
 WORDS = st.lists(st.tuples(st.text("abc", min_size=1, max_size=14), st.integers(1, 3)), min_size=1)
@@ -37,7 +38,7 @@ def test_the_merges_are_those_of_tokenizers(words, least, at_once):
 @given(values=st.lists(st.integers(0, 5), min_size=1), bound=st.sampled_from([6, 2**62]))
 def test_keys_too_wide_to_pack_sort_the_same(values, bound):
     keys = np.array(values)
-    order = _pairs._sort(keys, bound)
+    order = sort_stably(keys, bound)
     assert keys.tolist() == sorted(values)
     assert order.tolist() == sorted(range(len(values)), key=values.__getitem__)
 
