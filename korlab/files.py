@@ -8,7 +8,7 @@ import shutil
 import signal
 import threading
 import warnings
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -52,11 +52,22 @@ class CacheEntry:
         with suppress(OSError):
             write_atomically(self._path, f"{digest}\n{content}")
 
+    def read_or_make(self, make: Callable[[], str]) -> str:
+        """Return the stored content. If there is none, make it and store it."""
+        if (content := self.read()) is None:
+            self.write(content := make())
+        return content
+
 
 def file_sha256(path: Path) -> str:
     """Return what `sha256sum` prints for the file."""
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def joint_hash(hashes: Sequence[str]) -> str:
+    """Return a lone hash as it is, and the hash of several."""
+    return hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(hashes).encode()).hexdigest()
 
 
 def write_atomically(path: Path, content: str) -> None:
@@ -178,8 +189,8 @@ def _nearest(target: Path) -> Path:
     return next(path for path in (target, *target.parents) if path.exists())
 
 
-def _has_hash(path: Path, *hashes: str | None) -> bool:
-    return path.is_file() and file_sha256(path) in hashes
+def _has_hash(path: Path, sha256: str | None) -> bool:
+    return path.is_file() and file_sha256(path) == sha256
 
 
 def _free_name(path: Path) -> Path:

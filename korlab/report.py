@@ -116,17 +116,22 @@ class CorpusInput(_Input):
     """The beginnings of its first texts, if they may be quoted."""
 
 
-def describe_records(
-    spec: Any, content: Any, records: int, used: int, layout: str | None = None
-) -> CorpusInput:
+def describe_records(spec: Any, content: Any, records: int, used: int, layout: str) -> CorpusInput:
     """Return the entry for requests or rows: `content` is their file, or the records themselves."""
     if isinstance(content, Path):
         name, source, sha256 = content.name, spec, file_sha256(content)
     else:
         name, source = ("records", "<records>") if spec else ("example", "example")
         sha256 = hashlib.sha256(json.dumps(plain(content), default=repr).encode()).hexdigest()
-    sizes: dict[str, Any] = {"texts": records, "used_texts": used, "records": records}
-    return CorpusInput(name=name, source=source, sha256=sha256, layout=layout, **sizes)
+    return CorpusInput(
+        name=name,
+        source=source,
+        sha256=sha256,
+        layout=layout,
+        texts=records,
+        used_texts=used,
+        records=records,
+    )
 
 
 class Inputs(_Part):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from statistics import NormalDist
 from typing import Any, Self
@@ -119,14 +119,14 @@ class Smallest:
         distinct: bool = False,
     ) -> Self:
         """Keep `(key, *describe(row))`, describing only the rows that stand a chance."""
-        rows: Iterable[int] = range(len(keys) if size else 0)
+        rows: Iterable[int] = range(len(keys))
         ranked = np.unique(keys) if distinct else keys
-        if 0 < size < len(ranked):
+        if size < len(ranked):
             rows = np.flatnonzero(keys <= np.partition(ranked, size - 1)[size - 1]).tolist()
         return cls(size, [(keys[row].item(), *describe(row)) for row in rows], distinct)
 
     def merge(self, other: Self) -> Self:
-        return type(self)(self.size, self.items + other.items, self.distinct, self.budget)
+        return replace(self, items=self.items + other.items)
 
 
 def bucket_sums(hashes: NDArray[np.uint64], columns: Sequence[NDArray[Any]]) -> NDArray[np.int64]:

@@ -12,8 +12,8 @@ from korlab.corpora import Batch
 from korlab.errors import InputError
 from korlab.learning import EvaluationText, Split, over_budget, split_corpus
 from korlab.report import CorpusInput
-from korlab.statistics import Smallest, hashes_of, mix
-from korlab.study import MIN_TEXTS, CorpusParameters, Reading, Scan
+from korlab.statistics import MIN_TEXTS, Smallest, hashes_of, mix
+from korlab.study import Reading, Scan, reading_beside
 
 _MOST_SCORED = 100_000  # texts in a domain, even with scored_kib 0
 
@@ -42,7 +42,7 @@ def read_material(parameters: Parameters) -> Material:
     readings = {"corpus": Reading(parameters)}
     for role in ("evaluate", "replay"):
         if _is_given(spec := getattr(parameters, role)):
-            readings[role] = _beside(spec, parameters)
+            readings[role] = reading_beside(spec, parameters, {"text_field", "header", "roles"})
     names = _distinct_names(readings)
 
     scored, available = {}, {}
@@ -87,20 +87,6 @@ def read_material(parameters: Parameters) -> Material:
 
 def _is_given(spec: Any) -> bool:
     return not (spec is None or (isinstance(spec, str | list | dict) and not spec))
-
-
-def _beside(spec: Any, parameters: Parameters) -> Reading:
-    """Open a corpus as the main one is read, or else by its own layout."""
-    shared = {"encoding", "normalize", "seed", "include_examples"}
-    layout = {"text_field", "header", "roles"}
-
-    def opened(names: set[str]) -> Reading:
-        return Reading(CorpusParameters(corpus=spec, **parameters.model_dump(include=names)))
-
-    try:
-        return opened(shared | layout)
-    except InputError:
-        return opened(shared)
 
 
 def _distinct_names(readings: Mapping[str, Reading]) -> dict[tuple[str, str], str]:

@@ -11,8 +11,7 @@ from korlab.adaptation._windows import Bits, Exam
 from korlab.adaptation.results import Cost, Results, Share
 from korlab.errors import counted, some
 from korlab.report import Verdict
-from korlab.statistics import bucket_sums, paired_bootstrap, ratio, reduction
-from korlab.study import MIN_TEXTS
+from korlab.statistics import MIN_TEXTS, bucket_sums, paired_bootstrap, ratio, reduction
 from korlab.tokenization import Tokenizer
 
 _MAX_WORSE_PERCENT = 20  # of the replies; 20 that are all as good as the base's can rule it out

@@ -2,9 +2,9 @@
 
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
-from korlab.study import CorpusParameters, Count, Positive, Spec, Texts, like
+from korlab.study import ANY_CASE, CorpusParameters, Count, Positive, Spec, Texts, like
 
 
 class Parameters(CorpusParameters):
@@ -32,9 +32,7 @@ class Parameters(CorpusParameters):
     """Add only the characters that the model's tokenizer lacks"""
     min_documents: Positive = 5
     """Different texts in which an added token must occur"""
-    init: Annotated[
-        Literal["auto", "fitted", "mean", "random"], BeforeValidator(lambda v: str(v).lower())
-    ] = "auto"
+    init: Annotated[Literal["auto", "fitted", "mean", "random"], ANY_CASE] = "auto"
     """How new rows start: fitted, mean or random; auto is fitted where it can be"""
     fit_tokens: Positive = 8000
     """Tokens that the model reads for init fitted"""

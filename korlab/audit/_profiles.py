@@ -20,7 +20,7 @@ from pydantic import (
 
 from korlab.corpora import field_key
 from korlab.errors import InputError, explain, suggest
-from korlab.study import read_yaml
+from korlab.notation import read_yaml
 
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("languages").glob("*.yaml"))}
 _MAX_LETTERS = 100_000

@@ -18,7 +18,6 @@ from korlab.audit.results import Audited, InDomain, Results
 from korlab.report import Verdict
 from korlab.statistics import percentile, ratio
 from korlab.study import Findings, Reading, merge_all, study
-from korlab.tokenization import load_tokenizers
 
 
 @study("audit", Parameters)
@@ -40,7 +39,7 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
     )
     # The default alternative may be the very tokenizer on trial.
     others = [spec for spec in parameters.alternatives if spec != parameters.tokenizer]
-    tokenizers = reading.prepare(load_tokenizers([parameters.tokenizer, *others]).values())
+    tokenizers = reading.prepare([parameters.tokenizer, *others])
     auditor = Auditor(tokenizers, profile)
 
     scan = reading.scan(auditor, "auditing")

@@ -19,7 +19,8 @@ from korlab.audit.parameters import Parameters
 from korlab.audit.results import Audited
 from korlab.errors import MORE_DETAIL, counted, some
 from korlab.report import Verdict, cause_of
-from korlab.study import MIN_TEXTS, Scan
+from korlab.statistics import MIN_TEXTS
+from korlab.study import Scan
 from korlab.tokenization import Tokenizer
 
 _MIN_SCRIPT_PERCENT = 50
@@ -34,7 +35,7 @@ class Evidence:
 
     def __init__(self, summary: Summary, scan: Scan[Summary], domains: Iterable[str]) -> None:
         self.texts = summary.lengths.total()
-        self.distinct = len({key for domain in domains for key in scan.used[domain].sketch.hashes})
+        self.distinct = len({key for domain in domains for key in scan.used[domain].sketch.items})
         self.script_percent = 100 * summary.script_bytes / (summary.letter_bytes.total() or 1)
         self.in_script = self.script_percent >= _MIN_SCRIPT_PERCENT
         self.enough = self.in_script and self.distinct >= MIN_TEXTS

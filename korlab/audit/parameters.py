@@ -5,17 +5,8 @@ from typing import Annotated, Any, ClassVar
 from pydantic import BeforeValidator, Field
 
 from korlab.audit._profiles import SHIPPED
-from korlab.study import (
-    Count,
-    Percent,
-    Positive,
-    ScaledParameters,
-    Spec,
-    Specs,
-    Texts,
-    like,
-    structured,
-)
+from korlab.notation import structured
+from korlab.study import Count, Percent, Positive, ScaledParameters, Spec, Specs, Texts, like
 
 
 def _language(value: Any) -> Any:

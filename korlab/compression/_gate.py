@@ -9,8 +9,8 @@ from korlab.compression._traffic import Traffic
 from korlab.compression.parameters import Parameters
 from korlab.compression.results import Comparison
 from korlab.report import Status, worst
-from korlab.statistics import paired_bootstrap, reduction
-from korlab.study import MIN_TEXTS, Scan
+from korlab.statistics import MIN_TEXTS, paired_bootstrap, reduction
+from korlab.study import Scan
 
 
 def compare(

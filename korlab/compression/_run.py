@@ -16,7 +16,7 @@ from korlab.compression.results import Metric, Results
 from korlab.corpora import interface_pairs
 from korlab.statistics import ratio
 from korlab.study import Findings, Reading, Scan, study
-from korlab.tokenization import ChatTemplate, Tokenizer, load_tokenizers
+from korlab.tokenization import ChatTemplate, Tokenizer
 
 
 @study("compression", Parameters)
@@ -26,9 +26,7 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
     Takes the fields of `Parameters` by keyword, and returns a `korlab.Report`.
     """
     reading = Reading(parameters, group=parameters.group_field, whole=parameters.chat_template)
-    tokenizers = reading.prepare(
-        load_tokenizers([parameters.candidate, *parameters.baselines]).values()
-    )
+    tokenizers = reading.prepare([parameters.candidate, *parameters.baselines])
     check_names(parameters, list(reading.corpus), [tokenizer.name for tokenizer in tokenizers])
     templates = list(map(ChatTemplate.of, tokenizers)) if parameters.chat_template else []
     settings = Settings(parameters.seed, parameters.unit, parameters.context_length, templates)

@@ -10,8 +10,8 @@ from korlab.compression._counting import DomainTotals
 from korlab.compression.parameters import Parameters
 from korlab.compression.results import Rank
 from korlab.errors import InputError, suggest
-from korlab.statistics import interval_of, ratio, reduction, resampled
-from korlab.study import MIN_TEXTS, Scan
+from korlab.statistics import MIN_TEXTS, interval_of, ratio, reduction, resampled
+from korlab.study import Scan
 from korlab.tokenization import Tokenizer
 
 

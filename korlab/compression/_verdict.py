@@ -122,7 +122,8 @@ def _flattery(
         if seen := [
             domain
             for domain in traffic.distinct
-            if share_trained_on(tokenizer, scan.whole[domain].sketch.hashes) >= _TRAINED_ON
+            if share_trained_on(tokenizer, [key for (key,) in scan.whole[domain].sketch.items])
+            >= _TRAINED_ON
         ]:
             yield (
                 tokenizer.name,

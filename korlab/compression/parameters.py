@@ -5,7 +5,8 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from korlab.corpora import Unit
-from korlab.study import Positive, ScaledParameters, Spec, Specs, like, structured
+from korlab.notation import structured
+from korlab.study import ANY_CASE, Positive, ScaledParameters, Spec, Specs, like
 
 Amount = Annotated[float, Field(ge=0)]
 
@@ -38,9 +39,9 @@ class Parameters(ScaledParameters):
     """Fail a candidate whose tokens do not decode back to the text"""
     weights: Annotated[dict[str, Amount], BeforeValidator(_shares)] = Field({})
     """Each domain's share of your traffic, as in {chat: 55, news: 45}; the verdict uses it"""
-    unit: Annotated[Unit, BeforeValidator(lambda name: str(name).lower())] = "characters"
+    unit: Annotated[Unit, ANY_CASE] = "characters"
     """What weights, rates and volume count: characters, bytes or texts"""
-    max_domain_regression_percent: Annotated[float, Field(ge=0)] | None = None
+    max_domain_regression_percent: Amount | None = None
     """Fail if any domain gets longer by more than this"""
     prices: Annotated[dict[str, Amount] | Amount, BeforeValidator(structured)] = Field({})
     """The price of a million tokens: one for all, or by tokenizer as in {tekken: 0.4}"""

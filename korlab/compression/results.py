@@ -7,7 +7,8 @@ from pydantic import Field
 
 from korlab.errors import some
 from korlab.report import Kind, Status
-from korlab.study import MIN_TEXTS, Interval, Number, Part, Timing
+from korlab.statistics import MIN_TEXTS
+from korlab.study import Interval, Number, Part, Timing
 
 
 def too_little_text(small_domains: Mapping[str, int]) -> list[str]:

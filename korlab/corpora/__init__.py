@@ -1,6 +1,6 @@
 """A spec becomes shards of records; text is one field of them. This package only reads."""
 
-from korlab.corpora._builtin import BUILTIN, interface_pairs, is_builtin
+from korlab.corpora._builtin import interface_pairs, is_builtin
 from korlab.corpora._columns import sentence_lines
 from korlab.corpora._corpus import Batch, Beside, Corpus, Domain, Shard, Unit
 from korlab.corpora._fields import VIEWS, Fields, json_field, lookup
@@ -15,7 +15,6 @@ from korlab.corpora._specs import load_corpus, resolve
 from korlab.corpora._streams import MAX_TEXT_CHARACTERS, OnRead, quietly, read_lines
 
 __all__ = [
-    "BUILTIN",
     "FIELDLESS",
     "FORMATS",
     "MAX_TEXT_CHARACTERS",

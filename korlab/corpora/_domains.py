@@ -1,6 +1,5 @@
 """Opened sources become domains: cut short by `stop_after`, split by a field, or joined."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -9,6 +8,7 @@ from itertools import islice
 from korlab.corpora._corpus import Corpus, Domain, Shard, texts_sha256
 from korlab.corpora._layouts import Opened, Options
 from korlab.errors import InputError
+from korlab.files import joint_hash
 
 MAX_DOMAINS = 1000
 
@@ -104,8 +104,3 @@ def _merged(name: str, domains: Sequence[Domain]) -> Domain:
         ", ".join(dict.fromkeys(d.revision for d in domains if d.revision)) or None,
         any(domain.stopped_early for domain in domains),
     )
-
-
-def joint_hash(hashes: Sequence[str]) -> str:
-    """Return a lone hash as it is, and the hash of several."""
-    return hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(hashes).encode()).hexdigest()

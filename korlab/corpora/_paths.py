@@ -8,7 +8,7 @@ from pathlib import Path
 
 from korlab.corpora._builtin import BUILTIN
 from korlab.corpora._corpus import Corpus
-from korlab.corpora._domains import domains_of, join, joint_hash
+from korlab.corpora._domains import domains_of, join
 from korlab.corpora._fields import Fields
 from korlab.corpora._files import open_records
 from korlab.corpora._folders import common_folder, is_document, list_domains, matching_files
@@ -17,6 +17,7 @@ from korlab.corpora._records import COLUMNAR, FORMATS, TABLES, RecordFile, split
 from korlab.corpora._sources import WholeFiles
 from korlab.corpora._streams import Seal
 from korlab.errors import InputError, suggest
+from korlab.files import joint_hash
 
 
 def from_path(spec: str, options: Options) -> Corpus:

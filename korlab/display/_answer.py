@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from hashlib import sha256
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from korlab.display._cells import Cell
 from korlab.display._html import Shown, escape, paragraphs, table
 from korlab.display._plots import short
 from korlab.errors import counted, some, visible
+from korlab.files import joint_hash
 from korlab.report import CorpusInput, Report, Status, Verdict, cause_of, read_report
 from korlab.studies import STUDIES, module_of
 
@@ -177,7 +177,7 @@ def signature(report: Report) -> Shown:
     parts = [f"{item.label}:{item.sha256[:8]}" for item in report.inputs.tokenizers]
     corpora = report.inputs.corpora
     if len(corpora) > _SHOWN_DOMAINS:  # one hash of all their hashes
-        joined = sha256("".join(item.sha256 for item in corpora).encode()).hexdigest()
+        joined = joint_hash([item.sha256 for item in corpora])
         parts.append(f"{len(corpora):,} inputs:{joined[:8]}")
     else:
         parts += [f"{item.name}:{item.sha256[:8]}" for item in corpora]

@@ -2,12 +2,10 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from korlab.errors import InputError, explain
-from korlab.study import Count, Positive
-
-_ANY_CASE = BeforeValidator(lambda name: str(name).lower())
+from korlab.study import ANY_CASE, Count, Positive
 
 
 class Layout(BaseModel):
@@ -29,9 +27,9 @@ class Layout(BaseModel):
     """Tokens in the excerpt of the document that goes beside each question"""
     state_retrieval: bool = True
     """Choose the excerpt of a longer document by BM25 against the question"""
-    retrieval_query: Annotated[Literal["all", "question"], _ANY_CASE] = "question"
+    retrieval_query: Annotated[Literal["all", "question"], ANY_CASE] = "question"
     """What retrieval matches: question, or all to let the options choose too"""
-    retrieval_pieces: Annotated[Literal["sentences", "fixed"], _ANY_CASE] = "sentences"
+    retrieval_pieces: Annotated[Literal["sentences", "fixed"], ANY_CASE] = "sentences"
     """Split the document at sentences, or fixed if trained that way"""
     retrieval_piece_tokens: Positive = 64
     """The most tokens in a piece that retrieval can choose"""

@@ -26,7 +26,7 @@ from korlab.structure._widths import read_too_wide
 from korlab.structure.parameters import Parameters
 from korlab.structure.results import FileResults, HeldOut, Results, Stream
 from korlab.study import Findings, Reading, Runner, study
-from korlab.tokenization import TokenBatch, load_tokenizer, load_tokenizers
+from korlab.tokenization import TokenBatch, load_tokenizer
 
 Bits = NDArray[np.float64]
 
@@ -122,7 +122,7 @@ def _file_warnings(
 
 def _of_texts(parameters: Parameters) -> Findings:
     reading = Reading(parameters)
-    tokenizers = reading.prepare(load_tokenizers(parameters.tokenizers).values())
+    tokenizers = reading.prepare(parameters.tokenizers)
     summarize = partial(summarize_texts, tokenizers, parameters.seed)
     scan = reading.scan(summarize, "counting")
     totals, blocks = scan.total()

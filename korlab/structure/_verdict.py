@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from korlab.errors import counted, some
 from korlab.report import Verdict
+from korlab.statistics import MIN_TEXTS
 from korlab.structure._documents import File
 from korlab.structure._outliers import Share, far_from_median, over_limit, pooled, standing_out
 from korlab.structure._padding import LONG_RUN
 from korlab.structure.parameters import Parameters
 from korlab.structure.results import ShardCheck
-from korlab.study import MIN_TEXTS
 
 NAMED = 20  # files in one message
 _ROUND_TRIP_WITH_SEAMS = 20  # where documents touch, the joined text may be cut otherwise

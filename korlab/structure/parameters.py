@@ -66,11 +66,11 @@ class Parameters(ScaledParameters):
 
     @property
     def has_tokenizer(self) -> bool:
-        return not isinstance(self.tokenizer, str) or bool(self.tokenizer)
+        return self.tokenizer != ""
 
     @property
     def has_ids(self) -> bool:
-        return not isinstance(self.token_ids, str) or bool(self.token_ids)
+        return self.token_ids != ""
 
     @model_validator(mode="after")
     def _one_input(self) -> Self:

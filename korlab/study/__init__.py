@@ -1,12 +1,11 @@
 """What running any study takes: parameters, sampling, shards, the cluster, output folders."""
 
-from korlab.notation import listed, read_yaml, structured
-from korlab.statistics import MIN_TEXTS
 from korlab.study._declaration import INJECTED, declare_notebook
 from korlab.study._models import load_config, load_model, model_name, padded
 from korlab.study._notebook import NotebookResults, Study
 from korlab.study._output import output_folder
 from korlab.study._parameters import (
+    ANY_CASE,
     CorpusParameters,
     Count,
     Percent,
@@ -18,15 +17,15 @@ from korlab.study._parameters import (
     Texts,
     like,
 )
-from korlab.study._reading import Reading, Scan
+from korlab.study._reading import Reading, Scan, reading_beside
 from korlab.study._results import Float32, Interval, Number, Part, Timing, Warnings
 from korlab.study._run import Findings, study
 from korlab.study._scan import Runner
 from korlab.study._summaries import merge, merge_all
 
 __all__ = [
+    "ANY_CASE",
     "INJECTED",
-    "MIN_TEXTS",
     "CorpusParameters",
     "Count",
     "Findings",
@@ -50,7 +49,6 @@ __all__ = [
     "Warnings",
     "declare_notebook",
     "like",
-    "listed",
     "load_config",
     "load_model",
     "merge",
@@ -58,7 +56,6 @@ __all__ = [
     "model_name",
     "output_folder",
     "padded",
-    "read_yaml",
-    "structured",
+    "reading_beside",
     "study",
 ]

@@ -83,9 +83,9 @@ def summaries(
                 warnings.filterwarnings("ignore", "Sending large graph")
                 waiting.append((shard, client.submit(_summarize, name, shard, pure=False)))
             if len(waiting) > ahead:
-                yield waiting[0][0], waiting.popleft()[1].result()
+                yield waiting.popleft()
         while waiting:
-            yield waiting[0][0], waiting.popleft()[1].result()
+            yield waiting.popleft()
     finally:
         with suppress(Exception):  # the scheduler may be gone, which the caller has heard
             client.cancel([future for _, future in waiting])

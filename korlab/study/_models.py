@@ -23,12 +23,12 @@ def load_config(spec: str) -> Any:
     return _from_pretrained("AutoConfig", spec)
 
 
-def load_model(spec: Any, auto_class: str, purpose: str, dtype: str = "float32") -> Any:
+def load_model(spec: Any, auto_class: str, purpose: str) -> Any:
     """Return a model from a folder or `ID[@REVISION]`; a loaded one passes through."""
     require("torch", extra="torch", purpose=purpose)
     if not isinstance(spec, str):
         return spec
-    model, info = _from_pretrained(auto_class, spec, dtype=dtype, output_loading_info=True)
+    model, info = _from_pretrained(auto_class, spec, dtype="float32", output_loading_info=True)
     if missing := sorted(key for key in info["missing_keys"] if "pooler" not in key):
         raise InputError(
             f"{spec} has no trained weights for {missing[0]}, so its output would be noise. "

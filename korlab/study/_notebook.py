@@ -126,11 +126,7 @@ class Study:
         stores the result, but only a hash of the key.
         """
         entry = CacheEntry([json.dumps([self._name, key]).encode()])
-        content = entry.read()
-        if content is None:
-            content = json.dumps(compute())
-            entry.write(content)
-        return json.loads(content)
+        return json.loads(entry.read_or_make(lambda: json.dumps(compute())))
 
     def _open(self) -> None:
         """Make the scratch folder. If the notebook fails, it goes when this object does."""

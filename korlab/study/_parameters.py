@@ -41,6 +41,8 @@ def _describe(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else f"<{type(value).__name__}>"
 
 
+ANY_CASE = BeforeValidator(lambda name: str(name).lower())  # for a choice among names
+
 Spec = Annotated[Any, BeforeValidator(structured)]
 Specs = Annotated[list[Any], BeforeValidator(listed)]
 Texts = Annotated[list[str], BeforeValidator(listed)]
@@ -176,7 +178,7 @@ class ScaledParameters(CorpusParameters):
 
     engine: Annotated[
         Literal["auto", "tokenizers", "fastokens", "splintr"],
-        BeforeValidator(lambda name: str(name).lower()),
+        ANY_CASE,
     ] = "auto"
     """What encodes the text: auto, tokenizers, fastokens or splintr"""
     scheduler: str = ""

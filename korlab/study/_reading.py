@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from korlab.corpora import (
     FIELDLESS,
@@ -16,13 +16,13 @@ from korlab.corpora import (
     Options,
     resolve,
 )
-from korlab.errors import counted, some
+from korlab.errors import InputError, counted, some
 from korlab.report import CorpusInput, Inputs
 from korlab.study import _sampling
 from korlab.study._parameters import CorpusParameters
 from korlab.study._scan import Census, Runner
 from korlab.study._summaries import merge_all
-from korlab.tokenization import Tokenizer, spread
+from korlab.tokenization import Tokenizer, load_tokenizers, spread
 
 S = TypeVar("S")
 _CHECKED_SHARDS = 8
@@ -70,20 +70,16 @@ class Reading:
                 self.corpus = _sampling.draw(self.corpus, hashes, self._runner, limit, seed)
                 self._runner = Runner()  # the sample is small, and already here
 
-    @property
-    def is_quick(self) -> bool:
-        """Whether another pass costs next to nothing: the texts are few, or a sample in memory."""
-        return sum(shard.size for shard in self.corpus.shards) < _WORTH_AN_ENGINE
-
-    def prepare(self, tokenizers: Iterable[Tokenizer]) -> list[Tokenizer]:
+    def prepare(self, specs: Iterable[Any]) -> list[Tokenizer]:
         """Settle each tokenizer's engine, checking it on the first texts of each shard."""
+        tokenizers = load_tokenizers(specs).values()
         shards = self.corpus.shards[:: -(-len(self.corpus.shards) // _CHECKED_SHARDS)]
         firsts = [next(shard.batches(), Batch("")) for shard in shards]
         texts = [text for batch in firsts for text in spread(batch.texts, len(shards))]
         seen = sum(int(batch.sizes("bytes").sum()) for batch in firsts)
-        small = self.is_quick and seen < _WORTH_AN_ENGINE
+        stored = sum(shard.size for shard in self.corpus.shards)  # a packed file unpacks to more
         engine = getattr(self.parameters, "engine", "auto")
-        if small and engine == "auto":
+        if engine == "auto" and max(stored, seen) < _WORTH_AN_ENGINE:
             engine = "tokenizers"
         with ThreadPoolExecutor(os.cpu_count()) as pool:  # engines load side by side
             return list(pool.map(lambda one: one.with_engine(engine, texts), tokenizers))
@@ -148,6 +144,20 @@ class Scan(Generic[S]):
             stopped_early=domain.stopped_early,
             first_texts=self.reading.first_texts.get(domain.name),
         )
+
+
+def reading_beside(spec: Any, parameters: CorpusParameters, layout: set[str]) -> Reading:
+    """Open a further corpus whole: with the main one's `layout` parameters, or else by its own."""
+    shared = {"encoding", "normalize", "seed", "include_examples"}
+
+    def opened(names: set[str]) -> Reading:
+        values = parameters.model_dump(include=names)
+        return Reading(CorpusParameters.model_construct(corpus=spec, **values))
+
+    try:
+        return opened(shared | layout)
+    except InputError:
+        return opened(shared)
 
 
 def _first_texts(corpus: Corpus) -> dict[str, list[str]]:

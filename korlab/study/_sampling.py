@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from korlab.corpora import Batch, Beside, Corpus, InMemory, OnRead, Shard
 from korlab.statistics import mix
 from korlab.study._scan import Runner
+from korlab.study._summaries import merge
 
 _BATCH_CHARACTERS = 1_900_000
 
@@ -61,7 +62,7 @@ def draw(
         items = [collected[name][key] for key in sorted(chosen[name].elements())]
         sample = _Sample(InMemory([], domain.source, 0), name, items=items)
         domains.append(replace(domain, shards=(sample,)))
-    return Corpus(domains, corpus.skipped, corpus.unavailable)
+    return corpus.with_domains(domains)
 
 
 def _choose(hashes: NDArray[np.uint64], limit: int, seed: int) -> Counter[int]:
@@ -80,6 +81,5 @@ def _collect(chosen: Mapping[str, Counter[int]], batch: Batch) -> dict[int, _Ite
     wanted, items = chosen[batch.domain], dict[int, _Item]()
     for key, text, beside in zip(batch.hashes.tolist(), batch.texts, batch.beside, strict=True):
         if key in wanted:
-            item = _Item(text, beside)
-            items[key] = item.merge(items[key]) if key in items else item
+            items[key] = merge(items.get(key), _Item(text, beside))
     return items

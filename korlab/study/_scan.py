@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from korlab.corpora import Batch, Corpus, OnRead, Shard, Unit
 from korlab.errors import require
 from korlab.progress import progress
+from korlab.statistics import Smallest
 from korlab.study._parameters import CorpusParameters, ScaledParameters
 from korlab.study._summaries import merge
 
@@ -20,18 +21,10 @@ S = TypeVar("S")
 SKETCH_SIZE = 128
 
 
-@dataclass(frozen=True)
-class Sketch:
-    """The smallest distinct text hashes of a domain: enough to recognize it in any order."""
-
-    hashes: tuple[int, ...]
-
-    @classmethod
-    def of(cls, hashes: NDArray[np.uint64]) -> Self:
-        return cls(tuple(np.unique(hashes)[:SKETCH_SIZE].tolist()))
-
-    def merge(self, other: Self) -> Self:
-        return type(self)(tuple(sorted({*self.hashes, *other.hashes})[:SKETCH_SIZE]))
+def _sketch(hashes: NDArray[np.uint64]) -> Smallest:
+    """Keep the smallest distinct hashes of a domain: enough to recognize it in any order."""
+    smallest = np.unique(hashes)[:SKETCH_SIZE].tolist()
+    return Smallest(SKETCH_SIZE, [(key,) for key in smallest], distinct=True)
 
 
 @dataclass(frozen=True)
@@ -43,18 +36,18 @@ class Census:
     blank: int
     not_nfc: int
     sizes: dict[Unit, int]
-    sketch: Sketch
-    groups: Sketch
+    sketch: Smallest
+    groups: Smallest
 
     @property
     def distinct(self) -> int:
         """Texts that are different and unrelated, counted up to `SKETCH_SIZE`."""
-        return min(len(self.sketch.hashes), len(self.groups.hashes))
+        return min(len(self.sketch.items), len(self.groups.items))
 
     @classmethod
     def of(cls, batch: Batch) -> Self:
         sizes = {unit: int(batch.sizes(unit).sum()) for unit in get_args(Unit)}
-        sketches = (Sketch.of(batch.hashes), Sketch.of(batch.groups))
+        sketches = (_sketch(batch.hashes), _sketch(batch.groups))
         return cls(batch.records, len(batch.texts), batch.blank, batch.not_nfc, sizes, *sketches)
 
 
@@ -87,9 +80,9 @@ class Runner:
             with connect(self.scheduler) as client:
                 workers = sum(client.nthreads().values())
                 parts = [part for s in shards for part in s.split(self.shard_bytes, workers)]
-                with closing(summaries(client, parts, work)) as done:
-                    for part, summary in done:
-                        total = merge(total, summary)
+                with closing(summaries(client, parts, work)) as futures:
+                    for part, future in futures:
+                        total = merge(total, future.result())
                         bar.update(part.size)
         return total
 

@@ -5,7 +5,8 @@ A *summary* is one of these, nested in any way:
 - a number or an array, which adds;
 - a list, which joins;
 - a dict, a tuple or a dataclass, which merges by key, position or field;
-- a `Mergeable`, which has a rule of its own;
+- an object with a rule of its own, as a method `merge(other)` that returns both together. That
+  may assign to its own attributes, and changes nothing else, so that a shallow copy is independent;
 - None, which stands for nothing yet.
 
 Merging is exact and associative, so a result does not depend on how a corpus was cut up.
@@ -16,19 +17,12 @@ from collections.abc import Iterable
 from copy import copy
 from dataclasses import fields, is_dataclass, replace
 from functools import reduce
-from typing import Any, Protocol, Self, TypeVar, cast
+from typing import Any, TypeVar
 
 S = TypeVar("S")
 
 
-class Mergeable(Protocol):
-    """A summary with its own rule. A shallow copy of one must be independent of it."""
-
-    def merge(self, other: Self) -> Self:
-        """Return both together. It may assign to its own attributes, and changes nothing else."""
-
-
-def merge(total: S | None, part: S) -> S:
+def merge(total: Any, part: Any) -> Any:
     """Add `part` to `total`, and return the sum.
 
     `total` is used up, which keeps a long run of merges linear. `part` is never changed, now or
@@ -38,19 +32,10 @@ def merge(total: S | None, part: S) -> S:
     >>> merge(merge({"a": 1, "b": [1]}, part), part), part
     ({'a': 1, 'b': [1, 2, 2], 'c': [3, 3]}, {'b': [2], 'c': [3]})
     """
-    return _merge(total, part)
-
-
-def merge_all(parts: Iterable[S]) -> S:
-    """Return the sum of one or more summaries, and leave each as it is."""
-    return reduce(_merge, parts, None)
-
-
-def _merge(total: Any, part: Any) -> Any:
     if part is None:
         return total
     if hasattr(part, "merge"):
-        return copy(part) if total is None else cast(Mergeable, total).merge(part)
+        return copy(part) if total is None else total.merge(part)
     if isinstance(part, dict | list):
         total = type(part)() if total is None else total
         if isinstance(part, list):
@@ -59,13 +44,16 @@ def _merge(total: Any, part: Any) -> Any:
             total.update(part)
         else:
             for key, value in part.items():
-                total[key] = _merge(total.get(key), value)
+                total[key] = merge(total.get(key), value)
         return total
     if isinstance(part, tuple):
-        return tuple(map(_merge, total or [None] * len(part), part))
+        return tuple(map(merge, total or [None] * len(part), part))
     if is_dataclass(part) and not isinstance(part, type):
         names = [field.name for field in fields(part)]
-        return replace(
-            part, **{n: _merge(getattr(total, n, None), getattr(part, n)) for n in names}
-        )
+        return replace(part, **{n: merge(getattr(total, n, None), getattr(part, n)) for n in names})
     return part if total is None else total + part
+
+
+def merge_all(parts: Iterable[S]) -> S:
+    """Return the sum of one or more summaries, and leave each as it is."""
+    return reduce(merge, parts, None)

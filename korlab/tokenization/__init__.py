@@ -29,7 +29,7 @@ from korlab.tokenization._probes import EVERYDAY, EXOTIC, differing
 from korlab.tokenization._provenance import share_trained_on, training_record
 from korlab.tokenization._saving import misread_beside, portable_files
 from korlab.tokenization._specs import load_tokenizer, load_tokenizers
-from korlab.tokenization._splits import SPLITS, NamedSplit, known_split
+from korlab.tokenization._splits import SPLITS, NamedSplit
 from korlab.tokenization._tokenizer import Tokenizer
 from korlab.tokenization._words import word_encoder
 
@@ -50,7 +50,6 @@ __all__ = [
     "differing",
     "dump",
     "is_whole",
-    "known_split",
     "load_tokenizer",
     "load_tokenizers",
     "merged",

@@ -99,7 +99,4 @@ def from_ranks(ranks: Mapping[bytes, int], *, pattern: str, **options: Any) -> s
 
 def cached(sources: Iterable[Path | bytes], convert: Callable[[], str]) -> str:
     """Return `convert()`, from disk if the same sources were converted by the same code."""
-    entry = CacheEntry([*sources, Path(__file__)])
-    if (definition := entry.read()) is None:
-        entry.write(definition := convert())
-    return definition
+    return CacheEntry([*sources, Path(__file__)]).read_or_make(convert)

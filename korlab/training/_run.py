@@ -5,7 +5,6 @@ import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import takewhile
 from numbers import Integral
 from pathlib import Path
@@ -14,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from korlab.corpora import Batch, load_corpus
+from korlab.corpora import Batch
 from korlab.errors import InputError, some, suggest
 from korlab.learning import (
     EvaluationText,
@@ -26,15 +25,16 @@ from korlab.learning import (
     vocabulary_of,
     write_longest,
 )
+from korlab.notation import as_spec
 from korlab.report import Inputs
-from korlab.study import MIN_TEXTS, CorpusParameters, Findings, Reading, Scan, study
+from korlab.statistics import MIN_TEXTS
+from korlab.study import CorpusParameters, Findings, Reading, Scan, reading_beside, study
 from korlab.tokenization import (
     ChatTemplate,
     TokenBatch,
     Tokenizer,
     differing,
     load_tokenizer,
-    load_tokenizers,
     spread,
     training_record,
 )
@@ -159,7 +159,7 @@ def _make(parameters: Parameters) -> tuple[TrainedTokenizer, Inputs]:
         _check_template(_stages.of_bytes("", parameters).base)
     baselines = [spec for spec in parameters.baselines if spec != parameters.base]
     reading = Reading(parameters)
-    others = reading.prepare(load_tokenizers([*filter(None, [base]), *baselines]).values())
+    others = reading.prepare([*filter(None, [base]), *baselines])
 
     scan = _split(reading, parameters)
     splits, texts = scan.summaries, scan.total()
@@ -215,14 +215,8 @@ def _split(reading: Reading, parameters: Parameters) -> Scan[Split]:
 def _evaluation_batches(parameters: Parameters) -> Iterator[list[str]]:
     """Read each excluded corpus whole, as the training corpus is read or else by its own layout."""
     for spec in parameters.exclude:
-        load = partial(load_corpus, spec, encoding=parameters.encoding)
-        try:
-            corpus = load(text_field=parameters.text_field, header=parameters.header)
-        except InputError:
-            corpus = load()
-        if parameters.normalize:
-            corpus = corpus.normalized(parameters.normalize)
-        for shard in corpus.shards:
+        reading = reading_beside(as_spec(spec), parameters, {"text_field", "header"})
+        for shard in reading.corpus.shards:
             yield from (batch.texts for batch in shard.batches())
 
 

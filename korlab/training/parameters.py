@@ -11,16 +11,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from korlab.errors import first_line, refusing
 from korlab.learning import MEMORY_GIB
-from korlab.study import (
-    CorpusParameters,
-    Count,
-    Positive,
-    Spec,
-    Specs,
-    like,
-    listed,
-    structured,
-)
+from korlab.notation import listed, structured
+from korlab.study import CorpusParameters, Count, Positive, Spec, Specs, like
 from korlab.tokenization import SPLITS
 
 MAX_VOCAB_SIZE = 1_000_000

@@ -11,7 +11,7 @@ import pandas as pd
 from korlab.report import Verdict
 from korlab.statistics import ratio
 from korlab.study import Findings, Reading, merge_all, study
-from korlab.tokenization import Tokenizer, load_tokenizers, tokenizer_files
+from korlab.tokenization import Tokenizer, tokenizer_files
 from korlab.vocabulary._entries import KINDS, entries
 from korlab.vocabulary._letters import coverage
 from korlab.vocabulary._usage import Usage, measure
@@ -38,7 +38,7 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
     """
     reading = Reading(parameters)
     others = [spec for spec in parameters.alternatives if spec != parameters.tokenizer]
-    tokenizers = reading.prepare(load_tokenizers([parameters.tokenizer, *others]).values())
+    tokenizers = reading.prepare([parameters.tokenizer, *others])
     scan = reading.scan(partial(measure, tokenizers), "encoding")
     distinct = sum(census.distinct for census in scan.used.values())
     inspections, frames = {}, {}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from korlab.report import Verdict
-from korlab.study import MIN_TEXTS
+from korlab.statistics import MIN_TEXTS
 from korlab.vocabulary.parameters import Parameters
 from korlab.vocabulary.results import Inspection
 
