@@ -80,11 +80,11 @@ def hashes_of(items: Iterable[bytes]) -> NDArray[np.uint64]:
 
 def mix(values: NDArray[np.uint64], seed: int = 0) -> NDArray[np.uint64]:
     """Scramble 64-bit values, one to one and differently for each seed (SplitMix64's mixer)."""
-    mixed = values + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    mixed = values + (seed + 1) * 0x9E3779B97F4A7C15 % 2**64
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        mixed ^= mixed >> np.uint64(shift)
-        mixed *= np.uint64(factor)
-    return mixed ^ (mixed >> np.uint64(31))
+        mixed ^= mixed >> shift
+        mixed *= factor
+    return mixed ^ (mixed >> 31)
 
 
 @dataclass
@@ -129,14 +129,14 @@ class Smallest:
         return replace(self, items=self.items + other.items)
 
 
-def bucket_sums(hashes: NDArray[np.uint64], columns: Sequence[NDArray[Any]]) -> NDArray[np.int64]:
+def bucket_sums(hashes: NDArray[Any], columns: Sequence[NDArray[Any]]) -> NDArray[Any]:
     """Sum per-text counts into buckets chosen by each text's hash: `BUCKETS` × columns.
 
     Sums from different shards add up. Copies of a text share a bucket, so they do not pass
     for independent evidence.
     """
-    sums = np.zeros((BUCKETS, len(columns)), np.int64)
-    np.add.at(sums, (hashes % np.uint64(BUCKETS)).astype(np.intp), np.column_stack(columns))
+    sums = np.zeros((BUCKETS, len(columns)), np.result_type(np.int64, *columns))
+    np.add.at(sums, hashes % BUCKETS, np.column_stack(columns))
     return sums
 
 
@@ -225,9 +225,7 @@ def paired_interval(
         raise InputError("candidate and baseline need one finite number for each of groups.")
     if len(np.unique(hashes)) < MIN_TEXTS or len(ours) < 2:
         return float("nan"), float("nan")
-    buckets = (hashes % np.uint64(BUCKETS)).astype(np.intp)
-    means = np.atleast_2d(ours).mean(axis=0), np.atleast_2d(theirs).mean(axis=0)
-    sums = np.column_stack([np.bincount(buckets, column, BUCKETS) for column in means])
+    sums = bucket_sums(hashes, [np.atleast_2d(side).mean(axis=0) for side in (ours, theirs)])
     low, high = paired_bootstrap([sums], lambda totals: -reduction(totals), seed=seed)
     if ours.ndim == 1:
         return low, high

@@ -34,7 +34,7 @@ def cost_of(
 ) -> Cost:
     """`bits` and `tokenizers` are the base's, then the new ones. Whole texts are resampled."""
     before, after = map(exam.per_byte, bits)
-    numbers = np.array([stretch.text for stretch in exam.stretches], np.uint64)
+    numbers = np.array([stretch.text for stretch in exam.stretches])
     interval = (np.nan, np.nan)
     if np.isfinite([before, after]).all():
         microbits = [np.round(1e6 * side).astype(np.int64) for side in reversed(bits)]

@@ -92,7 +92,7 @@ def compare(
     """Train on four fifths of the rows, chosen by their ids, and score the rest."""
     seed = parameters.seed
     hashes = hashes_of(row.ids.astype("<i8").tobytes() for row in rows)
-    tested = mix(hashes, seed) % np.uint64(5) == 0
+    tested = mix(hashes, seed) % 5 == 0
     train, test = np.flatnonzero(~tested), np.flatnonzero(tested)
     if min(len(train), len(test)) < _MIN_ROWS:
         raise InputError(f"The experiment needs about {10 * _MIN_ROWS} different rows or more.")

@@ -32,7 +32,7 @@ def f1(totals: NDArray[Any]) -> NDArray[np.float64]:
 
 
 def by_row(counts: NDArray[np.int64]) -> NDArray[np.int64]:
-    return bucket_sums(np.arange(len(counts), dtype=np.uint64), list(counts.T))
+    return bucket_sums(np.arange(len(counts)), list(counts.T))
 
 
 def scores(counts: NDArray[np.int64], seed: int) -> Score:

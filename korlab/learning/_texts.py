@@ -99,4 +99,4 @@ def over_budget(splits: Iterable[Split]) -> Iterator[str]:
 
 
 def _lots(batch: Batch, seed: int) -> NDArray[np.intp]:
-    return (mix(mix(batch.hashes, seed)) % np.uint64(_LOTS)).astype(np.intp)
+    return (mix(mix(batch.hashes, seed)) % _LOTS).astype(np.intp)

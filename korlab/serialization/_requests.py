@@ -90,7 +90,7 @@ def _enough(kind: str, options: Sized) -> Any:
     return options
 
 
-Text = Annotated[str, BeforeValidator(lambda value: render(value))]
+Text = Annotated[str, BeforeValidator(render)]
 OptionalText = Annotated[str, BeforeValidator(lambda value: "" if value is None else render(value))]
 Type = Annotated[Literal["choice", "score", "noul"], BeforeValidator(_type)]
 
@@ -142,7 +142,7 @@ class _Row(_Record):
     state: Any = None
     question: OptionalText = ""
     type: Annotated[Type, BeforeValidator(lambda kind: kind or "choice")] = "choice"
-    options: list[Annotated[StrictStr, AfterValidator(lambda option: render(option))]]
+    options: list[Annotated[StrictStr, AfterValidator(render)]]
     target: Any = None  # once checked, a weight for each option
 
     @model_validator(mode="after")

@@ -162,7 +162,7 @@ class _Survey:
         if not self.hits:
             return None
         articles, held, plain, moved = np.array(self.hits).T
-        sums = bucket_sums(articles.astype(np.uint64), [held, np.ones_like(held)])
+        sums = bucket_sums(articles, [held, np.ones_like(held)])
         return Recall(
             questions=len(held),
             percent=100 * held.mean(),

@@ -185,7 +185,7 @@ def _add_bits_per_byte(scored: list[tuple[HeldOut, Bits]], texts: list[str], see
 
     def interval(cost: Bits) -> tuple[float, float]:
         millibits = np.rint(1000 * cost).astype(np.int64)
-        sums = bucket_sums(np.arange(len(sizes), dtype=np.uint64), [millibits, sizes])
+        sums = bucket_sums(np.arange(len(sizes)), [millibits, sizes])
         return paired_bootstrap([sums], lambda t: t[..., 0] / t[..., 1] / 1000, seed=seed)
 
     for held, cost in scored:

@@ -13,7 +13,7 @@ from korlab.statistics import run_starts, sort_stably
 from korlab.study import merge
 from korlab.tokenization import TokenBatch, as_batch
 
-_HALF = np.uint64(32)
+_HALF = 32
 
 
 def _gaps(starts: NDArray[np.intp], end: int) -> NDArray[np.intp]:
@@ -108,7 +108,7 @@ class Copies:
 
     @classmethod
     def of(cls, hashes: NDArray[np.uint64]) -> Self:
-        part = hashes >> np.uint64(60)
+        part = hashes >> 60
         return cls(tuple(_SmallFrequencies.of(hashes[part == number]) for number in range(16)))
 
     def counts(self) -> NDArray[np.int64]:
@@ -129,10 +129,10 @@ class Copies:
             recurs[twins] = recurs[twins + 1] = True
             distinct += len(keys) - len(twins)
             keys, counts = keys[recurs], counts[recurs]
-            starts = run_starts(keys >> np.uint64(file_bits))
+            starts = run_starts(keys >> file_bits)
             totals = np.add.reduceat(counts, starts, dtype=np.int64)
             shares = counts * np.repeat(1 - 1 / totals, _gaps(starts, len(keys)))
-            numbers = (keys & np.uint64(2**file_bits - 1)).astype(np.intp)
+            numbers = (keys & (2**file_bits - 1)).astype(np.intp)
             copies += np.bincount(numbers, shares, files)
             repeated += np.bincount(numbers, counts, files)
         return FileCopies(distinct, copies.round(6).tolist(), repeated.tolist())
