@@ -1,6 +1,7 @@
 """Training the new rows, or the whole model, with transformers' `Trainer`."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -98,11 +99,12 @@ def _batch(sequences: Sequences, numbers: list[int]) -> dict[str, Any]:
     return {"input_ids": ids, "labels": labels}
 
 
+@dataclass
 class _Watcher(transformers.TrainerCallback):
     """Moves the bar, and keeps the curve in the trainer's state, which checkpoints save."""
 
-    def __init__(self, bar: Any, measure: Measure) -> None:
-        self.bar, self.measure = bar, measure
+    bar: Any
+    measure: Measure
 
     def on_step_end(self, args: Any, state: Any, control: Any, model: Any, **_: Any) -> None:
         step = state.global_step

@@ -69,10 +69,9 @@ class Parameters(CorpusParameters):
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
-        # A parameter that has no effect would be ignored without a word.
-        extending = self.first_changed("new_tokens", "characters_only", "min_documents")
-        if self.tokenizer and extending:
-            raise ValueError(f"{extending} is for extending the model's own tokenizer; drop one")
-        if not self.steps and (name := self.first_changed("whole_model", "learning_rate")):
-            raise ValueError(f"{name} is for the warm-up; set steps")
+        if self.tokenizer:
+            extending = ("new_tokens", "characters_only", "min_documents")
+            self.refuse_changed(extending, "is for extending the model's own tokenizer; drop one")
+        if not self.steps:
+            self.refuse_changed(("whole_model", "learning_rate"), "is for the warm-up; set steps")
         return self

@@ -62,6 +62,8 @@ class Alignment:
     def __init__(self, batch: AlignmentBatch, row: int) -> None:
         self._batch, self.text = batch, batch.texts[row]
         self._own, self._source = batch.ids.span(row), batch.source_ids.span(row)
+        self._id_array = batch.ids.ids[self._own]
+        self._source_offsets = batch.source_offsets[self._source]
 
     @cached_property
     def ids(self) -> list[int]:
@@ -99,20 +101,12 @@ class Alignment:
     @property
     def counts(self) -> dict[str, int]:
         """Tokens on both sides, and what could not carry over."""
-        return _counts(self._batch._events, self._source, self._own.stop - self._own.start)
-
-    @property
-    def _id_array(self) -> NDArray[Any]:
-        return self._batch.ids.ids[self._own]
+        return _counts(self._batch._events, self._source, len(self._id_array))
 
     @property
     def _label_array(self) -> NDArray[np.int64]:
         assert self._batch.labels is not None
         return self._batch.labels[self._own]
-
-    @property
-    def _source_offsets(self) -> NDArray[np.int64]:
-        return self._batch.source_offsets[self._source]
 
     @cached_property
     def _links(self) -> TokenBatch:

@@ -48,7 +48,7 @@ class MarkedCutAligner(Aligner):
     def _inner(self) -> Tokenizer:
         """The encoder, were every text to start inside a word."""
         data = json.loads(self.encoder.definition)
-        prefix, vocab = data["model"]["continuing_subword_prefix"], data["model"]["vocab"]
+        prefix, vocab = self.encoder.prefix, data["model"]["vocab"]
         inside = {token: index for token, index in vocab.items() if token.startswith(prefix)}
         unknown = data["model"]["unk_token"]
         starts = {token.removeprefix(prefix): index for token, index in inside.items()}
@@ -59,10 +59,8 @@ class MarkedCutAligner(Aligner):
         self, texts: Sequence[str], source_spans: NDArray[np.int64]
     ) -> tuple[TokenBatch, NDArray[np.int64]]:
         native, places = _offsets.encode(self.encoder, texts)
-        prefix = self.encoder.backend.engine.model.continuing_subword_prefix
-        goes_on = np.array(
-            [p.startswith(prefix) for p in self.encoder.spell(native.ids.tolist())], bool
-        )
+        spelled = self.encoder.spell(native.ids.tolist())
+        goes_on = np.array([piece.startswith(self.encoder.prefix) for piece in spelled], bool)
         words = np.column_stack([places[~goes_on, 0], places[np.roll(~goes_on, -1), 1]])
         pieces, cuts, rows = _cut(texts, source_spans, words[:, 0])
         inside = covered(words + np.array([1, 0]), cuts[-1])[cuts[:-1]]
@@ -101,7 +99,7 @@ def compare(
         model.encoder.layer = model.encoder.layer[:layer]
     model.config.output_hidden_states = True
     readings = {"native": aligner, "source_cut": CutAligner(aligner.source, aligner.encoder)}
-    if type(aligner.encoder.backend.engine.model).__name__ == "WordPiece":
+    if aligner.encoder.kind == "WordPiece":
         readings["marked"] = MarkedCutAligner(aligner.source, aligner.encoder)
     results, counts = {}, {}
     for name, reader in readings.items():

@@ -117,8 +117,10 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
         model = load_model(pinned, "AutoModel", "The experiment")
         results.experiment = compare(aligner, model, list(kept()), parameters)
     path = rows_file(given) if isinstance(given, str) else None
-    sizes = (every.count, counts["rows"], " and ".join(sorted(every.layouts)))
-    read = describe_records(parameters.rows if path else own, path or list(given), *sizes)
+    layout = " and ".join(sorted(every.layouts))
+    read = describe_records(
+        parameters.rows if path else own, path or list(given), every.count, counts["rows"], layout
+    )
     return Findings(Inputs(tokenizers=[t.describe() for t in tokenizers], corpora=[read]), results)
 
 

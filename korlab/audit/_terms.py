@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
+from itertools import chain
 from pathlib import Path
 
 from korlab.corpora import FORMATS, load_corpus, split_name
@@ -32,7 +33,7 @@ def _texts(item: str, encoding: str) -> Iterator[str]:
                 raise
             # Testing a header as one more term does no harm, and dropping a term would.
             corpus = load_corpus(item, encoding=encoding, header=False)
-        yield from (text for domain in corpus.values() for text in domain)
+        yield from chain(*corpus.values())
     elif meant := _file_meant(path, suffix):
         raise InputError(
             f"There is no file {item}. Did you mean {meant}? If it is a term, put it in a file."

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -213,7 +213,7 @@ class Domain:
                     yield batch.texts
 
     def __iter__(self) -> Iterator[str]:
-        return (text for batch in self.batches() for text in batch)
+        return chain.from_iterable(self.batches())
 
 
 def texts_sha256(shards: Iterable[Shard]) -> str:

@@ -75,11 +75,13 @@ def scratch_file(suffix: str) -> Path:
     return Path(name)
 
 
+@dataclass(eq=False)
 class _Window(io.RawIOBase):
     """A range of a file's bytes that reports how many were read."""
 
-    def __init__(self, stream: IO[bytes], size: int, on_read: OnRead) -> None:
-        self.stream, self.left, self.on_read = stream, size, on_read
+    stream: IO[bytes]
+    left: int  # bytes
+    on_read: OnRead
 
     def readable(self) -> bool:
         return True

@@ -21,8 +21,8 @@ def extend_vocabulary(
     count: int,
     rules: Rules,
     *,
-    characters_only: bool = False,
-    capped: bool = True,
+    characters_only: bool,
+    capped: bool,
 ) -> tuple[Vocabulary, list[str]]:
     """Add up to `count` entries. Every lost character comes first, a held-out text's too.
 

@@ -46,7 +46,7 @@ class Request(NamedTuple):
     answers: Mapping[str, str]
 
 
-def read_requests(spec: Any, encoding: str, squad_options: int = 0) -> Iterator[Request]:
+def read_requests(spec: Any, encoding: str, squad_options: int) -> Iterator[Request]:
     """Yield the requests of a file or of a Python value; with neither, the example."""
     if spec and isinstance(spec, str):
         path = Path(spec).expanduser()

@@ -82,22 +82,22 @@ class Parameters(ScaledParameters):
             "limit_per_domain",
             "stop_after",
         )
-        if self.has_ids and (name := self.first_changed(*for_text)):
-            raise ValueError(f"{name} is for text, and token_ids is given; drop one")
+        if self.has_ids:
+            self.refuse_changed(for_text, "is for text, and token_ids is given; drop one")
         mistaken = self.tokenizers and self.first_changed("tokenizers") and not self.has_tokenizer
         if self.has_ids and mistaken:
             raise ValueError(
                 "give either tokenizers and a corpus, or token_ids and its one tokenizer"
             )
         for_ids = ("tokenizer", "eos_id", "dtype", "vocab_size", "ignore_id")
-        if not self.has_ids and (name := self.first_changed(*for_ids)):
-            raise ValueError(f"{name} is for token_ids, which is not given")
+        if not self.has_ids:
+            self.refuse_changed(for_ids, "is for token_ids, which is not given")
         limits = ("max_duplicate_percent", "max_missing_end_percent", "max_document_tokens")
-        if not self.gives_verdict() and (name := self.first_changed(*limits)):
-            raise ValueError(f"{name} needs token_ids, with tokenizer or eos_id")
+        if not self.gives_verdict():
+            self.refuse_changed(limits, "needs token_ids, with tokenizer or eos_id")
         decoding = ("min_round_trip_percent", "max_unknown_percent")
-        if self.has_ids and not self.has_tokenizer and (name := self.first_changed(*decoding)):
-            raise ValueError(f"{name} needs tokenizer")
+        if self.has_ids and not self.has_tokenizer:
+            self.refuse_changed(decoding, "needs tokenizer")
         if not self.has_ids and not self.tokenizers:
             raise ValueError("give tokenizers and a corpus, or token_ids")
         return self

@@ -73,7 +73,7 @@ def connect(scheduler: str) -> Iterator[Any]:
 def summaries(
     client: Any, shards: Sequence[Any], work: Callable[..., Any]
 ) -> Generator[tuple[Any, Any], None, None]:
-    """Yield each shard with its summary, in order. Only a few summaries wait at a time."""
+    """Yield each shard with its summary's future, in order. Only a few summaries wait at a time."""
     name, waiting = f"korlab-{secrets.token_hex(8)}", deque[tuple[Any, Any]]()
     ahead = 3 * sum(client.nthreads().values())
     client.register_plugin(_Work(work), name=name)

@@ -1,7 +1,7 @@
 """How a study declares its parameters, and how typed values become checked ones."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from types import NoneType
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
@@ -120,6 +120,11 @@ class StudyParameters(BaseModel):
             if same is not True:  # a table compares cell by cell
                 return name
         return None
+
+    def refuse_changed(self, names: Iterable[str], why: str) -> None:
+        """Refuse the first of `names` that is off its default: it would be ignored without a word."""
+        if name := self.first_changed(*names):
+            raise ValueError(f"{name} {why}")
 
     def described(self) -> dict[str, Any]:
         """Return the values as a report holds them."""

@@ -71,7 +71,7 @@ class Reading:
                 self._runner = Runner()  # the sample is small, and already here
 
     def prepare(self, specs: Iterable[Any]) -> list[Tokenizer]:
-        """Settle each tokenizer's engine, checking it on the first texts of each shard."""
+        """Load the tokenizers and settle their engines, checked on each shard's first texts."""
         tokenizers = load_tokenizers(specs).values()
         shards = self.corpus.shards[:: -(-len(self.corpus.shards) // _CHECKED_SHARDS)]
         firsts = [next(shard.batches(), Batch("")) for shard in shards]

@@ -8,7 +8,7 @@ from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
-from korlab.errors import InputError, first_line, refusing, require
+from korlab.errors import InputError, refusing, require
 from korlab.tokenization._convert import cached, from_ranks
 from korlab.tokenization._lexicon import Lexicon
 from korlab.tokenization._makers import Packaged, llama_tokenizer, tekkenizer
@@ -29,7 +29,7 @@ def _made(
         cached([*sources, Path(__file__)], convert),
         name,
         f"{maker.name} {metadata.version(maker.name)}",
-        {"tokenizer_config.json": json.dumps({f"{r}_token": t for r, t in roles.items()})},
+        {"tokenizer_config.json": json.dumps(roles)},
         maker=maker,
         read_as=f"converted from {sources[0].name}, with {maker.name} as the reference",
     )
@@ -49,7 +49,7 @@ def _llama(name: str) -> Lexicon:
 
     pad = "<|finetune_right_pad_id|>" if name == "llama3" else "<|finetune_right_pad|>"
     sources = [folder / "tokenizer.model", folder / "tokenizer.py"]
-    return _made(name, Packaged("llama-models", name), sources, convert, pad=pad)
+    return _made(name, Packaged("llama-models", name), sources, convert, pad_token=pad)
 
 
 def _qwen(name: str) -> Lexicon:
@@ -85,7 +85,9 @@ def from_tekken(path: Path) -> Lexicon:
         )
 
     reference = Packaged("mistral-common", str(path.absolute()))
-    return _made("tekken", reference, [path], convert, bos="<s>", eos="</s>", pad="<pad>")
+    return _made(
+        "tekken", reference, [path], convert, bos_token="<s>", eos_token="</s>", pad_token="<pad>"
+    )
 
 
 def from_rank_file(path: Path) -> Lexicon:
@@ -107,13 +109,13 @@ def from_tiktoken(spec: str) -> Lexicon:
     import tiktoken
 
     which = spec.removeprefix("tiktoken:")
-    try:
+    known = ", ".join(tiktoken.list_encoding_names())
+    with refusing(
+        f"Cannot load {spec}",
+        Exception,
+        fix=f"tiktoken downloads its encodings, which are: {known}.",
+    ):
         encoding = tiktoken.get_encoding(which)
-    except Exception as error:
-        raise InputError(
-            f"Cannot load {spec}: {first_line(error)}. tiktoken downloads its encodings, "
-            f"which are: {', '.join(tiktoken.list_encoding_names())}."
-        ) from None
     definition = from_ranks(
         encoding._mergeable_ranks, pattern=encoding._pat_str, specials=encoding._special_tokens
     )

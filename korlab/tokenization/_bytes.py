@@ -37,7 +37,7 @@ def unspell(token: str) -> bytes:
         return token.encode()
 
 
-def unspell_all(tokens: pa.Array, as_text: Sequence[int] = ()) -> pa.Array:
+def unspell_all(tokens: pa.Array, as_text: Sequence[int]) -> pa.Array:
     """Apply `unspell` to a whole vocabulary at once, but for the rows `as_text`. Nulls stay."""
     strings = tokens.fill_null("").to_pylist()
     byte_of = np.full(0x201, -1)

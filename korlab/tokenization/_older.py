@@ -87,7 +87,7 @@ def from_model(folder: Path, models: list[Path], described: Lexicon) -> Lexicon:
         raise InputError(f"{described.source} holds {names}. Pass the file that you mean.")
     if not (proto := _sentencepiece.read_model(models[0])):
         return replace(from_rank_file(models[0]), name=described.name, source=described.source)
-    pieces = _sentencepiece.ordinary_pieces(proto)
+    pieces = [piece.piece for piece in proto.pieces if piece.type == piece.NORMAL]
     stock = (
         _stock_if_it_holds(folder, pieces, "AutoTokenizer")
         if described.files or described.model_settings

@@ -33,10 +33,6 @@ def read_model(path: Path) -> Any:
     return proto if proto.pieces else None
 
 
-def ordinary_pieces(proto: Any) -> list[str]:
-    return [piece.piece for piece in proto.pieces if piece.type == piece.NORMAL]
-
-
 def convert(proto: Any) -> dict[str, Any]:
     """Return the model as the data of a `tokenizer.json`, with its own ids and control tokens."""
     from tokenizers import AddedToken

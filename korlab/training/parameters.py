@@ -166,6 +166,9 @@ class Parameters(CorpusParameters):
         for_new = ("vocab_size", "reserved_tokens", "split", "special_tokens", "chat_template")
         if self.base and (name := "alphabets" if self.alphabets else self.first_changed(*for_new)):
             raise ValueError(f"{name} is for a new tokenizer; with a base, set new_tokens")
-        if not self.base and (name := self.first_changed("new_tokens", "characters_only")):
-            raise ValueError(f"{name} needs a base to extend; for a new one, set vocab_size")
+        if not self.base:
+            self.refuse_changed(
+                ("new_tokens", "characters_only"),
+                "needs a base to extend; for a new one, set vocab_size",
+            )
         return self
