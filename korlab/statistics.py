@@ -80,11 +80,11 @@ def hashes_of(items: Iterable[bytes]) -> NDArray[np.uint64]:
 
 def mix(values: NDArray[np.uint64], seed: int = 0) -> NDArray[np.uint64]:
     """Scramble 64-bit values, one to one and differently for each seed (SplitMix64's mixer)."""
-    mixed = values + (seed + 1) * 0x9E3779B97F4A7C15 % 2**64
+    mixed = values + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        mixed ^= mixed >> shift
-        mixed *= factor
-    return mixed ^ (mixed >> 31)
+        mixed ^= mixed >> np.uint64(shift)
+        mixed *= np.uint64(factor)
+    return mixed ^ (mixed >> np.uint64(31))
 
 
 @dataclass

@@ -32,7 +32,7 @@ def _bytes_of(contents: Sequence[bytes]) -> TokenBatch:
 
 
 def _leading_bits(hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    return hashes >> (64 - _FILTER_BITS)
+    return hashes >> np.uint64(64 - _FILTER_BITS)
 
 
 class EvaluationText:

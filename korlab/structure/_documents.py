@@ -171,8 +171,9 @@ class Splitter:
         beginnings = Smallest.of(
             SAMPLE_SEQUENCES, lots, lambda at: (rows[at][: 8 * BLOCK],), distinct=True
         )
+        bits = np.uint64(self.file_bits)
         return DocumentTotals(
-            copies=Copies.of((hashes >> self.file_bits << self.file_bits) | shard.number),
+            copies=Copies.of((hashes >> bits << bits) | np.uint64(shard.number)),
             lengths=Frequencies.of(lengths),
             sample=Sample(replace(beginnings, budget=8 * SAMPLE_TOKENS)),
         )

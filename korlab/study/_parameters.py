@@ -122,7 +122,7 @@ class StudyParameters(BaseModel):
         return None
 
     def refuse_changed(self, names: Iterable[str], why: str) -> None:
-        """Refuse the first of `names` that is off its default: it would be ignored without a word."""
+        """Refuse the first of `names` that is off its default, as it would have no effect."""
         if name := self.first_changed(*names):
             raise ValueError(f"{name} {why}")
 
