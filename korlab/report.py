@@ -17,7 +17,7 @@ from typing import Annotated, Any, Literal
 import psutil
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from korlab.errors import InputError, explain, first_line
+from korlab.errors import InputError, explain, refusing
 from korlab.files import file_sha256, write_atomically
 from korlab.studies import module_of
 
@@ -116,17 +116,22 @@ class CorpusInput(_Input):
     """The beginnings of its first texts, if they may be quoted."""
 
 
-def describe_records(
-    spec: Any, content: Any, records: int, used: int, layout: str | None = None
-) -> CorpusInput:
+def describe_records(spec: Any, content: Any, records: int, used: int, layout: str) -> CorpusInput:
     """Return the entry for requests or rows: `content` is their file, or the records themselves."""
     if isinstance(content, Path):
         name, source, sha256 = content.name, spec, file_sha256(content)
     else:
         name, source = ("records", "<records>") if spec else ("example", "example")
         sha256 = hashlib.sha256(json.dumps(plain(content), default=repr).encode()).hexdigest()
-    sizes: dict[str, Any] = {"texts": records, "used_texts": used, "records": records}
-    return CorpusInput(name=name, source=source, sha256=sha256, layout=layout, **sizes)
+    return CorpusInput(
+        name=name,
+        source=source,
+        sha256=sha256,
+        layout=layout,
+        texts=records,
+        used_texts=used,
+        records=records,
+    )
 
 
 class Inputs(_Part):
@@ -236,10 +241,8 @@ class Report(_Part):
 def read_report(path: str | os.PathLike[str]) -> Report:
     """Open a `report.json`, or the one in the folder `path`."""
     file = Path(path, "report.json") if os.path.isdir(path) else Path(path)  # noqa: PTH112 (long names)
-    try:
+    with refusing(f"Cannot read the report {file}", OSError, ValueError, RecursionError):
         data = json.loads(file.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError, RecursionError) as error:
-        raise InputError(f"Cannot read the report {file}: {first_line(error)}.") from None
     version = data.get("schema_version") if isinstance(data, dict) else None
     if not isinstance(version, int):
         raise InputError(f"{file} is not a korlab report: it has no schema_version.")

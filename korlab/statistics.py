@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from statistics import NormalDist
 from typing import Any, Self
@@ -44,6 +44,33 @@ def percentile(histogram: Mapping[int, int], q: float) -> int:
     reached = np.cumsum([histogram[value] for value in values])
     rank = min(int(reached[-1] * q), reached[-1] - 1)
     return values[int(np.searchsorted(reached, rank, side="right"))]
+
+
+def run_starts(ordered: NDArray[Any]) -> NDArray[np.intp]:
+    """Return where each run of equal values starts."""
+    first = np.ones(len(ordered), bool)
+    first[1:] = ordered[1:] != ordered[:-1]
+    return np.flatnonzero(first)
+
+
+def sort_stably(keys: NDArray[Any], bound: int) -> NDArray[np.int64]:
+    """Sort 64-bit keys under `bound` in place, and return where each was. Ties keep their order.
+
+    There can be so many keys that a copy of them shows in the peak memory.
+    """
+    bits = len(keys).bit_length()
+    if bound << bits >= 2**63:
+        order = np.argsort(keys, kind="stable")
+        keys.sort()
+        return order
+    # Sorting values is several times as fast as `argsort`, so each key carries its own position
+    # along in its low bits.
+    keys <<= bits
+    keys |= np.arange(len(keys), dtype=np.min_scalar_type(len(keys)))
+    keys.sort()
+    order = keys & ((1 << bits) - 1)
+    keys >>= bits
+    return order.view(np.int64)
 
 
 def hashes_of(items: Iterable[bytes]) -> NDArray[np.uint64]:
@@ -92,24 +119,24 @@ class Smallest:
         distinct: bool = False,
     ) -> Self:
         """Keep `(key, *describe(row))`, describing only the rows that stand a chance."""
-        rows: Iterable[int] = range(len(keys) if size else 0)
+        rows: Iterable[int] = range(len(keys))
         ranked = np.unique(keys) if distinct else keys
-        if 0 < size < len(ranked):
+        if size < len(ranked):
             rows = np.flatnonzero(keys <= np.partition(ranked, size - 1)[size - 1]).tolist()
         return cls(size, [(keys[row].item(), *describe(row)) for row in rows], distinct)
 
     def merge(self, other: Self) -> Self:
-        return type(self)(self.size, self.items + other.items, self.distinct, self.budget)
+        return replace(self, items=self.items + other.items)
 
 
-def bucket_sums(hashes: NDArray[np.uint64], columns: Sequence[NDArray[Any]]) -> NDArray[np.int64]:
+def bucket_sums(hashes: NDArray[Any], columns: Sequence[NDArray[Any]]) -> NDArray[Any]:
     """Sum per-text counts into buckets chosen by each text's hash: `BUCKETS` × columns.
 
     Sums from different shards add up. Copies of a text share a bucket, so they do not pass
     for independent evidence.
     """
-    sums = np.zeros((BUCKETS, len(columns)), np.int64)
-    np.add.at(sums, (hashes % np.uint64(BUCKETS)).astype(np.intp), np.column_stack(columns))
+    sums = np.zeros((BUCKETS, len(columns)), np.result_type(np.int64, *columns))
+    np.add.at(sums, hashes % BUCKETS, np.column_stack(columns))
     return sums
 
 
@@ -198,9 +225,7 @@ def paired_interval(
         raise InputError("candidate and baseline need one finite number for each of groups.")
     if len(np.unique(hashes)) < MIN_TEXTS or len(ours) < 2:
         return float("nan"), float("nan")
-    buckets = (hashes % np.uint64(BUCKETS)).astype(np.intp)
-    means = np.atleast_2d(ours).mean(axis=0), np.atleast_2d(theirs).mean(axis=0)
-    sums = np.column_stack([np.bincount(buckets, column, BUCKETS) for column in means])
+    sums = bucket_sums(hashes, [np.atleast_2d(side).mean(axis=0) for side in (ours, theirs)])
     low, high = paired_bootstrap([sums], lambda totals: -reduction(totals), seed=seed)
     if ours.ndim == 1:
         return low, high

@@ -12,7 +12,7 @@ from korlab.alignment import _labels, _offsets, _tags
 from korlab.alignment._events import Events, Flags
 from korlab.alignment._labels import Span
 from korlab.errors import InputError
-from korlab.tokenization import TokenBatch, as_batch, boundaries_of, load_tokenizer
+from korlab.tokenization import TokenBatch, as_batch, boundaries_of, load_tokenizer, starts_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +62,8 @@ class Alignment:
     def __init__(self, batch: AlignmentBatch, row: int) -> None:
         self._batch, self.text = batch, batch.texts[row]
         self._own, self._source = batch.ids.span(row), batch.source_ids.span(row)
+        self._id_array = batch.ids.ids[self._own]
+        self._source_offsets = batch.source_offsets[self._source]
 
     @cached_property
     def ids(self) -> list[int]:
@@ -99,20 +101,12 @@ class Alignment:
     @property
     def counts(self) -> dict[str, int]:
         """Tokens on both sides, and what could not carry over."""
-        return _counts(self._batch._events, self._source, self._own.stop - self._own.start)
-
-    @property
-    def _id_array(self) -> NDArray[Any]:
-        return self._batch.ids.ids[self._own]
+        return _counts(self._batch._events, self._source, len(self._id_array))
 
     @property
     def _label_array(self) -> NDArray[np.int64]:
         assert self._batch.labels is not None
         return self._batch.labels[self._own]
-
-    @property
-    def _source_offsets(self) -> NDArray[np.int64]:
-        return self._batch.source_offsets[self._source]
 
     @cached_property
     def _links(self) -> TokenBatch:
@@ -184,7 +178,7 @@ class Aligner:
         del sources  # one row may hold millions of tokens
 
         flags = events.of_coverage(self.encoder, encoded.ids, links) | of_entities
-        starts = boundaries_of([len(text) for text in texts])[:-1, None]
+        starts = starts_of(texts)[:-1, None]
         spans -= starts[encoded.row_numbers]
         source_spans -= starts[source.row_numbers]
         return AlignmentBatch(

@@ -23,7 +23,7 @@ from korlab.alignment.results import Experiment, Marked, Reading
 from korlab.errors import InputError
 from korlab.progress import progress
 from korlab.statistics import hashes_of, mix, paired_bootstrap
-from korlab.tokenization import TokenBatch, Tokenizer, boundaries_of
+from korlab.tokenization import TokenBatch, Tokenizer, starts_of
 from korlab.unicode import covered
 
 HEADS, EPOCHS, WIDTH = 3, 8, 256
@@ -48,7 +48,7 @@ class MarkedCutAligner(Aligner):
     def _inner(self) -> Tokenizer:
         """The encoder, were every text to start inside a word."""
         data = json.loads(self.encoder.definition)
-        prefix, vocab = data["model"]["continuing_subword_prefix"], data["model"]["vocab"]
+        prefix, vocab = self.encoder.prefix, data["model"]["vocab"]
         inside = {token: index for token, index in vocab.items() if token.startswith(prefix)}
         unknown = data["model"]["unk_token"]
         starts = {token.removeprefix(prefix): index for token, index in inside.items()}
@@ -59,10 +59,8 @@ class MarkedCutAligner(Aligner):
         self, texts: Sequence[str], source_spans: NDArray[np.int64]
     ) -> tuple[TokenBatch, NDArray[np.int64]]:
         native, places = _offsets.encode(self.encoder, texts)
-        prefix = self.encoder.backend.engine.model.continuing_subword_prefix
-        goes_on = np.array(
-            [p.startswith(prefix) for p in self.encoder.spell(native.ids.tolist())], bool
-        )
+        spelled = self.encoder.spell(native.ids.tolist())
+        goes_on = np.array([piece.startswith(self.encoder.prefix) for piece in spelled], bool)
         words = np.column_stack([places[~goes_on, 0], places[np.roll(~goes_on, -1), 1]])
         pieces, cuts, rows = _cut(texts, source_spans, words[:, 0])
         inside = covered(words + np.array([1, 0]), cuts[-1])[cuts[:-1]]
@@ -79,7 +77,7 @@ def _cut(
     texts: Sequence[str], source_spans: NDArray[np.int64], more: Any = ()
 ) -> tuple[list[str], NDArray[np.int64], NDArray[np.intp]]:
     """Return the texts cut between source tokens, the cuts, and which of them start a text."""
-    joined, rows = "".join(texts), boundaries_of([len(text) for text in texts])
+    joined, rows = "".join(texts), starts_of(texts)
     between = source_spans[:-1, 1][source_spans[:-1, 1] == source_spans[1:, 0]]
     cuts = np.unique(np.concatenate([rows, between, more])).astype(np.int64)
     pieces = [joined[start:end] for start, end in pairwise(cuts.tolist())]
@@ -92,7 +90,7 @@ def compare(
     """Train on four fifths of the rows, chosen by their ids, and score the rest."""
     seed = parameters.seed
     hashes = hashes_of(row.ids.astype("<i8").tobytes() for row in rows)
-    tested = mix(hashes, seed) % np.uint64(5) == 0
+    tested = mix(hashes, seed) % 5 == 0
     train, test = np.flatnonzero(~tested), np.flatnonzero(tested)
     if min(len(train), len(test)) < _MIN_ROWS:
         raise InputError(f"The experiment needs about {10 * _MIN_ROWS} different rows or more.")
@@ -101,7 +99,7 @@ def compare(
         model.encoder.layer = model.encoder.layer[:layer]
     model.config.output_hidden_states = True
     readings = {"native": aligner, "source_cut": CutAligner(aligner.source, aligner.encoder)}
-    if type(aligner.encoder.backend.engine.model).__name__ == "WordPiece":
+    if aligner.encoder.kind == "WordPiece":
         readings["marked"] = MarkedCutAligner(aligner.source, aligner.encoder)
     results, counts = {}, {}
     for name, reader in readings.items():

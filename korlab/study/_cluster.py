@@ -13,7 +13,7 @@ from typing import Any
 
 from distributed import Client, LocalCluster, WorkerPlugin, get_worker
 
-from korlab.errors import InputError, first_line
+from korlab.errors import refusing
 
 _PATIENCE_S = 20
 
@@ -59,21 +59,21 @@ def connect(scheduler: str) -> Iterator[Any]:
                 silence_logs=logging.CRITICAL,
             )
             stack.enter_context(address)
-        try:
+        with refusing(
+            f"The scheduler {scheduler} does not answer, or has no worker",
+            OSError,
+            ValueError,
+            fix="Give local, or an address such as tcp://HOST:8786.",
+        ):
             client = stack.enter_context(Client(address, timeout=_PATIENCE_S, set_as_default=False))
             client.wait_for_workers(1, timeout=_PATIENCE_S)
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"The scheduler {scheduler} does not answer, or has no worker: "
-                f"{first_line(error)}. Give local, or an address such as tcp://HOST:8786."
-            ) from None
         yield client
 
 
 def summaries(
     client: Any, shards: Sequence[Any], work: Callable[..., Any]
 ) -> Generator[tuple[Any, Any], None, None]:
-    """Yield each shard with its summary, in order. Only a few summaries wait at a time."""
+    """Yield each shard with its summary's future, in order. Only a few summaries wait at a time."""
     name, waiting = f"korlab-{secrets.token_hex(8)}", deque[tuple[Any, Any]]()
     ahead = 3 * sum(client.nthreads().values())
     client.register_plugin(_Work(work), name=name)
@@ -83,9 +83,9 @@ def summaries(
                 warnings.filterwarnings("ignore", "Sending large graph")
                 waiting.append((shard, client.submit(_summarize, name, shard, pure=False)))
             if len(waiting) > ahead:
-                yield waiting[0][0], waiting.popleft()[1].result()
+                yield waiting.popleft()
         while waiting:
-            yield waiting[0][0], waiting.popleft()[1].result()
+            yield waiting.popleft()
     finally:
         with suppress(Exception):  # the scheduler may be gone, which the caller has heard
             client.cancel([future for _, future in waiting])

@@ -1,7 +1,7 @@
 """How a study declares its parameters, and how typed values become checked ones."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from types import NoneType
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
@@ -40,6 +40,8 @@ def _describe(value: Any) -> Any:
         return value
     return os.fspath(value) if isinstance(value, os.PathLike) else f"<{type(value).__name__}>"
 
+
+ANY_CASE = BeforeValidator(lambda name: str(name).lower())  # for a choice among names
 
 Spec = Annotated[Any, BeforeValidator(structured)]
 Specs = Annotated[list[Any], BeforeValidator(listed)]
@@ -119,6 +121,11 @@ class StudyParameters(BaseModel):
                 return name
         return None
 
+    def refuse_changed(self, names: Iterable[str], why: str) -> None:
+        """Refuse the first of `names` that is off its default, as it would have no effect."""
+        if name := self.first_changed(*names):
+            raise ValueError(f"{name} {why}")
+
     def described(self) -> dict[str, Any]:
         """Return the values as a report holds them."""
         values = {name: _describe(value) for name, value in self if name != "output_dir"}
@@ -176,7 +183,7 @@ class ScaledParameters(CorpusParameters):
 
     engine: Annotated[
         Literal["auto", "tokenizers", "fastokens", "splintr"],
-        BeforeValidator(lambda name: str(name).lower()),
+        ANY_CASE,
     ] = "auto"
     """What encodes the text: auto, tokenizers, fastokens or splintr"""
     scheduler: str = ""

@@ -9,7 +9,14 @@ Each of these uses only those before it:
 """
 
 from korlab.tokenization._backend import merges_of
-from korlab.tokenization._batch import TokenBatch, boundaries_of, chunks, ranges, run_hashes
+from korlab.tokenization._batch import (
+    TokenBatch,
+    boundaries_of,
+    chunks,
+    ranges,
+    run_hashes,
+    starts_of,
+)
 from korlab.tokenization._bytes import is_whole, spell
 from korlab.tokenization._chat import ChatTemplate, templates_of
 from korlab.tokenization._choice import spread
@@ -22,7 +29,7 @@ from korlab.tokenization._probes import EVERYDAY, EXOTIC, differing
 from korlab.tokenization._provenance import share_trained_on, training_record
 from korlab.tokenization._saving import misread_beside, portable_files
 from korlab.tokenization._specs import load_tokenizer, load_tokenizers
-from korlab.tokenization._splits import SPLITS, NamedSplit, known_split
+from korlab.tokenization._splits import SPLITS, NamedSplit
 from korlab.tokenization._tokenizer import Tokenizer
 from korlab.tokenization._words import word_encoder
 
@@ -43,7 +50,6 @@ __all__ = [
     "differing",
     "dump",
     "is_whole",
-    "known_split",
     "load_tokenizer",
     "load_tokenizers",
     "merged",
@@ -58,6 +64,7 @@ __all__ = [
     "share_trained_on",
     "spell",
     "spread",
+    "starts_of",
     "templates_of",
     "tokenizer_files",
     "training_record",

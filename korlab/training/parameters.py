@@ -9,18 +9,10 @@ import regex
 import tokenizers
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from korlab.errors import InputError, first_line
+from korlab.errors import first_line, refusing
 from korlab.learning import MEMORY_GIB
-from korlab.study import (
-    CorpusParameters,
-    Count,
-    Positive,
-    Spec,
-    Specs,
-    like,
-    listed,
-    structured,
-)
+from korlab.notation import listed, structured
+from korlab.study import CorpusParameters, Count, Positive, Spec, Specs, like
 from korlab.tokenization import SPLITS
 
 MAX_VOCAB_SIZE = 1_000_000
@@ -152,12 +144,8 @@ class Parameters(CorpusParameters):
     def template_text(self) -> str:
         if "{" in self.chat_template:
             return self.chat_template
-        try:
+        with refusing("chat_template is no Jinja text, nor a file", OSError, UnicodeError):
             return Path(self.chat_template).expanduser().read_text(encoding="utf-8-sig")
-        except (OSError, UnicodeError) as error:
-            raise InputError(
-                f"chat_template is no Jinja text, nor a file: {first_line(error)}."
-            ) from None
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
@@ -178,6 +166,9 @@ class Parameters(CorpusParameters):
         for_new = ("vocab_size", "reserved_tokens", "split", "special_tokens", "chat_template")
         if self.base and (name := "alphabets" if self.alphabets else self.first_changed(*for_new)):
             raise ValueError(f"{name} is for a new tokenizer; with a base, set new_tokens")
-        if not self.base and (name := self.first_changed("new_tokens", "characters_only")):
-            raise ValueError(f"{name} needs a base to extend; for a new one, set vocab_size")
+        if not self.base:
+            self.refuse_changed(
+                ("new_tokens", "characters_only"),
+                "needs a base to extend; for a new one, set vocab_size",
+            )
         return self
