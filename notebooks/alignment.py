@@ -434,14 +434,10 @@ show.side_by_side([display.recorded("alignment-xlmr"), on_mbert])
 # By default it reads a dozen built-in sentences, as Qwen's tokens. To use your own, edit the [parameters](../book/reference/parameters.md#alignment) in the next cell, or pass them to `korlab run` with `-p`. The [metrics](../book/reference/metrics.md#alignment) define each figure.
 
 # %% tags=["parameters", "hide-input"]
-source = (
-    "auto"  # The LLM's tokenizer, or empty for plain NER; auto is qwen, and refuses rows of ids
-)
+source = "auto"  # The LLM's tokenizer, or empty for plain NER; auto is qwen, but not for ids
 encoder = "FacebookAI/xlm-roberta-base"  # The tokenizer of the encoder that will tag them
 rows = ""  # A JSONL, Parquet or CoNLL file, an export of labels or klue:FOLDER; by default examples
-model = (
-    "auto"  # A token classifier to try on the first rows; auto tries one on the built-in rows only
-)
+model = "auto"  # A token classifier to try on the first rows; auto is for built-in rows only
 max_len = 512  # Tokens in a model input, query and special tokens included
 stride = 128  # Tokens that neighbouring windows share
 synth_weight = 1  # The training weight of rows whose variant starts with synthetic
@@ -454,9 +450,7 @@ label_field = ""  # The field that holds the labels, or a CoNLL column's number,
 experiment = False  # Compare a small tagger that reads the encoder's own tokens with one that reads the LLM's
 encoding = "utf-8-sig"  # The encoding of text files, such as cp949, cp1251 or utf-16
 seed = 0  # The seed of every random choice
-include_examples = (
-    None  # Quote the input's text in the report and the page; by default only built-in text
-)
+include_examples = None  # Quote your text in the report and page; by default only built-in text
 output_dir = "korlab-out/alignment"  # The folder for report.json and the run's other files
 
 # %%

@@ -238,9 +238,7 @@ alternatives = [
     "google-bert/bert-base-uncased"
 ]  # Other tokenizers to show beside it; they do not affect the verdict
 corpus = "ru-commands"  # A corpus spec: a file, folder, glob, klue, hf:ID, a built-in name, or a list or mapping
-language = (
-    "auto"  # The language profile: ru, ko, uk or a YAML file; auto is the one that fits the corpus
-)
+language = "auto"  # The profile: ru, ko, uk or a YAML file; auto is the one that fits the corpus
 terms = []  # Device and service names that must survive: a list, or files of them
 samples = []  # Test strings to show token by token, as a list or a file; by default the profile's
 max_length = 128  # The longest input that you plan for, special tokens included
@@ -260,9 +258,7 @@ seed = 0  # The seed of every random choice
 engine = "auto"  # What encodes the text: auto, tokenizers, fastokens or splintr
 scheduler = ""  # local, or the address of a Dask scheduler; by default this process does the work
 shard_mib = 32  # With a scheduler, the MiB of a file that one task reads
-include_examples = (
-    None  # Quote the input's text in the report and the page; by default only built-in text
-)
+include_examples = None  # Quote your text in the report and page; by default only built-in text
 output_dir = "korlab-out/audit"  # The folder for report.json and the run's other files
 
 # %%

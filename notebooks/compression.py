@@ -317,9 +317,7 @@ corpus = [
     "ko-commands",
 ]  # A corpus spec: a file, folder, glob, klue, hf:ID, a built-in name, or a list or mapping
 repeats = 1  # Timed passes for the speed; with over 1, that many extra passes give a median
-include_morphological = (
-    False  # Count morphemes with OKT and MeCab-ko, for reference; OKT needs Java
-)
+include_morphological = False  # Count morphemes with OKT and MeCab-ko; OKT needs Java
 gate_percent = 5  # The required saving in tokens, in percent; the whole 95% interval must reach it
 require_lossless = True  # Fail a candidate whose tokens do not decode back to the text
 weights = {}  # Each domain's share of your traffic, as in {chat: 55, news: 45}; the verdict uses it
@@ -342,9 +340,7 @@ seed = 0  # The seed of every random choice
 engine = "auto"  # What encodes the text: auto, tokenizers, fastokens or splintr
 scheduler = ""  # local, or the address of a Dask scheduler; by default this process does the work
 shard_mib = 32  # With a scheduler, the MiB of a file that one task reads
-include_examples = (
-    None  # Quote the input's text in the report and the page; by default only built-in text
-)
+include_examples = None  # Quote your text in the report and page; by default only built-in text
 output_dir = "korlab-out/compression"  # The folder for report.json and the run's other files
 
 # %%

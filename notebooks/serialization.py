@@ -471,17 +471,13 @@ max_option_tokens = 48  # An option's text keeps at most this many tokens
 option_shared_positions = True  # Start every option at the same position
 early_state_tokens = 512  # Tokens in the excerpt of the document that goes beside each question
 state_retrieval = True  # Choose the excerpt of a longer document by BM25 against the question
-retrieval_query = (
-    "question"  # What retrieval matches: question, or all to let the options choose too
-)
+retrieval_query = "question"  # What retrieval matches: question, or all for the options too
 retrieval_pieces = "sentences"  # Split the document at sentences, or fixed if trained that way
 retrieval_piece_tokens = 64  # The most tokens in a piece that retrieval can choose
 retrieval_lead_tokens = 64  # Tokens from the document's beginning that retrieval always keeps
 keep_whitespace = True  # Keep the space between sentences; false is for models trained without it
 max_positions = None  # Positions that the model has; by default the tokenizer's own limit
-include_examples = (
-    None  # Quote the input's text in the report and the page; by default only built-in text
-)
+include_examples = None  # Quote your text in the report and page; by default only built-in text
 output_dir = "korlab-out/serialization"  # The folder for report.json and the run's other files
 
 # %%

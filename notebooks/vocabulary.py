@@ -282,9 +282,7 @@ seed = 0  # The seed of every random choice
 engine = "auto"  # What encodes the text: auto, tokenizers, fastokens or splintr
 scheduler = ""  # local, or the address of a Dask scheduler; by default this process does the work
 shard_mib = 32  # With a scheduler, the MiB of a file that one task reads
-include_examples = (
-    None  # Quote the input's text in the report and the page; by default only built-in text
-)
+include_examples = None  # Quote your text in the report and page; by default only built-in text
 output_dir = "korlab-out/vocabulary"  # The folder for report.json and the run's other files
 
 # %%

@@ -27,7 +27,7 @@ class Parameters(CorpusParameters):
     replay_percent: float = Field(25, gt=0, lt=100)
     """The share of replay in what the model learns from"""
     new_tokens: int = Field(500, ge=1, le=500_000)
-    """Tokens to add, without tokenizer; the default grows to hold every character that it lacks"""
+    """Tokens to add, if no tokenizer is given; the default grows as in training"""
     characters_only: bool = False
     """Add only the characters that the model's tokenizer lacks"""
     min_documents: Positive = 5

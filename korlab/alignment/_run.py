@@ -111,6 +111,8 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
             tagger = "" if own else _TAGGER
         tagged = [] if tagger in ("", None) else _tag(aligner, tagger, first, parameters)
         results.examples = Examples(links=_links(aligner, first[0].alignment), tagged=tagged)
+    elif parameters.model not in ("auto", "", None):
+        results.warnings.append("The model was not tried: showing its tags needs include_examples.")
     if parameters.experiment:
         encoder = aligner.encoder  # the weights must be of the same commit as the tokenizer
         pinned = f"{encoder.source}@{encoder.revision}" if encoder.revision else encoder.source

@@ -18,13 +18,13 @@ class Parameters(StudyParameters):
     writes: ClassVar = ("windows.parquet",)
 
     source: Spec = "auto"
-    """The LLM's tokenizer, or empty for plain NER; auto is qwen, and refuses rows of ids"""
+    """The LLM's tokenizer, or empty for plain NER; auto is qwen, but not for ids"""
     encoder: Spec = "FacebookAI/xlm-roberta-base"
     """The tokenizer of the encoder that will tag them"""
     rows: Any = ""
     """A JSONL, Parquet or CoNLL file, an export of labels or klue:FOLDER; by default examples"""
     model: Spec = "auto"
-    """A token classifier to try on the first rows; auto tries one on the built-in rows only"""
+    """A token classifier to try on the first rows; auto is for built-in rows only"""
     max_len: Positive = 512
     """Tokens in a model input, query and special tokens included"""
     stride: Count = 128

@@ -29,7 +29,7 @@ class Parameters(ScaledParameters):
     """Other tokenizers to show beside it; they do not affect the verdict"""
     corpus: Spec = like("corpus", "ru-commands")
     language: Annotated[str | dict[str, Any], BeforeValidator(_language)] = "auto"
-    """The language profile: ru, ko, uk or a YAML file; auto is the one that fits the corpus"""
+    """The profile: ru, ko, uk or a YAML file; auto is the one that fits the corpus"""
     terms: Texts = Field([])
     """Device and service names that must survive: a list, or files of them"""
     samples: Texts = Field([])

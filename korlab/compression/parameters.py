@@ -32,7 +32,7 @@ class Parameters(ScaledParameters):
     repeats: Positive = 1
     """Timed passes for the speed; with over 1, that many extra passes give a median"""
     include_morphological: bool = False
-    """Count morphemes with OKT and MeCab-ko, for reference; OKT needs Java"""
+    """Count morphemes with OKT and MeCab-ko; OKT needs Java"""
     gate_percent: float = Field(5, le=100)
     """The required saving in tokens, in percent; the whole 95% interval must reach it"""
     require_lossless: bool = True

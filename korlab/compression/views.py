@@ -234,8 +234,8 @@ def reduction_plot(report: Report, *, row_height: float = 0.45) -> Plot:
     comparisons = results.comparisons
     label = (
         f"Tokens that {name_of(report, results.candidate)} saves against each baseline: "
-        f"{_gated_name(report)} with its 95% interval, each domain alone, and the required "
-        f"saving of {gate:g}%."
+        "the saving that decides the verdict with its 95% interval, each domain alone, and the "
+        f"required saving of {gate:g}%."
     )
     with plot(label, height=1.5 + row_height * len(comparisons)) as made:
         axes = made.axes
@@ -244,10 +244,10 @@ def reduction_plot(report: Report, *, row_height: float = 0.45) -> Plot:
         for row, comparison in enumerate(comparisons.values()):
             each = [saved for saved in comparison.reduction_percent.values() if saved is not None]
             axes.plot(each, [row + 0.25] * len(each), "|", c=GREY, label=None if row else "domain")
-            mean, bounds = _gated(report, comparison)
+            saved, bounds, _ = _deciding(report, comparison)
             if None not in bounds:
                 axes.plot(bounds, [row, row], "-|", color=BLUE, markersize=10)
-                axes.plot(mean, row, "o", color=BLUE, markersize=4, label=None if row else "mean")
+                axes.plot(saved, row, "o", color=BLUE, markersize=4, label=None if row else "all")
         axes.set_yticks(
             range(len(comparisons)), [name_of(report, name, 18) for name in comparisons]
         )

@@ -28,7 +28,7 @@ class Layout(BaseModel):
     state_retrieval: bool = True
     """Choose the excerpt of a longer document by BM25 against the question"""
     retrieval_query: Annotated[Literal["all", "question"], ANY_CASE] = "question"
-    """What retrieval matches: question, or all to let the options choose too"""
+    """What retrieval matches: question, or all for the options too"""
     retrieval_pieces: Annotated[Literal["sentences", "fixed"], ANY_CASE] = "sentences"
     """Split the document at sentences, or fixed if trained that way"""
     retrieval_piece_tokens: Positive = 64

@@ -70,7 +70,7 @@ class StudyParameters(BaseModel):
     writes: ClassVar[tuple[str, ...]] = ()  # files that a run is sure to write, beside its report
 
     include_examples: bool | None = None
-    """Quote the input's text in the report and the page; by default only built-in text"""
+    """Quote your text in the report and page; by default only built-in text"""
     output_dir: str = ""
     """The folder for report.json and the run's other files"""
 

@@ -75,13 +75,13 @@ class Parameters(CorpusParameters):
     vocab_size: int = Field(4000, ge=259, le=MAX_VOCAB_SIZE)
     """The vocabulary size of a new tokenizer, special tokens included"""
     multiword_percent: float = Field(0, ge=0, lt=100)
-    """The share of merges that may cross spaces; with a base, all may unless it is 0"""
+    """The share of merges that may cross spaces; with a base, none or all"""
     alphabets: Alphabets | None = None
     """Which of hangul, cyrillic and emoji get a token for each letter; by default those that fit"""
     reserved_tokens: Count = 0
     """Spare special tokens, besides those for begin, end and padding"""
     split: Annotated[str, AfterValidator(_split)] = ""
-    """The pre-tokenizer: llama3, qwen35, superbpe, another name or a regex; by default what fits"""
+    """The pre-tokenizer: a name such as llama3, or a regex; by default one that fits"""
     special_tokens: Annotated[list[str], BeforeValidator(_tokens)] = Field([])
     """Further special tokens, such as those of a chat template"""
     chat_template: str = ""
@@ -91,11 +91,11 @@ class Parameters(CorpusParameters):
     ] = Field([])
     """Regular expressions that no learned token may contain"""
     template_tokens: Annotated[int, Field(ge=0, le=1000)] | None = None
-    """Multi-word tokens skip repeats this long; by default 8, and off with a base"""
+    """Multi-word tokens skip repeats this long; by default 8, with a base off"""
     base: Spec = ""
     """A tokenizer to extend, instead of training a new one"""
     new_tokens: int = Field(2000, ge=1, le=MAX_VOCAB_SIZE // 2)
-    """Tokens to add to the base; the default grows to hold every character that it lacks"""
+    """Tokens to add to the base; the default grows to hold all missing characters"""
     characters_only: bool = False
     """Add only the characters that the base lacks"""
     exclude: Specs = Field([])

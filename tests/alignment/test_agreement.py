@@ -98,3 +98,5 @@ def test_no_tagger_is_tried_on_a_users_rows(encoder, monkeypatch):
     given = {"source": "", "encoder": encoder, "max_len": 64, "stride": 8}
     report = run(rows=[{"text": TEXT, "spans": SPANS}], include_examples=True, **given)
     assert report.results["examples"]["tagged"] == []
+    asked = run(rows=[{"text": TEXT, "spans": SPANS}], model="dslim/bert-base-NER", **given)
+    assert "not tried" in asked.results["warnings"][0]

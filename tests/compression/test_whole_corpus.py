@@ -25,6 +25,8 @@ def test_small_domains_cannot_outvote_a_large_one(run, law, loaded):
     assert report.verdict.status == "fail"
     lead = display.answer(report).text.splitlines()[1]
     assert f"needs {-comparison['weighted_reduction_percent']:.1f}% more" in lead
+    low, high = comparison["weighted_interval"]
+    assert f"(95% interval: {-high:.1f}% more to {-low:.1f}% more)" in lead
     assert "on the corpus as a whole" in lead and "if each domain counts equally" in lead
     weights = {"law": 1, "more law": 1, "messages": 0}
     assert run(texts, baselines=loaded("gpt2"), weights=weights).verdict.status == "pass"

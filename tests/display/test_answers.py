@@ -114,7 +114,7 @@ def test_a_ranking_is_given_in_order_with_each_figure_and_verdict():
         assert f" takes {rank['tokens_per_1000']:,.0f} tokens" in line
         if comparison := report.results["comparisons"].get(rank["name"]):
             assert line.endswith(f": {comparison['status']}.")
-    assert "73.9% more tokens than korlab-128k-v2" in lines(report)[1]
+    assert "17.6% fewer tokens than llama4 on your traffic" in lines(report)[1]
 
 
 def test_the_ranks_come_before_any_reason():
@@ -126,8 +126,8 @@ def test_the_ranks_come_before_any_reason():
         f"#{place} {rank['name']}: {rank['tokens_per_1000']:,.0f}"
         for place, rank in enumerate(report.results["ranking"], 1)
     ]
-    low, high = report.results["comparisons"]["korlab-128k-v2"]["weighted_interval"]
-    assert f"(95% interval: {-high:.1f}% more to {-low:.1f}% more)" in lead
+    low, high = report.results["comparisons"]["llama4"]["weighted_interval"]
+    assert f"(95% interval: {low:.1f}% fewer to {high:.1f}% fewer)" in lead
 
 
 def test_compression_gives_the_saving_first_and_each_reason_once(compress, small, forgetful):

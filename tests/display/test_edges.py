@@ -18,7 +18,7 @@ PRETRAINING = {"baselines": "new:300", "flops": 6e8, "width": 8, "layers": 1, "b
 PRETRAINING |= {"seeds": 1, "learning_rates": 0.01, "context_bytes": 64}
 CASES = [
     ("compression", {"corpus": "one.txt", "baselines": "MERGED", "candidate": ENCODER}),
-    ("training", {"corpus": "one.txt", "holdout_percent": 0, "baselines": []}),
+    ("training", {"corpus": "one.txt", "holdout_percent": 0, "baselines": [], "min_documents": 1}),
     ("training", {"corpus": "many.txt", "base": "MERGED", "baselines": []}),
     (
         "training",
