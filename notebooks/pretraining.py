@@ -21,6 +21,8 @@ import korlab
 from korlab import InputError, display
 from korlab.errors import require
 from korlab.progress import progress, say
+from korlab.statistics import hashes_of
+from korlab.tokenization import share_trained_on
 
 require("torch", extra="torch", purpose="The pretraining study")
 
@@ -72,10 +74,8 @@ def frequency_model(tokenizer):
     }
 
 
-fine, coarse = (
-    korlab.training.train(korlab.Corpus.from_texts(law_train), size, multiword_percent=0)
-    for size in (300, 1000)
-)
+law_corpus = korlab.Corpus.from_texts(law_train)
+fine, coarse = (korlab.training.train(law_corpus, size) for size in (300, 1000))
 by_hand = [frequency_model(fine), frequency_model(coarse)]
 assert by_hand[0]["bits per token"] < by_hand[1]["bits per token"]
 assert by_hand[0]["bits per byte"] > by_hand[1]["bits per byte"]
@@ -371,7 +371,7 @@ text_field = ""  # The field that holds the text; by default that of a known lay
 encoding = "utf-8-sig"  # The encoding of text files, such as cp949, cp1251 or utf-16
 normalize = ""  # A Unicode form to apply to all text first: NFC or NFKC; by default none
 seed = 0  # The seed of the held-out texts, of the first model and of the intervals
-include_examples = None  # Quote the first texts in the report and the page; by default only built-in text
+include_examples = None  # Quote the first texts in the report; by default only built-in text
 output_dir = "korlab-out/pretraining"  # The folder for report.json
 
 # %% tags=["remove-stderr"]
@@ -537,11 +537,22 @@ for spec in [candidate, *(baselines if isinstance(baselines, list) else [baselin
 ours, *theirs = tokenizers
 
 # %% [markdown]
+# A tokenizer that was trained on the scored text has tokens that were made for it, so its model would do better here than on new text. One that korlab trained carries a record of its texts' hashes. If that record shows a tenth or more of a domain, the tokenizer cannot win there.
+
+# %%
+trained_on = set()  # pairs of a tokenizer and a domain
+for domain, texts in scored.items():
+    hashes = hashes_of(text.encode() for text in texts).tolist()
+    for name, tokenizer in tokenizers.items():
+        if share_trained_on(tokenizer, hashes) >= 0.1:
+            trained_on.add((name, domain))
+
+# %% [markdown]
 # ### How far does the budget go?
 #
 # Each model takes as many steps as fit into `flops`. A step holds the same text for every model. It costs more with a larger vocabulary, and less if the text takes fewer tokens.
 # A budget is refused if a model would take under 30 steps, or if the number of tokens that it would read is below its vocabulary size. So is one with which a model would read the corpus over 100 times.
-# If you set no budget, it is 5e10 FLOPs or twice the smallest that these tokenizers allow, whichever is more, as far as the corpus lasts.
+# If you set no budget, the run takes twice the smallest that these tokenizers allow, and at least 5e10 FLOPs. It takes less if a model would otherwise read the corpus over 90 times.
 
 
 # %% tags=["remove-stderr"]
@@ -706,6 +717,8 @@ def compare(baseline, domain, candidate_bits, baseline_bits):
     )
     low, high = low - handicap[ours], high + handicap[baseline]
     verdict = "pass" if high < 0 else "fail" if low > 0 else "undecided"
+    if (ours if verdict == "pass" else baseline, domain) in trained_on:
+        verdict = "undecided"
     change = 100 * (candidate_bits.sum() / baseline_bits.sum() - 1)
     return {"percent": change, "interval": [low, high], "verdict": verdict}
 
@@ -830,6 +843,7 @@ display.table(
 # ### The verdict
 #
 # The [metrics](../book/reference/metrics.md#pretraining) define each figure of the report. The candidate passes if it is clearly better than every baseline in every domain, and fails if it is clearly worse than one in any. *Clearly* means that the whole interval lies on one side of zero.
+# The verdict is `undecided` if some model predicts no better than its tokens' frequencies, since such a model has not learned the language.
 
 # %% tags=["hide-input", "remove-stderr"]
 pairs = [(name, domain, c) for name in theirs for domain, c in final["change"][name].items()]
@@ -857,6 +871,12 @@ for name, domains in final["bits_per_byte"].items():
 
 deciding = [f"{name} on {domain}" for name, domain, c in pairs if c["verdict"] == verdict]
 small = [domain for domain, texts in scored.items() if len(set(texts)) < 20]
+unfair = [
+    f"{winner} was trained on {domain}"
+    for name, domain, change in pairs
+    for winner, won in ((ours, change["interval"][1] < 0), (name, change["interval"][0] > 0))
+    if won and (winner, domain) in trained_on
+]
 reasons = {
     "pass": ["It is clearly better than every baseline, in every domain."],
     "fail": [f"It is clearly worse than {'; '.join(deciding)}."],
@@ -871,6 +891,11 @@ elif verdict != "undecided":
     reasons.append(
         f"That holds for models of {models[ours]['parameters']:,} parameters, and small models favour "
         "small vocabularies. Before you choose, run it as near to your real size as you can afford."
+    )
+elif unfair:
+    reasons.append(
+        f"A tokenizer cannot win on its own training text, and {', '.join(dict.fromkeys(unfair))}. "
+        "Give other text in evaluate."
     )
 elif seeds < 2:
     reasons.append("One seed cannot show how much training varies. Set seeds to 3.")
@@ -929,8 +954,8 @@ display.answer(report) + display.signature(report)
 # **Fewer tokens made a worse model.** With multi-word tokens, our models needed 3.8% more bits per byte on Korean news and 2.9% more on Russian news, for the same compute. The Korean result is clear, but the Russian one rests on two seeds and could be chance.
 #
 # The run above only shows the method: its models read less than 200 kB. We made two larger runs, one on Korean Wikipedia and one on Russian literature and news. Each model had 3 blocks of width 96 and 180 times the compute. The Korean run has three seeds, and the Russian run two.
-# The candidate is `new:8000:25`, in which a quarter of the 8,000 tokens may cross spaces. That share is the default of `korlab run training`. The baselines have no multi-word tokens, and vocabularies of 2,000, 8,000 and 32,000.
-# The models were scored on held-out texts of the corpus and on other news (NTREX).
+# The candidate is `new:8000:25`, in which a quarter of the 8,000 tokens may cross spaces. The baselines have no multi-word tokens, and vocabularies of 2,000, 8,000 and 32,000.
+# The models were scored on held-out texts of the corpus and on other news (NTREX). The recorded tokenizers have a pre-tokenizer that `new:` does not use, so each run's recipe names the commit at which it gives these figures.
 #
 # ### Korean
 
@@ -1036,7 +1061,7 @@ display.table(
 #
 # These models have 0.5 to 3.4 million parameters, and in Korean they predict about as well as the bigram models in the table above. [Lotz and others](https://arxiv.org/abs/2506.03101) found that a comparison of tokenizers with 350 million parameters predicts the result with 2.7 billion. Our models are 100 to 700 times smaller than even their small ones, and small models favour small vocabularies. So take the result as a warning against choosing by token counts, and not as advice to use a vocabulary of 2,000.
 #
-# The parameter file `pretrain-gpu` trains models of about 350 million parameters on one GPU. It compares korlab-128k-v2 with korlab-128k and Llama 4's tokenizer, at 10¹⁹ FLOPs for each of six models.
+# The parameter file `pretrain-gpu` trains models of about 350 million parameters on one GPU. It compares korlab-128k-v2 with Mistral's Tekken and Llama 4's tokenizer, at 10¹⁹ FLOPs for each of six models.
 # **It has not been run, and no code of this chapter has run on a GPU.**
 #
 # ```bash
@@ -1050,7 +1075,7 @@ display.table(
 # - Bits per byte measures how well a model predicts text, not how well it does a task. Nor does it count the cost of serving, where fewer tokens are faster.
 # - The learning rate is chosen on short runs with one seed, and all other settings are the same for every tokenizer.
 # - A model could write 국민 as one token or as two, but we score only the tokens that the tokenizer chooses. Bits per byte is therefore slightly too high.
-# - A tokenizer that was trained on the scored text has an advantage that this chapter cannot see. Those made by `new:` never see it.
+# - Only a tokenizer that korlab trained has a record of its training text. For any other, make sure yourself that the scored text is new to it.
 # - The texts are held in memory. For a corpus that does not fit, set `limit_per_domain`.
 # - The same seed gives slightly different figures on another kind of processor. So in CI, test the verdict with `--check`, or allow a margin with `korlab diff --tolerance`.
 #

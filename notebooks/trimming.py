@@ -300,7 +300,7 @@ domain_field = ""  # A field whose values split a file into domains
 encoding = "utf-8-sig"  # The encoding of text files, such as cp949, cp1251 or utf-16
 limit_per_domain = 0  # Texts to sample from each domain; 0 is all
 seed = 0  # The seed of every random choice
-include_examples = None  # Quote the input's text in the report and the page; by default only built-in text
+include_examples = None  # Quote the input's text in the report; by default only built-in text
 output_dir = "korlab-out/trimming"  # The folder for report.json and the run's other files
 
 # %%

@@ -2,7 +2,7 @@
 # With korlab-128k-v2 the model has 358M parameters. Llama 4's tokenizer needs the extra llama.
 study: pretraining
 candidate: korlab-128k-v2
-baselines: [korlab-128k, llama4]
+baselines: [tekken, llama4]
 flops: 1.0e+19
 seeds: 2
 layers: 18

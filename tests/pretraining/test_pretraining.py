@@ -44,7 +44,7 @@ def cache(tmp_path_factory):
 @pytest.fixture(scope="module")
 def words():
     texts = korlab.Corpus.from_texts(sentences(100, 9))
-    tokenizer = korlab.training.train(texts, 320, multiword_percent=0)
+    tokenizer = korlab.training.train(texts, 320)
     tokenizer.name = "words"
     return tokenizer
 
@@ -98,6 +98,38 @@ def test_a_copy_one_seed_or_few_texts_decide_nothing(run, words, tmp_path):
     (tmp_path / "few.txt").write_text("\n".join(sentences(5, 1) * 9), encoding="utf-8")
     few = run(evaluate="few.txt", seeds=2).verdict
     assert few.status == "undecided" and "Add text to few" in few.reasons[-1]
+
+
+def test_a_model_that_is_no_better_than_frequencies_decides_nothing(run):
+    verdict = run(learning_rates=[1e-6]).verdict
+    assert verdict.status == "undecided"
+    assert "no better than the tokens' frequencies" in verdict.reasons[0]
+
+
+def test_a_tokenizer_cannot_win_on_its_own_training_text(run, small):
+    texts = korlab.Corpus.from_texts(sentences(100, 9) + sentences(30, 1))
+    own = korlab.training.train(texts, 320)
+    own.name = "own"
+    for given in ({"candidate": own}, {"candidate": small["bytes"], "baselines": [own]}):
+        verdict = run(**given).verdict
+        assert verdict.status == "undecided" and "own was trained on test" in verdict.reasons[-1]
+
+
+def test_the_default_budget_follows_the_tokenizers(run_cells, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    before_training = SCRIPT.split('# %% tags=["remove-stderr"]\nseconds = 0')[0]
+    ending = '# %%\nreport = study.finish({"flops": flops}, read=[source], headline="")\n'
+    notebook = jupytext.reads(before_training + ending, "py:percent")
+
+    def budget(**given):
+        return run_cells(notebook, corpus="ko-constitution", batch_bytes=256, **given)[1].results[
+            "flops"
+        ]
+
+    assert budget(candidate="new:300", baselines=["new:400"]) == 5e10
+    assert budget(candidate="tekken", baselines=["tekken"]) > 1e12
+    with pytest.raises(InputError, match="too small"):
+        budget(candidate="tekken", baselines=["tekken"], flops=5e10)
 
 
 def test_a_point_of_the_curve_is_the_result_of_a_shorter_run(run, words):
