@@ -374,9 +374,7 @@ corpus = "ko-constitution"  # A corpus spec: a file, folder, glob, klue, hf:ID, 
 evaluate = "en-interface"  # Other text to measure, such as the old languages
 replay = "en-interface"  # Text of the old languages to mix into the learning
 replay_percent = 25  # The share of replay in what the model learns from
-new_tokens = (
-    500  # Tokens to add, without tokenizer; the default grows to hold every character that it lacks
-)
+new_tokens = 500  # Tokens to add, if no tokenizer is given; the default grows as in training
 characters_only = False  # Add only the characters that the model's tokenizer lacks
 min_documents = 5  # Different texts in which an added token must occur
 init = "auto"  # How new rows start: fitted, mean or random; auto is fitted where it can be
@@ -405,9 +403,7 @@ normalize = ""  # A Unicode form to apply first: NFC, NFD, NFKC or NFKD; by defa
 limit_per_domain = 0  # Texts to sample from each domain; 0 is all
 stop_after = 0  # Read only the first records of each source, not a random sample; 0 is all
 seed = 0  # The seed of every random choice
-include_examples = (
-    None  # Quote the input's text in the report and the page; by default only built-in text
-)
+include_examples = None  # Quote your text in the report and page; by default only built-in text
 output_dir = "korlab-out/adaptation"  # The folder for report.json and the run's other files
 
 # %%

@@ -267,24 +267,16 @@ corpus = [
     "en-interface",
 ]  # A corpus spec: a file, folder, glob, klue, hf:ID, a built-in name, or a list or mapping
 vocab_size = 4000  # The vocabulary size of a new tokenizer, special tokens included
-multiword_percent = (
-    0  # The share of merges that may cross spaces; with a base, all may unless it is 0
-)
+multiword_percent = 0  # The share of merges that may cross spaces; with a base, none or all
 alphabets = None  # Which of hangul, cyrillic and emoji get a token for each letter; by default those that fit
 reserved_tokens = 0  # Spare special tokens, besides those for begin, end and padding
-split = (
-    ""  # The pre-tokenizer: llama3, qwen35, superbpe, another name or a regex; by default what fits
-)
+split = ""  # The pre-tokenizer: a name such as llama3, or a regex; by default one that fits
 special_tokens = []  # Further special tokens, such as those of a chat template
 chat_template = ""  # A chat template: its Jinja text, or the path of a .jinja file
 blocklist = []  # Regular expressions that no learned token may contain
-template_tokens = (
-    None  # Multi-word tokens skip repeats this long; by default 8, and off with a base
-)
+template_tokens = None  # Multi-word tokens skip repeats this long; by default 8, with a base off
 base = ""  # A tokenizer to extend, instead of training a new one
-new_tokens = (
-    2000  # Tokens to add to the base; the default grows to hold every character that it lacks
-)
+new_tokens = 2000  # Tokens to add to the base; the default grows to hold all missing characters
 characters_only = False  # Add only the characters that the base lacks
 exclude = []  # Evaluation corpora; training text that copies or overlaps them is dropped
 weights = {}  # How much a domain's texts count, as in {chat: 2, news: 0.5}; by default 1
@@ -302,9 +294,7 @@ normalize = ""  # A Unicode form to apply first: NFC, NFD, NFKC or NFKD; by defa
 limit_per_domain = 0  # Texts to sample from each domain; 0 is all
 stop_after = 0  # Read only the first records of each source, not a random sample; 0 is all
 seed = 0  # The seed of every random choice
-include_examples = (
-    None  # Quote the input's text in the report and the page; by default only built-in text
-)
+include_examples = None  # Quote your text in the report and page; by default only built-in text
 output_dir = "korlab-out/training"  # The folder for report.json and the run's other files
 
 # %%
