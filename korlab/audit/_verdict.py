@@ -68,8 +68,11 @@ class Judge:
             *self._too_long(tokenizer, audited),
         ]
         warnings = list(self._warnings(tokenizer, audited))
+        evidence, script = self.evidence, self.profile.script
+        # If no shipped profile fits, the hazards of the closest one are another language's.
+        unknown = self.parameters.language == "auto" and not (evidence.in_script and self.fits)
         for hazard in self.profile.dangers:
-            if suffers(tokenizer, hazard):
+            if not unknown and suffers(tokenizer, hazard):
                 note = f"{hazard.described}. {hazard.remedy}"
                 if hazard.fails:
                     failures.append(note)
@@ -77,10 +80,9 @@ class Judge:
                     warnings.append(f"With {tokenizer.describe().label}, {note}")
         if repair and failures:
             failures += repair.advice([*map(cause_of, failures)])
-        evidence, script = self.evidence, self.profile.script
-        if not (evidence.in_script and self.fits):
+        if unknown or not evidence.in_script:
             cause = "No shipped profile fits the corpus: its letters are another language's"
-            if self.parameters.language != "auto":
+            if not unknown:
                 cause = (
                     f"The corpus is mostly in another script: {evidence.script_percent:.2g}% of "
                     f"its letters are {script}"

@@ -354,10 +354,11 @@ def _tested(shard: ShardCheck, files: Files, name: str) -> Iterator[str]:
     if shard.vocab_size:
         yield f"Every id is within the vocabulary of {shard.vocab_size:,}."
     if shard.decoded:
+        where = "on the page" if shard.decoded.samples else "with include_examples set to true"
         yield (
             f"{shard.decoded.round_trip_percent:.1f}% of a sample of {shard.decoded.tokens:,} "
             f"tokens decodes to text that {name} encodes to the same ids. Before you train, read "
-            "some of that text on the page: it should be yours."
+            f"some of that text {where}: it should be yours."
         )
     elif not name:
         yield "Not tested: whose ids these are. Give tokenizer for that."

@@ -268,6 +268,7 @@ def test_letters_that_no_profile_has_are_undecided(texts, audit, tmp_path):
     report, _ = audit(Corpus.from_texts(texts), output_dir=tmp_path)
     assert (report.verdict.status, report.results["language"]) == ("undecided", None)
     assert report.verdict.reasons[0].startswith("No shipped profile fits")
+    assert "NFD" not in " ".join(report.verdict.warnings)
     assert (tmp_path / "draft_profile.yaml").exists() == ("numbers" not in texts)
 
 
