@@ -66,7 +66,7 @@ def _from_ids(record: Record, given: Any, text: Any, options: RowOptions) -> Row
             "input_ids must be a list, and answer_start an index into it (0 if there is no prompt)."
         )
     options.source.check_known(ids)
-    if isinstance(text, str):
+    if isinstance(text, str) and text:  # a table's empty cell claims nothing
         _check_spelling(options.source, ids, start, text)
     row = Row("ids with labels", ids[start:])
     if not options.labelled:

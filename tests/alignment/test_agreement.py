@@ -50,6 +50,7 @@ def test_rows_of_ids_need_their_own_source(loaded, small, encoder):
     with pytest.raises(InputError, match="no token with the id"):
         counts(ids, source=small["merged"])
     assert counts([*ids, 50256], source=loaded("gpt2"))["source_tokens"] == len(ids) + 1
+    assert counts(ids, text="", source=loaded("gpt2"))["rows"] == 1
     by_letter = loaded("gpt2").encode(list(TEXT)).ids.tolist()
     assert counts(by_letter, source=loaded("gpt2"))["source_tokens"] == len(TEXT)
 
