@@ -4,6 +4,7 @@
 """
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -41,12 +42,13 @@ def in_a_copy(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("path", sorted(V1.glob("*.json")), ids=lambda path: path.stem)
 @pytest.mark.slow
-def test_a_released_baseline_still_passes_diff(path, tmp_path, capsys):
+def test_a_released_baseline_is_still_compared(path, tmp_path, capsys):
     old = korlab.read_report(path)
     getattr(korlab, old.study).run(**old.parameters, output_dir=tmp_path)
     status = main(["diff", str(path), str(tmp_path)])
     shown = capsys.readouterr().out
-    assert status == 0, shown
+    # Training learns other tokens from the same parameters, and diff must say so.
+    assert status == (old.study == "training") == ("! sha256" in shown), shown
     assert "(absent) ->" in shown
 
 
@@ -101,13 +103,22 @@ def test_korlab_128k_keeps_its_ids(loaded):
 @pytest.mark.parametrize("run", RUNS)
 @pytest.mark.slow
 def test_a_run_of_the_second_release_is_repeated_in_its_folder(run, in_a_copy, capsys):
-    """The results stay, and the files that the earlier run recorded are known for korlab's own."""
+    """The files that the earlier run recorded are known for korlab's own."""
     old, folder = korlab.read_report(V2 / "runs" / run), Path("runs", run)
     new = getattr(korlab, old.study).run(**old.parameters, output_dir=folder)
-    assert main(["diff", str(V2 / folder), str(folder)]) == 0, capsys.readouterr().out
+    status, shown = main(["diff", str(V2 / folder), str(folder)]), capsys.readouterr().out
+    changed = re.findall(r"(?m)^ ! ([\w.]+)", shown)
+    if run == "compression":  # its candidate was trained on its corpus
+        assert new.verdict.status == "undecided" and all("status" in name for name in changed)
+    elif run == "training":  # the same parameters learn other tokens
+        assert "sha256" in changed
+    else:
+        assert status == 0, shown
     files = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
     # Its report has no checksum to show that nobody edited it.
-    assert files == {"report.json", "report.json.bak", *new.outputs} >= old.outputs.keys()
+    assert files == {"report.json", "report.json.bak", *new.outputs}
+    gone = old.outputs.keys() - files  # this list has left the folder that gets published
+    assert gone == {name for name in old.outputs if name.endswith("/longest_tokens.json")}
     for name in old.outputs:
         if name.endswith(".parquet"):
             before = pq.read_table(V2 / folder / name)

@@ -191,7 +191,8 @@ def test_a_pipe_is_copied_so_that_it_can_be_read_twice(content):
 )
 def test_a_pipe_is_read(line, small, tmp_path):
     (tmp_path / "a.jsonl").write_text(lines({"text": "да"}, {"text": "нет"}))
-    command = f"{sys.executable} -m korlab run structure -p tokenizers {small['bytes']} -p corpus"
+    command = f"{sys.executable} -m korlab run structure -p tokenizers {small['bytes']}"
+    command += " -p include_examples true -p corpus"
     subprocess.run(["bash", "-ec", line.format(command)], cwd=tmp_path, check=True)
     report = korlab.read_report(tmp_path / "korlab-out/structure")
     assert report.inputs.corpora[0].first_texts == ["да", "нет"]

@@ -45,7 +45,7 @@ def test_the_example_runs_with_the_pages_commands(example, loaded, law, tmp_path
     assert "## korlab digits: pass" in capsys.readouterr().out
     report = read_report("korlab-out/digits")
     texts = [text for text in law if re.search(r"[\d①-⑨]", text)]
-    ours, theirs = (loaded(name).count(texts).sum() for name in ("korlab-128k", "tekken"))
+    ours, theirs = (loaded(name).count(texts).sum() for name in ("korlab-128k-v2", "tekken"))
     change = report.results["change_percent"]["ko-constitution"]
     assert change["texts"] == len(texts)
     assert change["low"] < 100 * (ours / theirs - 1) < change["high"] < 0
@@ -60,7 +60,7 @@ def test_papermill_python_and_a_shipped_chapter_agree(
     example, small, tmp_path, monkeypatch, capsys
 ):
     script = (tmp_path / "digits.py").read_text()
-    script = script.replace("korlab-128k", small["bytes"]).replace("tekken", small["merged"])
+    script = script.replace("korlab-128k-v2", small["bytes"]).replace("tekken", small["merged"])
     (tmp_path / "digits.py").write_text(script)
     subprocess.run([sys.executable, "digits.py"], check=True)
 
