@@ -110,8 +110,6 @@ def test_a_run_of_the_second_release_is_repeated_in_its_folder(run, in_a_copy, c
     changed = re.findall(r"(?m)^ ! ([\w.]+)", shown)
     if run == "compression":  # its candidate was trained on its corpus
         assert new.verdict.status == "undecided" and all("status" in name for name in changed)
-    elif run == "training":  # the same parameters learn other tokens
-        assert "sha256" in changed
     else:
         assert status == 0, shown
     files = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
