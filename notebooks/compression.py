@@ -297,7 +297,7 @@ show.reductions(display.recorded("compression-klue"))
 
 # %% [markdown] tags=["lesson"]
 # korlab-128k-v2 needs 32.7% fewer tokens than Llama 4, the best of the lossless baselines, and the saving is similar in all four sets.
-# KLUE has some of the same genres as its training text, so the [findings](../book/findings.md#korean-compression) also measure it on other corpora.
+# The tokenizer was trained on some of the genres in KLUE, so the [findings](../book/findings.md#korean-compression) also measure it on other corpora.
 # [Choosing a tokenizer](../book/choosing.md) shows the kinds of text on which it loses to Llama 4.
 
 # %% [markdown]

@@ -267,14 +267,14 @@ corpus = [
     "en-interface",
 ]  # A corpus spec: a file, folder, glob, klue, hf:ID, a built-in name, or a list or mapping
 vocab_size = 4000  # The vocabulary size of a new tokenizer, special tokens included
-multiword_percent = 0  # The share of merges that may cross spaces; with a base, none or all
+multiword_percent = 0  # Percent of merges that may cross spaces; all if over 0 with a base
 alphabets = None  # Which of hangul, cyrillic and emoji get a token for each letter; by default those that fit
 reserved_tokens = 0  # Spare special tokens, besides those for begin, end and padding
 split = ""  # The pre-tokenizer: a name such as llama3, or a regex; by default one that fits
 special_tokens = []  # Further special tokens, such as those of a chat template
 chat_template = ""  # A chat template: its Jinja text, or the path of a .jinja file
 blocklist = []  # Regular expressions that no learned token may contain
-template_tokens = None  # Multi-word tokens skip repeats this long; by default 8, with a base off
+template_tokens = None  # Learn multi-word tokens only once from repeats this long; by default 8, or off with a base
 base = ""  # A tokenizer to extend, instead of training a new one
 new_tokens = 2000  # Tokens to add to the base; the default grows to hold all missing characters
 characters_only = False  # Add only the characters that the base lacks
@@ -384,7 +384,7 @@ show.gains(report)
 # - The address gets none either. No merge is learned from an e-mail address, or from a number of seven digits or more, such as a phone number.
 # - The name can get one, because it stands in seven texts and looks like any other word.
 #
-# So read the longest tokens below before you publish a vocabulary. If one of them is private, put it in `blocklist` or remove it from the corpus, and train again.
+# So read the longest tokens below before you publish a vocabulary. If one of them is private, remove it from the corpus and train again. A pattern in `blocklist` also keeps it out of the vocabulary, but the report and this page show that pattern as you wrote it.
 # For your own corpus the tokens are shown only if you set `include_examples` to true. The report and this page then quote your text, and the run's folder gets the list as `longest_tokens.json`, so keep those files as private as the corpus. The folder `tokenizer` is the same either way.
 
 # %%
@@ -417,7 +417,7 @@ display.answer(report) + display.signature(report)
 # ```
 #
 # Both write the folder `korlab-out/training/tokenizer`, which `AutoTokenizer.from_pretrained` opens.
-# After an extension, the file `new_tokens.jsonl` in it lists the old ids that spell each new token. The [adaptation chapter](adaptation.ipynb) gives a model embeddings for the new tokens.
+# After an extension, the file `new_tokens.jsonl` in it lists the ids of the base's tokens that spell each new token. The [adaptation chapter](adaptation.ipynb) gives a model embeddings for the new tokens.
 #
 # Two guides go on from here. One shows how to [inspect and export a tokenizer, block unwanted tokens and swap tokens](../book/guides/vocabulary.md), and the other how to [run a model with a new tokenizer in llama.cpp](../book/guides/llama-cpp.md).
 

@@ -75,7 +75,7 @@ class Parameters(CorpusParameters):
     vocab_size: int = Field(4000, ge=259, le=MAX_VOCAB_SIZE)
     """The vocabulary size of a new tokenizer, special tokens included"""
     multiword_percent: float = Field(0, ge=0, lt=100)
-    """The share of merges that may cross spaces; with a base, none or all"""
+    """Percent of merges that may cross spaces; all if over 0 with a base"""
     alphabets: Alphabets | None = None
     """Which of hangul, cyrillic and emoji get a token for each letter; by default those that fit"""
     reserved_tokens: Count = 0
@@ -91,7 +91,7 @@ class Parameters(CorpusParameters):
     ] = Field([])
     """Regular expressions that no learned token may contain"""
     template_tokens: Annotated[int, Field(ge=0, le=1000)] | None = None
-    """Multi-word tokens skip repeats this long; by default 8, with a base off"""
+    """Learn multi-word tokens only once from repeats this long; by default 8, or off with a base"""
     base: Spec = ""
     """A tokenizer to extend, instead of training a new one"""
     new_tokens: int = Field(2000, ge=1, le=MAX_VOCAB_SIZE // 2)
