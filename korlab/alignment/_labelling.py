@@ -7,7 +7,7 @@ import numpy as np
 
 from korlab.alignment import _labels, _offsets, _spans, _tags
 from korlab.alignment._row import Row
-from korlab.tokenization import TokenBatch, Tokenizer, boundaries_of
+from korlab.tokenization import TokenBatch, Tokenizer, starts_of
 
 
 def finish(
@@ -31,7 +31,7 @@ def finish(
 def _label(rows: Sequence[Row], batch: TokenBatch, places: Any, types: Sequence[str]) -> None:
     """`places` are the tokens' spans in the texts joined. A token takes the first entity there."""
     spans, unlabelled = [], []
-    for at, row in zip(boundaries_of([len(row.text or "") for row in rows]), rows, strict=False):
+    for at, row in zip(starts_of(row.text or "" for row in rows), rows, strict=False):
         spans += [(at + start, at + end, label) for start, end, label in row.given_spans(types)]
         unlabelled += [(at + start, at + end) for start, end in row.unlabelled]
     entities = np.array(spans, np.int64).reshape(-1, 3)

@@ -123,9 +123,8 @@ class _Survey:
             shrunk_heads=sum(question.head_shrunk for question in questions),
         )
         self.first = self.first or questions[0]
-        self.same_options = next(
-            filter(None, [self.same_options, *map(same_options, questions)]), ""
-        )
+        if not self.same_options:
+            self.same_options = next(filter(None, map(same_options, questions)), "")
         telling = [(q, state) for q in request.questions if len(set(q.options)) > 1]
         self.cases += telling[: self.wanted - len(self.cases)]
         self._find_answers(request, state, questions)
