@@ -1,7 +1,7 @@
 """What running any study takes: parameters, sampling, shards, the cluster, output folders."""
 
 from korlab.study._declaration import INJECTED, declare_notebook
-from korlab.study._models import load_config, load_model, model_name, padded
+from korlab.study._models import from_pretrained, load_config, load_model, model_name, padded
 from korlab.study._notebook import NotebookResults, Study
 from korlab.study._output import output_folder
 from korlab.study._parameters import (
@@ -48,6 +48,7 @@ __all__ = [
     "Timing",
     "Warnings",
     "declare_notebook",
+    "from_pretrained",
     "like",
     "load_config",
     "load_model",

@@ -1,5 +1,6 @@
-"""Loading a transformers model for a study."""
+"""Loading a transformers model: the one way in which every study does it."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -7,34 +8,49 @@ from typing import Any
 from korlab.errors import InputError, refusing, require
 
 
-def _from_pretrained(auto_class: str, spec: str, **options: Any) -> Any:
+def load_model(
+    spec: Any, auto_class: str = "", purpose: str = "Loading a model", *, dtype: str = "float32"
+) -> Any:
+    """Return a model from a folder or `ID[@REVISION]`, in eval mode. A loaded one passes through.
+
+    `auto_class` names a class of transformers, by default the one that the model was saved from.
+    `dtype="auto"` keeps the stored type. A model that lacks a weight of that class is refused,
+    and remote code never runs.
+    """
+    require("torch", extra="torch", purpose=purpose)
+    if not isinstance(spec, str | os.PathLike):
+        return spec
+    import transformers
+
+    if not auto_class:
+        saved_as = (load_config(spec).architectures or [""])[0]
+        auto_class = saved_as if hasattr(transformers, saved_as) else "AutoModel"
+    model, info = from_pretrained(auto_class, spec, dtype=dtype, output_loading_info=True)
+    for key in sorted(info["missing_keys"]):
+        if "pooler" not in key:
+            raise InputError(
+                f"{spec} has no trained weights for {key}, so its output would be noise. "
+                f"Choose a model that {auto_class} loads whole."
+            )
+        model.get_parameter(key).data.zero_()  # often not stored, and then it would be random
+    return model.eval()
+
+
+def load_config(spec: Any) -> Any:
+    """Return the configuration of a model in a folder, or of `ID[@REVISION]`."""
+    return from_pretrained("AutoConfig", spec)
+
+
+def from_pretrained(auto_class: str, spec: Any, **options: Any) -> Any:
+    """Return what a class of transformers, such as `AutoTokenizer`, loads for a model."""
     import transformers
 
     folder = Path(spec).expanduser()
-    name, _, revision = (str(folder), "", "") if folder.is_dir() else spec.partition("@")
+    name, _, revision = (folder, "", "") if folder.is_dir() else str(spec).partition("@")
     with refusing(f"Cannot load the model {spec}", Exception):
         return getattr(transformers, auto_class).from_pretrained(
-            name, revision=revision or None, trust_remote_code=False, **options
+            str(name), revision=revision or None, trust_remote_code=False, **options
         )
-
-
-def load_config(spec: str) -> Any:
-    """Return the configuration of a model in a folder, or of `ID[@REVISION]`."""
-    return _from_pretrained("AutoConfig", spec)
-
-
-def load_model(spec: Any, auto_class: str, purpose: str) -> Any:
-    """Return a model from a folder or `ID[@REVISION]`; a loaded one passes through."""
-    require("torch", extra="torch", purpose=purpose)
-    if not isinstance(spec, str):
-        return spec
-    model, info = _from_pretrained(auto_class, spec, dtype="float32", output_loading_info=True)
-    if missing := sorted(key for key in info["missing_keys"] if "pooler" not in key):
-        raise InputError(
-            f"{spec} has no trained weights for {missing[0]}, so its output would be noise. "
-            f"Choose a model that {auto_class} loads whole."
-        )
-    return model.eval()
 
 
 def model_name(spec: Any) -> str:
