@@ -1,22 +1,48 @@
-"""The compression study, step by step."""
+"""The compression study: one pass that counts a corpus, and the figures that come from it."""
 
-from collections.abc import Mapping, Sequence
+import os
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from statistics import median
+from time import perf_counter, perf_counter_ns
+from typing import Any
+from unicodedata import normalize
 
-from korlab.compression._analyzers import count_morphemes
-from korlab.compression._costs import nfd_cost, parallel_cost
-from korlab.compression._counting import DomainTotals, Settings, count
-from korlab.compression._examples import examples
-from korlab.compression._timing import time_counting
-from korlab.compression._traffic import Traffic, check_names
-from korlab.compression._verdict import judge
+import numpy as np
+from numpy.typing import NDArray
+
+from korlab.compression._morphemes import count_morphemes
+from korlab.compression._verdict import DomainTotals, Traffic, check_names, judge
 from korlab.compression.parameters import Parameters
-from korlab.compression.results import Metric, Results
-from korlab.corpora import interface_pairs
-from korlab.statistics import ratio
+from korlab.compression.results import (
+    Examples,
+    LostText,
+    Metric,
+    NfdCost,
+    ParallelCost,
+    Results,
+    WorstText,
+)
+from korlab.corpora import Batch, Unit, interface_pairs
+from korlab.errors import InputError
+from korlab.statistics import Smallest, bucket_sums, mix, ratio
 from korlab.study import Findings, Reading, Scan, study
 from korlab.tokenization import ChatTemplate, Tokenizer
+from korlab.unicode import table
+
+SIDE_SAMPLE = 1000  # texts per domain for timing and the analyzers
+EXAMPLES = 5
+EXCERPT = 160
+
+# Not corpus text: an engine caches the words it meets, which would flatter the timing.
+WARM_UP = [f"준비 운동 {number}, разминка, warm-up" for number in range(32)]
+
+_NFD_TEXTS = 200
+_NFD_CHARACTERS = 200
 
 
 @study("compression", Parameters)
@@ -63,6 +89,72 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
     return Findings(scan.inputs(tokenizers), results, verdict)
 
 
+@dataclass(frozen=True)
+class Settings:
+    """What counting needs of the parameters. `templates` has one per tokenizer, or none."""
+
+    seed: int
+    unit: Unit
+    context_length: int | None
+    templates: Sequence[ChatTemplate]
+
+
+def count(tokenizers: Sequence[Tokenizer], settings: Settings, batch: Batch) -> DomainTotals:
+    """Encode the batch once with each tokenizer; the first is the candidate."""
+    texts, lots = batch.texts, mix(batch.hashes, settings.seed)
+    encoded, times = [], []
+    for tokenizer in tokenizers:
+        start = perf_counter_ns()
+        encoded.append(tokenizer.encode(texts))
+        times.append(perf_counter_ns() - start)
+    pairs = list(zip(tokenizers, encoded, strict=True))
+    # Decoding takes only one core, so it runs side by side. It waits for the timed encoding.
+    with ThreadPoolExecutor() as pool:
+        decoding = [pool.submit(tokenizer.round_trips, texts, rows) for tokenizer, rows in pairs]
+        words = _words(texts)
+        intact = [future.result() for future in decoding]
+    lengths = [rows.lengths for rows in encoded]
+    unknown = [np.count_nonzero(rows.ids == t.unknown_id) for t, rows in pairs]
+    chats = [row for row, beside in enumerate(batch.beside) if beside.conversation]
+    conversations = [batch.beside[row].conversation for row in chats]
+    for own, template in zip(lengths, settings.templates, strict=False):
+        own[chats] = template.count(conversations)
+
+    def worst_against(baseline: NDArray[np.int64]) -> Smallest:
+        return Smallest.of(
+            EXAMPLES,
+            baseline - lengths[0],
+            lambda row: (int(lots[row]), texts[row][:EXCERPT], int(lengths[0][row])),
+            distinct=True,
+        )
+
+    lost = np.flatnonzero(~intact[0])
+    return DomainTotals(
+        whitespace_units=words,
+        buckets=bucket_sums(batch.groups, [*lengths, batch.sizes(settings.unit)]),
+        too_long=np.sum(np.array(lengths) > (settings.context_length or np.inf), axis=1),
+        with_tools=sum('"tools": [' in text or '"tool_calls": [' in text for text in conversations),
+        unknown=np.array(unknown),
+        lossless=np.sum(intact, axis=1),
+        nanoseconds=np.array(times),
+        sample=Smallest.of(SIDE_SAMPLE, lots, lambda row: (texts[row],)),
+        worst=tuple(map(worst_against, lengths[1:])),
+        lost=Smallest.of(EXAMPLES, lots[lost], lambda row: (texts[lost[row]],), distinct=True),
+    )
+
+
+def _words(texts: Sequence[str]) -> int:
+    """Return how many parts `str.split` would give, without making them.
+
+    >>> _words([" a  b", "c\\u00a0😀 "])
+    4
+    """
+    # Every kind of space is one unit of UTF-16, which is half as much to go through as UTF-32.
+    units = np.frombuffer(" ".join(["", *texts]).encode("utf-16-le"), "<u2")
+    space = table("isspace")[units]
+    return int(np.count_nonzero(space[:-1] > space[1:]))
+
+
 def _metrics(
     tokenizer: Tokenizer,
     column: int,
@@ -95,3 +187,78 @@ def _metrics(
             throughput_mib_s=ratio(size / 2**20, seconds),
         )
     return metrics
+
+
+def time_counting(
+    tokenizer: Tokenizer, samples: Mapping[str, Sequence[str]], repeats: int
+) -> dict[str, float]:
+    """Return the median seconds for each domain's sample. Every repeat starts cold."""
+    elapsed: dict[str, list[float]] = {domain: [] for domain in samples}
+    first: dict[str, np.ndarray] = {}
+    for _ in range(repeats):
+        cold = tokenizer.apart()
+        cold.count(WARM_UP)
+        for domain, texts in samples.items():
+            start = perf_counter()
+            counts = cold.count(texts)
+            elapsed[domain].append(perf_counter() - start)
+            if not np.array_equal(counts, first.setdefault(domain, counts)):
+                raise InputError(
+                    f"{tokenizer.name} gave different counts for the same texts of {domain!r}. "
+                    "Switch off whatever makes it random."
+                )
+    return {domain: median(seconds) for domain, seconds in elapsed.items()}
+
+
+def nfd_cost(tokenizer: Tokenizer, samples: Iterable[Sequence[str]]) -> NfdCost:
+    """Count the beginnings of some texts of each domain, composed and decomposed."""
+    texts = [text[:_NFD_CHARACTERS] for sample in samples for text in sample[:_NFD_TEXTS]]
+    composed, decomposed = (
+        tokenizer.encode(normalize(form, text) for text in texts).ids for form in ("NFC", "NFD")
+    )
+    return NfdCost(
+        texts=len(texts),
+        nfc_tokens=len(composed),
+        nfd_tokens=len(decomposed),
+        ratio=ratio(len(decomposed), len(composed)),
+        nfc_unk_tokens=(composed == tokenizer.unknown_id).sum(),
+        nfd_unk_tokens=(decomposed == tokenizer.unknown_id).sum(),
+    )
+
+
+def parallel_cost(tokenizer: Tokenizer, pairs: Iterable[tuple[str, str]]) -> ParallelCost:
+    """Count the same interface messages in English and in Korean."""
+    english, korean = map(tokenizer.count, zip(*pairs, strict=True))
+    return ParallelCost(
+        texts=len(english),
+        english_tokens=english.sum(),
+        korean_tokens=korean.sum(),
+        ratio=ratio(korean.sum(), english.sum()),
+    )
+
+
+def examples(tokenizers: Sequence[Tokenizer], totals: Mapping[str, DomainTotals]) -> Examples:
+    candidate, *baselines = tokenizers
+    worst = {}
+    for index, baseline in enumerate(baselines):
+        costliest: list[Any] = sorted(
+            (*item, domain) for domain, own in totals.items() for item in own.worst[index].items
+        )
+        worst[baseline.name] = [
+            WorstText(domain=domain, text=text, tokens=tokens, baseline_tokens=tokens + saved)
+            for saved, _, text, tokens, domain in costliest[:EXAMPLES]
+        ]
+    lost = sorted((*item, domain) for domain, own in totals.items() for item in own.lost.items)
+    return Examples(
+        worst=worst, lost=[_loss(candidate, text, domain) for _, text, domain in lost[:EXAMPLES]]
+    )
+
+
+def _loss(candidate: Tokenizer, text: str, domain: str) -> LostText:
+    """Return the text and what comes back, around the place where they part."""
+    decoded = candidate.decode(candidate.encode([text])[0])
+    forms = (text, unicodedata.normalize("NFC", text))
+    same, text = max((len(os.path.commonprefix([form, decoded])), form) for form in forms)  # noqa: RUF071
+    start = max(0, same - EXCERPT // 2)
+    shown = slice(start, start + EXCERPT)
+    return LostText(domain=domain, text=text[shown], decoded=decoded[shown])

@@ -1,22 +1,130 @@
-"""The verdict over all baselines, and what a reader should know beside it."""
+"""From each domain's totals to the rates on the user's traffic, their ranking, and the verdict."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import compress
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import compress, zip_longest
 
 import numpy as np
+from numpy.typing import NDArray
 
-from korlab.compression._counting import DomainTotals
-from korlab.compression._gate import compare
-from korlab.compression._traffic import Traffic
 from korlab.compression.parameters import Parameters
-from korlab.compression.results import Comparison, LosslessCheck, too_little_text
-from korlab.errors import some
-from korlab.report import Verdict, worst
+from korlab.compression.results import Comparison, LosslessCheck, Rank, too_little_text
+from korlab.errors import InputError, some, suggest
+from korlab.report import Status, Verdict, worst
+from korlab.statistics import (
+    MIN_TEXTS,
+    Smallest,
+    interval_of,
+    paired_bootstrap,
+    ratio,
+    reduction,
+    resampled,
+)
 from korlab.study import Scan
 from korlab.tokenization import EVERYDAY, EXOTIC, ChatTemplate, Tokenizer, share_trained_on
 
 _TRAINED_ON = 0.1  # below this share, matches may be stock phrases that any corpus has
+
+
+@dataclass
+class DomainTotals:
+    """What the tokenizers make of one domain. Arrays have an entry, or a column, per tokenizer.
+
+    `buckets` has tokens summed by bucket, for resampling, and a last column of each bucket's units.
+    """
+
+    whitespace_units: int
+    buckets: NDArray[np.int64]
+    too_long: NDArray[np.int64]
+    with_tools: int
+    unknown: NDArray[np.int64]
+    lossless: NDArray[np.int64]
+    nanoseconds: NDArray[np.int64]
+    sample: Smallest
+    worst: tuple[Smallest, ...]
+    lost: Smallest
+
+
+def check_names(parameters: Parameters, domains: Sequence[str], tokenizers: Sequence[str]) -> None:
+    """Refuse a weight or a price that names nothing, and a domain that was forgotten."""
+    priced = parameters.prices if isinstance(parameters.prices, dict) else {}
+    for parameter, given, known in (
+        ("weights", parameters.weights, domains),
+        ("prices", priced, tokenizers),
+    ):
+        if unknown := [name for name in given if name not in known]:
+            hint = suggest(unknown[0], known) or f" This run has {', '.join(known)}."
+            raise InputError(f"{parameter} names {unknown[0]!r}, which this run lacks.{hint}")
+    if parameters.weights and (missing := [d for d in domains if d not in parameters.weights]):
+        raise InputError(f"weights gives no share for the domain {missing[0]!r}. 0 leaves it out.")
+
+
+class Traffic:
+    """Each tokenizer's rate, in tokens per 1,000 units, as an estimate and in 2,000 resamples.
+
+    If no weights are given, a domain weighs its whole size, and not that of its sample.
+    """
+
+    def __init__(self, scan: Scan[DomainTotals], parameters: Parameters) -> None:
+        sizes = {domain: census.sizes[parameters.unit] for domain, census in scan.whole.items()}
+        given = parameters.weights or sizes
+        self.weights = {domain: given[domain] / sum(given.values()) for domain in scan.summaries}
+        self._parameters, self.volume = parameters, parameters.volume or sum(sizes.values())
+
+        domains = sorted(filter(given.get, scan.summaries))  # those with a share
+        strata = [scan.summaries[domain].buckets for domain in domains]
+        shares = np.array([self.weights[domain] for domain in domains])
+        self.rates = shares @ [_per_1000(stratum.sum(axis=0)) for stratum in strata]
+        self._replicates = np.tensordot(shares, resampled(strata, _per_1000, parameters.seed), 1)
+        self.distinct = {domain: scan.used[domain].distinct for domain in domains}
+        self.small = {domain: count for domain, count in self.distinct.items() if count < MIN_TEXTS}
+
+        # A share of units is fewer texts in a domain whose texts are long.
+        per_unit = shares / [stratum[:, -1].sum() for stratum in strata]
+        texts = per_unit @ [scan.used[domain].texts for domain in domains]
+        too_long = per_unit @ [scan.summaries[domain].too_long for domain in domains]
+        self._percent_too_long = 100 * too_long / texts
+
+    def reduction(self, baseline: int) -> tuple[float, tuple[float, float]]:
+        """Return what the candidate saves against a column, with its interval."""
+        pair = [0, baseline]
+        return float(reduction(self.rates[pair])), interval_of(reduction(self._replicates[:, pair]))
+
+    def ranking(self, tokenizers: Sequence[Tokenizer], lossy: Sequence[bool]) -> list[Rank]:
+        """Return the tokenizers, shortest first."""
+        order = np.argsort(self.rates, kind="stable")
+        prices, window = self._parameters.prices, self._parameters.context_length
+        ranks = []
+        for column, following in zip_longest(order, order[1:]):
+            name, rate = tokenizers[column].name, self.rates[column]
+            price = prices.get(name) if isinstance(prices, dict) else prices
+            ranks.append(
+                Rank(
+                    name=name,
+                    tokens_per_1000=rate,
+                    interval=interval_of(self._replicates[:, column]),
+                    lossy=lossy[column],
+                    vocab_size=tokenizers[column].vocab_size,
+                    distinct_from_next=None
+                    if following is None
+                    else self._leads(column, following),
+                    cost=None if price is None else self.volume / 1000 * rate / 1e6 * price,
+                    units_per_window=window and ratio(1000 * window, rate),
+                    over_context_percent=window and self._percent_too_long[column],
+                )
+            )
+        return ranks
+
+    def _leads(self, column: int, other: int) -> bool:
+        """Whether one is clearly shorter than the other. On too few texts, none is."""
+        low, _ = interval_of(self._replicates[:, other] - self._replicates[:, column])
+        return low > 0 and not self.small
+
+
+def _per_1000(totals: NDArray[np.float64]) -> NDArray[np.float64]:
+    """From totals whose last column is the units."""
+    return 1000 * totals[..., :-1] / totals[..., -1:]
 
 
 def judge(
@@ -89,6 +197,65 @@ def judge(
     warnings += _corpus_warnings(scan, parameters.normalize)
     status = worst(comparison.status for comparison in comparisons.values())
     return comparisons, check, Verdict(status=status, reasons=reasons, warnings=warnings)
+
+
+def compare(
+    column: int, scan: Scan[DomainTotals], traffic: Traffic, parameters: Parameters, lossy: bool
+) -> tuple[Comparison, list[str]]:
+    """Judge the candidate against the baseline in a column. Return that, and any objections."""
+    pairs = {domain: totals.buckets[:, [0, column]] for domain, totals in scan.summaries.items()}
+    by_domain = {domain: float(reduction(sums.sum(axis=0))) for domain, sums in pairs.items()}
+    ordered, limit = sorted(pairs), parameters.max_domain_regression_percent
+    interval = paired_bootstrap([pairs[d] for d in ordered], reduction, seed=parameters.seed)
+    weighted, weighted_interval = traffic.reduction(column)
+    # Without weights, the traffic is the corpus as a whole, and the mean of domains must pass too.
+    gated = [] if parameters.weights else [interval]
+    if parameters.weights or len(pairs) > 1:
+        gated.append(weighted_interval)
+    bounds = np.min(gated, axis=0)
+    status, reasons = _gate(bounds, parameters.gate_percent, traffic.distinct.values())
+    if over := [d for d in ordered if limit is not None and -by_domain[d] > limit]:
+        longer = ", ".join(f"{-by_domain[d]:.1f}% more tokens on {d!r}" for d in over)
+        telling = any(scan.used[domain].distinct >= MIN_TEXTS for domain in over)
+        status = worst([status, "fail" if telling else "undecided"])
+        remedy = "Choose a tokenizer that was trained on" if telling else "To be sure, measure more"
+        reasons.append(
+            f"it needs {longer}, over the limit of {limit:g}% for any one domain. {remedy} such "
+            "text."
+        )
+    comparison = Comparison(
+        reduction_percent=dict(by_domain),
+        macro_reduction_percent=float(np.mean([by_domain[domain] for domain in ordered])),
+        interval=interval,
+        weighted_reduction_percent=weighted,
+        weighted_interval=weighted_interval,
+        status=status,
+        lossy=lossy,
+    )
+    return comparison, reasons
+
+
+def _gate(
+    interval: tuple[float, float], gate: float, distinct: Collection[int]
+) -> tuple[Status, list[str]]:
+    """Return the status of an interval, given each domain's different texts, and any objection.
+
+    >>> [_gate(interval, 5, [20])[0] for interval in [(5, 9), (4, 9), (1, 4.9)]]
+    ['pass', 'undecided', 'fail']
+    """
+    low, high = interval
+    required = f"the required {gate:g}% (gate_percent)"
+    if np.isnan(low):
+        return "undecided", ["the baseline drops too much of the text to compare. Choose another."]
+    if high < gate and max(distinct) >= MIN_TEXTS:
+        return "fail", [
+            f"it does not save {required}. Choose another tokenizer, or train one on such text."
+        ]
+    if min(distinct) < MIN_TEXTS:
+        return "undecided", []  # the verdict names the small domains, once for all baselines
+    if low < gate:
+        return "undecided", [f"the saving may be above or below {required}. Measure more texts."]
+    return "pass", []
 
 
 def _lost_probes(candidate: Tokenizer, probes: Sequence[str]) -> list[str]:

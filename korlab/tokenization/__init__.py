@@ -2,36 +2,48 @@
 
 Each of these uses only those before it:
 
-1. `_lexicon` is a vocabulary as it was read. It never changes.
-2. `_encoders` gives what encodes with one, and `_choice` picks an engine that is right for it.
-3. `_folders`, `_aliases` and `_objects` read a vocabulary; `_saving` and `_export` write one.
-4. `_tokenizer` offers all of that as one class, and `_specs` makes one from a spec.
+1. `_batch`, `_splits` and `_definition` hold plain data: ids, patterns and a `tokenizer.json`.
+2. `_lexicon` is a vocabulary as it was read, on the reference engine of `_backend`.
+3. `_engines` has the faster engines, and `_encoders` picks one that is right for a vocabulary.
+4. `_transformers`, `_sentencepiece`, `_aliases` and `_runtimes` know the forms that other programs
+   give a vocabulary. `_folders` reads one from its files, and `_saving` writes them.
+5. `_tokenizer` offers all of that as one class, and makes one from a spec.
 """
 
-from korlab.tokenization._backend import merges_of
+from korlab.tokenization._backend import EVERYDAY, EXOTIC, differing
 from korlab.tokenization._batch import (
     TokenBatch,
+    as_array,
+    as_batch,
     boundaries_of,
     chunks,
     ranges,
     run_hashes,
     starts_of,
 )
-from korlab.tokenization._bytes import is_whole, spell
 from korlab.tokenization._chat import ChatTemplate, templates_of
-from korlab.tokenization._choice import spread
-from korlab.tokenization._convert import by_id, byte_level_definition, dump
+from korlab.tokenization._definition import (
+    by_id,
+    byte_level_definition,
+    dump,
+    is_whole,
+    merged,
+    merges_of,
+    ranks_of,
+    spell,
+)
+from korlab.tokenization._encoders import spread, word_encoder
 from korlab.tokenization._folders import tokenizer_files
-from korlab.tokenization._ids import as_array, as_batch
-from korlab.tokenization._lexicon import position_offset, positions_of
-from korlab.tokenization._merging import merged, ranks_of
-from korlab.tokenization._probes import EVERYDAY, EXOTIC, differing
-from korlab.tokenization._provenance import share_trained_on, training_record
-from korlab.tokenization._saving import misread_beside, portable_files
-from korlab.tokenization._specs import load_tokenizer, load_tokenizers
+from korlab.tokenization._lexicon import (
+    position_offset,
+    positions_of,
+    share_trained_on,
+    training_record,
+)
+from korlab.tokenization._saving import misread_beside
 from korlab.tokenization._splits import SPLITS, NamedSplit
-from korlab.tokenization._tokenizer import Tokenizer
-from korlab.tokenization._words import word_encoder
+from korlab.tokenization._tokenizer import Tokenizer, load_tokenizer, load_tokenizers
+from korlab.tokenization._transformers import portable_files
 
 __all__ = [
     "EVERYDAY",

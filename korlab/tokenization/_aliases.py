@@ -9,9 +9,8 @@ from importlib import metadata
 from pathlib import Path
 
 from korlab.errors import InputError, refusing, require
-from korlab.tokenization._convert import cached, from_ranks
-from korlab.tokenization._lexicon import Lexicon
-from korlab.tokenization._makers import Packaged, llama_tokenizer, tekkenizer
+from korlab.tokenization._definition import cached, from_ranks
+from korlab.tokenization._lexicon import Lexicon, Packaged, llama_tokenizer, tekkenizer
 
 HUB_ALIASES = {"kanana-2": "kakaocorp/kanana-2-30b-a3b-instruct"}
 

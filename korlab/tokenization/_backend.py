@@ -1,11 +1,16 @@
-"""A `tokenizers` engine that measures text as it is: no padding, truncation or control ids."""
+"""The reference: a `tokenizers` engine without padding, truncation or control ids.
+
+Every other way to encode is compared with it, on the probes here among other texts.
+"""
 
 import json
 import re
 import secrets
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,7 +20,35 @@ import tokenizers
 from numpy.typing import NDArray
 
 from korlab.tokenization._batch import Encode, TokenBatch
-from korlab.tokenization._patterns import LINEAR
+from korlab.tokenization._definition import merges_of
+from korlab.tokenization._splits import LINEAR
+from korlab.unicode import covered
+
+_SENTENCE = "Мой ёж съел 1234567 яблок; 한국어 떡볶이를 먹었다."
+
+# What people type and paste. A difference on these matters to every user.
+EVERYDAY = (
+    _SENTENCE,
+    unicodedata.normalize("NFD", _SENTENCE),
+    "two  spaces \t tab\u00a0no-break\u3000wide",
+    "line\nbreaks\r\n\r\n \nend",
+    "x =  1\n    return y[0]  # 42",
+    "I'M sure they'Ll've camelCaseHTTPServer café",
+    "😀👨\u200d👩\u200d👧 🇰🇷 漢字かな ㅎㅎ 불 ㄲㅓ 뷁 ＡＢ ½² № …",
+    "a/b//c\n/ ...!!! ?-- $1,000.50 «да» — ##piece",
+)
+
+# What breaks libraries, and turns up in crawled text.
+EXOTIC = (
+    "",
+    " ",
+    "  leading and trailing  ",
+    "\u2028\x85 ǅ İ ſ 's end\n",
+    "\x00\x01 control\x1c\x1f\x7f \u200b\u200d\ufeff\ufffd",
+    "\u0301\u0308 lone marks \u0301\u0344 \u0600 ۝ e\u0301",
+    "𠜎 ٣٤ हिन्दी ไทย ▁marked",
+    "x" * 300 + "ㅋ" * 300 + " " * 70 + "9" * 20,
+)
 
 # Put before a special token's spelling in the vocabulary, this keeps any text from matching it.
 # Lowering a Unigram piece's score is not enough: it still beats an unknown `<`.
@@ -30,6 +63,12 @@ _USUAL_NAMES: dict[str, tuple[str, ...]] = {
     "eos": ("</s>", "<eos>", "<|end_of_text|>", "<|endoftext|>"),
 }
 ROLES = tuple(_USUAL_NAMES)
+
+
+def differing(texts: Iterable[str], one: Iterable[list], other: Iterable[list]) -> list[str]:
+    """Return the texts for which two ways to encode gave other ids, the shortest first."""
+    rows = zip(texts, one, other, strict=True)
+    return sorted((text for text, left, right in rows if left != right), key=len)
 
 
 @dataclass
@@ -178,6 +217,53 @@ def _load_hiding(data: dict[str, Any], specials: dict[int, str]) -> Any:
     return _load(json.dumps(data))
 
 
-def merges_of(model: Mapping[str, Any]) -> list[list[str]]:
-    """Return a BPE model's merges as pairs; older files write each as one string."""
-    return [merge.split(" ") if isinstance(merge, str) else merge for merge in model["merges"]]
+def step_types(component: Any) -> list[str]:
+    """Return the types of a pipeline component and of those nested in it."""
+    state = component.__getstate__().decode() if component is not None else ""
+    return re.findall(r'"type":\s*"(\w+)"', state)
+
+
+def encode_with_offsets(engine: Any, texts: list[str]) -> TokenBatch:
+    """Return the ids of a `tokenizers` engine, with their offsets."""
+    normalizer, skips = engine.normalizer, [0] * len(texts)
+    if "Precompiled" in step_types(normalizer):
+        skips = [_deleted_start(normalizer, text) for text in texts]
+    rests = [text[skip:] for text, skip in zip(texts, skips, strict=True)]
+    encodings = engine.encode_batch(rests, add_special_tokens=False)
+    batch = TokenBatch.from_rows([encoding.ids for encoding in encodings])
+    pairs = chain.from_iterable(encoding.offsets for encoding in encodings)
+    spans = np.fromiter(chain.from_iterable(pairs), np.int64, 2 * len(batch.ids)).reshape(-1, 2)
+    if any(skips):
+        spans += np.repeat(skips, batch.lengths)[:, None]
+    if normalizer is not None:
+        for row, text in enumerate(texts):
+            if not unicodedata.is_normalized("NFKC", text):
+                _cover_composed(text, spans[batch.span(row)])
+    return TokenBatch(batch.ids, batch.boundaries, spans)
+
+
+def _deleted_start(normalizer: Any, text: str) -> int:
+    """SentencePiece's normalizer shifts all offsets if it deletes a text's beginning."""
+    count = 0
+    while not text[count : count + 1].isprintable() and not normalizer.normalize_str(text[count]):
+        count += 1
+    return count
+
+
+def _cover_composed(text: str, spans: NDArray[np.int64]) -> None:
+    """Stretch each span over the letters and marks that were composed into its last character.
+
+    >>> spans = np.array([[0, 1]])
+    >>> _cover_composed("\\u1112\\u1161\\u11ab!", spans)
+    >>> spans.tolist()
+    [[0, 3]]
+    """
+    composed = partial(unicodedata.normalize, "NFKC")
+    taken = np.append(covered(spans, len(text)), True)
+    for token in np.flatnonzero(~taken[spans[:, 1]] & (spans[:, 0] < spans[:, 1])):
+        start, end = spans[token].tolist()
+        while not taken[end] and (
+            composed(text[start : end + 1]) != composed(text[start:end]) + composed(text[end])
+        ):
+            end += 1
+        spans[token, 1] = end

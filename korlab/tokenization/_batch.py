@@ -1,6 +1,6 @@
 """Batches: lists of texts, and their rows of token ids as one flat array."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import Any, Self
@@ -14,34 +14,6 @@ from korlab.statistics import mix
 _BASE = 0x9E3779B97F4A7C15
 # Enough for an engine to use several cores, and few enough at 100 bytes per token of `tokenizers`.
 _CHUNK_CHARACTERS = 2_000_000
-
-
-def boundaries_of(lengths: ArrayLike) -> NDArray[np.int64]:
-    """Return where rows of these lengths start, and where the last one ends.
-
-    >>> boundaries_of([2, 0, 1]).tolist()
-    [0, 2, 2, 3]
-    """
-    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
-
-
-def starts_of(parts: Iterable[Sized]) -> NDArray[np.int64]:
-    """Return where each part starts once they are joined, and then where the last one ends.
-
-    >>> starts_of(["ab", "", "c"]).tolist()
-    [0, 2, 2, 3]
-    """
-    return boundaries_of(list(map(len, parts)))
-
-
-def ranges(starts: NDArray[Any], lengths: NDArray[Any]) -> NDArray[np.int64]:
-    """Return the ranges of these starts and lengths, end to end.
-
-    >>> ranges(np.array([5, 0]), np.array([2, 3])).tolist()
-    [5, 6, 0, 1, 2]
-    """
-    cuts = boundaries_of(lengths)
-    return np.repeat(starts - cuts[:-1], lengths) + np.arange(cuts[-1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,6 +118,124 @@ def chunks(texts: Iterable[str]) -> Iterator[list[str]]:
             chunk, size = [], 0
     if chunk:
         yield chunk
+
+
+def routed(texts: list[str], aside: Sequence[int], usual: Encode, other: Encode) -> TokenBatch:
+    """Encode the ascending rows `aside` with `other`, and the rest with `usual`. Offsets stay."""
+    if not aside:
+        return usual(texts)
+    rest = np.setdiff1d(np.arange(len(texts)), aside)
+    most, others = usual([texts[row] for row in rest]), other([texts[row] for row in aside])
+    # Inserting the few rows is several times as fast as gathering all of them in order.
+    rows_before = np.asarray(aside) - np.arange(len(aside))
+    places = np.repeat(most.boundaries[rows_before], others.lengths)
+    lengths = np.insert(most.lengths, rows_before, others.lengths)
+    offsets = None
+    if most.offsets is not None and others.offsets is not None:
+        offsets = np.insert(most.offsets, places, others.offsets, axis=0)
+    return TokenBatch(np.insert(most.ids, places, others.ids), boundaries_of(lengths), offsets)
+
+
+def framed(batch: TokenBatch, before: Sequence[int], after: Sequence[int]) -> TokenBatch:
+    """Put special ids around each row. Their offsets are (0, 0).
+
+    >>> framed(TokenBatch.from_rows([[5], []]), [1], [2]).tolist()
+    [[1, 5, 2], [1, 2]]
+    """
+    frame = np.array([*before, *after], np.int32)
+    row_ends = np.column_stack([batch.boundaries[:-1], batch.boundaries[1:]])
+    places = np.repeat(row_ends, [len(before), len(after)], axis=1).ravel()
+    ids = np.insert(batch.ids, places, np.tile(frame, len(batch)))
+    offsets = None if batch.offsets is None else np.insert(batch.offsets, places, 0, axis=0)
+    return TokenBatch(ids, boundaries_of(batch.lengths + len(frame)), offsets)
+
+
+def as_array(values: Any, what: str = "ids") -> NDArray[Any]:
+    """Return integers as an array. A torch tensor is known by its methods, on any device."""
+    if hasattr(values, "detach"):
+        if values.is_floating_point() or values.is_complex():
+            raise InputError(f"{what} must be integers, not floats ({values.dtype}).")
+        values = values.detach().cpu().numpy()
+    try:
+        array = np.asarray(memoryview(values) if isinstance(values, bytes) else values)
+    except (ValueError, TypeError):
+        raise InputError(f"{what} mix numbers and lists; pass numbers or rows of them.") from None
+    if array.size == 0:
+        return array.astype(np.int64)
+    if array.dtype.kind not in "iu":
+        kinds = {"f": "floats", "b": "true and false", "U": "text"}
+        held = kinds.get(array.dtype.kind, "nulls, objects or numbers past 64 bits")
+        raise InputError(f"{what} must be integers, not {held}.")
+    return array
+
+
+def as_batch(values: Any, what: str = "ids") -> TokenBatch:
+    """Return a flat run of integers as one row, or rows of them as they are.
+
+    >>> as_batch([1, 2]).tolist(), as_batch([[1], [], (2, 3)]).tolist()
+    ([[1, 2]], [[1], [], [2, 3]])
+    """
+    if isinstance(values, TokenBatch):
+        return TokenBatch(as_array(values.ids, what), values.boundaries)
+    if isinstance(values, str | Mapping | set) or not isinstance(values, Iterable):
+        raise InputError(f"{what} must be a list, array or tensor, not {type(values).__name__}.")
+    if not isinstance(values, bytes) and str(getattr(values, "dtype", "object")) == "object":
+        values = list(values)
+        if values and _is_row(values[0]):
+            return _from_rows(values, what)
+        if values and hasattr(values[0], "detach"):
+            values = [value.item() for value in values]
+    array = as_array(values, what)
+    if array.ndim not in (1, 2):
+        raise InputError(f"{what} have {array.ndim} dimensions. Reshape them to (rows, tokens).")
+    rows, width = array.shape if array.ndim == 2 else (1, len(array))
+    return TokenBatch(array.reshape(-1), np.arange(rows + 1) * width)
+
+
+def _is_row(value: Any) -> bool:
+    return isinstance(value, list | tuple | range | bytes) or getattr(value, "ndim", 0) > 0
+
+
+def _from_rows(rows: list[Any], what: str) -> TokenBatch:
+    if not all(map(_is_row, rows)):
+        raise InputError(f"{what} mix numbers and lists; pass numbers or rows of them.")
+    if all(isinstance(row, list) for row in rows):
+        arrays = [as_array(list(chain.from_iterable(rows)), what)]
+    else:
+        arrays = [as_array(row, what) for row in rows]
+    if any(array.ndim != 1 for array in arrays):
+        raise InputError(f"{what} have over 2 dimensions. Reshape them to (rows, tokens).")
+    wide = any(array.dtype == np.uint64 and (array >> 63).any() for array in arrays)
+    flat = np.concatenate(arrays, dtype=np.uint64 if wide else np.int64, casting="unsafe")
+    return TokenBatch(flat, starts_of(rows))
+
+
+def boundaries_of(lengths: ArrayLike) -> NDArray[np.int64]:
+    """Return where rows of these lengths start, and where the last one ends.
+
+    >>> boundaries_of([2, 0, 1]).tolist()
+    [0, 2, 2, 3]
+    """
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def starts_of(parts: Iterable[Sized]) -> NDArray[np.int64]:
+    """Return where each part starts once they are joined, and then where the last one ends.
+
+    >>> starts_of(["ab", "", "c"]).tolist()
+    [0, 2, 2, 3]
+    """
+    return boundaries_of(list(map(len, parts)))
+
+
+def ranges(starts: NDArray[Any], lengths: NDArray[Any]) -> NDArray[np.int64]:
+    """Return the ranges of these starts and lengths, end to end.
+
+    >>> ranges(np.array([5, 0]), np.array([2, 3])).tolist()
+    [5, 6, 0, 1, 2]
+    """
+    cuts = boundaries_of(lengths)
+    return np.repeat(starts - cuts[:-1], lengths) + np.arange(cuts[-1])
 
 
 def run_hashes(rows: TokenBatch, length: int) -> tuple[NDArray[np.uint64], NDArray[np.intp]]:

@@ -1,22 +1,43 @@
 """What encodes with a vocabulary: `tokenizers`, a faster engine, or its maker's library.
 
-Each of them is an `Encode`, a function from a list of texts to their ids.
+Each of them is an `Encode`, a function from a list of texts to their ids. One is chosen by
+comparing them on probes and on a sample.
 """
 
+import json
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import regex
+import tokenizers
 
 from korlab.errors import InputError, first_line
-from korlab.tokenization import _offsets
-from korlab.tokenization._batch import Encode, TokenBatch
-from korlab.tokenization._engines import ENGINES, guarded
-from korlab.tokenization._guards import routed
-from korlab.tokenization._lexicon import Lexicon
-from korlab.tokenization._makers import SentencePiece
+from korlab.files import CacheEntry
+from korlab.tokenization._backend import EVERYDAY, EXOTIC, build, encode_with_offsets
+from korlab.tokenization._batch import Encode, TokenBatch, boundaries_of, routed
+from korlab.tokenization._engines import (
+    ENGINES,
+    EngineDiffers,
+    Guarded,
+    engine_for,
+    guarded,
+    is_settled,
+    split_pattern,
+)
+from korlab.tokenization._lexicon import Lexicon, SentencePiece
 
 Loaded = dict[str, Encode]  # fast engines by name. An entry is never replaced or removed.
+
+WORTH_AN_ENGINE = 1_500_000  # loading one takes about as long as encoding so many characters
+_CHECKED_CHARACTERS = 100_000
+_CHECKED_TOKENS = 50
+_LONGEST_CHECKED = 20_000  # Llama's library cuts a word at 25,000 characters
+_spare_backend = lru_cache(maxsize=4)(build)
 
 
 def encoder(lexicon: Lexicon, engine: str, loaded: Loaded) -> Encode:
@@ -39,7 +60,7 @@ def ids_of(lexicon: Lexicon, texts: Sequence[str], engine: str = "auto") -> list
 
 def with_offsets(lexicon: Lexicon, engine: str, texts: list[str]) -> TokenBatch:
     """Return ids and their offsets, which only `tokenizers` and `sentencepiece` give."""
-    maker, converted = lexicon.maker, partial(_offsets.encode, lexicon.backend.engine)
+    maker, converted = lexicon.maker, partial(encode_with_offsets, lexicon.backend.engine)
     if isinstance(maker, SentencePiece):
         return _by_maker(lexicon, maker.encode_with_offsets, converted, texts)
     batch = converted(texts)
@@ -68,3 +89,138 @@ def refusals(lexicon: Lexicon) -> Iterator[None]:
         raise InputError("A text holds half of a surrogate pair; repair it.") from None
     except Exception as error:  # such as an unknown word and no unknown token
         raise InputError(f"{lexicon.name} cannot encode: {first_line(error)}.") from None
+
+
+class Choice(NamedTuple):
+    """An engine's name, and a note if the report needs one."""
+
+    engine: str = "tokenizers"
+    note: str = ""
+
+
+def choose(lexicon: Lexicon, asked: str, texts: Sequence[str], loaded: Loaded) -> Choice:
+    """Return the engine to use where `asked` is wanted; see `Tokenizer.with_engine`."""
+    maker = lexicon.maker
+    if maker and maker.always:
+        note = f"{lexicon.name} is always encoded by {maker.name}, so engine had no effect."
+        return Choice(maker.name, "" if asked in ("auto", maker.name) else note)
+
+    # A maker's library may know a newer Unicode, or cut a very long word. Were it chosen for
+    # that, one text of the sample would decide the ids of others.
+    unsettled = {c for c in set("".join(texts)) if not is_settled(c)} if maker else set()
+    sample = [text[:_LONGEST_CHECKED] for text in texts if unsettled.isdisjoint(text)]
+    probes = _probes(lexicon)
+    probe_ids = ids_of(lexicon, probes)  # a tokenizer that cannot encode is refused here
+    if maker and not _maker_agrees(lexicon, asked, probes + sample, probe_ids):
+        note = f"The conversion of {lexicon.name} gave other ids, so {maker.name} encoded it."
+        return Choice(maker.name, note)
+    if asked == "tokenizers":
+        return Choice()
+    return _fast(lexicon, asked, probes + sample, loaded)
+
+
+def choose_for(lexicon: Lexicon, texts: list[str], loaded: Loaded) -> str:
+    """Return what `auto` takes for these texts. No report will hold the note, so it warns."""
+    engine, note = choose(lexicon, "auto", spread(texts), loaded)
+    if note:
+        warnings.warn(note, stacklevel=4)
+    return engine
+
+
+def _fast(lexicon: Lexicon, asked: str, texts: list[str], loaded: Loaded) -> Choice:
+    """Return the fast engine that suits the pipeline, if it gives the right ids for `texts`."""
+    if asked not in ("auto", *ENGINES):
+        raise InputError(f"The engines are auto, tokenizers, {', '.join(ENGINES)}; not {asked}.")
+    if asked == "fastokens" and lexicon.kind != "BPE":
+        raise InputError(
+            f"fastokens refuses {lexicon.name}: it takes only BPE. Set engine to auto."
+        )
+    name, note = engine_for(lexicon), ""
+    if asked not in ("auto", name):
+        note = f"{asked} is not known to give the ids of {lexicon.name}, so it was not used."
+    if name is None:
+        return Choice(note=note)
+    right = ids_of(lexicon, texts)
+    try:
+        if encoder(lexicon, name, loaded)(texts).tolist() == right:
+            return Choice(name, note)
+    except EngineDiffers:
+        pass  # nothing has been counted yet, so the engine can still be set aside
+    except (KeyboardInterrupt, MemoryError):
+        raise
+    except BaseException as error:  # it is not installed, or does not load; a panic is no Exception
+        if asked == name:
+            raise InputError(f"{name} refuses {lexicon.name}: {first_line(error)}.") from None
+        return Choice(note=note)
+    note = f"{name} gave other ids than tokenizers for {lexicon.name}, so it was not used."
+    if asked == name:
+        raise InputError(f"{note} Set engine to auto.")
+    return Choice(note=note)
+
+
+def _maker_agrees(lexicon: Lexicon, asked: str, texts: list[str], probe_ids: list) -> bool:
+    """A maker's library takes seconds to load, so its consent is kept on disk, for as long as
+    all that decides the ids stays the same."""
+    setting = [repr(lexicon.maker), lexicon.revision, lexicon.sha256, tokenizers.__version__]
+    consent = CacheEntry([json.dumps([setting, texts, probe_ids]).encode()])
+    if lexicon.maker and not consent.read():
+        # An engine remembers the words that it meets, which would flatter its timing on this text.
+        backend = lexicon.built_by(_spare_backend) if asked == "tokenizers" else lexicon.backend
+        with refusals(lexicon):
+            if backend.encode(texts).tolist() != lexicon.maker.encode(texts).tolist():
+                return False
+        consent.write("agrees")
+    return True
+
+
+def _probes(lexicon: Lexicon) -> list[str]:
+    specials = list(lexicon.special_tokens.values())
+    added = [token.content for token in lexicon.added_tokens.values()][-_CHECKED_TOKENS:]
+    in_context = [f"a{token}b {token} 가  {token}  {token}." for token in added]
+    return [*EVERYDAY, *EXOTIC, *specials[:_CHECKED_TOKENS], " ".join(specials), *in_context]
+
+
+def spread(texts: Sequence[str], share: int = 1) -> list[str]:
+    """Return the beginnings of evenly spaced texts: 1 / `share` of what an engine is checked on."""
+    chosen = texts[:: 1 + len(texts) * share // 500]
+    return [text[: _CHECKED_CHARACTERS // share // len(chosen)] for text in chosen]
+
+
+def word_encoder(lexicon: Lexicon, texts: list[str]) -> Encode:
+    """Return the quickest way to the words of such texts. What it loads is freed with it.
+
+    Where a pipeline only cuts by a known pattern, `regex` finds the words and any engine the ids.
+    """
+    reference, source = partial(_by_reference, lexicon), split_pattern(lexicon)
+    only_cuts = not lexicon.backend.engine.normalizer and not lexicon.added_tokens
+    if not source or not only_cuts or sum(map(len, texts)) < WORTH_AN_ENGINE:
+        return reference
+    pattern = regex.compile(re.sub(r"\\x\{(\w+)\}", lambda code: rf"\U{code[1]:0>8}", source))
+    loaded: Loaded = {}
+    engine = choose_for(lexicon, texts, loaded)
+    quick = partial(_by_pattern, lexicon, pattern, encoder(lexicon, engine, loaded))
+    return Guarded("regex", quick, reference, lexicon.name, lexicon.lacking_bytes)
+
+
+def _by_reference(lexicon: Lexicon, texts: list[str]) -> TokenBatch:
+    """Read the starts off the encodings of `tokenizers`, which are slow to make."""
+    with refusals(lexicon):
+        encodings = lexicon.backend.engine.encode_batch(texts, add_special_tokens=False)
+    batch = TokenBatch.from_rows([encoding.ids for encoding in encodings])
+    words = TokenBatch.from_rows([encoding.word_ids for encoding in encodings]).ids
+    starts = np.diff(words, prepend=-1) != 0
+    starts[batch.boundaries[:-1][batch.lengths > 0]] = True
+    return TokenBatch(2 * batch.ids + starts, batch.boundaries)
+
+
+def _by_pattern(lexicon: Lexicon, pattern: Any, encode: Encode, texts: list[str]) -> TokenBatch:
+    """The pattern skips nothing, so the lengths of its matches say where words start."""
+    words = [np.fromiter(map(len, pattern.findall(text)), np.int32) for text in texts]
+    batch, data = encode(texts), np.frombuffer("".join(texts).encode(), np.uint8)
+    ends = lexicon.join_bytes(batch.ids)[1]
+    if ends[-1] != len(data):  # a byte that has no token
+        return _by_reference(lexicon, texts)
+    characters = np.append(np.flatnonzero(data & 0xC0 != 0x80), len(data))
+    starts_word = np.zeros(len(data) + 1, bool)
+    starts_word[characters[boundaries_of(np.concatenate([np.empty(0, np.int32), *words]))]] = True
+    return TokenBatch(2 * batch.ids + starts_word[ends[:-1]], batch.boundaries)

@@ -1,14 +1,17 @@
-"""A vocabulary as it was read: what its ids stand for, and the files that hold them."""
+"""A vocabulary as it was read: what its ids stand for, and what the files beside it say."""
 
 import hashlib
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, FrozenInstanceError, dataclass, field, fields
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, FrozenInstanceError, dataclass, field, fields, replace
+from functools import cached_property, lru_cache, partial
+from heapq import nsmallest
+from importlib import import_module
 from itertools import pairwise
-from typing import Any
+from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -16,13 +19,88 @@ import tokenizers
 from numpy.typing import NDArray
 
 from korlab.errors import InputError, refusing
-from korlab.tokenization import _backend
+from korlab.tokenization._backend import HIDDEN, ROLES, Backend, build, step_types
 from korlab.tokenization._batch import TokenBatch
-from korlab.tokenization._bytes import piece_bytes, readable, spell, unspell, unspell_all
-from korlab.tokenization._makers import Packaged, SentencePiece
+from korlab.tokenization._definition import piece_bytes, readable, spell, unspell, unspell_all
 
 # A backend is built once, however often a chapter or a worker loads the same tokenizer.
-_shared_backend = lru_cache(maxsize=8)(_backend.build)
+_shared_backend = lru_cache(maxsize=8)(build)
+
+RECORD = "korlab_training.json"
+_SIZE = 4096
+
+
+@dataclass(frozen=True)
+class Packaged:
+    """A maker's package. `which` is its name for the tokenizer, or the path of Tekken's file."""
+
+    name: str
+    which: str
+    always: ClassVar[bool] = False  # it encodes only if the conversion differs from it
+
+    def encode(self, texts: list[str]) -> TokenBatch:
+        return TokenBatch.from_rows(list(map(_encoder(self.name, self.which), texts)))
+
+
+@lru_cache(maxsize=4)
+def _encoder(package: str, which: str) -> Callable[[str], list[int]]:
+    if package == "tiktoken":
+        return import_module("tiktoken").get_encoding(which).encode_ordinary
+    if package == "dashscope":
+        qwen = import_module("dashscope.tokenizers").get_tokenizer(which)
+        return lambda text: qwen.encode(unicodedata.normalize("NFC", text), allowed_special=set())
+    maker = llama_tokenizer(which) if package == "llama-models" else tekkenizer(Path(which))
+    return partial(maker.encode, bos=False, eos=False)
+
+
+def llama_tokenizer(name: str) -> Any:
+    return import_module(f"llama_models.{name}.tokenizer").Tokenizer.get_instance()
+
+
+def tekkenizer(path: Path) -> Any:
+    return import_module("mistral_common.tokens.tokenizers.tekken").Tekkenizer.from_file(path)
+
+
+@dataclass(frozen=True)
+class SentencePiece:
+    """A `.model`'s bytes. `ids` renumbers its pieces, for a model that numbers them otherwise.
+
+    It always encodes. No conversion is exact, since ties are broken in other ways, and they
+    are too rare for a sample to show.
+    """
+
+    model: bytes
+    ids: tuple[int, ...]
+    name: ClassVar[str] = "sentencepiece"
+    always: ClassVar[bool] = True
+
+    def encode(self, texts: list[str]) -> TokenBatch:
+        batch = TokenBatch.from_rows(self.processor.encode(texts))
+        return replace(batch, ids=self._table[batch.ids])
+
+    def encode_with_offsets(self, texts: list[str]) -> TokenBatch:
+        rows = self.processor.encode(texts, out_type="offset_mapping")
+        batch = TokenBatch.from_rows([row["ids"] for row in rows])
+        spans = np.array([span for row in rows for span in row["offsets"]], np.int64).reshape(-1, 2)
+        # Of a character's byte pieces only the last has a span. All of them hold the character.
+        for at in np.flatnonzero(spans[:-1, 0] == spans[:-1, 1])[::-1].tolist():
+            if self.processor.is_byte(batch.ids.item(at)) and spans[at, 0] == spans[at + 1, 0]:
+                spans[at, 1] = spans[at + 1, 1]
+        return TokenBatch(self._table[batch.ids], batch.boundaries, spans)
+
+    def round_trip(self, text: str) -> str:
+        return self.processor.decode(self.processor.encode(text))
+
+    @cached_property
+    def _table(self) -> Any:
+        return np.array(self.ids, np.int32)
+
+    @cached_property
+    def processor(self) -> Any:
+        return import_module("sentencepiece").SentencePieceProcessor(model_proto=self.model)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"model": self.model, "ids": self.ids}
 
 
 @dataclass(eq=False, repr=False)
@@ -59,7 +137,7 @@ class Lexicon:
     def id_of(self, token: str) -> int | None:
         """Return the id of a token as the vocabulary spells it."""
         find = self.backend.engine.token_to_id
-        hidden = find(_backend.HIDDEN + token)
+        hidden = find(HIDDEN + token)
         return find(token) if hidden is None else hidden
 
     def decode(self, ids: Iterable[int]) -> str:
@@ -75,7 +153,7 @@ class Lexicon:
         if self._joins_bytes and not self.free_ids:
             return self._joined(TokenBatch.from_rows(lists))
         texts = self.backend.engine.decode_batch(lists, skip_special_tokens=False)
-        return [text.replace(_backend.HIDDEN, "") for text in texts]
+        return [text.replace(HIDDEN, "") for text in texts]
 
     def round_trips(self, texts: Sequence[str], batch: TokenBatch) -> NDArray[np.bool_]:
         """Return which rows of `batch` decode to their text, exactly or as its NFC form."""
@@ -226,13 +304,13 @@ class Lexicon:
         return named_tokens(self.json_file("special_tokens_map.json") | self.config)
 
     @cached_property
-    def backend(self) -> _backend.Backend:
+    def backend(self) -> Backend:
         return self.built_by(_shared_backend)
 
-    def built_by(self, build: Any) -> _backend.Backend:
-        """Return what `_backend.build`, or a cache in front of it, gives for this vocabulary."""
+    def built_by(self, build: Any) -> Backend:
+        """Return what `build`, or a cache in front of it, gives for this vocabulary."""
         named = self.named_tokens
-        roles = [(role, name) for role in _backend.ROLES if (name := named.get(f"{role}_token"))]
+        roles = [(role, name) for role in ROLES if (name := named.get(f"{role}_token"))]
         with refusing(
             f"{self.source} is not a tokenizer that loads",
             Exception,  # tokenizers raises no narrower kind
@@ -299,7 +377,34 @@ def positions_of(settings: Mapping[str, Any]) -> int | None:
     return rows - position_offset(settings) if isinstance(rows, int) and rows > 2 else None
 
 
-def step_types(component: Any) -> list[str]:
-    """Return the types of a pipeline component and of those nested in it."""
-    state = component.__getstate__().decode() if component is not None else ""
-    return re.findall(r'"type":\s*"(\w+)"', state)
+def _trainings(lexicon: Lexicon) -> list[dict]:
+    """Return the recorded trainings, unless the record belongs to another tokenizer.json."""
+    record = lexicon.json_file(RECORD)
+    return record.get("trainings", []) if record.get("sha256") == lexicon.sha256 else []
+
+
+def training_record(made: Lexicon, hashes: Iterable[int], base: Lexicon | None) -> dict:
+    """Return the file that holds the smallest hashes of the training texts, and the base's."""
+    smallest = nsmallest(_SIZE + 1, set(hashes))
+    training = {
+        "hashes": [f"{value:x}" for value in smallest[:_SIZE]],
+        "complete": len(smallest) <= _SIZE,
+    }
+    trainings = [*(_trainings(base) if base else []), training]
+    record = {"schema_version": 1, "sha256": made.sha256, "trainings": trainings}
+    return {RECORD: json.dumps(record) + "\n"}
+
+
+def share_trained_on(lexicon: Lexicon, smallest: Sequence[int]) -> float:
+    """Estimate the share of a domain that the tokenizer saw, from its `smallest` text hashes.
+
+    Below its largest hash a record is complete, so there the two can be compared. A domain
+    that is a tiny part of a huge training corpus may have no hash there, and gives 0.
+    """
+    shares = [0.0]
+    for training in _trainings(lexicon):
+        known = {int(value, 16) for value in training["hashes"]}
+        limit = 2**64 if training["complete"] else max(known)
+        if comparable := [value for value in smallest if value <= limit]:
+            shares.append(sum(value in known for value in comparable) / len(comparable))
+    return max(shares)

@@ -1,66 +1,23 @@
 """Writing a tokenizer as a model folder, which is read back before it is kept."""
 
-import json
 import os
 import warnings
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 from korlab.errors import InputError
 from korlab.files import full_path, saving, write_atomically
+from korlab.tokenization._backend import EVERYDAY, EXOTIC, differing
 from korlab.tokenization._encoders import ids_of
 from korlab.tokenization._folders import from_folder, settings_files
-from korlab.tokenization._lexicon import Lexicon
-from korlab.tokenization._makers import SentencePiece
-from korlab.tokenization._probes import EVERYDAY, EXOTIC, differing
+from korlab.tokenization._lexicon import Lexicon, SentencePiece
 from korlab.tokenization._sentencepiece import as_model, read_model
-from korlab.tokenization._settings import read_text
-from korlab.tokenization._stock import AS_IT_IS, as_folder, stock_reading, without_absent_tokens
+from korlab.tokenization._transformers import as_folder, portable_files, read_text, stock_reading
 
 _LAST_TOKENS = 24
 _MODEL = "tokenizer.model"
-
-
-def portable_files(lexicon: Lexicon) -> dict[str, str]:
-    """Return the files beside `tokenizer.json`, such that transformers 4 and 5 both take them."""
-    config = full_config(lexicon)
-    settings = config | {
-        # A model's own class rebuilds parts of the pipeline; this one takes the file as it is.
-        "tokenizer_class": AS_IT_IS[0],
-        "model_input_names": config.get("model_input_names") or _input_names(lexicon),
-    }
-    settings.pop("auto_map", None)
-    if isinstance(extra := settings.get("extra_special_tokens"), list):  # 4 wants a mapping there
-        settings["additional_special_tokens"] = extra
-        del settings["extra_special_tokens"]
-    content = json.dumps(settings, ensure_ascii=False, indent=1) + "\n"
-    return {**lexicon.files, "tokenizer_config.json": content}
-
-
-def full_config(lexicon: Lexicon) -> dict[str, Any]:
-    """Return its `tokenizer_config.json`, with what its class or its tokens' names only imply."""
-    stock = stock_reading(lexicon)
-    if stock and stock.settings:
-        implied = without_absent_tokens(stock.settings, lambda t: lexicon.id_of(t) is not None)
-    else:
-        implied = {
-            f"{role}_token": lexicon.special_tokens[index]
-            for role, index in lexicon.special_ids.items()
-            if index in lexicon.special_tokens
-        }
-    return implied | lexicon.config
-
-
-def _input_names(lexicon: Lexicon) -> list[str]:
-    """The generic class would give `token_type_ids` in version 4, and none in version 5."""
-    if stock := stock_reading(lexicon):
-        return stock.input_names
-    if any(lexicon.backend.engine.encode("", "").type_ids):
-        return ["input_ids", "token_type_ids", "attention_mask"]
-    return ["input_ids", "attention_mask"]
 
 
 def save(lexicon: Lexicon, engine: str, folder: str | os.PathLike[str]) -> None:

@@ -13,11 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from korlab.errors import InputError
-from korlab.tokenization._backend import merges_of
-from korlab.tokenization._convert import added_token, by_id
-from korlab.tokenization._lexicon import Lexicon
-from korlab.tokenization._makers import SentencePiece
-from korlab.tokenization._merging import merged, ranks_of
+from korlab.tokenization._definition import added_token, by_id, merged, merges_of, ranks_of
+from korlab.tokenization._lexicon import Lexicon, SentencePiece
 
 
 def read_model(path: Path) -> Any:

@@ -1,15 +1,29 @@
-"""Split patterns that runtimes implement. A split cuts text into pieces that no token crosses."""
+"""Split patterns: those that runtimes implement, and those that a fast engine may get.
+
+A split cuts text into pieces that no token crosses.
+"""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 _CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 _LEAD = r"[^\r\n\p{L}\p{N}]?"
-_UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 _SIGNS = r" ?[^\s\p{L}\p{N}]+"
 _SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
 # Digits in threes from the right, as in 1|234|567.
 THOUSANDS = r"[0-9]{1,3}(?=(?:[0-9]{3})*(?![0-9]))|\p{N}"
+
+# `THOUSANDS` looks to a number's end from each of its groups, which takes quadratic time. Only
+# the first group can be short, so looking once is enough.
+_THOUSANDS_LOOKING_ONCE = r"(?<![0-9])[0-9]{1,2}(?=(?:[0-9]{3})*+(?![0-9]))|[0-9]{3}|\p{N}"
+
+# Stored tokenizers have these two, korlab-128k among them: a word, and a sentence up to a digit.
+_BREAKS = r"\n\r\x{0b}\x{0c}\x{85}\x{2028}\x{2029}"
+_ALONE = rf"\r\n|[{_BREAKS}]| ?\p{{N}}{{1,3}}"  # a line break or three digits join nothing
+_SPACE = rf"[^\S{_BREAKS}]"
+_WORDS = rf"{_ALONE}| ?[\p{{L}}\p{{M}}]+| ?[^\s\p{{L}}\p{{M}}\p{{N}}]+|{_SPACE}+(?!\S)|{_SPACE}"
+_PHRASES = rf"{_ALONE}|[^\p{{N}}{_BREAKS}.!?]+(?!(?<= )\p{{N}})[.!?]*|[.!?]+"
+_UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 
 
 def _by_letters(digits: str) -> str:
@@ -50,6 +64,23 @@ SPLITS = {
         rf"\p{{N}}|'s|'t|'re|'ve|'m|'ll|'d| ?\p{{L}}+|{_SIGNS}|\s+(?![^\s\p{{N}}])|\s+", "smollm"
     ),
     "superbpe": NamedSplit(rf"{THOUSANDS}|\P{{N}}+", "superbpe", words=_by_letters(THOUSANDS)),
+}
+
+# The two are equal only where no other alternative takes a digit, so whole patterns are listed.
+LINEAR = {
+    pattern: pattern.replace(THOUSANDS, _THOUSANDS_LOOKING_ONCE)
+    for pattern in (SPLITS["superbpe"].pattern, SPLITS["superbpe"].words)
+}
+
+# fastokens reuses the matches of the text before, and matches a long text in parts. Both assume
+# that a match looks no further ahead than a run of spaces and 64 bytes. These patterns keep to
+# that, those of `LINEAR` on all but long numbers. Each matches every character, and means the
+# same to the regex libraries in use.
+KNOWN = {
+    *(split.pattern for split in SPLITS.values() if split.pattern not in LINEAR),
+    *LINEAR.values(),
+    _WORDS,
+    _PHRASES,
 }
 
 

@@ -28,7 +28,7 @@ from korlab.alignment import (
     windows,
 )
 from korlab.alignment._example import example_rows
-from korlab.tokenization._bytes import spell
+from korlab.tokenization import spell
 
 ENCODERS = ["xlmr", "mbert", "modernbert"]
 FRAGMENTS = [

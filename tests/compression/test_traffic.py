@@ -8,7 +8,7 @@ from transformers import AutoTokenizer, PreTrainedTokenizerFast
 import korlab
 from korlab import Corpus, InputError, display
 from korlab.compression import views
-from korlab.compression._traffic import Traffic
+from korlab.compression._verdict import Traffic
 from korlab.statistics import bucket_sums, hashes_of
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"

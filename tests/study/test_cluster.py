@@ -25,7 +25,7 @@ from hypothesis import strategies as st
 
 import korlab
 from korlab.compression import _run as compression
-from korlab.compression._counting import count
+from korlab.compression._run import count
 
 
 @pytest.fixture(scope="module")

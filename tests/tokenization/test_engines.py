@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import korlab
 from korlab import InputError, TokenBatch
-from korlab.compression._timing import time_counting
-from korlab.tokenization import _choice, _engines
+from korlab.compression._run import time_counting
+from korlab.tokenization import _encoders, _engines
 
 from .awkward import awkward_texts
 
@@ -119,7 +119,7 @@ def unmet(small, request):
 
 
 def test_a_large_count_takes_a_fast_engine_and_changes_nothing(unmet, law, loads, monkeypatch):
-    monkeypatch.setattr(_choice, "WORTH_AN_ENGINE", 1000)
+    monkeypatch.setattr(_encoders, "WORTH_AN_ENGINE", 1000)
     tokenizer = unmet()
     right = tokenizer.with_engine("tokenizers").count(law).tolist()
     before = pickle.dumps(tokenizer), tokenizer.describe(), tokenizer.warnings()

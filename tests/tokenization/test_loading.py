@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from korlab import InputError, load_tokenizer
 from korlab.tokenization import load_tokenizers
-from korlab.tokenization._convert import cached
+from korlab.tokenization._definition import cached
 
 AWKWARD = [
     "뷁 똠방각하 ㅎㅎ",

@@ -12,7 +12,7 @@ from korlab import training
 from korlab.learning import _coding, _pairs, _texts
 from korlab.learning._vocabulary import Entry
 from korlab.statistics import sort_stably
-from korlab.tokenization import _choice
+from korlab.tokenization import _encoders
 
 WORDS = st.lists(st.tuples(st.text("abc", min_size=1, max_size=14), st.integers(1, 3)), min_size=1)
 
@@ -48,7 +48,7 @@ def test_the_quick_way_to_words_gives_the_same_tokenizer(law, monkeypatch):
     for split in ("", "superbpe", "o200k", r"\p{L}+"):
         slow = training.train(corpus, 900, split=split)
         with monkeypatch.context() as patch:
-            patch.setattr(_choice, "WORTH_AN_ENGINE", 1000)
+            patch.setattr(_encoders, "WORTH_AN_ENGINE", 1000)
             assert training.train(corpus, 900, split=split).sha256 == slow.sha256
 
 

@@ -1,14 +1,14 @@
 """Morpheme counts from OKT and MeCab-ko, for reference.
 
-Each analyzer runs in a process of its own: a Java machine cannot be stopped once started,
-takes over Ctrl-C, and would take the notebook with it if it crashed. The counts are cached,
-since Java alone takes longer than a small study.
+Each analyzer runs this file as a process of its own: a Java machine cannot be stopped once
+started, takes over Ctrl-C, and would take the notebook with it if it crashed. The counts are
+cached, since Java alone takes longer than a small study.
 """
 
 import json
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from korlab.compression.results import Morphemes
 from korlab.files import CacheEntry
 
 _PACKAGES = {"okt": "konlpy", "mecab-ko": "mecab-ko"}
-_PROGRAM = Path(__file__).with_name("_analyzer.py")
+_PROGRAM = Path(__file__)
 
 
 def count_morphemes(
@@ -46,3 +46,32 @@ def _row(texts: Sequence[str], morphemes: int) -> Morphemes:
     return Morphemes(
         texts=len(texts), whitespace_units=words, morphemes=morphemes, fertility=morphemes / words
     )
+
+
+def _start(name: str) -> Callable[[str], list[str]]:
+    if name == "okt":
+        from konlpy.tag import Okt
+
+        okt = Okt()
+        return lambda text: [piece for piece in okt.morphs(text) if piece.strip()]
+    from mecab_ko import Tagger
+
+    tagger = Tagger("-Owakati")
+    return lambda text: tagger.parse(text.replace("\0", " ")).split()
+
+
+def _serve(name: str) -> list[int] | str:
+    try:
+        analyze = _start(name)
+    except Exception as error:
+        cause = next(iter(str(error).strip().splitlines()), type(error).__name__)
+        return f"cannot start{' (it needs Java)' if name == 'okt' else ''}: {cause}"
+    samples = json.load(sys.stdin)
+    try:
+        return [sum(len(analyze(text)) for text in texts) for texts in samples]
+    except Exception as error:  # the message could quote a private text
+        return f"failed on a text with {type(error).__name__}"
+
+
+if __name__ == "__main__":
+    print("\n" + json.dumps(_serve(sys.argv[1])))

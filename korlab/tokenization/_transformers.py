@@ -1,20 +1,63 @@
-"""How stock `transformers` reads a model folder, which need not be how its files read."""
+"""How `transformers` reads a tokenizer, which need not be how its files read."""
 
 import json
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import tokenizers
+
+from korlab.errors import InputError
 from korlab.files import write_atomically
-from korlab.tokenization._backend import ROLES
-from korlab.tokenization._convert import cached
+from korlab.tokenization._backend import EVERYDAY, ROLES, differing
+from korlab.tokenization._definition import cached
 from korlab.tokenization._lexicon import Lexicon
-from korlab.tokenization._probes import EVERYDAY, differing
 
 AS_IT_IS = ("PreTrainedTokenizerFast", "TokenizersBackend")  # the classes that rebuild nothing
+
+
+def from_object(loaded: Any) -> Lexicon:
+    """Take a loaded tokenizer of `tokenizers` or `transformers` as it is."""
+    engine, kind = engine_of(loaded), type(loaded).__name__
+    if not isinstance(engine, tokenizers.Tokenizer):
+        raise InputError(
+            f"Cannot use a {kind} as a tokenizer. Pass one spec, a tokenizers.Tokenizer, "
+            "or a transformers tokenizer that is backed by one."
+        )
+    origin = getattr(loaded, "name_or_path", "")
+    name = Path(origin).name if origin and Path(origin).exists() else origin or "tokenizer"
+    return Lexicon(
+        name,
+        engine.to_str(),
+        f"<{kind}>",
+        files={"tokenizer_config.json": json.dumps(config_of(loaded), ensure_ascii=False)},
+        model_settings=_settings_beside(origin) if origin else {},
+        read_as=f"the loaded {kind}",
+    )
+
+
+def engine_of(loaded: Any) -> Any:
+    return getattr(loaded, "backend_tokenizer", None) or getattr(loaded, "_tokenizer", loaded)
+
+
+def config_of(loaded: Any) -> dict[str, Any]:
+    keys = ["model_max_length", "chat_template", "model_input_names"]
+    stated = {key: value for key in keys if (value := getattr(loaded, key, None))}
+    return stated | class_settings(loaded)
+
+
+def _settings_beside(origin: str) -> dict[str, Any]:
+    """Return the `config.json` where a loaded tokenizer came from: a folder, or the hub's cache."""
+    from huggingface_hub import try_to_load_from_cache
+
+    with suppress(OSError, ValueError, TypeError):
+        folder = Path(origin)
+        cached: Any = None if folder.is_dir() else try_to_load_from_cache(origin, "config.json")
+        return model_settings(read_text(Path(cached or folder / "config.json")))
+    return {}
 
 
 class Stock(NamedTuple):
@@ -112,3 +155,52 @@ def two_readings(name: str, taken: str, ids: list[list[int]], stock: Stock) -> s
         f"which cuts {len(texts)} of {len(EVERYDAY)} probes otherwise, such as "
         f"{texts[0]!r}. To measure that one, pass the loaded object."
     )
+
+
+def portable_files(lexicon: Lexicon) -> dict[str, str]:
+    """Return the files beside `tokenizer.json`, such that transformers 4 and 5 both take them."""
+    config = full_config(lexicon)
+    settings = config | {
+        # A model's own class rebuilds parts of the pipeline; this one takes the file as it is.
+        "tokenizer_class": AS_IT_IS[0],
+        "model_input_names": config.get("model_input_names") or _input_names(lexicon),
+    }
+    settings.pop("auto_map", None)
+    if isinstance(extra := settings.get("extra_special_tokens"), list):  # 4 wants a mapping there
+        settings["additional_special_tokens"] = extra
+        del settings["extra_special_tokens"]
+    content = json.dumps(settings, ensure_ascii=False, indent=1) + "\n"
+    return {**lexicon.files, "tokenizer_config.json": content}
+
+
+def full_config(lexicon: Lexicon) -> dict[str, Any]:
+    """Return its `tokenizer_config.json`, with what its class or its tokens' names only imply."""
+    stock = stock_reading(lexicon)
+    if stock and stock.settings:
+        implied = without_absent_tokens(stock.settings, lambda t: lexicon.id_of(t) is not None)
+    else:
+        implied = {
+            f"{role}_token": lexicon.special_tokens[index]
+            for role, index in lexicon.special_ids.items()
+            if index in lexicon.special_tokens
+        }
+    return implied | lexicon.config
+
+
+def _input_names(lexicon: Lexicon) -> list[str]:
+    """The generic class would give `token_type_ids` in version 4, and none in version 5."""
+    if stock := stock_reading(lexicon):
+        return stock.input_names
+    if any(lexicon.backend.engine.encode("", "").type_ids):
+        return ["input_ids", "token_type_ids", "attention_mask"]
+    return ["input_ids", "attention_mask"]
+
+
+def read_text(path: Path) -> str:
+    return path.read_bytes().decode("utf-8-sig")
+
+
+def model_settings(config: str) -> dict[str, Any]:
+    with suppress(ValueError, TypeError):  # it may be another program's config.json
+        return dict(json.loads(config))
+    return {}
