@@ -1,17 +1,17 @@
-"""What another tokenizer does to a model's embedding matrices, and to its settings."""
+"""What another tokenizer does to a model: to its embedding matrices, and to its settings."""
 
+import json
 import math
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from korlab.adaptation._tokens import Matching
 from korlab.errors import InputError, some
-from korlab.tokenization import Tokenizer
+from korlab.tokenization import Tokenizer, is_whole, portable_files, spell
 
 _PADDED_TO = 128
 # How the names of the settings that hold token ids end.
@@ -23,18 +23,33 @@ _HOLDS_IDS = re.compile(
     re.VERBOSE,
 )
 _OPTIONAL = re.compile("^(bos|pad)_token_id|padding_idx|suppress_tokens|bad_words|sequence_bias")
+# What a tokenizer's configuration says about its model, and not about its vocabulary.
+_OF_THE_MODEL = (
+    *("model_max_length", "max_len", "model_input_names"),
+    *("padding_side", "truncation_side", "processor_class"),
+)
+_NAMES_TOKENS = re.compile(r"(?!add_)\w+_(token|special_tokens)")
 Settings = dict[str, Any]
 
 
-@dataclass(frozen=True)
 class TokenizerChange:
-    """The change from `old` to `new`, in a model whose embedding matrix has `rows` rows."""
+    """The change from `old` to `new`, in a model whose embedding matrix has `rows` rows.
 
-    old: Tokenizer
-    new: Tokenizer
-    matching: Matching
-    rows: int
-    untied: bool = False  # whether the output gets a matrix of its own
+    `sources` gives each new id's old id, or −1. Those without one are the `new_ids`, and `pieces`
+    spells them in old ids. `kept` gives the first new id of each old token that has one.
+    """
+
+    untied = False  # whether the output gets a matrix of its own
+
+    def __init__(self, old: Tokenizer, new: Tokenizer, rows: int) -> None:
+        self.old, self.new, self.rows = old, _with_model_settings(new, old), rows
+        sources, self.pieces = _match(old, self.new)
+        self.sources = np.array(sources)
+        self.new_ids = np.flatnonzero(self.sources < 0)
+        self.kept: dict[int, int] = {}
+        for index, source in enumerate(sources):
+            if source >= 0:
+                self.kept.setdefault(source, index)
 
     @property
     def size(self) -> int:
@@ -54,18 +69,18 @@ class TokenizerChange:
         a random row with the mean and the spread of each column. `noise` has a standard normal
         row for each new token; by default it is always the same, so tied copies stay equal.
         """
-        new_ids, spare = self.matching.new_ids, self.size - self.new.vocab_size
-        sources = np.pad(self.matching.sources, (0, spare), constant_values=self.rows)
+        spare = self.size - len(self.sources)
+        sources = np.pad(self.sources, (0, spare), constant_values=self.rows)
         known, padding = table[: self.old.vocab_size], table[self.old.vocab_size :]
         made = table[sources.clip(0, self.rows - 1)]
         # Rows that no token has were trained never to be predicted, so spare ones start like them.
         # So does a token that had no row, such as Gemma 3 1B's for images.
         made[sources >= self.rows] = (padding if len(padding) else known).mean(dim=0)
-        if len(new_ids):
-            if noise is None:
-                noise = torch.randn(made[new_ids].shape, generator=torch.Generator().manual_seed(0))
-            made[new_ids] = (known.mean(dim=0) + known.std(dim=0) * noise).to(made)
-        for index, pieces in self.matching.pieces.items():
+        if noise is None:
+            shape = made[self.new_ids].shape
+            noise = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+        made[self.new_ids] = (known.mean(dim=0) + known.std(dim=0) * noise).to(made)
+        for index, pieces in self.pieces.items():
             if pieces and not random:
                 made[index] = known[pieces].mean(dim=0)
         return made
@@ -99,17 +114,16 @@ class TokenizerChange:
         if not isinstance(value, int) or value not in ids:
             return value
         # One old token may become several, as GPT-2's only special token becomes BOS and EOS.
-        same, in_role = self.matching.new_id(value), self.new.special_ids.get(role)
-        if in_role is not None and self.matching.sources[in_role] == value:
+        in_role = self.new.special_ids.get(role)
+        if in_role is not None and self.sources[in_role] == value:
             return in_role
         # Any BOS serves in place of another, but none in place of a language's token.
         is_replaceable = value in self.old.special_ids.values() or value >= self.old.vocab_size
-        return in_role if same is None and is_replaceable else same
+        return self.kept.get(value, in_role if is_replaceable else None)
 
     def losses(self, left_out: list[str]) -> Iterator[str]:
         """Yield a warning if any special token is gone, and one if any file is."""
-        kept = set(self.matching.sources.tolist())
-        if lost := [name for index, name in self.old.special_tokens.items() if index not in kept]:
+        if lost := [name for i, name in self.old.special_tokens.items() if i not in self.kept]:
             yield (
                 f"The new tokenizer has nothing in place of {some(lost, 5)}. A prompt format that "
                 "uses them no longer works."
@@ -142,3 +156,91 @@ def edited(settings: Settings, defaults: Settings, edit: Callable[[str, Any], An
         if after != value:
             made[name] = after
     return made
+
+
+def _match(old: Tokenizer, new: Tokenizer) -> tuple[list[int], dict[int, list[int]]]:
+    """Return each new id's old id or −1, and the old pieces of those that have none.
+
+    Tokens match by what they stand for. A special one goes by its spelling, or else its role.
+    """
+    sources = [-1] * new.vocab_size
+    old_tokens, new_tokens = _meanings(old), _meanings(new)
+    # Several may stand for the same bytes, as `A` and `<0x41>` do. Then the spelling decides.
+    exact = {token: index for index, token in old_tokens.items()}
+    bytes_first = sorted(exact, key=lambda token: not token[0].startswith("<0x"))
+    by_bytes = {token[1]: exact[token] for token in bytes_first}  # so that `A` wins
+    for index, token in new_tokens.items():
+        same_place = old_tokens.get(index) == token
+        sources[index] = index if same_place else exact.get(token, by_bytes.get(token[1], -1))
+
+    old_specials = {name: index for index, name in old.special_tokens.items()}
+    for index, name in new.special_tokens.items():
+        sources[index] = old_specials.get(name, -1)
+    for role, index in new.special_ids.items():
+        if sources[index] < 0:
+            sources[index] = old.special_ids.get(role, -1)
+
+    pieces = {i: _pieces(old, new_tokens[i][1], by_bytes) for i in new_tokens if sources[i] < 0}
+    return sources, pieces
+
+
+def _meanings(tokenizer: Tokenizer) -> dict[int, tuple[str, bytes]]:
+    """Return each ordinary token's spelling and bytes. A word's start has a space before it."""
+    spellings, prefix = tokenizer.backend.spellings.to_pylist(), tokenizer.prefix
+    meanings = {}
+    for index, data in tokenizer.bytes_by_id().items():
+        spelling = spellings[index]
+        meanings[index] = spelling, data if spelling.startswith(prefix) else b" " + data
+    return meanings
+
+
+def _pieces(old: Tokenizer, data: bytes, by_bytes: dict[bytes, int]) -> list[int]:
+    """Return the old ids of some bytes, less what the old tokenizer does not know."""
+    if old.byte_level or (is_whole(data) and not old.prefix):
+        spelling = spell(data) if old.byte_level else data.decode().replace(" ", "▁")
+        ids = [piece.id for piece in old.backend.engine.model.tokenize(spelling)]
+    else:
+        ids = _longest_first(data, by_bytes)
+    return [index for index in ids if index not in old.special_tokens]
+
+
+def _longest_first(data: bytes, by_bytes: dict[bytes, int]) -> list[int]:
+    """Cut as WordPiece does, and skip what no token covers.
+
+    >>> _longest_first(b" ab?b", {b" a": 1, b" ab": 2, b"b": 3})
+    [2, 3]
+    """
+    ids, start = [], 0
+    while start < len(data):
+        end = next((e for e in range(len(data), start, -1) if data[start:e] in by_bytes), None)
+        if end:
+            ids.append(by_bytes[data[start:end]])
+        start = end or start + 1
+    return ids
+
+
+def _with_model_settings(new: Tokenizer, old: Tokenizer) -> Tokenizer:
+    """Return the new tokenizer, with what the old one's files say about the model.
+
+    That is its input names, padding side and longest input. The roles of special tokens and the
+    chat templates are taken too, if the new tokenizer has none of its own and has their tokens.
+    """
+    before = json.loads(portable_files(old)["tokenizer_config.json"])
+    gone = set(old.special_tokens.values()) - set(new.special_tokens.values())
+    has_template = "chat_template" in str([*new.config, *new.files])
+
+    def inherited(items: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            name: value
+            for name, value in items.items()
+            if _NAMES_TOKENS.fullmatch(name) or ("chat_template" in name and not has_template)
+            if not any(token in str(value) for token in gone)
+        }
+
+    config = inherited(before) | new.config
+    for name in _OF_THE_MODEL:
+        config.pop(name, None)
+        if name in before:
+            config[name] = before[name]
+    files = {**inherited(old.files), **new.files, "tokenizer_config.json": json.dumps(config)}
+    return replace(new, files=files)

@@ -1,21 +1,27 @@
-"""What a generator replies to prompts, and the signs of a reply that nobody could use."""
+"""What each generator replies to the same prompts, and the signs of a reply that is of no use."""
 
 import codecs
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
 import transformers
 from torch.nn.utils.rnn import pad_sequence
 
+from korlab.adaptation._model import ChangingModel
+from korlab.adaptation.parameters import Parameters
+from korlab.adaptation.results import GIVEN, Continuation, Replies, Results, Share, Speed
+from korlab.errors import InputError
 from korlab.progress import progress
-from korlab.tokenization import Tokenizer
+from korlab.tokenization import ChatTemplate, Tokenizer, templates_of
 
 _AT_ONCE = 32
+_OPENING = re.compile(r".{1,30}(?<=\S)(?=\s)|.{1,30}")  # up to a word's end, if there is one
 _LOOP = re.compile(rb"(.{4,}?)\1\1", re.DOTALL)
 
 
@@ -27,25 +33,68 @@ class Writing(NamedTuple):
     bytes_per_second: float
 
 
-def signs(prompt: str, reply: str, stops: bool) -> dict[str, bool]:
-    """Return which of the signs in `results.Replies` a reply shows."""
-    own = _scripts(prompt)
-    in_own = [script in own for script in _scripts(reply)]
-    flaws = {
-        "broken": "\ufffd" in reply,
-        "loops": bool(_LOOP.search(reply.encode())),
-        "leaves_script": bool(own) and 2 * sum(in_own) <= len(in_own),
-    }
-    return flaws | {"flawed": any(flaws.values()), "stops": stops}
+class Prompts:
+    """The openings of each domain's texts and the user's own prompts, as `texts` by domain.
 
-
-def _scripts(text: str) -> list[str]:
-    """Return the script of each letter, which is the first word of its name in Unicode.
-
-    >>> _scripts("a 가, я1")
-    ['LATIN', 'HANGUL', 'CYRILLIC']
+    Each reply gets `room` bytes.
     """
-    return [unicodedata.name(letter, "?").split()[0] for letter in text if letter.isalpha()]
+
+    def __init__(
+        self, model: ChangingModel, scored: Mapping[str, list[str]], parameters: Parameters
+    ) -> None:
+        prompts = {}
+        if model.generates:
+            for domain, texts in scored.items():
+                openings = dict.fromkeys(m[0] for m in map(_OPENING.search, texts) if m)
+                prompts[domain] = list(openings)[: parameters.replies]
+            prompts[GIVEN] = parameters.prompts
+        elif parameters.prompts:
+            raise InputError(f"{model.name} is an encoder, and continues no prompts.")
+        self.texts = {domain: texts for domain, texts in prompts.items() if texts}
+
+        # A token holds a byte at least, so a reply takes at most half of the model's positions.
+        positions = model.capped(2**20)
+        self.room = min(parameters.reply_bytes, positions // 2)
+        self._longest, self._tokenizers = positions - self.room, model.tokenizers
+        self._chat = all("default" in templates_of(tokenizer) for tokenizer in model.tokenizers)
+        self._ids = list(map(self._encoded, model.tokenizers, model.separators))
+
+    def _encoded(self, tokenizer: Tokenizer, start: int) -> dict[str, list[list[int]]]:
+        """Return each prompt's ids, or as many of its last ones as leave room for the reply."""
+        template = ChatTemplate(tokenizer, templates_of(tokenizer))
+
+        def ids(text: str) -> list[int]:
+            if self._chat:
+                return template.prompt(text)
+            return [start, *tokenizer.encode([text])[0].tolist()]
+
+        return {d: [ids(text)[-self._longest :] for text in own] for d, own in self.texts.items()}
+
+    def ask(self, net: Any, side: int) -> dict[str, Writing]:
+        """Return what one side's model writes in each domain."""
+        return {
+            domain: write(net, self._tokenizers[side], prompts, self.room)
+            for domain, prompts in self._ids[side].items()
+        }
+
+    def record(self, results: Results, domain: str, old: Writing, new: Writing) -> None:
+        """Add both models' replies in one domain to the results."""
+        prompts = self.texts[domain]
+        keys = [str(number + 1) for number in range(len(prompts))] if domain == GIVEN else [domain]
+        speed = Speed(before=old.bytes_per_second, after=new.bytes_per_second)
+        results.bytes_per_second |= dict.fromkeys(keys, speed)
+        results.replies[domain] = replies = Replies(
+            prompts=len(prompts),
+            chat_template=self._chat,
+            room_bytes=self.room,
+            shares=shares_of(prompts, old, new),
+        )
+        if results.continuations is not None:
+            replies.examples = [
+                Continuation(prompt=prompt, before=before, after=after)
+                for prompt, before, after in zip(prompts, old.texts, new.texts, strict=True)
+            ]
+            results.continuations |= dict(zip(keys, replies.examples, strict=False))
 
 
 def write(net: Any, tokenizer: Tokenizer, prompts: Sequence[list[int]], room: int) -> Writing:
@@ -90,3 +139,40 @@ def write(net: Any, tokenizer: Tokenizer, prompts: Sequence[list[int]], room: in
         for data, ended in zip(written, stops, strict=True)
     ]
     return Writing(texts, stops, sum(map(len, written)) / (perf_counter() - began))
+
+
+def shares_of(prompts: Sequence[str], old: Writing, new: Writing) -> dict[str, Share]:
+    """Return how often each model shows each sign, and on how many prompts only one does."""
+    before, after = (pd.DataFrame(map(signs, prompts, own.texts, own.stops)) for own in (old, new))
+    change = after.astype(int) - before
+    change["stops"] *= -1  # the one sign that is good
+    return {
+        sign: Share(
+            before_percent=100 * before[sign].mean(),
+            after_percent=100 * after[sign].mean(),
+            worse=(change[sign] > 0).sum(),
+            better=(change[sign] < 0).sum(),
+        )
+        for sign in change.columns
+    }
+
+
+def signs(prompt: str, reply: str, stops: bool) -> dict[str, bool]:
+    """Return which of the signs in `results.Replies` a reply shows."""
+    own = _scripts(prompt)
+    in_own = [script in own for script in _scripts(reply)]
+    flaws = {
+        "broken": "\ufffd" in reply,
+        "loops": bool(_LOOP.search(reply.encode())),
+        "leaves_script": bool(own) and 2 * sum(in_own) <= len(in_own),
+    }
+    return flaws | {"flawed": any(flaws.values()), "stops": stops}
+
+
+def _scripts(text: str) -> list[str]:
+    """Return the script of each letter, which is the first word of its name in Unicode.
+
+    >>> _scripts("a 가, я1")
+    ['LATIN', 'HANGUL', 'CYRILLIC']
+    """
+    return [unicodedata.name(letter, "?").split()[0] for letter in text if letter.isalpha()]

@@ -4,7 +4,6 @@ import os
 import warnings
 from typing import Any
 
-from korlab.adaptation._files import ModelFiles, refuse_leftovers
 from korlab.errors import InputError, require
 from korlab.files import full_path, saving
 from korlab.tokenization import load_tokenizer
@@ -23,15 +22,14 @@ def retokenize(
     Returns the names of the files that were left out, such as ONNX copies of the weights.
     """
     require("torch", extra="torch", purpose="retokenize")
-    from korlab.adaptation._stored import Stored
+    from korlab.adaptation._stored import StoredModel, refuse_leftovers
 
     if not isinstance(model, str | os.PathLike):
         raise InputError("model must be a folder or a hub id. Save a loaded model first.")
-    files, target = ModelFiles(os.fspath(model)), full_path(output_dir)
-    if target.resolve().is_relative_to(files.folder.resolve()):
+    stored, target = StoredModel(os.fspath(model)), full_path(output_dir)
+    if target.resolve().is_relative_to(stored.folder.resolve()):
         raise InputError(f"{output_dir} is in the model's own folder. Choose another output_dir.")
-    stored = Stored(files)
-    old = load_tokenizer(files.folder if files.local else model)
+    old = load_tokenizer(stored.folder if stored.local else model)
     change = stored.change(old, load_tokenizer(tokenizer))
     with saving(target) as draft:
         stored.write(draft, change, learned={})
@@ -44,6 +42,6 @@ def retokenize(
                 "prune the model's own tokenizer instead."
             ) from None
         refuse_leftovers(target, draft)
-    for note in [*old.warnings(as_base=True), *change.losses(files.left_out)]:
+    for note in [*old.warnings(as_base=True), *change.losses(stored.left_out)]:
         warnings.warn(note, stacklevel=2)
-    return files.left_out
+    return stored.left_out

@@ -1,12 +1,33 @@
-"""The adaptation study's entry. What needs torch is in `_adapting`."""
+"""The adaptation study, from its steps to its verdict. torch is imported only once it runs."""
 
 import os
 import tempfile
+from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from korlab.adaptation._texts import read_material
 from korlab.adaptation.parameters import Parameters
-from korlab.errors import InputError, require
-from korlab.study import Findings, study
+from korlab.adaptation.results import GIVEN, Results, Rows, Share
+from korlab.errors import InputError, counted, require, some
+from korlab.progress import say
+from korlab.report import Inputs, Verdict
+from korlab.statistics import MIN_TEXTS
+from korlab.study import Findings, model_name, study
+
+if TYPE_CHECKING:
+    from korlab.adaptation._model import Model
+    from korlab.adaptation._replies import Prompts
+    from korlab.adaptation._scoring import Stretches
+
+_MAX_WORSE_PERCENT = 20  # of the replies; 20 that are all as good as the base's can rule it out
+_SIGNS = {
+    "broken": "have broken characters",
+    "loops": "loop",
+    "leaves_script": "leave the prompt's script",
+    "flawed": "have any of the three flaws",
+    "stops": "stop by themselves",
+}
 
 
 @study("adaptation", Parameters)
@@ -22,8 +43,209 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
         raise InputError("Start one process, without torchrun. It uses every GPU that it sees.")
     import torch
 
-    from korlab.adaptation._adapting import adapt
-
     with tempfile.TemporaryDirectory() as scratch, torch.random.fork_rng():
         torch.manual_seed(parameters.seed)
-        return adapt(parameters, folder or Path(scratch))
+        return _adapt(parameters, folder or Path(scratch))
+
+
+def _adapt(parameters: Parameters, folder: Path) -> Findings:
+    """One model is in memory at a time."""
+    from korlab.adaptation._learning import Sequences, checkpoint_folder, fit, init_for, warm_up
+    from korlab.adaptation._model import ChangingModel, Model
+    from korlab.adaptation._replies import Prompts
+    from korlab.adaptation._scoring import AFTER, BEFORE, MaskedWords, NextToken, Scorer
+
+    # Choose the tokenizer, and settle what both models are given.
+    material = read_material(parameters)
+    base = ChangingModel(material, parameters, folder)
+    change, warnings, init = base.change, base.warnings, init_for(base, parameters)
+    fits = init == "fitted" and change.new_ids.size > 0
+    base.save_tokenizer(folder)
+    inputs = Inputs(
+        tokenizers=[change.new.describe(), change.old.describe()], corpora=material.read
+    )
+    prompts = Prompts(base, material.scored, parameters)
+    exam_of = NextToken if base.generates else MaskedWords
+    length = base.capped(parameters.context_length)
+    exams = {
+        domain: exam_of(texts, base.tokenizers, base.separators, length, parameters.seed)
+        for domain, texts in material.scored.items()
+    }
+    scored = {domain: exam.stretches for domain, exam in exams.items()}
+    for_curve = {domain: exam.head() for domain, exam in exams.items() if exam.stretches}
+    say(_plan(base, prompts, list(chain(*scored.values())), parameters, fits))
+
+    # Note what the base was, then change it, let it learn, and save it.
+    tied, size = base.tied, base.net.num_parameters()
+    sizes = {key: weights.numel() for key, weights in base.net.state_dict().items()}
+    base_hash, base_rows = base.hash(sizes), len(base.embeddings)
+    known_by = [
+        base_hash,
+        base.net.config.to_json_string(),
+        [item.sha256 for item in inputs.tokenizers + inputs.corpora],
+        len(exams),  # since the same file may be evaluate or replay
+    ]
+    kept, curve = checkpoint_folder(parameters, known_by, warnings), None
+    base.retokenize(random=init == "random")
+    if fits or parameters.steps:
+        sequences = Sequences(base, material, parameters)
+        if fits:
+            fit(base, sequences, parameters.fit_tokens, kept)
+        if parameters.steps:
+            curve = warm_up(base, sequences, parameters, kept, for_curve)
+    base.save(folder / "model")
+    del base
+
+    # Measure the model as a user will load it, and then the base.
+    model = Model(str(folder / "model"))
+    rows = Rows(
+        shared=len(change.sources) - len(change.new_ids),
+        new=len(change.new_ids),
+        dropped=change.old.vocab_size - len(change.old.free_ids) - len(change.kept),
+        table=len(model.embeddings),
+        tied_before=tied,
+        tied_after=model.tied,
+        dtype=str(model.stored.dtype).removeprefix("torch."),
+        parameters_before=size,
+        parameters_after=model.net.num_parameters(),
+    )
+    scorer = Scorer(model.net, base_rows)
+    after, says = scorer.bits(scored, AFTER), prompts.ask(model.net, AFTER)
+    if model.hash(sizes) != base_hash:  # else its old rows are the base
+        del model, scorer
+        model = Model(parameters.model)
+        scorer = Scorer(model.net, base_rows)
+    before, said = scorer.bits(scored, BEFORE), prompts.ask(model.net, BEFORE)
+    if curve:
+        curve.base = scorer.per_byte(for_curve, BEFORE)
+
+    results = Results(
+        model=model_name(parameters.model),
+        kind="generator" if model.generates else "encoder",
+        init=init,
+        rows=rows,
+        dropped_overlapping=material.dropped,
+        bits_per_byte={d: exams[d].cost(before[d], after[d], material.available[d]) for d in exams},
+        curve=curve,
+        bytes_per_second={},
+        continuations={} if parameters.quotes else None,
+    )
+    for domain in prompts.texts:
+        prompts.record(results, domain, said[domain], says[domain])
+    if tied and not rows.tied_after:
+        warnings.append(
+            f"Fitting untied the input and output embeddings: {rows.parameters_after:,} parameters "
+            f"in place of {size:,}. If they must stay tied, set init to mean."
+        )
+    if not material.evaluates:
+        warnings.append("Only the corpus was scored. Put the model's old languages in evaluate.")
+    verdict = judge(results, parameters.max_regression_percent, warnings)
+    return Findings(inputs, results, verdict, spent=kept)
+
+
+def _plan(
+    model: "Model", prompts: "Prompts", scored: "Stretches", parameters: Parameters, fits: bool
+) -> str:
+    """Return the run's steps and roughly how long they take, by the tokens that each reads.
+
+    Training on a token costs about four readings, and each byte of room in a reply three.
+    """
+    asked = sum(map(len, prompts.texts.values()))
+    trained = parameters.steps * parameters.batch_size * parameters.sequence_length
+    work = {
+        f"fit the new rows on {parameters.fit_tokens:,} tokens": fits and parameters.fit_tokens,
+        f"train for {counted(parameters.steps, 'step')}": 4 * trained,
+        f"have both models reply to {counted(asked, 'prompt')}": 3 * prompts.room * asked,
+        f"score {sum(stretch.size for stretch in scored):,} bytes": sum(
+            max(len(window.ids) for window in stretch.windows) for stretch in scored
+        ),
+    }
+    steps = ", then ".join(["change the model's tokenizer", *filter(work.get, work)])
+    minutes = max(1, round(sum(work.values()) * model.seconds_per_token() / 60))
+    return f"This run will {steps}. That takes roughly {counted(minutes, 'minute')}."
+
+
+def judge(results: Results, limit: float, warnings: list[str]) -> Verdict:
+    """A worse model fails, whatever it saves. A pass needs each whole interval under the limit."""
+    failures, doubts = [], []
+    for domain, replies in results.replies.items():
+        if changes := [
+            f"{share.after_percent:.0f}% {_SIGNS[sign]} (the base: {share.before_percent:.0f}%)"
+            for sign, share in replies.shares.items()
+            if _is_clear(share)
+        ]:
+            failures.append(
+                f"Writes worse on {domain!r}: of {replies.prompts:,} replies, {', '.join(changes)}."
+            )
+            continue
+        shares = replies.shares.values()
+        reach = max(_worse_at_most(share, replies.prompts) for share in shares)
+        # A user's own prompts come on top of the domains', so being few is nothing against them.
+        matters = domain != GIVEN or any(share.worse > share.better for share in shares)
+        if reach > _MAX_WORSE_PERCENT and matters:
+            doubts.append(
+                f"Too few replies on {domain!r} to tell: with {counted(replies.prompts, 'prompt')}"
+                f", up to {min(reach, 100):.0f}% of the replies may have got worse, and a pass "
+                f"needs under {_MAX_WORSE_PERCENT}%. Raise replies, or add text or prompts."
+            )
+    unit = "text" if results.kind == "generator" else "word"
+    for domain, cost in results.bits_per_byte.items():
+        high = cost.interval[1]
+        if cost.newly_unreadable:
+            failures.insert(
+                0,
+                f"Loses text: the new tokenizer loses {counted(cost.newly_unreadable, unit)} of "
+                f"{domain!r} that the base could read. Choose one that covers them.",
+            )
+        if cost.before is not None and cost.after is None:
+            failures.append(f"No numbers on {domain!r}: the model gives NaN. Lower learning_rate.")
+        elif (cost.change_percent or 0) > limit:
+            failures.append(
+                f"Predicts {domain!r} worse: {cost.change_percent:.1f}% more bits on "
+                f"{cost.scored_bytes:,} bytes, and the limit is {limit:g}%."
+            )
+        elif cost.texts < MIN_TEXTS:
+            doubts.append(
+                f"Too little of {domain!r}: {cost.scored_bytes:,} bytes in {cost.texts:,} of the "
+                f"{MIN_TEXTS} texts that a pass needs. Add text, or raise holdout_percent."
+            )
+        elif high is None or high > limit:
+            doubts.append(
+                f"Unsure on {domain!r}: on {cost.scored_bytes:,} bytes, the interval reaches over "
+                f"the limit of {limit:g}%. Raise scored_kib."
+            )
+    if failures:
+        remedy = "Next: more fit_tokens or steps help the new language, and replay the old ones."
+        return Verdict(status="fail", reasons=[*failures, remedy], warnings=warnings + doubts)
+    if doubts:
+        return Verdict(status="undecided", reasons=doubts, warnings=warnings)
+    sizes = [f"{cost.scored_bytes:,} bytes of {d}" for d, cost in results.bits_per_byte.items()]
+    reasons = [f"No domain needs over {limit:g}% more bits. Scored: {some(sizes)}."]
+    if prompts := sum(replies.prompts for replies in results.replies.values()):
+        reasons.append(
+            f"Its replies to {counted(prompts, 'prompt')} rule out that over "
+            f"{_MAX_WORSE_PERCENT}% got worse in any domain."
+        )
+    elif results.kind == "generator":
+        reasons.append("Not tested: what it writes. Set replies for that.")
+    reasons.append("Next: test the model in the output folder on your own task.")
+    return Verdict(status="pass", reasons=reasons, warnings=warnings)
+
+
+def _is_clear(share: Share) -> bool:
+    """McNemar's test: chance gives a lead of 2.5 standard deviations under once in 100 times."""
+    return share.worse - share.better > 2.5 * (share.worse + share.better) ** 0.5
+
+
+def _worse_at_most(share: Share, prompts: int) -> float:
+    """Return the upper end of the 95% interval of (worse − better) / prompts, in percent.
+
+    This is Bonett and Price's interval for paired shares, which adds one pair of each kind.
+
+    >>> none = Share(before_percent=0, after_percent=0, worse=0, better=0)
+    >>> round(_worse_at_most(none, 20)), round(_worse_at_most(none, 5))
+    (13, 40)
+    """
+    worse, better = (share.worse + 1) / (prompts + 2), (share.better + 1) / (prompts + 2)
+    error = ((worse + better - (worse - better) ** 2) / (prompts + 2)) ** 0.5
+    return 100 * (worse - better + 1.96 * error)

@@ -10,6 +10,7 @@ import re
 import shutil
 from collections.abc import Callable
 from functools import partial
+from glob import escape, glob
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +21,37 @@ from transformers.conversion_mapping import get_model_conversion_mapping
 from transformers.core_model_loading import WeightRenaming, rename_source_key
 
 from korlab.adaptation._change import Settings, TokenizerChange, edited, resized
-from korlab.adaptation._files import ModelFiles
-from korlab.adaptation._tokens import match, with_model_settings
-from korlab.errors import InputError, first_line
+from korlab.errors import InputError, first_line, refusing
 from korlab.study import load_config
 from korlab.tokenization import Tokenizer
 
+# The files that hold or list the weights, in the order in which transformers looks for them.
+_ENTRIES = (
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+)
+# Those of these files that transformers does not read are copies, with the old vocabulary.
+_WEIGHTS = re.compile(
+    r"""
+    (model|pytorch_model|consolidated|optimizer) [^/]* \.(safetensors|bin|pt|pth) [^/]*
+    | .* \.(h5|keras|msgpack|ot|onnx|ort|gguf|ggml|tflite|ckpt|nemo|mlpackage) ([._/-].*)?
+    | (onnx|openvino|coreml|original|checkpoint-\d+) / .*
+    | openvino_.* | params\.json
+    """,
+    re.VERBOSE,
+)
+_TOKENIZER = re.compile(
+    r"""
+    (tokenizer|tokenizer_config|special_tokens_map|added_tokens|tekken|unigram) \.json
+    | vocab\.(txt|json) | merges\.txt | bpe\.codes | [^/]* \.(model|model\.v\d+|spm|tiktoken)
+    | chat_template\.(json|jinja) | additional_chat_templates/.*
+    | (korlab_training|longest_tokens|old_to_new)\.json | new_tokens\.jsonl
+    """,
+    re.VERBOSE,
+)
+_SETTINGS = re.compile(r"(\w+_)?config\.json|modules\.json")
 # Why a model is refused, and what shows it in the JSON of its settings. ROWS is its vocab_size.
 _REFUSALS = {
     "it is quantized. Use the model that it was made from, and quantize the result": r"""
@@ -51,23 +77,33 @@ _REFUSALS = {
 Tensors = dict[str, Any]
 
 
-class Stored:
-    """The settings and the tensors in a model's files. `rows` is its vocabulary size."""
+class StoredModel:
+    """The files of a model in `folder`. Of one on the hub, only the needed ones are downloaded.
 
-    def __init__(self, files: ModelFiles) -> None:
-        self.files, self.config = files, load_config(str(files.folder))
+    `rows` is its vocabulary size, and `dtype` the type of its embedding matrix. `left_out` names
+    the copies of its weights in other formats.
+    """
+
+    def __init__(self, spec: str) -> None:
+        self.name, self.folder = spec, Path(spec).expanduser()
+        self.local = self.folder.is_dir()
+        weights = self._sort_files()
+        self._settings = {
+            name: self._json(name) for name in filter(_SETTINGS.fullmatch, self._kept)
+        }
+        self.config = load_config(self.folder)
         self.rows, self._defaults = _rows(self.config), {"config.json": self.config.to_dict()}
-        settings = json.dumps([files.settings, self._defaults], sort_keys=True)
+        settings = json.dumps([self._settings, self._defaults], sort_keys=True)
         for reason, pattern in _REFUSALS.items():
             if sign := re.search(pattern.replace("ROWS", str(self.rows)), settings, re.VERBOSE):
                 raise self._refusal(f"by its setting {sign[0]}, {reason}")
-        own_class = getattr(transformers, (self.config.architectures or ["?"])[0], None)
-        self._net, self._axes = token_axes(
-            own_class or transformers.AutoModel.from_config, self.config
-        )
+
+        saved_as = (self.config.architectures or ["?"])[0]
+        build = getattr(transformers, saved_as, transformers.AutoModel.from_config)
+        self._net, self._axes = token_axes(build, self.config)
         conversions = get_model_conversion_mapping(self._net)
         self._renamings = [item for item in conversions if isinstance(item, WeightRenaming)]
-        self._shards = {name: self._read(files.folder / name) for name in files.weights}
+        self._shards = {name: self._shard(self.folder / name) for name in weights}
         self._tensors = {key: t for shard in self._shards.values() for key, t in shard.items()}
         tables = [t for key, t in self._tensors.items() if self._token_axes(key, t)]
         if not tables:
@@ -82,8 +118,7 @@ class Stored:
                 f"its tokenizer has {old.vocab_size:,} tokens, and it has rows for {self.rows:,}. "
                 "Pass the model with its original tokenizer, and the other as tokenizer"
             )
-        new = with_model_settings(new, old)
-        change = TokenizerChange(old, new, match(old, new), self.rows)
+        change = TokenizerChange(old, new, self.rows)
         for name, module in self._net.named_modules():
             pad = getattr(module, "padding_idx", None)
             if "position" in name and change.setting("pad_token_id", pad) != pad:  # as RoBERTa does
@@ -91,7 +126,7 @@ class Stored:
                     f"it counts positions from its padding id, {pad}, so the new tokenizer must "
                     "keep that id"
                 )
-        edited(self.files.settings, self._defaults, change.setting)  # refuses a needed token's loss
+        edited(self._settings, self._defaults, change.setting)  # refuses a needed token's loss
         return change
 
     def write(self, folder: Path, change: TokenizerChange, learned: Tensors) -> None:
@@ -100,11 +135,11 @@ class Stored:
         `learned` are weights of a loaded model, named as it would save them. They take the place
         of the stored ones, in the stored type.
         """
-        for name in self.files.kept:
+        for name in self._kept:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(self.files.folder / name, folder / name)
-        for name, settings in edited(self.files.settings, self._defaults, change.setting).items():
-            if settings != self.files.settings[name]:
+            shutil.copyfile(self.folder / name, folder / name)
+        for name, settings in edited(self._settings, self._defaults, change.setting).items():
+            if settings != self._settings[name]:
                 _write_json(folder / name, settings)
 
         by_name = {self._loaded_as(key): tensor for key, tensor in learned.items()}
@@ -129,11 +164,55 @@ class Stored:
             # safetensors makes a file that only its owner can read, which a server may not be.
             shutil.copymode(folder / "config.json", folder / file)
             places |= dict.fromkeys(tensors, file)
-        if self.files.sharded:
+        if self._sharded:
             index = {"metadata": {"total_size": size}, "weight_map": places}
             _write_json(folder / "model.safetensors.index.json", index)
 
-    def _read(self, path: Path) -> Tensors:
+    def _sort_files(self) -> list[str]:
+        """Return the weights that transformers reads. All but them, their copies and the
+        tokenizer's files is `_kept`."""
+        names = _listing(self.folder) if self.local else self._download("*.index.json")
+        if "adapter_config.json" in names:
+            raise InputError(
+                f"{self.name} is a PEFT adapter. Merge it with merge_and_unload(), and pass the "
+                "result."
+            )
+        entry = next((name for name in _ENTRIES if name in names), "")
+        self._sharded = entry.endswith(".json")
+        weights = [entry]
+        if self._sharded:
+            weights = sorted(set(self._json(entry).get("weight_map", {}).values()))
+        if not {"config.json", *weights} <= set(names):
+            raise InputError(
+                f"{self.name} lacks config.json or some of its weights. Pass a whole model, as "
+                "save_pretrained or a recent sentence-transformers writes it."
+            )
+        others = [name for name in names if name not in (entry, *weights)]
+        self.left_out = list(filter(_WEIGHTS.fullmatch, others))
+        self._kept = [n for n in others if n not in self.left_out and not _TOKENIZER.fullmatch(n)]
+        if not self.local:
+            self._download(*map(escape, weights + self._kept))
+        return weights
+
+    def _download(self, *patterns: str) -> list[str]:
+        """Fetch some files from the hub, and return the names of all that it has."""
+        from huggingface_hub import get_cached_repo_tree, snapshot_download
+
+        repository, _, revision = self.name.partition("@")
+        with refusing(f"Cannot load the model {self.name}, which is no folder", Exception):
+            self.folder = Path(
+                snapshot_download(
+                    repository, revision=revision or None, allow_patterns=["config.json", *patterns]
+                )
+            )
+            tree = get_cached_repo_tree(repository, revision=self.folder.name)
+        return [file.path for file in tree]
+
+    def _json(self, name: str) -> Any:
+        with refusing(f"{name} of {self.name} is broken", ValueError):
+            return json.loads((self.folder / name).read_bytes())
+
+    def _shard(self, path: Path) -> Tensors:
         try:
             tensors = (
                 torch.load(path, "cpu", weights_only=True)
@@ -167,7 +246,7 @@ class Stored:
         return axes
 
     def _refusal(self, reason: str) -> InputError:
-        return InputError(f"korlab cannot use the model {self.files.name}: {reason}.")
+        return InputError(f"korlab cannot use the model {self.name}: {reason}.")
 
 
 def token_axes(build: Callable[[Any], Any], config: Any) -> tuple[Any, dict[str, list[int]]]:
@@ -180,6 +259,22 @@ def token_axes(build: Callable[[Any], Any], config: Any) -> tuple[Any, dict[str,
         name: [axis for axis, size in enumerate(weights.shape) if size != grown[name].shape[axis]]
         for name, weights in net.state_dict().items()
     }
+
+
+def refuse_leftovers(target: Path, draft: Path) -> None:
+    """Refuse a folder with files that would be read as part of the new model, and are not."""
+    for name in sorted(set(_listing(target)) - set(_listing(draft))):
+        if name in _ENTRIES or _TOKENIZER.fullmatch(name) or _SETTINGS.fullmatch(name):
+            raise InputError(
+                f"{target / name} belongs to another model or tokenizer, and would be read with "
+                "this one. Move it, or choose another output_dir."
+            )
+
+
+def _listing(folder: Path) -> list[str]:
+    """Return the files at any depth, through links, except those in hidden folders like .git."""
+    names = glob("**", root_dir=folder, recursive=True) + glob(".*", root_dir=folder)  # noqa: PTH207
+    return sorted(Path(name).as_posix() for name in names if (folder / name).is_file())
 
 
 def _rows(config: Any) -> int:

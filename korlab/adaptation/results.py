@@ -7,6 +7,8 @@ from pydantic import Field
 from korlab.report import Kind
 from korlab.study import Float32, Number, Part, Timing
 
+GIVEN = "(prompts)"  # stands among the domains, for the parameter `prompts`
+
 
 class Cost(Part):
     """One domain, under the base model and the adapted one."""

@@ -23,12 +23,11 @@ from tokenizers import (
 
 import korlab
 from korlab import Corpus, InputError, adaptation, display, training
-from korlab.adaptation import _checkpoints, _fitting, _scoring, _trial, _warm_up, views
-from korlab.adaptation._model import Model
-from korlab.adaptation._sequences import Sequences
-from korlab.adaptation._swap import swap_for
+from korlab.adaptation import _learning, _scoring, views
+from korlab.adaptation._learning import Sequences
+from korlab.adaptation._model import ChangingModel, Model
+from korlab.adaptation._scoring import IGNORE, MaskedWords, NextToken, Window
 from korlab.adaptation._texts import read_material
-from korlab.adaptation._windows import IGNORE, MaskedWords, NextToken, Window
 
 SIZES = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
 QUICK = {"fit_tokens": 1000, "sequence_length": 32, "scored_kib": 1, "replay": "python-code"}
@@ -82,7 +81,7 @@ def folders(tmp_path_factory, english, law):
 
 @pytest.fixture
 def adapt(folders, tmp_path, monkeypatch):
-    monkeypatch.setattr(_fitting, "_LEAST_STEPS", 30)  # they are half of a tiny model's run
+    monkeypatch.setattr(_learning, "_LEAST_STEPS", 30)  # they are half of a tiny model's run
 
     def adapt(kind, **values):
         extending = {} if "tokenizer" in values else {"new_tokens": 70}
@@ -222,7 +221,7 @@ def pair(folders):
 @given(text=st.text("대한민국은 법률 the😀\n", min_size=1, max_size=150), length=st.integers(8, 40))
 def test_both_models_score_the_same_bytes_after_the_same_context(pair, text, length):
     starts = tuple(tokenizer.special_ids["bos"] for tokenizer in pair)
-    exam, scored = NextToken(pair, starts, length).exam([text]), b""
+    exam, scored = NextToken([text], pair, starts, length, 0), b""
     for stretch in exam.stretches:
         sides = set()
         for tokenizer, (ids, targets) in zip(pair, stretch.windows, strict=True):
@@ -256,7 +255,7 @@ def test_an_encoder_is_scored_on_the_same_masked_words(adapt, folders, law, tmp_
         "texts"
     ]
     both = folders["bert"], tmp_path / "out/model"
-    exam = MaskedWords(tuple(map(korlab.load_tokenizer, both)), 512, 0).exam(texts)
+    exam = MaskedWords(texts, list(map(korlab.load_tokenizer, both)), (), 512, 0)
     hidden = []
     for side, folder in enumerate(both):
         (model, tokenizer), nats, words = stock("bert", folder), 0, ""
@@ -281,9 +280,9 @@ def test_an_encoder_is_scored_on_the_same_masked_words(adapt, folders, law, tmp_
 @pytest.mark.parametrize(("length", "scored"), [(3, [1, 1, 1]), (10, [1] * 7 + [3])])
 def test_a_masked_word_is_uncovered_from_the_left(length, scored, folders):
     tokenizer, word = korlab.load_tokenizer(folders["bert"]), "국" * length
-    exam = MaskedWords((tokenizer, tokenizer), 512, 0).exam([word])
+    exam = MaskedWords([word], (tokenizer, tokenizer), (), 512, 0)
     whole, mask = tokenizer.encode([word])[0].tolist(), tokenizer.special_ids["mask"]
-    assert len(exam.stretches) == len(scored) and len(exam.head(1).stretches) == len(scored)
+    assert len(exam.stretches) == len(scored) and len(exam.head(1)) == len(scored)
     for shown, (stretch, count) in enumerate(zip(exam.stretches, scored, strict=True)):
         ids, targets = (part[1:-1].tolist() for part in stretch.windows[0])
         assert ids == whole[:shown] + [mask] * (length - shown)
@@ -313,15 +312,14 @@ def test_a_warm_up_learns_and_moves_only_what_it_may(kind, whole, adapt, folders
     assert config["use_cache"] and views.curve(report).png
 
 
-def test_texts_are_shuffled_and_their_ends_learned_only_if_asked(folders):
-    model = Model(str(folders["llama"]))
-
+def test_texts_are_shuffled_and_their_ends_learned_only_if_asked(folders, tmp_path):
     def learned(texts, **values):
         """Return the targets of one sequence, with `_` where there is none."""
-        values |= {"tokenizer": folders["llama"], "evaluate": "", "replay": ""}
+        values |= {"evaluate": "", "replay": ""}
+        values["model"] = values["tokenizer"] = folders["llama"]
         given = adaptation.Parameters(corpus=Corpus.from_texts(texts), sequence_length=8, **values)
         material = read_material(given)
-        sequences = Sequences(model, swap_for(model, material, given), material, given)
+        sequences = Sequences(ChangingModel(material, given, tmp_path), material, given)
         targets = sequences[0].targets.tolist()
         return "".join("_" if t == IGNORE else sequences.tokenizer.decode([t]) for t in targets)
 
@@ -336,7 +334,7 @@ def test_texts_are_shuffled_and_their_ends_learned_only_if_asked(folders):
 @pytest.fixture
 def stop(adapt, monkeypatch):
     """A function that runs a warm-up of 8 steps, and stops it in the sixth."""
-    on_step_end = _warm_up._Watcher.on_step_end
+    on_step_end = _learning._Watcher.on_step_end
 
     def stopping(self, args, state, *rest, **named):
         if state.global_step == 6:
@@ -345,7 +343,7 @@ def stop(adapt, monkeypatch):
 
     def stop(kind, **values):
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(_warm_up._Watcher, "on_step_end", stopping)
+            patch.setattr(_learning._Watcher, "on_step_end", stopping)
             adapt(kind, steps=8, **values)
 
     return stop
@@ -360,7 +358,7 @@ def test_a_stopped_run_resumes_to_the_same_model(adapt, stop, english, tmp_path,
     assert korlab.read_report(tmp_path / "out") == whole
     other = adapt("gpt2", steps=8, evaluate=tmp_path / "A.txt", seed=1)
     assert other.results["curve"]["resumed_from"] is None
-    monkeypatch.setattr("korlab.adaptation._fitting.fit", pytest.fail)  # its rows were kept too
+    monkeypatch.setattr(_learning, "_read", pytest.fail)  # its fitted rows were kept too
     resumed = adapt("gpt2", steps=8, evaluate=tmp_path / "B.txt")
     assert resumed.results["curve"] == whole.results["curve"] | {"resumed_from": 5}
     again = load_file(tmp_path / "out/model/model.safetensors")
@@ -389,17 +387,17 @@ def test_a_run_starts_afresh_after_its_config_changed(adapt, stop, folders, tmp_
 def test_a_run_starts_afresh_after_damage_and_says_so(adapt, stop, tmp_path):
     stop("gpt2")
     (state,) = (tmp_path / "state").iterdir()
-    assert not _checkpoints._is_damaged(state)
+    assert not _learning._is_damaged(state)
     for name in ("*/model.safetensors", "*/optimizer.pt", "*/rng_state.pth", "*/config.json"):
         (file,) = state.glob(name)
         whole = file.read_bytes()
         for part in (b"", whole[:-9]):
             file.write_bytes(part)
-            assert _checkpoints._is_damaged(state), name
+            assert _learning._is_damaged(state), name
         file.unlink()
-        assert _checkpoints._is_damaged(state), name
+        assert _learning._is_damaged(state), name
         file.write_bytes(whole)
-    (state / "fitted.pt").write_bytes((state / "fitted.pt").read_bytes()[:500])
+    (state / "fitted_rows.pt").write_bytes((state / "fitted_rows.pt").read_bytes()[:500])
     report = adapt("gpt2", steps=8)
     assert report.results["curve"]["resumed_from"] is None
     assert any("was damaged" in warning for warning in report.verdict.warnings)
@@ -465,13 +463,13 @@ def test_a_model_given_its_own_tokenizer_passes_and_is_read_once(adapt, folders,
 
 
 def test_a_fault_in_saving_is_not_taken_for_the_bases_own(adapt, monkeypatch):
-    sound, save = adapt("llama", init="mean"), Model.save
+    sound, save = adapt("llama", init="mean"), ChangingModel.save
 
     def faulty(self, folder):
         self.net.model.norm.weight.requires_grad_().data *= 3
         save(self, folder)
 
-    monkeypatch.setattr(Model, "save", faulty)
+    monkeypatch.setattr(ChangingModel, "save", faulty)
     right, cost = (
         r.results["bits_per_byte"]["en-interface"] for r in (sound, adapt("llama", init="mean"))
     )
@@ -480,8 +478,8 @@ def test_a_fault_in_saving_is_not_taken_for_the_bases_own(adapt, monkeypatch):
 
 def test_a_run_says_its_steps_and_its_time_before_it_learns(adapt, monkeypatch, capsys):
     monkeypatch.delenv("KORLAB_PROGRESS")
-    monkeypatch.setattr(_trial, "_seconds_per_token", lambda _: 0.1)
-    monkeypatch.setattr("korlab.adaptation._fitting.fit", lambda *_: 1 / 0)
+    monkeypatch.setattr(Model, "seconds_per_token", lambda _: 0.1)
+    monkeypatch.setattr("korlab.adaptation._learning.fit", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         adapt("llama", steps=100)
     said = r"1,000 tokens, then train for 100 steps, .* 4 prompts, .* [\d,]+ bytes.* 9\d minutes"

@@ -5,8 +5,8 @@ import torch
 import transformers
 
 import korlab
-from korlab.adaptation._replies import Writing, signs, write
-from korlab.adaptation._verdict import _is_clear, judge, shares_of
+from korlab.adaptation._replies import Writing, shares_of, signs, write
+from korlab.adaptation._run import _is_clear, judge
 from korlab.adaptation.results import Replies, Results
 from korlab.tokenization import ChatTemplate
 

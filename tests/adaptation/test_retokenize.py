@@ -14,7 +14,7 @@ from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers
 
 import korlab
 from korlab import Corpus, InputError, adaptation
-from korlab.adaptation import _fitting, retokenize
+from korlab.adaptation import _learning, retokenize
 from korlab.files import hashes_under
 
 pytestmark = pytest.mark.filterwarnings("ignore:The new tokenizer has nothing in place")
@@ -443,7 +443,7 @@ def test_importing_needs_no_torch():
 
 @pytest.fixture
 def adapt(out, tmp_path, monkeypatch):
-    monkeypatch.setattr(_fitting, "_LEAST_STEPS", 2)
+    monkeypatch.setattr(_learning, "_LEAST_STEPS", 2)
     corpus = Corpus.from_texts([f"the other file, {n} times, and {n * n} more" for n in range(30)])
     quick = {"evaluate": "", "replay": "", "fit_tokens": 64, "sequence_length": 16}
 
