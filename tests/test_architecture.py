@@ -28,6 +28,7 @@ LAYERS = [
     "tokenization",
     "corpora",
     "study",
+    "shards",
     "learning",
 ]  # each may use those before it
 FILES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))

@@ -1,34 +1,57 @@
-"""The structure study, step by step."""
+"""The structure study, step by step: count the streams of a corpus or of ids, and measure them."""
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_64
 
-from korlab.corpora import FileSource, Source
-from korlab.errors import InputError, some
+from korlab.corpora import Batch, FileSource, OnRead, Source
+from korlab.errors import InputError
 from korlab.report import CorpusInput, Inputs, describe_records
-from korlab.statistics import bucket_sums, paired_bootstrap
-from korlab.structure import _guards, _shard
-from korlab.structure._decoding import decode_sample
-from korlab.structure._files import open_ids
-from korlab.structure._measures import SequenceStructure, from_tally
-from korlab.structure._padding import CheckedFile
-from korlab.structure._reader import IdTotals, count_ids
-from korlab.structure._sources import first_batch, is_raw
-from korlab.structure._summary import sampled_rows, summarize_texts
-from korlab.structure._tally import Tally
-from korlab.structure._verdict import NAMED, judge
-from korlab.structure._widths import read_too_wide
+from korlab.shards import (
+    BLOCK,
+    SAMPLE_TOKENS,
+    CheckedFile,
+    Checker,
+    Copies,
+    FileResults,
+    Frequencies,
+    Sample,
+    decode_sample,
+    id_batches,
+    judge,
+    lone_length,
+    open_ids,
+    reading_warnings,
+    rows_as_bytes,
+    sample_blocks,
+)
+from korlab.statistics import bucket_sums, hashes_of, mix, paired_bootstrap
+from korlab.structure._statistics import (
+    MIN_SEQUENCES,
+    Bits,
+    Tally,
+    clean,
+    from_copies,
+    from_tally,
+    held_out,
+    shuffle,
+    tally,
+    tally_stream,
+    vocabulary_use,
+)
 from korlab.structure.parameters import Parameters
-from korlab.structure.results import FileResults, HeldOut, Results, Stream
-from korlab.study import Findings, Reading, Runner, study
-from korlab.tokenization import TokenBatch, load_tokenizer
+from korlab.structure.results import Results, SequenceStructure, Stream
+from korlab.study import Findings, Reading, Runner, merge, study
+from korlab.tokenization import TokenBatch, Tokenizer, load_tokenizer
 
-Bits = NDArray[np.float64]
+_SAMPLE_CHARACTERS = 4_000_000
 
 
 @study("structure", Parameters)
@@ -40,61 +63,211 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
     return (_of_ids if parameters.has_ids else _of_texts)(parameters)
 
 
+@dataclass
+class StreamTotals:
+    """One stream's totals. A sequence is known by a 64-bit hash."""
+
+    tally: Tally | None
+    copies: Copies
+    lengths: Frequencies
+
+    @classmethod
+    def of(cls, batch: TokenBatch, hashes: NDArray[np.uint64]) -> Self:
+        counted = tally(batch) if len(batch.ids) else None
+        return cls(counted, Copies.of(hashes), Frequencies.of(batch.lengths))
+
+    def sequences(self) -> SequenceStructure:
+        return from_copies(self.copies.counts(), self.lengths.settled()[0])
+
+
+# The streams that tokenizers make of a corpus
+
+
+def _of_texts(parameters: Parameters) -> Findings:
+    reading, seed = Reading(parameters), parameters.seed
+    tokenizers = reading.prepare(parameters.tokenizers)
+    scan = reading.scan(partial(summarize_texts, tokenizers, seed), "counting")
+    totals, blocks = scan.total()
+    texts = blocks.blocks()
+    streams, warnings, scored = {}, scan.warnings(tokenizers), []
+    for tokenizer in tokenizers:
+        name, sample = tokenizer.name, tokenizer.encode(texts)
+        total = totals[name]
+        if not total.tally or not len(sample.ids):
+            raise InputError(f"{name} gives no tokens for this corpus.")
+        stream, cost = _measure(
+            total.tally,
+            total.sequences(),
+            sample,
+            tokenizer.vocab_size,
+            "the tokenizer",
+            parameters,
+        )
+        streams[name] = stream
+        ids, counts = total.tally.tokens.settled()
+        stream.unk_tokens = int(counts[ids == tokenizer.unknown_id].sum())
+        if stream.held_out:
+            scored.append((stream.held_out, cost))
+        lossy = len(texts) - int(tokenizer.round_trips(texts, sample).sum())
+        stream.lossy = lossy > 0
+        if lossy:
+            warnings.append(
+                f"{name} loses text: {lossy:,} of {len(texts):,} sampled texts do not decode back. "
+                "That makes its bits per byte too low, so do not rank it by them."
+            )
+    for held, cost in scored:
+        sizes = np.array([len(text.encode()) for text in texts[-len(cost) :]])
+        held.test_bytes = int(sizes.sum())
+        held.bits_per_byte, held.bits_per_byte_interval = _per_byte(cost, sizes, seed)
+        held.bits_per_byte_over_first, held.bits_per_byte_over_first_interval = _per_byte(
+            cost - scored[0][1], sizes, seed
+        )
+    warnings += _warnings(streams, checked=False)
+    return Findings(scan.inputs(tokenizers), Results(streams=streams, warnings=warnings))
+
+
+def summarize_texts(
+    tokenizers: Sequence[Tokenizer], seed: int, batch: Batch
+) -> tuple[dict[str, StreamTotals], Sample]:
+    """The sample holds texts, so that every tokenizer is scored on the same ones."""
+    streams = {}
+    for tokenizer in tokenizers:
+        ids = tokenizer.encode(batch.texts)
+        streams[tokenizer.name] = StreamTotals.of(ids, hashes_of(rows_as_bytes(ids)))
+    sample = sample_blocks(batch.texts, batch.hashes, seed, BLOCK)
+    return streams, replace(sample, budget=_SAMPLE_CHARACTERS)
+
+
+def _per_byte(cost: Bits, sizes: NDArray[Any], seed: int) -> tuple[float, tuple[float, float]]:
+    """Return the bits per byte of some texts, and their 95% interval."""
+    millibits = np.rint(1000 * cost).astype(np.int64)
+    sums = bucket_sums(np.arange(len(sizes)), [millibits, sizes])
+    interval = paired_bootstrap([sums], lambda t: t[..., 0] / t[..., 1] / 1000, seed=seed)
+    return float(cost.sum() / sizes.sum()), interval
+
+
+# Token ids
+
+
 def _of_ids(parameters: Parameters) -> Findings:
     tokenizer = load_tokenizer(parameters.tokenizer) if parameters.has_tokenizer else None
     # A model may have fewer embeddings than its tokenizer has tokens, or spare ones.
     limits = [parameters.vocab_size, tokenizer.vocab_size if tokenizer else None]
     known_size = min(filter(None, limits), default=None)
-    checks = parameters.gives_verdict()
-    if checks:  # before any file is opened, since a fault here is the likelier one
-        eos_id, padding = _shard.end_and_padding(parameters, tokenizer, known_size)
+    # Before any file is opened, since a fault in the end token is the likelier one.
+    checker = Checker(parameters, tokenizer, known_size) if parameters.gives_verdict() else None
     sources, passed_over = open_ids(parameters, known_size)
-    shards = []
-    if checks:
-        shards = [CheckedFile.of(source, n, eos_id, padding) for n, source in enumerate(sources)]
+    checked = checker.open(sources) if checker else []
 
     # A check counts the ids beyond the vocabulary. Without one, they are an error.
-    limit = None if checks else known_size
-    count = partial(count_ids, limit, parameters.ignore_id, parameters.seed)
-    totals = Runner.of(parameters).run(shards or sources, count, "counting") or IdTotals()
-    if not (totals.stream and totals.stream.tally and totals.sample):
+    limit = None if checker else known_size
+    count = partial(_count_ids, limit, parameters.ignore_id, parameters.seed)
+    runner = Runner.of(parameters)
+    totals = runner.run(checked or sources, count, "counting")
+    if not (totals and totals.stream and totals.stream.tally and totals.sample):
         raise InputError("token_ids is empty: it holds no ids, padding aside.")
     counted, sequences = totals.stream.tally, totals.stream.sequences()
     totals.stream = None  # its hash of every row makes way for the check's hash of every document
-    sample, shard, verdict = sampled_rows(totals.sample.settled()), None, None
+    sample, shard, verdict = totals.sample.rows(), None, None
     files = {source.label: FileResults(tokens=totals.tokens[source.label]) for source in sources}
-    if checks:
-        shard, checked, documents = _shard.check(shards, counted, tokenizer, known_size, parameters)
-        if len(documents) >= _guards.MIN_SEQUENCES:  # a better sample than blocks of rows
+    if checker:
+        shard, table, documents = checker.check(checked, counted.tokens, runner)
+        files = {
+            name: FileResults(**table.loc[name, [*FileResults.model_fields]]) for name in files
+        }
+        if len(documents) >= MIN_SEQUENCES:  # a better sample than blocks of rows
             sample = documents
         if tokenizer:
             shard.decoded = decode_sample(tokenizer, sample, quote=parameters.quotes)
-        for name, file in checked.items():
-            files[name].documents = file.documents
-            if file.sample:
-                files[name].round_trip_percent = file.sample.round_trip_percent
-                files[name].bytes_per_token = file.sample.bytes_per_token
 
     size, whence = int(counted.tokens.settled()[0][-1]) + 1, "the largest id + 1"
     if (stated := parameters.vocab_size or known_size or 0) >= size:
         size = stated
         whence = "the parameter vocab_size" if parameters.vocab_size else "the tokenizer"
-    stream, _ = _finish(counted, sequences, sample, size, whence, parameters.seed, may_overlap=True)
-    name = sources[0].label if len(sources) == 1 else "shards"
-    warnings = [*_warnings({name: stream}, checks), *_file_warnings(sources, files, checks)]
-    if passed_over:
-        warnings.append(
-            f"Not read, since they are not shards of token ids: {some(passed_over, NAMED)}."
-        )
+    stream, _ = _measure(counted, sequences, sample, size, whence, parameters)
+    streams = {sources[0].label if len(sources) == 1 else "shards": stream}
+    warnings = [
+        *_warnings(streams, bool(checked)),
+        *reading_warnings(sources, passed_over, files, bool(checked)),
+    ]
     if shard:
         whose = tokenizer.describe().label if tokenizer else ""
-        verdict = judge(shard, checked, whose, parameters, warnings)
+        verdict = judge(shard, table, whose, parameters, warnings)
     inputs = Inputs(
         tokenizers=[tokenizer.describe()] if tokenizer else [],
         corpora=[_entry(file, totals.rows[file.label], parameters.token_ids) for file in sources],
     )
-    results = Results(streams={name: stream}, shard=shard, files=files, warnings=warnings)
+    results = Results(streams=streams, shard=shard, files=files, warnings=warnings)
     return Findings(inputs, results, verdict)
+
+
+@dataclass
+class IdTotals:
+    """The totals and the sample of some files, and each file's rows and tokens by its name."""
+
+    rows: Counter[str] = field(default_factory=Counter)
+    tokens: Counter[str] = field(default_factory=Counter)
+    stream: StreamTotals | None = None
+    sample: Sample | None = None
+
+
+def _count_ids(
+    vocab_size: int | None,
+    ignore_id: int | None,
+    seed: int,
+    part: Source | CheckedFile,
+    on_read: OnRead,
+) -> IdTotals:
+    """Count one file, or a part of one. A file that is checked is counted without its padding."""
+    source = part.source if isinstance(part, CheckedFile) else part
+    name, total = source.label, IdTotals()
+
+    def cleaned() -> Iterator[TokenBatch]:
+        for batch in id_batches(source, on_read):
+            if isinstance(part, CheckedFile):
+                batch = part.unpadded(batch)
+            try:
+                batch = clean(batch, vocab_size, ignore_id)
+            except InputError as error:
+                raise InputError(f"{name}: {error}") from None
+            total.rows[name] += len(batch)
+            total.tokens[name] += len(batch.ids)
+            yield batch
+
+    if length := lone_length(source):
+        total.stream, total.sample = _count_lone(cleaned(), length, seed)
+        total.rows[name] = 1
+        return total
+    for batch in cleaned():
+        rows = list(rows_as_bytes(batch))
+        hashes = hashes_of(rows)
+        total.stream = merge(total.stream, StreamTotals.of(batch, hashes))
+        total.sample = merge(total.sample, sample_blocks(rows, hashes, seed, 8 * BLOCK))
+    return total
+
+
+def _count_lone(
+    batches: Iterator[TokenBatch], length: int, seed: int
+) -> tuple[StreamTotals, Sample]:
+    """Count one long sequence, and sample stretches of it by their position."""
+    width = min(BLOCK, max(32, length // 100))
+    sample, done, digest = Sample(SAMPLE_TOKENS), 0, xxh3_64()
+
+    def sampled() -> Iterator[NDArray[Any]]:
+        nonlocal sample, done
+        for batch in batches:
+            data = batch.ids.astype("<u8").tobytes()
+            digest.update(data)
+            starts = np.arange(0, len(batch.ids), width)
+            lots = mix((starts + done).astype(np.uint64), seed).tolist()
+            stretches = (data[8 * at : 8 * (at + width)] for at in starts)
+            sample = replace(sample, items=[*sample.items, *zip(lots, stretches, strict=True)])
+            done += len(batch.ids)
+            yield batch.ids
+
+    counted = tally_stream(sampled())
+    copies = Copies.of(np.array([digest.intdigest()], np.uint64))
+    return StreamTotals(counted, copies, Frequencies.of(np.array([done]))), sample
 
 
 def _entry(source: Source, rows: int, spec: Any) -> CorpusInput:
@@ -106,95 +279,27 @@ def _entry(source: Source, rows: int, spec: Any) -> CorpusInput:
     return entry.model_copy(update={"name": source.label})
 
 
-def _file_warnings(
-    sources: list[Source], files: Mapping[str, FileResults], checked: bool
-) -> Iterator[str]:
-    if not checked:  # a check fails these files itself
-        raw = filter(is_raw, sources)
-        if wide := [file.label for file in raw if read_too_wide(first_batch(file).ids)]:
-            yield (
-                f"Most ids of {some(wide, NAMED)} are in the millions. Check dtype: it may be "
-                "uint16."
-            )
-    if empty := [name for name, file in files.items() if not file.tokens or file.documents == 0]:
-        yield f"Empty: there is no text in {some(empty, NAMED)}. Check the job that wrote them."
+# Either kind of stream
 
 
-def _of_texts(parameters: Parameters) -> Findings:
-    reading = Reading(parameters)
-    tokenizers = reading.prepare(parameters.tokenizers)
-    summarize = partial(summarize_texts, tokenizers, parameters.seed)
-    scan = reading.scan(summarize, "counting")
-    totals, blocks = scan.total()
-    texts = [text for _, text in blocks.items]
-    results, scored = Results(streams={}, warnings=scan.warnings(tokenizers)), []
-    for tokenizer in tokenizers:
-        name, sample = tokenizer.name, tokenizer.encode(texts)
-        total = totals[name]
-        if not total.tally or not len(sample.ids):
-            raise InputError(f"{name} gives no tokens for this corpus.")
-        stream, cost = _finish(
-            total.tally,
-            total.sequences(),
-            sample,
-            tokenizer.vocab_size,
-            "the tokenizer",
-            parameters.seed,
-        )
-        stream.unk_tokens = total.unknown
-        results.streams[name] = stream
-        if stream.held_out:
-            scored.append((stream.held_out, cost))
-        lossy = len(texts) - int(tokenizer.round_trips(texts, sample).sum())
-        stream.lossy = lossy > 0
-        if lossy:
-            results.warnings.append(
-                f"{name} loses text: {lossy:,} of {len(texts):,} sampled texts do not decode back. "
-                "That makes its bits per byte too low, so do not rank it by them."
-            )
-    _add_bits_per_byte(scored, texts, parameters.seed)
-    results.warnings += _warnings(results.streams, checked=False)
-    return Findings(scan.inputs(tokenizers), results)
-
-
-def _finish(
+def _measure(
     counted: Tally,
     sequences: SequenceStructure,
     sample: TokenBatch,
     vocab_size: int,
     whence: str,
-    seed: int,
-    *,
-    may_overlap: bool = False,
+    parameters: Parameters,
 ) -> tuple[Stream, Bits]:
     """Return a stream's results, and what each held-out sequence costs."""
-    held_out, bits = _guards.held_out(sample, vocab_size, seed, may_overlap=may_overlap)
+    held, bits = held_out(sample, vocab_size, parameters.seed, may_overlap=parameters.has_ids)
     stream = Stream(
         token_structure=from_tally(counted, vocab_size),
         sequence_structure=sequences,
-        shuffle=_guards.shuffle(sample, vocab_size, seed),
-        held_out=held_out,
-        vocabulary=_guards.vocabulary_use(counted, vocab_size, whence),
+        shuffle=shuffle(sample, vocab_size, parameters.seed),
+        held_out=held,
+        vocabulary=vocabulary_use(counted, vocab_size, whence),
     )
     return stream, bits
-
-
-def _add_bits_per_byte(scored: list[tuple[HeldOut, Bits]], texts: list[str], seed: int) -> None:
-    """Give each stream its bits per byte, and its paired difference from the first stream's."""
-    sizes = np.array([len(texts[row].encode()) for row in _guards.test_rows(len(texts))])
-
-    def interval(cost: Bits) -> tuple[float, float]:
-        millibits = np.rint(1000 * cost).astype(np.int64)
-        sums = bucket_sums(np.arange(len(sizes)), [millibits, sizes])
-        return paired_bootstrap([sums], lambda t: t[..., 0] / t[..., 1] / 1000, seed=seed)
-
-    for held, cost in scored:
-        extra = cost - scored[0][1]
-        held.test_bytes = total = int(sizes.sum())
-        held.bits_per_byte = float(cost.sum() / total)
-        held.bits_per_byte_interval = interval(cost)
-        held.bits_per_byte_over_first = float(extra.sum() / total)
-        held.bits_per_byte_over_first_interval = interval(extra)
 
 
 def _warnings(streams: Mapping[str, Stream], checked: bool) -> Iterator[str]:

@@ -1,12 +1,61 @@
 """What the structure study reports."""
 
-from typing import Annotated
+from dataclasses import dataclass
 
-from pydantic import Field
+from pydantic import Field, with_config
 
-from korlab.report import Kind
-from korlab.structure._measures import SequenceStructure, TokenStructure
+from korlab.shards import FileResults, ShardCheck
 from korlab.study import Interval, Number, Part, Warnings
+
+
+@with_config(use_attribute_docstrings=True)
+@dataclass(frozen=True)
+class TokenStructure:
+    """What `token_structure` returns. With no pair of tokens, the pair and repeat fields are 0."""
+
+    token_count: int
+    """Tokens in all."""
+    vocab_size: int
+    """As given, or the largest id + 1."""
+    unique_tokens: int
+    """Different ids."""
+    unique_token_ratio: float
+    """Those over the tokens."""
+    unigram_entropy_bits: float
+    """The entropy of the token frequencies."""
+    top_8_mass: float
+    """The share of the 8 commonest ids."""
+    repeat_within_4: float
+    """Of the tokens that are not first in their sequence, the share whose id is in the last 4."""
+    repeat_within_8: float
+    """The same for 8."""
+    repeat_within_16: float
+    """The same for 16."""
+    mean_repeat_distance: float
+    """The mean distance to an id's last occurrence; 0 if nothing repeats."""
+    median_repeat_distance: float
+    """The median; of an even count, the mean of the middle two."""
+    conditional_entropy_bits: float
+    """From pair counts, the entropy of a token given the one before."""
+    mean_next_token_peak_prob: float
+    """From pair counts, the probability of the likeliest next token."""
+
+
+@with_config(use_attribute_docstrings=True)
+@dataclass(frozen=True)
+class SequenceStructure:
+    """What `sequence_structure` returns. `seq_len` is None for rows of different lengths."""
+
+    num_sequences: int
+    """Sequences in all."""
+    seq_len: int | None
+    """Their length, if all have the same."""
+    unique_sequences: int
+    """Different sequences."""
+    sequence_uniqueness_ratio: float
+    """Different sequences as a share of all."""
+    top_sequence_mass: float
+    """The share of the one with most copies."""
 
 
 class Shuffle(Part):
@@ -118,89 +167,6 @@ class Stream(Part):
             f"{name} has collapsed: 8 ids make up {self.token_structure.top_8_mass:.0%} of its "
             "tokens. Check the tokenizer or quantizer before you train on it."
         )
-
-
-class Lengths(Part):
-    """Tokens in a document, without its end token and padding."""
-
-    min: int
-    median: int
-    p99: int
-    max: int
-    mean: float
-
-
-class Decoded(Part):
-    """Stretches of up to 128 ids between special tokens, from the start of sampled documents."""
-
-    stretches: int
-    """How many were decoded: 2,000 at most."""
-    tokens: int
-    """Their ids."""
-    valid_percent: float
-    """The share of those ids in stretches that give valid UTF-8, cut characters aside."""
-    round_trip_percent: float
-    """And in stretches whose text encodes to the same ids, a few at either end aside."""
-    samples: Annotated[list[str], Kind.WORDING]
-    """The text of the first few, if `include_examples` allows."""
-
-
-class ShardCheck(Part):
-    """All the files of `token_ids`, cut into documents. No document runs on into the next file."""
-
-    files: int
-    """Files read."""
-    packed_files: int
-    """Those whose documents run on from row to row. In the others, a row's end ends one too."""
-    tokens: int
-    """Their ids, less `ignore_id` and padding."""
-    eos_id: int
-    """The id that ends a document."""
-    documents: int
-    """Documents with at least one token."""
-    distinct_documents: int
-    """Different ones among them, compared by a 64-bit hash."""
-    duplicate_percent: float
-    """100 · (1 − distinct documents / documents)."""
-    lengths: Lengths
-    """Their lengths."""
-    missing_ends: int
-    """Unpacked rows that do not end with `eos_id`, and start tokens in excess of documents."""
-    files_without_end: list[str]
-    """Files in which `eos_id` never occurs."""
-    files_read_too_narrow: list[str]
-    """Files at whose start every second id is zero or nearly."""
-    files_read_too_wide: list[str]
-    """Files at whose start most ids are over a million."""
-    id_bits: int
-    """The narrowest type that a file stores its ids in."""
-    special_tokens: dict[str, int]
-    """How often each special token occurs, if it does."""
-    vocab_size: int | None
-    """The tokenizer's size or the parameter, whichever is smaller."""
-    largest_id: int
-    """The largest id that occurs."""
-    ids_beyond_vocabulary: int | None
-    """Tokens whose id is `vocab_size` or more."""
-    decoded: Decoded | None = None
-    """Null without `tokenizer`."""
-    failed_files: dict[str, str] = Field(default_factory=dict)
-    """Each file that fails, with its first cause."""
-    noted_files: Annotated[dict[str, str], Kind.WORDING] = Field(default_factory=dict)
-    """Each other file that is unlike the rest or doubtful, with the heading of its warning."""
-
-
-class FileResults(Part):
-    """One file of `token_ids`. Its sample is of up to 500 stretches, from anywhere in it."""
-
-    tokens: int
-    """Its ids, less `ignore_id` and padding."""
-    documents: int | None = None
-    """Its documents with at least one token; null without an end token to cut at."""
-    round_trip_percent: Number = None
-    """The share of its sample that encodes back to the same ids; null without `tokenizer`."""
-    bytes_per_token: Number = None
-    """The UTF-8 bytes of its decoded sample over the ids, special tokens aside."""
 
 
 class Results(Part):

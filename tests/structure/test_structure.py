@@ -15,7 +15,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from korlab import InputError, TokenBatch
-from korlab.structure import _sources, run, sequence_structure, token_structure, views
+from korlab.shards import _formats
+from korlab.structure import run, sequence_structure, token_structure, views
 
 IDS = st.sampled_from([0, 1, 2, 3, 5, 8, 13, 21, 34, 2**32, 2**40, 2**63 - 1])
 POOLS = st.sampled_from([IDS, st.integers(0, 9), st.integers(65_530, 65_540)])  # each sorts its way
@@ -79,7 +80,7 @@ def test_streaming_in_any_blocks_changes_nothing(tmp_path_factory, rows, block):
     np.save(folder / "a.npy", np.array(joined))
     (folder / "a.jsonl").write_text("\n".join(json.dumps({"input_ids": row}) for row in rows))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_sources, "BATCH_TOKENS", block)
+        patch.setattr(_formats, "BATCH_TOKENS", block)
         lone, ragged = (stream(token_ids=folder / name) for name in ("a.npy", "a.jsonl"))
     assert lone["token_structure"] == pytest.approx(reference([joined]))
     assert ragged["token_structure"] == pytest.approx(reference(rows))

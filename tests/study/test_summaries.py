@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from korlab import load_tokenizer
 from korlab.statistics import Smallest
-from korlab.structure._summary import summarize_texts
+from korlab.structure._run import summarize_texts
 from korlab.study import CorpusParameters, Reading, merge, merge_all
 
 

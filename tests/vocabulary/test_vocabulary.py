@@ -10,7 +10,7 @@ from korlab import Corpus
 from korlab.corpora import Batch
 from korlab.tokenization import byte_level_definition, spell
 from korlab.vocabulary import views
-from korlab.vocabulary._usage import measure
+from korlab.vocabulary._run import measure
 
 
 def made_of(words, loose=()):

@@ -1,11 +1,13 @@
-"""From `token_ids` to its sources: which files it names, and the format of each."""
+"""From `token_ids` to its sources: which files it names, and the format and type of each."""
 
 import os
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from korlab.corpora import (
     FORMATS,
@@ -17,39 +19,63 @@ from korlab.corpora import (
     split_name,
     text_encoding,
 )
-from korlab.errors import InputError, some
-from korlab.structure._headers import HEADER_BYTES, NoIdsError, open_stated
-from korlab.structure._megatron import MAGIC
-from korlab.structure._sources import (
+from korlab.errors import InputError, refusing, some
+from korlab.shards._formats import (
     FIELD,
     MASK,
+    MEGATRON_MAGIC,
     SELF_DESCRIBED,
     ArrayFile,
+    NoIdsError,
     TensorFile,
     first_batch,
-    is_raw,
+    open_stated,
+    start_of,
 )
-from korlab.structure._widths import ENOUGH_BYTES, read_too_narrow, read_too_wide
-from korlab.structure.parameters import Parameters
 from korlab.tokenization import TokenBatch, as_batch
 
 _FLAT = (".bin", ".ds", ".npy")
-_IN_FOLDERS = (*_FLAT, ".pt", ".pth", ".jsonl", ".parquet", ".arrow")
-_NEVER_EMPTY = (".npy", ".pt", ".pth", ".parquet", ".arrow")  # even no ids take a header
+_TENSORS = (".pt", ".pth")
+_COLUMNAR = (".parquet", ".arrow")
+_IN_FOLDERS = (*_FLAT, *_TENSORS, ".jsonl", *_COLUMNAR)
 # What training leaves beside its data: the sampling orders that Megatron and its forks cache,
 # and the checkpoints of nanoGPT, Megatron and transformers.
 _LEFT_BY_TRAINING = re.compile(
     r".*([-_](document|sample|shuffle|dataset)_index|_(doc|sample|shuffle)_idx|_indexmap.*|\.idx)\.npy"
     r"|(ckpt|model_optim_rng|optimizer|scheduler|scaler|rng_state(_\d+)?)\.pth?"
 )
+_LARGEST_VOCABULARY = 2**20
+_ENOUGH_IDS = 16  # to tell two widths apart
 
 
-def open_ids(parameters: Parameters, vocab_size: int | None) -> tuple[list[Source], list[str]]:
+class ShardOptions(Protocol):
+    """The parameters by which a study reads and checks token ids."""
+
+    token_ids: Any
+    encoding: str
+    dtype: str
+    vocab_size: int | None
+    eos_id: int | None
+    ignore_id: int | None
+    seed: int
+    max_duplicate_percent: float
+    max_missing_end_percent: float
+    max_document_tokens: int
+    max_unknown_percent: float
+    min_round_trip_percent: float
+
+    @property
+    def has_tokenizer(self) -> bool: ...
+
+    def gives_verdict(self) -> bool: ...
+
+
+def open_ids(options: ShardOptions, vocab_size: int | None) -> tuple[list[Source], list[str]]:
     """Return a source for each file that `token_ids` names, and the files that hold no ids.
 
     A file that was given by its own name is read or refused, never passed over.
     """
-    given = parameters.token_ids
+    given = options.token_ids
     if isinstance(given, TokenBatch):
         return [InMemory([{FIELD: given}], "records", given.ids.nbytes, SELF_DESCRIBED)], []
     paths, by_name = [], set()
@@ -60,13 +86,14 @@ def open_ids(parameters: Parameters, vocab_size: int | None) -> tuple[list[Sourc
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError("token_ids names a file twice, which would make its documents duplicates.")
     top = os.path.commonpath([path.parent for path in paths])
-    names = [path.relative_to(top).as_posix() for path in paths]
+    names = {path: path.relative_to(top).as_posix() for path in paths}
 
     sources = []
-    for path, name in zip(paths, names, strict=True):
+    for path, name in names.items():
         if path in by_name or not _LEFT_BY_TRAINING.fullmatch(path.name):
             try:
-                sources.append(_open(path, name, parameters, vocab_size))
+                with refusing(f"Cannot read {name}", OSError, fix="Restore the file."):
+                    sources.append(_open(path, name, options, vocab_size))
             except NoIdsError:
                 if path in by_name:
                     raise
@@ -76,17 +103,12 @@ def open_ids(parameters: Parameters, vocab_size: int | None) -> tuple[list[Sourc
     if binary and all(file.path not in by_name and _lacks_ids(file) for file in records):
         sources = binary
     if not sources:
-        raise InputError(f"token_ids holds no file of ids, only {some(names)}.")
-    if not parameters.dtype:
+        raise InputError(f"token_ids holds no file of ids, only {some(list(names.values()))}.")
+    if not options.dtype:
         sources = _typed_alike(sources)
     elif typed := [file.label for file in sources if isinstance(file, RecordFile | TensorFile)]:
         raise InputError(f"dtype is for bare ids; {typed[0]} states its own type.")
-    return sources, sorted(set(names) - {source.label for source in sources})
-
-
-def _lacks_ids(file: RecordFile) -> bool:
-    """Whether its first record is of something else."""
-    return any(json_field(record, FIELD) is None for record in file.head(1))
+    return sources, sorted(set(names.values()) - {source.label for source in sources})
 
 
 def _one_file(spec: str) -> Path | None:
@@ -102,7 +124,7 @@ def _matching(spec: str) -> list[Path]:
         raise InputError(f"No such file: {spec}")
     for file in files:
         shard = file
-        if file.suffix == ".idx" and _start_of(file).startswith(MAGIC):
+        if file.suffix == ".idx" and start_of(file).startswith(MEGATRON_MAGIC):
             shard = file.with_suffix(".bin")
         elif file.name.endswith(".ds.index"):
             shard = file.with_suffix("")
@@ -114,58 +136,58 @@ def _matching(spec: str) -> list[Path]:
     return shards
 
 
-def _start_of(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(HEADER_BYTES)
+def _lacks_ids(file: RecordFile) -> bool:
+    """Whether its first record is of something else."""
+    return any(json_field(record, FIELD) is None for record in file.head(1))
 
 
-def _open(path: Path, name: str, parameters: Parameters, vocab_size: int | None) -> Source:
-    suffix, start, dtype = path.suffix.lower(), _start_of(path), parameters.dtype
-    if suffix in _NEVER_EMPTY and not start:
+def _open(path: Path, name: str, options: ShardOptions, vocab_size: int | None) -> Source:
+    suffix, start, dtype = path.suffix.lower(), start_of(path), options.dtype
+    if suffix in (".npy", *_TENSORS, *_COLUMNAR) and not start:
         raise InputError(f"{name} is empty, without even a header. Write it again, or remove it.")
     if suffix in _FLAT and not start.startswith(np.lib.format.MAGIC_PREFIX):
         # Even a .npy may be bare: Dolma names its ids so.
         stated = open_stated(path, name, start)
         if stated and dtype and stated.size and np.dtype(dtype) != stated.dtype:
             raise InputError(f"dtype is {dtype}, and {name} is {stated.kind}. Leave dtype out.")
-        return stated or _raw(path, name, parameters, vocab_size)
+        return stated or _raw(path, name, options, vocab_size)
     if suffix in _FLAT:
         file = ArrayFile(path, name)
         array = file.array()
-        as_batch(array[:1] if getattr(array, "ndim", 0) else None, f"The ids in {name}")
+        as_batch(array[:1] if array.ndim else None, f"The ids in {name}")
         if dtype and array.dtype != dtype:
             raise InputError(f"dtype is for bare ids; {name} states its own type, {array.dtype}.")
         return file
-    if suffix in (".pt", ".pth"):
+    if suffix in _TENSORS:
         return TensorFile(path, name)
     suffix = split_name(path)[1]
     if suffix not in FORMATS:
         raise InputError(f"token_ids must be a file that ends in {', '.join(_IN_FOLDERS)}: {name}")
     # A line of JSON may be a bare list, which is taken for the one field that is wanted.
-    wanted = (FIELD, MASK) if suffix in (".parquet", ".arrow") else (FIELD,)
-    encoding = text_encoding(parameters.encoding)
+    wanted = (FIELD, MASK) if suffix in _COLUMNAR else (FIELD,)
+    encoding = text_encoding(options.encoding)
     return RecordFile(path, name, encoding, wanted, only_wanted=True, called=SELF_DESCRIBED)
 
 
-def _raw(path: Path, name: str, parameters: Parameters, vocab_size: int | None) -> ArrayFile:
+def _raw(path: Path, name: str, options: ShardOptions, vocab_size: int | None) -> ArrayFile:
     """Open bare ids, as nanoGPT writes them. With a tokenizer, decoding will check their type."""
 
     def read_as(dtype: str) -> ArrayFile:
         return ArrayFile(path, name, f"raw, {dtype}", dtype)
 
-    if dtype := parameters.dtype:
+    if dtype := options.dtype:
         if vocab_size and vocab_size - 1 > np.iinfo(dtype).max:
             raise InputError(
                 f"dtype is {dtype}, which cannot hold a vocabulary of {vocab_size:,}. If {name} "
                 "was written so, its larger ids have wrapped: tokenize it again as uint32."
             )
-        if not parameters.gives_verdict() and read_too_narrow(first_batch(read_as(dtype)).ids):
+        if not options.gives_verdict() and read_too_narrow(first_batch(read_as(dtype)).ids):
             raise InputError(
                 f"{name} is not {dtype}: every second id would be zero or nearly. Set dtype to "
                 "the type that it was written with, such as int32."
             )
         return read_as(dtype)
-    if not parameters.has_tokenizer:
+    if not options.has_tokenizer:
         raise InputError(f"{name} is raw, so it needs dtype, such as uint16 or uint32.")
     for wide in ("uint64", "uint32"):
         fits = path.stat().st_size % np.dtype(wide).itemsize == 0
@@ -174,15 +196,40 @@ def _raw(path: Path, name: str, parameters: Parameters, vocab_size: int | None) 
     return read_as("uint16")
 
 
+def bare_files(sources: list[Source]) -> list[ArrayFile]:
+    """Return the files for which nothing states the type of their ids."""
+    return [file for file in sources if isinstance(file, ArrayFile) and file.kind.startswith("raw")]
+
+
 def _typed_alike(sources: list[Source]) -> list[Source]:
     """Give bare files that are too short to show their type that of the largest."""
-    bare = [file for file in sources if isinstance(file, ArrayFile) and is_raw(file)]
+    bare = bare_files(sources)
     if not bare:
         return sources
     largest = max(bare, key=lambda file: file.path.stat().st_size)
     retyped = {
         file.label: replace(file, dtype=largest.dtype, kind=largest.kind)
         for file in bare
-        if file.path.stat().st_size < ENOUGH_BYTES
+        if file.path.stat().st_size < 8 * _ENOUGH_IDS
     }
     return [retyped.get(source.label, source) for source in sources]
+
+
+def read_too_narrow(ids: NDArray[Any]) -> bool:
+    """Whether every second id is the high half of the one before: zero, or next to it.
+
+    >>> print(read_too_narrow(np.arange(70_000, 70_020, dtype="<u4").view("<u2")))
+    True
+    """
+    if len(ids) < _ENOUGH_IDS:
+        return False
+    low, high = ids[::2], ids[1::2]
+    if not high.any():
+        return low.min() != low.max()
+    return high.min() >= 0 and high.max() < _LARGEST_VOCABULARY >> 16 and low.max() > 4096
+
+
+def read_too_wide(ids: NDArray[Any]) -> bool:
+    """Whether most ids are two ids in one, and so beyond any vocabulary."""
+    outside = (ids >= _LARGEST_VOCABULARY) | (ids <= -_LARGEST_VOCABULARY)
+    return len(ids) >= _ENOUGH_IDS and outside.mean() > 0.5

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 import korlab
 from korlab import InputError
 from korlab.cli import main
-from korlab.structure import _documents, _megatron, _sources, run
+from korlab.shards import _documents, _formats
+from korlab.structure import run
 
 from .shard_files import WRITERS, flat, jsonl, llmc, megatron, nanogpt, packed_npy, packed_parquet
 
@@ -112,14 +113,14 @@ def test_documents_do_not_depend_on_rows_or_batches(tmp_path_factory, ids, width
     path = tmp_path_factory.mktemp("ids") / "a.npy"
     np.save(path, np.reshape(ids, (-1, width)))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_sources, "BATCH_TOKENS", batch)
+        patch.setattr(_formats, "BATCH_TOKENS", batch)
         shard = run(token_ids=path, eos_id=0).results["shard"]
     assert (shard["documents"], shard["distinct_documents"]) == (len(right), len(set(right)))
     assert shard["lengths"]["max"] == max(map(len, right))
 
 
 def test_a_document_longer_than_what_is_hashed_keeps_its_length(tmp_path, monkeypatch):
-    monkeypatch.setattr(_sources, "BATCH_TOKENS", 7)
+    monkeypatch.setattr(_formats, "BATCH_TOKENS", 7)
     monkeypatch.setattr(_documents, "_HASHED", 10)
     long = [*range(1, 51), 0]
     path = nanogpt(tmp_path / "a", [long, [5, 0], long, long[:40]], "uint16")
@@ -130,7 +131,7 @@ def test_a_document_longer_than_what_is_hashed_keeps_its_length(tmp_path, monkey
 
 
 def test_megatron_rows_are_documents_by_any_of_its_names(tmp_path, monkeypatch):
-    monkeypatch.setattr(_megatron, "BATCH_TOKENS", 50)
+    monkeypatch.setattr(_formats, "BATCH_TOKENS", 50)
     rows = [list(range(n, 2 * n + 3)) for n in range(40)]
     megatron(tmp_path / "a", rows, "int32", pieces=3)
     right = run(token_ids=rows).results["streams"]["records"]

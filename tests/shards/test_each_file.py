@@ -3,12 +3,14 @@
 import unicodedata
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import korlab
 from korlab import InputError, display
-from korlab.structure import _documents, run, views
-from korlab.structure._outliers import Share, over_limit
+from korlab.shards import _check
+from korlab.shards._verdict import over_limit
+from korlab.structure import run, views
 from korlab.study import Runner
 
 from .shard_files import flat, jsonl, megatron, nanogpt
@@ -76,7 +78,7 @@ def test_one_small_bad_file_fails_the_set(defect, cause, check, encode, lines, d
 def test_a_partly_foreign_file_gets_a_closer_look(
     check, encode, lines, documents, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(_documents, "_STRETCHES", 100)  # as if there were thousands of files
+    monkeypatch.setattr(_check, "_STRETCHES", 100)  # as if there were thousands of files
     megatron(tmp_path / "mixed", encode(lines[:20], twin=1) + documents[20:80], "uint16")
     report = check(write_set(tmp_path, documents[80:]))
     assert list(report.results["shard"]["failed_files"]) == ["mixed.bin"]
@@ -140,10 +142,10 @@ def test_a_stream_cut_into_tiny_files_passes(check, documents, tmp_path):
 def test_faults_that_are_spread_evenly_name_no_file():
     generator = np.random.default_rng(0)
     for size in (1, 5, 40):
-        draws = generator.binomial(size, 0.04, 5000).tolist()
-        shares = {str(number): Share(part, size) for number, part in enumerate(draws)}
-        assert over_limit(shares, 5) == []
-        assert over_limit(shares | {"bad": Share(10, 12)}, 5) == ["bad"]
+        files = pd.DataFrame({"part": generator.binomial(size, 0.04, 5000), "whole": size})
+        assert list(files.index[over_limit(files.part, files.whole, 5)]) == []
+        files.loc["bad"] = 10, 12
+        assert list(files.index[over_limit(files.part, files.whole, 5)]) == ["bad"]
 
 
 def test_a_smaller_vocab_size_is_used(check, documents):
