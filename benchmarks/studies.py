@@ -15,7 +15,8 @@ import tokenizers
 import korlab
 from benchmarks.measure import DATA, Row, fresh_study, seconds
 from korlab.alignment import Aligner
-from korlab.alignment._rows import LabelledRows
+from korlab.alignment._windows import tokenized
+from korlab.labels import LabelledRows
 from korlab.serialization import Serializer, SerializerConfig
 from korlab.structure import token_structure
 
@@ -125,7 +126,8 @@ def serialization() -> Iterator[Row]:
 
 def alignment() -> Iterator[Row]:
     qwen = korlab.load_tokenizer("qwen")
-    rows = list(LabelledRows(qwen, f"klue:{DATA / 'klue'}", labelled=True))
+    given = LabelledRows(qwen, f"klue:{DATA / 'klue'}")
+    rows = [row for batch in tokenized(qwen, given) for row in batch]
     ids, labels = [row.ids.tolist() for row in rows], [row.labels.tolist() for row in rows]
     for name in (XLMR, MBERT):
         yield from _align(Aligner(qwen, name), ids, labels)

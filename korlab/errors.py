@@ -89,6 +89,15 @@ def refusing(what: str, *kinds: type[Exception], fix: str = "") -> Iterator[None
         raise InputError(f"{what}: {first_line(error)}. {fix}".rstrip()) from None
 
 
+@contextmanager
+def located(where: str) -> Iterator[None]:
+    """Open the message of any InputError with `where`, such as a file's line."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{where}: {error.without_quotes}") from None
+
+
 def explain(error: "ValidationError") -> str:
     """Return a validation's first faults as `field: cause`, without quoting any value."""
     return "; ".join(

@@ -27,6 +27,7 @@ LAYERS = [
     *FOUNDATIONS,
     "tokenization",
     "corpora",
+    "labels",
     "study",
     "shards",
     "learning",

@@ -2,13 +2,13 @@
 
 from korlab.alignment import views as views
 from korlab.alignment._aligner import Aligner, Alignment, AlignmentBatch
-from korlab.alignment._labels import Span
 from korlab.alignment._predict import Prediction, predict
 from korlab.alignment._run import run
 from korlab.alignment._score import score
-from korlab.alignment._training import id2label, weighted_loss, weighted_trainer
-from korlab.alignment._windows import training_windows, windows
+from korlab.alignment._training import id2label, training_windows, weighted_loss, weighted_trainer
+from korlab.alignment._windows import windows
 from korlab.alignment.parameters import Parameters
+from korlab.labels import Span
 
 __all__ = [
     "Aligner",

@@ -1,4 +1,4 @@
-"""Links between an LLM's tokens and an encoder's, and labels carried along them."""
+"""Links between an LLM's tokens and an encoder's, labels carried along them, and what is lost."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,11 +8,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from korlab.alignment import _labels, _offsets, _tags
-from korlab.alignment._events import Events, Flags
-from korlab.alignment._labels import Span
+from korlab.alignment._offsets import (
+    Encoded,
+    Places,
+    decode,
+    encode,
+    is_filled,
+    overlaps,
+    without_space,
+)
 from korlab.errors import InputError
+from korlab.labels import IGNORE, Span, are_tags, as_tags, checked_labels, numbered, types_in_order
+from korlab.statistics import run_starts
 from korlab.tokenization import TokenBatch, as_batch, boundaries_of, load_tokenizer, starts_of
+
+Labels = NDArray[np.int64]  # for each token, its label or the number of its entity
+Flags = dict[str, NDArray[np.bool_]]  # for each event, the source tokens at which it happens
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,11 +38,11 @@ class AlignmentBatch:
 
     texts: list[str]
     ids: TokenBatch
-    offsets: NDArray[np.int64]
-    labels: NDArray[np.int64] | None
+    offsets: Places
+    labels: Labels | None
     source_ids: TokenBatch
-    source_offsets: NDArray[np.int64]
-    source_labels: NDArray[np.int64] | None
+    source_offsets: Places
+    source_labels: Labels | None
     links: TokenBatch
     _events: Flags
     entity_types: Sequence[str] = ()
@@ -95,7 +106,7 @@ class Alignment:
         """The entities that the source labels mark."""
         if (labels := self._batch.source_labels) is None:
             return []
-        spans = _labels.spans_of(self.text, self._source_offsets, labels[self._source])
+        spans = spans_of(self.text, self._source_offsets, labels[self._source])
         return [span.named(self._batch.entity_types) for span in spans]
 
     @property
@@ -104,7 +115,7 @@ class Alignment:
         return _counts(self._batch._events, self._source, len(self._id_array))
 
     @property
-    def _label_array(self) -> NDArray[np.int64]:
+    def _label_array(self) -> Labels:
         assert self._batch.labels is not None
         return self._batch.labels[self._own]
 
@@ -142,7 +153,7 @@ class Aligner:
         batch = as_batch(ids)
         if len(batch) != 1:
             raise InputError("align takes one row of ids; for several, use align_batch.")
-        if _labels.are_tags(labels):
+        if are_tags(labels):
             labels = [labels]
         elif labels is not None:
             labels = as_batch(labels, "labels")
@@ -152,52 +163,64 @@ class Aligner:
         self, ids: Any, labels: Any = None, *, entity_types: Sequence[str] = ()
     ) -> AlignmentBatch:
         """Align rows of ids, and of labels if given. Return them as an `AlignmentBatch`."""
-        if isinstance(labels, list | tuple) and any(map(_labels.are_tags, labels)):
-            rows = list(map(_tags.as_tags, labels))
-            used = {tag.kind for tags in rows for tag in tags if tag and tag.kind}
-            entity_types = _tags.types_in_order(used, entity_types)
-            marks = {tag.mark for tags in rows for tag in tags if tag}
-            labels = [_tags.numbered(_tags.read_dashes(tags, marks), entity_types) for tags in rows]
+        if isinstance(labels, list | tuple) and any(map(are_tags, labels)):
+            rows = list(map(as_tags, labels))
+            tags = set().union(*rows)
+            entity_types = types_in_order({tag.kind for tag in tags}, entity_types)
+            marks = {tag.mark for tag in tags}
+            labels = [numbered(row, entity_types, marks) for row in rows]
         source = _rows(ids, "ids")
-        source_labels = None if labels is None else _labels.check(_rows(labels, "labels"), source)
-        texts, source_spans = _offsets.decode(self.source, source)
+        given = np.zeros(len(source.ids), np.int64)
+        if labels is not None:
+            given = checked_labels(_rows(labels, "labels"), source)
+        texts, source_spans = decode(self.source, source)
         encoded, spans = self._encode(texts, source_spans)
         # A lone mark for a word's start spells nothing, so no label may land on it.
         lone = encoded.ids == self.encoder.id_of("Ġ" if self.encoder.byte_level else "▁")
         spans[lone, 1] = spans[lone, 0]
 
-        sources = _offsets.overlaps(source_spans, spans)  # a row per encoder token
-        links = _inverted(sources, len(source.ids))  # a row per source token
-        events = Events("".join(texts), source_spans)
-        projected, of_entities = None, events.no_entities()
-        if source_labels is not None:
-            of_source = _labels.entities(source_labels, source.boundaries)
-            projected, of_encoder = _labels.project(source_labels, of_source, sources)
-            of_entities = events.of_entities(of_source, of_encoder, spans, sources)
-            del of_source, of_encoder
-        del sources  # one row may hold millions of tokens
+        text, sources = "".join(texts), overlaps(source_spans, spans)  # a row per encoder token
+        of_source = _entities(given, source.boundaries)
+        projected, of_encoder = project(given, of_source, sources)
+        events = _entity_events(text, of_source, source_spans, of_encoder, spans, sources)
+        links = _inverted(sources, len(given))  # a row per source token
+        del of_source, of_encoder, sources  # one row may hold millions of tokens
+        events = self._unseen(text, source_spans, encoded, links) | events
 
-        flags = events.of_coverage(self.encoder, encoded.ids, links) | of_entities
         starts = starts_of(texts)[:-1, None]
         spans -= starts[encoded.row_numbers]
         source_spans -= starts[source.row_numbers]
         return AlignmentBatch(
             texts=texts,
-            ids=TokenBatch(encoded.ids, encoded.boundaries),
+            ids=encoded,
             offsets=spans,
-            labels=projected,
+            labels=None if labels is None else projected,
             source_ids=source,
             source_offsets=source_spans,
-            source_labels=source_labels,
+            source_labels=None if labels is None else given,
             links=links,
-            _events=flags,
+            _events=events,
             entity_types=tuple(entity_types),
         )
 
-    def _encode(
-        self, texts: Sequence[str], source_spans: NDArray[np.int64]
-    ) -> tuple[TokenBatch, NDArray[np.int64]]:
-        return _offsets.encode(self.encoder, texts)
+    def _encode(self, texts: list[str], source_spans: Places) -> Encoded:
+        return encode(self.encoder, texts)
+
+    def _unseen(self, text: str, spans: Places, encoded: TokenBatch, links: TokenBatch) -> Flags:
+        """Flag the source tokens that the encoder does not see, by cause."""
+        uncovered, special = links.lengths == 0, ~is_filled(spans)
+        with_text = uncovered & is_filled(without_space(text, spans))
+        deleted = np.zeros_like(with_text)
+        for token in np.flatnonzero(with_text):
+            deleted[token] = not self.encoder.normalize(text[slice(*spans[token])]).strip()
+        known = links.dropping(encoded.ids[links.ids] == self.encoder.unknown_id)
+        return {
+            "uncovered_special": special,
+            "uncovered_space": uncovered & ~special & ~with_text,
+            "uncovered_deleted": deleted,
+            "uncovered_other": with_text & ~deleted,
+            "unknown_only": ~uncovered & (known.lengths == 0),
+        }
 
 
 def _rows(values: Any, what: str) -> TokenBatch:
@@ -215,3 +238,83 @@ def _inverted(links: TokenBatch, size: int) -> TokenBatch:
     return TokenBatch(
         links.row_numbers[order], boundaries_of(np.bincount(links.ids, minlength=size))
     )
+
+
+def _entities(labels: Labels, boundaries: Any) -> Labels:
+    """Number each token's entity, or give −1. An I with nothing to continue opens one.
+
+    >>> _entities(np.array([1, -100, 2, 0, 2, 1]), [0, 6]).tolist()
+    [0, -1, 0, -1, 1, 2]
+    """
+    kept = np.flatnonzero(labels != IGNORE)
+    own, rows = labels[kept], np.searchsorted(boundaries, kept, "right")
+    opens = own > 0
+    opens[1:] &= (own[1:] != (own[:-1] + 1) // 2 * 2) | (rows[1:] != rows[:-1])
+    numbers = np.full(len(labels), -1)
+    numbers[kept] = np.where(own > 0, np.cumsum(opens) - 1, -1)
+    return numbers
+
+
+def project(labels: Labels, entities: Labels, links: TokenBatch) -> tuple[Labels, Labels]:
+    """Return the label and entity of each row of `links`, which lists the tokens it overlaps."""
+    rows, linked = links.row_numbers, labels[links.ids]
+    projected, taken = np.full(len(links), IGNORE), np.full(len(links), -1)
+    projected[rows] = 0
+    projected[rows[linked == IGNORE]] = IGNORE
+    positive = np.flatnonzero(linked > 0)
+    first = positive[run_starts(rows[positive])]  # a row takes the first entity that it overlaps
+    inside = rows[first]
+    taken[inside] = entities[links.ids[first]]
+    projected[inside] = (linked[first] + 1) // 2 * 2
+    projected[_first_tokens(taken)] -= 1
+    return projected, taken
+
+
+def _first_tokens(entities: Labels) -> NDArray[np.intp]:
+    numbers, firsts = np.unique(entities, return_index=True)
+    return firsts[numbers >= 0]
+
+
+def _extents(entities: Labels, spans: Places, count: int) -> Places:
+    """Return the start and end of `count` entities. One with no characters is not filled."""
+    edges = np.tile([spans.max(initial=0), 0], (count, 1))
+    used = (entities >= 0) & is_filled(spans)
+    np.minimum.at(edges[:, 0], entities[used], spans[used, 0])
+    np.maximum.at(edges[:, 1], entities[used], spans[used, 1])
+    return edges
+
+
+def spans_of(text: str, offsets: Places, labels: Labels) -> list[Span]:
+    """Return one row's entities in characters, without the space around them."""
+    entities = _entities(labels, [0])
+    kinds = (labels[_first_tokens(entities)] + 1) // 2 * 2 - 1
+    spans = []
+    for (start, end), kind in zip(_extents(entities, offsets, len(kinds)), kinds, strict=True):
+        if inner := text[start:end].strip():
+            start = text.index(inner, start)
+            spans.append(Span(start, start + len(inner), kind))
+    return spans
+
+
+def _entity_events(
+    text: str,
+    of_source: Labels,
+    source_spans: Places,
+    of_encoder: Labels,
+    spans: Places,
+    sources: TokenBatch,
+) -> Flags:
+    """Flag each entity's first token. `of_source` and `of_encoder` give each token's entity."""
+    firsts = _first_tokens(of_source)
+    was = without_space(text, _extents(of_source, source_spans, len(firsts)))
+    now = _extents(of_encoder, spans, len(firsts))
+    kept, now = is_filled(now), without_space(text, now)
+    # For each link: the entity of its source token, and the one that its encoder token took.
+    offered, taken = of_source[sources.ids], of_encoder[sources.row_numbers]
+    tokens = {
+        "entities": firsts,
+        "entities_widened": firsts[kept & ((now[:, 0] < was[:, 0]) | (now[:, 1] > was[:, 1]))],
+        "entities_merged": firsts[offered[(offered >= 0) & (offered != taken)]],
+        "entities_lost": np.delete(firsts, offered[offered >= 0]),
+    }
+    return {name: np.bincount(at, minlength=len(of_source)) > 0 for name, at in tokens.items()}

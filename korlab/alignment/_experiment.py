@@ -8,21 +8,18 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from korlab.alignment import _offsets, _scores
 from korlab.alignment._aligner import Aligner, Alignment
-from korlab.alignment._inference import infer
-from korlab.alignment._labels import IGNORE, label_count
-from korlab.alignment._predict import to_source
-from korlab.alignment._row import Row
-from korlab.alignment._scheme import Scheme
-from korlab.alignment._windows import frame
+from korlab.alignment._offsets import Encoded, Places, encode
+from korlab.alignment._predict import label_count, round_trip, voted_spans
+from korlab.alignment._score import Matches, f1, matches, no_matches, scores
+from korlab.alignment._windows import frame, infer
 from korlab.alignment.parameters import Parameters
 from korlab.alignment.results import Experiment, Marked, Reading
 from korlab.errors import InputError
+from korlab.labels import IGNORE, Row
 from korlab.progress import progress
-from korlab.statistics import hashes_of, mix, paired_bootstrap
+from korlab.statistics import BUCKETS, hashes_of, mix, paired_bootstrap
 from korlab.tokenization import TokenBatch, Tokenizer, starts_of
 from korlab.unicode import covered
 
@@ -33,11 +30,9 @@ _MIN_ROWS = 10
 class CutAligner(Aligner):
     """Gives the encoder each source token as a word of its own; a split character stays whole."""
 
-    def _encode(
-        self, texts: Sequence[str], source_spans: NDArray[np.int64]
-    ) -> tuple[TokenBatch, NDArray[np.int64]]:
+    def _encode(self, texts: list[str], source_spans: Places) -> Encoded:
         pieces, _, rows = _cut(texts, source_spans)
-        batch, spans = _offsets.encode(self.encoder, pieces)
+        batch, spans = encode(self.encoder, pieces)
         return TokenBatch(batch.ids, batch.boundaries[rows]), spans
 
 
@@ -55,27 +50,21 @@ class MarkedCutAligner(Aligner):
         data["model"]["vocab"] = starts | inside | {unknown: vocab[unknown]}
         return Tokenizer("inner", json.dumps(data | {"added_tokens": []}), "", engine="tokenizers")
 
-    def _encode(
-        self, texts: Sequence[str], source_spans: NDArray[np.int64]
-    ) -> tuple[TokenBatch, NDArray[np.int64]]:
-        native, places = _offsets.encode(self.encoder, texts)
+    def _encode(self, texts: list[str], source_spans: Places) -> Encoded:
+        native, places = encode(self.encoder, texts)
         spelled = self.encoder.spell(native.ids.tolist())
         goes_on = np.array([piece.startswith(self.encoder.prefix) for piece in spelled], bool)
         words = np.column_stack([places[~goes_on, 0], places[np.roll(~goes_on, -1), 1]])
         pieces, cuts, rows = _cut(texts, source_spans, words[:, 0])
         inside = covered(words + np.array([1, 0]), cuts[-1])[cuts[:-1]]
-        (plain, at), (inner, inner_at) = (
-            _offsets.encode(t, pieces) for t in (self.encoder, self._inner)
-        )
+        (plain, at), (inner, inner_at) = (encode(t, pieces) for t in (self.encoder, self._inner))
         both = TokenBatch.join([replace(plain, offsets=at), replace(inner, offsets=inner_at)])
         numbers = np.arange(len(pieces))
         batch = both.take(np.where(inside, len(pieces) + numbers, numbers))
         return TokenBatch(batch.ids, batch.boundaries[rows]), np.asarray(batch.offsets)
 
 
-def _cut(
-    texts: Sequence[str], source_spans: NDArray[np.int64], more: Any = ()
-) -> tuple[list[str], NDArray[np.int64], NDArray[np.intp]]:
+def _cut(texts: list[str], source_spans: Places, more: Any = ()) -> tuple[list[str], Any, Any]:
     """Return the texts cut between source tokens, the cuts, and which of them start a text."""
     joined, rows = "".join(texts), starts_of(texts)
     between = source_spans[:-1, 1][source_spans[:-1, 1] == source_spans[1:, 0]]
@@ -101,77 +90,69 @@ def compare(
     readings = {"native": aligner, "source_cut": CutAligner(aligner.source, aligner.encoder)}
     if aligner.encoder.kind == "WordPiece":
         readings["marked"] = MarkedCutAligner(aligner.source, aligner.encoder)
-    results, counts = {}, {}
+    results, pooled = {}, {}
     for name, reader in readings.items():
-        framed = list(frame(reader, rows, parameters.max_len, parameters.stride))
-        alignments = [item.alignment for item in framed]
-        pad, features = aligner.encoder.special_ids.get("pad", 0), []
+        framed = frame(reader, rows, parameters.max_len, parameters.stride)
+        alignments, features = [], []
         with progress(f"{name}: reading", len(rows), " rows") as bar:
-            for _, values in infer(framed, model, lambda out: out.hidden_states[layer], pad, 32):
-                features.append(values.reshape(len(values), model.config.hidden_size).astype("f2"))
+            for item, values in infer(
+                framed, model, lambda output: output.hidden_states[layer], aligner.encoder, 32
+            ):
+                alignments.append(item.alignment)
+                features.append(values.reshape(-1, model.config.hidden_size).astype("f2"))
                 bar.update()
         by_head = _train_and_score(alignments, features, train, test, seed)
-        counts[name] = by_head.sum(axis=0)
-        trips = [
-            _scores.matches(alignments[row].spans, _scores.round_trip(alignments[row]))
-            for row in test
-        ]
+        pooled[name] = by_head.sum(axis=0)
+        trips = [matches(alignments[row].spans, round_trip(alignments[row])) for row in test]
         results[name] = Reading(
-            **dict(_scores.scores(counts[name], seed)),
-            f1_percent_by_head=_scores.f1(by_head.sum(axis=1)).tolist(),
-            ceiling_f1_percent=_scores.scores(np.array(trips), seed).f1_percent,
+            **dict(scores(pooled[name], seed)),
+            f1_percent_by_head=f1(by_head.sum(axis=1)).tolist(),
+            ceiling_f1_percent=scores(np.array(trips), seed).f1_percent,
             encoder_tokens=sum(len(alignment.ids) for alignment in alignments),
         )
     with_marks = None
     if marked := results.pop("marked", None):
-        with_marks = Marked(reading=marked, **_change(counts["native"], counts["marked"], seed))
+        with_marks = Marked(reading=marked, **_change(pooled["native"], pooled["marked"], seed))
     return Experiment(
         train_rows=len(train),
         test_rows=len(test),
         layer=layer,
         readings=results,
-        **_change(counts["native"], counts["source_cut"], seed),
+        **_change(pooled["native"], pooled["source_cut"], seed),
         with_marks=with_marks,
     )
 
 
-def _change(native: NDArray[np.int64], other: NDArray[np.int64], seed: int) -> dict[str, Any]:
-    paired = _scores.by_row(np.hstack([native, other]))
+def _change(native: Matches, other: Matches, seed: int) -> dict[str, Any]:
+    def change(totals: Any) -> Any:
+        return f1(totals[..., 3:]) - f1(totals[..., :3])
 
-    def change(totals: NDArray[Any]) -> NDArray[np.float64]:
-        return _scores.f1(totals[..., 3:]) - _scores.f1(totals[..., :3])
-
+    paired = np.hstack([native, other])
     return {
-        "f1_change_points": float(change(paired.sum(axis=0))),
+        "f1_change_points": change(paired.sum(axis=0)),
         "interval": paired_bootstrap([paired], change, seed=seed),
     }
 
 
 def _train_and_score(
-    alignments: Sequence[Alignment],
-    features: Sequence[NDArray[Any]],
-    train: Any,
-    test: Any,
-    seed: int,
-) -> NDArray[np.int64]:
-    """Return `matches` by head and test row."""
+    alignments: list[Alignment], features: list[Any], train: Any, test: Any, seed: int
+) -> Matches:
+    """Return the matches by head and by bucket of test rows."""
     import torch
 
-    labels = torch.tensor([label for row in train for label in alignments[row].labels or []])
-    inputs = torch.from_numpy(np.concatenate([features[row] for row in train]))[labels != IGNORE]
+    labels = np.concatenate([alignments[row]._label_array for row in train])
+    inputs = np.concatenate([features[row] for row in train])[labels != IGNORE]
     labels = labels[labels != IGNORE]
-    size = label_count(int(labels.max()))
-    counts = []
-    for number in range(HEADS):
+    by_head = np.stack([no_matches()] * HEADS)
+    for number, counts in enumerate(by_head):
         with torch.random.fork_rng([]):
             torch.manual_seed(seed + number)
-            head = _fit(inputs, labels, size)
-        for row in test:
-            with torch.no_grad():
-                values = head(torch.from_numpy(features[row]).float()).softmax(-1).numpy()
-            prediction = to_source(alignments[row], values, Scheme.of(size))
-            counts.append(_scores.matches(alignments[row].spans, prediction.spans))
-    return np.array(counts).reshape(HEADS, -1, 3)
+            head = _fit(torch.from_numpy(inputs), torch.from_numpy(labels), label_count(labels))
+        for place, row in enumerate(test):
+            values = head(torch.from_numpy(features[row]).float()).softmax(-1).detach().numpy()
+            said = voted_spans(alignments[row], values)
+            counts[place % BUCKETS] += matches(alignments[row].spans, said)
+    return by_head
 
 
 def _fit(inputs: Any, labels: Any, size: int) -> Any:

@@ -3,15 +3,19 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from itertools import pairwise
+from functools import partial
+from itertools import chain, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from korlab.tokenization import TokenBatch, Tokenizer, boundaries_of, ranges, starts_of
-from korlab.unicode import code_points, parts_of
+from korlab.unicode import code_points, parts_of, table
 
+Places = NDArray[np.int64]  # a start and an end in each row
+Encoded = tuple[TokenBatch, Places]
 _LONGEST = 200_000  # characters at once: with offsets, tokenizers takes some 600 bytes for each
+nfc = partial(unicodedata.normalize, "NFC")
 
 # A character of UTF-8, or as much of one as a decoder replaces with a single U+FFFD.
 _CHARACTER = re.compile(
@@ -22,7 +26,7 @@ _CHARACTER = re.compile(
 )
 
 
-def decode(source: Tokenizer | None, batch: TokenBatch) -> tuple[list[str], NDArray[np.int64]]:
+def decode(source: Tokenizer | None, batch: TokenBatch) -> tuple[list[str], Places]:
     """Return each row's text, and each token's span in all the texts joined.
 
     A token holds every character of which it has a byte. A special token holds none. With no
@@ -49,20 +53,45 @@ def decode(source: Tokenizer | None, batch: TokenBatch) -> tuple[list[str], NDAr
     return texts, np.stack([starts, ends], axis=1)
 
 
-def _each(size: int) -> NDArray[np.int64]:
+def _each(size: int) -> Places:
     return np.arange(size)[:, None] + np.arange(2)
 
 
-def _origins(text: str) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Return, for each character of the NFC form, where in `text` its source starts and ends.
+def encode(tokenizer: Tokenizer | None, texts: Sequence[str]) -> Encoded:
+    """Encode the NFC form of each text. Return the ids, and their spans in the texts joined."""
+    if tokenizer is None:
+        ids = code_points("".join(texts)).astype(np.int32)
+        return TokenBatch(ids, starts_of(texts)), _each(len(ids))
+    if max(map(len, texts), default=0) <= _LONGEST:
+        parts, batch = texts, _encode_composed(tokenizer, texts)
+        rows = batch.boundaries
+    else:
+        by_text = [list(parts_of(text, _LONGEST)) for text in texts]
+        parts = list(chain(*by_text))
+        batch = TokenBatch.join([_encode_composed(tokenizer, [part]) for part in parts])
+        rows = batch.boundaries[starts_of(by_text)]
+    before = starts_of(parts)[batch.row_numbers, None]
+    return TokenBatch(batch.ids, rows), np.asarray(batch.offsets) + before
 
-    >>> [part.tolist() for part in _origins("a\\u1112\\u1161\\u11abb")]
-    [[0, 1, 4], [1, 4, 5]]
+
+def _encode_composed(tokenizer: Tokenizer, texts: Sequence[str]) -> TokenBatch:
+    """Encode the NFC form of each text, with offsets in the text itself."""
+    composed = list(map(nfc, texts))
+    batch = tokenizer.encode(composed, offsets=True)
+    for row, text in enumerate(texts):
+        if text != composed[row]:
+            origins, spans = _origins(text), np.asarray(batch.offsets)[batch.span(row)]
+            starts, ends = origins[spans[:, 0], 0], origins[spans[:, 1] - 1, 1]
+            spans[:] = np.column_stack([starts, np.where(is_filled(spans), ends, starts)])
+    return batch
+
+
+def _origins(text: str) -> Places:
+    """Return where in `text` each character of its NFC form comes from, and then its end.
+
+    >>> _origins("a\\u1112\\u1161\\u11abb").tolist()
+    [[0, 1], [1, 4], [4, 5], [5, 5]]
     """
-
-    def nfc(part: str) -> str:
-        return unicodedata.normalize("NFC", part)
-
     cuts = [0]
     for at in range(1, len(text)):
         if not unicodedata.combining(unicodedata.normalize("NFD", text[at])[0]):
@@ -76,55 +105,30 @@ def _origins(text: str) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
             spans += pairwise(range(start, end + 1))
         else:
             spans += [(start, end)] * len(composed)
-    starts, ends = np.array(spans).T
-    return starts, ends
+    return np.array([*spans, (len(text), len(text))])
 
 
-def encode(
-    tokenizer: Tokenizer | None, texts: Sequence[str]
-) -> tuple[TokenBatch, NDArray[np.int64]]:
-    """Encode the NFC form of each text. Return the ids, and their spans in the texts joined."""
-    if tokenizer is None:
-        ids = code_points("".join(texts)).astype(np.int32)
-        return TokenBatch(ids, starts_of(texts)), _each(len(ids))
-    if max(map(len, texts), default=0) <= _LONGEST:
-        return _encode_whole(tokenizer, texts)
-    id_parts, spans, lengths, at = [], [], [0] * len(texts), 0
-    for row, text in enumerate(texts):
-        for part in parts_of(text, _LONGEST):
-            batch, own = _encode_whole(tokenizer, [part])
-            id_parts.append(batch.ids)
-            spans.append(own + at)
-            lengths[row] += len(batch.ids)
-            at += len(part)
-    return TokenBatch(np.concatenate(id_parts), boundaries_of(lengths)), np.concatenate(spans)
+def is_filled(spans: Places) -> NDArray[np.bool_]:
+    return spans[:, 0] < spans[:, 1]
 
 
-def _encode_whole(
-    tokenizer: Tokenizer, texts: Sequence[str]
-) -> tuple[TokenBatch, NDArray[np.int64]]:
-    composed = [unicodedata.normalize("NFC", text) for text in texts]
-    batch = tokenizer.encode(composed, offsets=True)
-    spans = np.asarray(batch.offsets)
-    for row, (text, form) in enumerate(zip(texts, composed, strict=True)):
-        if text != form:
-            starts, ends = _origins(text)
-            own = spans[batch.span(row)]
-            empty = own[:, 0] >= own[:, 1]
-            own[:, 0] = np.append(starts, len(text))[own[:, 0]]
-            own[:, 1] = np.where(empty, own[:, 0], ends[own[:, 1] - 1])
-    firsts = starts_of(texts)[:-1]
-    return batch, spans + np.repeat(firsts, batch.lengths)[:, None]
+def without_space(text: str, spans: Places) -> Places:
+    """Return the spans as they would be if the text had no spaces.
+
+    >>> without_space("a b", np.array([[1, 2], [1, 3]])).tolist()
+    [[1, 1], [1, 2]]
+    """
+    return boundaries_of(~table("isspace")[code_points(text)])[spans]
 
 
-def overlaps(ordered: NDArray[np.int64], others: NDArray[np.int64]) -> TokenBatch:
+def overlaps(ordered: Places, others: Places) -> TokenBatch:
     """Return, for each span of `others`, the spans of `ordered` that share a character with it.
 
     >>> overlaps(np.array([[0, 2], [2, 2], [2, 3]]), np.array([[1, 3], [1, 1]])).tolist()
     [[0, 2], []]
     """
-    filled = np.flatnonzero(ordered[:, 0] < ordered[:, 1])
+    filled = np.flatnonzero(is_filled(ordered))
     first = np.searchsorted(ordered[filled, 1], others[:, 0], "right")
     counts = np.searchsorted(ordered[filled, 0], others[:, 1]) - first
-    counts[others[:, 0] >= others[:, 1]] = 0
+    counts[~is_filled(others)] = 0
     return TokenBatch(filled[ranges(first, counts)], boundaries_of(counts))

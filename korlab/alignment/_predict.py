@@ -1,26 +1,24 @@
-"""A token classifier's output, carried back to the source tokens."""
+"""A token classifier's output, read by its names and carried back to the source tokens."""
 
+import re
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from korlab.alignment._aligner import Aligner, Alignment
-from korlab.alignment._events import visible_before
-from korlab.alignment._inference import infer
-from korlab.alignment._labels import IGNORE, Span, spans_of
-from korlab.alignment._rows import LabelledRows
-from korlab.alignment._scheme import Scheme
-from korlab.alignment._vocabulary import check_vocabulary
-from korlab.alignment._windows import cut_queries, frame
-from korlab.errors import InputError, require
+from korlab.alignment._aligner import Aligner, Alignment, Labels, spans_of
+from korlab.alignment._offsets import is_filled, without_space
+from korlab.alignment._windows import Values, cut_queries, frame, infer
+from korlab.errors import InputError, require, some
+from korlab.labels import IGNORE, LabelledRows, Span, parse_tag
 from korlab.progress import progress
-from korlab.statistics import run_starts
-from korlab.tokenization import Tokenizer
+from korlab.tokenization import Tokenizer, load_tokenizer
+
+_PADDING = 1024  # rows that an embedding matrix may have beyond its tokens, to reach a round size
+_OPENING = "BSU"  # begin, single, unit; the others go on: inside, end, last, middle
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,68 +26,9 @@ class Prediction:
     """An answer's `probabilities` (float32, source tokens by labels) and its entities."""
 
     text: str
-    probabilities: NDArray[np.float32]
+    probabilities: Values
     spans: list[Span]
     _source: Tokenizer | None = field(default=None, repr=False)
-
-
-def to_source(alignment: Alignment, values: NDArray[np.float32], scheme: Scheme) -> Prediction:
-    """Average each source token's encoder tokens, and read entities off the averages."""
-    links, text = alignment._links, alignment.text
-    probabilities = np.zeros((len(links), values.shape[1]), np.float32)
-    probabilities[:, scheme.outside] = 1
-    if not len(links.ids) or not scheme.types:
-        return Prediction(text, probabilities, [])
-    covered = links.lengths > 0
-    probabilities[covered] = np.add.reduceat(values[links.ids], links.boundaries[:-1][covered])
-    probabilities[covered] /= links.lengths[covered, None]
-
-    labels = _voted_labels(alignment, values, probabilities, scheme)
-    spans = spans_of(text, alignment._source_offsets, labels)
-    kinds = [scheme.types[span.label // 2] for span in spans]
-    named = [
-        Span(*span[:2], kind.label, kind.name) for span, kind in zip(spans, kinds, strict=True)
-    ]
-    return Prediction(text, probabilities, named)
-
-
-def _voted_labels(
-    alignment: Alignment,
-    values: NDArray[np.float32],
-    probabilities: NDArray[np.float32],
-    scheme: Scheme,
-) -> NDArray[np.int64]:
-    """Label the source tokens. Only visible text votes, so that a space breaks no entity."""
-    links, (starts, ends) = alignment._links, alignment._source_offsets.T
-    visible = visible_before(alignment.text)
-    voters = np.flatnonzero((links.lengths > 0) & (visible[ends] > visible[starts]))
-    first_links = links.ids[links.boundaries[voters]]
-    types = _likeliest_types(probabilities[voters], scheme)
-    opens = _says_begin(values[first_links], types, scheme)
-    # One encoder token opens an entity only once.
-    opens[1:] &= first_links[1:] > links.ids[links.boundaries[voters[:-1] + 1] - 1]
-
-    opens[run_starts(types)] = True
-    labels = np.full(len(links), IGNORE)
-    labels[voters] = np.where(types < 0, 0, 2 * types + np.where(opens, 1, 2))
-    return labels
-
-
-def _likeliest_types(probabilities: NDArray[np.float32], scheme: Scheme) -> NDArray[np.intp]:
-    """Return the type whose outputs together are likeliest in each row, or −1 for outside."""
-    masses = [probabilities[:, kind.begins + kind.insides].sum(axis=1) for kind in scheme.types]
-    return np.argmax([probabilities[:, scheme.outside], *masses], axis=0) - 1
-
-
-def _says_begin(
-    probabilities: NDArray[np.float32], types: NDArray[np.intp], scheme: Scheme
-) -> NDArray[np.bool_]:
-    """Return in which rows opening an entity of that row's type is likelier than going on."""
-    by_type = [
-        probabilities[:, kind.begins].sum(axis=1) > probabilities[:, kind.insides].sum(axis=1)
-        for kind in scheme.types
-    ]
-    return np.array(by_type)[types, np.arange(len(types))]
 
 
 def predict(
@@ -114,42 +53,143 @@ def predict(
     require("torch", extra="torch", purpose="predict")
     if batch_size < 1:
         raise InputError("batch_size must be 1 or more.")
-    parsed = LabelledRows(
-        aligner.source,
-        rows,
-        labelled=False,
-        encoding=encoding,
-        text_field=text_field,
-        label_field=label_field,
-    )
-    config, pad = getattr(model, "config", None), aligner.encoder.special_ids.get("pad", 0)
-    check_vocabulary(config, aligner.encoder)
-    outputs, cut = [], 0
-    with _evaluating(model), progress("predicting", parsed.count, " rows") as bar:
-        framed = frame(aligner, parsed, max_len, stride)
-        for item, values in infer(framed, model, _probabilities, pad, batch_size):
-            outputs.append((item.alignment, values))
-            cut += item.query_is_cut
-            bar.update()
-    if cut:
-        warnings.warn(cut_queries(cut), stacklevel=2)
-    widths = [values.shape[1] for _, values in outputs]  # an empty answer has none
-    size = max(widths, default=0) or getattr(config, "num_labels", 1)
-    scheme = Scheme.of(size, getattr(config, "id2label", None))
-    made = (to_source(own, values.reshape(len(values), size), scheme) for own, values in outputs)
-    return [replace(prediction, _source=aligner.source) for prediction in made]
-
-
-@contextmanager
-def _evaluating(model: Any) -> Iterator[None]:
+    parsed = LabelledRows(aligner.source, rows, encoding, text_field, label_field, labelled=False)
+    config = getattr(model, "config", None)
+    _check_vocabulary(config, aligner.encoder)
+    framed, outputs, cut = frame(aligner, parsed, max_len, stride), [], 0
     modes = [(module, module.training) for module in model.modules()]
     model.eval()
     try:
-        yield
+        with progress("predicting", parsed.count, " rows") as bar:
+            for item, values in infer(framed, model, _probabilities, aligner.encoder, batch_size):
+                outputs.append((item.alignment, values))
+                cut += item.query_is_cut
+                bar.update()
     finally:
         for module, training in modes:
             module.training = training
+    if cut:
+        warnings.warn(cut_queries(cut), stacklevel=2)
+
+    widths = [values.shape[1] for _, values in outputs]  # an empty answer has none
+    size = max(widths, default=0) or getattr(config, "num_labels", 1)
+    labels, types = _read_names(size, getattr(config, "id2label", None) or {})
+    to_labels, predictions = one_hot(labels), []
+    for alignment, values in outputs:
+        values = values.reshape(-1, size)
+        probabilities = _by_source(alignment, values)
+        probabilities[alignment._links.lengths == 0] = labels == 0
+        voted = voted_spans(alignment, values @ to_labels)
+        spans = [Span(start, end, *types[label // 2]) for start, end, label in voted]
+        predictions.append(Prediction(alignment.text, probabilities, spans, aligner.source))
+    return predictions
 
 
 def _probabilities(output: Any) -> Any:
     return getattr(output, "logits", output).float().softmax(-1)
+
+
+def _check_vocabulary(config: Any, encoder: Tokenizer) -> None:
+    """Refuse a model that was made for other tokens: its predictions would be noise.
+
+    Tokens are compared one by one with the tokenizer that lies where the model was loaded from.
+    If there is none, only the sizes can be compared.
+    """
+    size = getattr(config, "vocab_size", encoder.vocab_size)
+    if size < encoder.vocab_size:
+        raise InputError(f"The model has fewer tokens than {encoder.name}; use its own.")
+    name, own = getattr(config, "name_or_path", ""), None
+    if name == encoder.source:
+        return
+    with suppress(InputError):
+        own = load_tokenizer(name)
+    # A model that was resized for the encoder still has the name that it was loaded by.
+    if own and (own.vocab_size == size or own.vocab_size < size != encoder.vocab_size):
+        tokens = own.bytes_by_id()
+        if any(tokens.get(index, token) != token for index, token in encoder.bytes_by_id().items()):
+            raise InputError(
+                f"The model's vocabulary is that of {own.name}, not of {encoder.name}. Make the "
+                "Aligner with the model's own tokenizer as its encoder."
+            )
+    elif size > encoder.vocab_size + _PADDING:
+        raise InputError(
+            f"The model's vocabulary has {size:,} tokens, and {encoder.name} has "
+            f"{encoder.vocab_size:,}. Make the Aligner with the model's own tokenizer as its "
+            "encoder. If it is that, save it into the model's folder and load the model from there."
+        )
+
+
+def has_no_names(id2label: Mapping[int, str]) -> bool:
+    """Whether a model's labels have only the names that transformers gives by default."""
+    return all(re.fullmatch(r"LABEL_\d+", name) for name in id2label.values())
+
+
+def _read_names(size: int, id2label: Mapping[int, str]) -> tuple[Labels, list[tuple[int, Any]]]:
+    """Return korlab's label for each of a model's outputs, and each type's output and name.
+
+    Names are as in `B-PER`, `S-PER` or `PER`, and a type goes by its B if it has one. Outputs
+    without names are numbered as korlab's labels are.
+
+    >>> _read_names(3, {0: "PER", 1: "O", 2: "S-LOC"})
+    (array([4, 0, 1]), [(2, 'LOC'), (0, 'PER')])
+    """
+    names = {int(output): str(name).strip() for output, name in id2label.items()}
+    bare = [output for output in names if not re.fullmatch(r"[BSUIELM][-_].+", names[output])]
+    outside = [output for output in bare if names[output] in ("O", "o", "0")] or bare
+    if has_no_names(names) or size == len(outside) == 2:
+        # Two outputs, such as right and wrong, say out or in: a run of positives is one entity.
+        labels = np.array([0, 2] if size == 2 else range(size))
+        return labels, [(begin, None) for begin in range(1, size, 2)]
+    if len(outside) != 1 or sorted(names) != list(range(size)):
+        raise InputError(
+            f"Cannot tell what the model's labels mean: {some(list(names.values()))}. In its "
+            "id2label, call the outside one O, and the others as in B-PER, I-PER or PER."
+        )
+    tags = {output: parse_tag(names[output]) for output in range(size) if output not in outside}
+    labels, firsts = np.zeros(size, np.int64), dict[str, int]()
+    for output in sorted(tags, key=lambda o: (tags[o].mark != "B", tags[o].mark not in _OPENING)):
+        mark, kind = tags[output]
+        firsts.setdefault(kind, output)
+        labels[output] = 2 * list(firsts).index(kind) + (1 if mark in _OPENING else 2)
+    return labels, [(output, kind) for kind, output in firsts.items()]
+
+
+def label_count(labels: Any) -> int:
+    """Return how many outputs a tagger needs for these labels: O, then a B and an I per type."""
+    return (int(labels.max(initial=1)) + 1) // 2 * 2 + 1
+
+
+def one_hot(labels: Labels) -> Values:
+    return (labels[:, None] == np.arange(label_count(labels))).astype(np.float32)
+
+
+def _by_source(alignment: Alignment, values: Values) -> Values:
+    """Return the mean of each source token's encoder tokens, or zeros if it has none."""
+    links = alignment._links
+    covered, means = links.lengths > 0, np.zeros((len(links), values.shape[1]), np.float32)
+    means[covered] = np.add.reduceat(values[links.ids], links.boundaries[:-1][covered])
+    means[covered] /= links.lengths[covered, None]
+    return means
+
+
+def voted_spans(alignment: Alignment, values: Values) -> list[Span]:
+    """Return the entities that each encoder token's probabilities of korlab's labels give.
+
+    A source token takes the type whose B and I together are likeliest. It opens an entity if its
+    first encoder token prefers the B. Only visible text votes, so that a space breaks no entity.
+    """
+    links, text, offsets = alignment._links, alignment.text, alignment._source_offsets
+    voters = np.flatnonzero((links.lengths > 0) & is_filled(without_space(text, offsets)))
+    means = _by_source(alignment, values)[voters]
+    insides = 2 * np.column_stack([means[:, 0], means[:, 1::2] + means[:, 2::2]]).argmax(axis=1)
+    first, last = links.ids[links.boundaries[voters]], links.ids[links.boundaries[voters + 1] - 1]
+    opens = (insides > 0) & (values[first, insides - 1] > values[first, insides])
+    opens[1:] &= first[1:] > last[:-1]  # one encoder token opens an entity only once
+    labels = np.full(len(links), IGNORE)
+    labels[voters] = insides - opens
+    return spans_of(text, offsets, labels)
+
+
+def round_trip(alignment: Alignment) -> list[Span]:
+    """Return the entities that the gold labels give after a trip to the encoder and back."""
+    return voted_spans(alignment, one_hot(alignment._label_array.clip(min=0)))

@@ -1,5 +1,6 @@
 """The alignment study, step by step."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -9,33 +10,41 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from korlab.alignment._aligner import Aligner, Alignment
-from korlab.alignment._example import example_rows
+from korlab.alignment._aligner import Aligner
 from korlab.alignment._experiment import compare
-from korlab.alignment._predict import predict
-from korlab.alignment._records import rows_file
-from korlab.alignment._rows import LabelledRows
-from korlab.alignment._scores import Ceiling, by_content, round_trip, scores
-from korlab.alignment._windows import (
-    NO_ENTITIES,
-    Framed,
-    cut_queries,
-    frame,
-    schema_for,
-    select,
-    tabulate,
-)
+from korlab.alignment._predict import predict, round_trip
+from korlab.alignment._score import by_content, matches, no_matches, scores
+from korlab.alignment._training import NO_ENTITIES, schema_for, select, tabulate
+from korlab.alignment._windows import Framed, cut_queries, frame
 from korlab.alignment.parameters import Parameters
 from korlab.alignment.results import Counts, Entity, Examples, Links, Results, Tagged
 from korlab.errors import InputError, counted
+from korlab.labels import LabelledRows, rows_file
 from korlab.progress import progress
 from korlab.report import Inputs, describe_records
+from korlab.statistics import BUCKETS
 from korlab.study import Findings, load_model, model_name, study
 
 _SOURCE, _TAGGER = "qwen", "dslim/bert-base-NER"  # what auto stands for; the tagger knows English
 _DRAWN_TOKENS = 28
 _TAGGED_ROWS, _TAGGED_SIZE = 4, 2000
 _EXCERPT = 200
+# The chapter's default rows. They were written for it, and are model-labelled.
+_MARKED = (
+    "[김서연:PER]은 [뚝섬:LOC]에서 똠얌꿍😀을 먹었다.",
+    "[Maria:PER] flew from [Lisbon:LOC] to [New York:LOC] on Monday.",
+    "[Samsung:ORG] opened a shop in [Busan:LOC] in 2021.",
+    "The [Red Cross:ORG] thanked [Anna Petrova:PER] for her work.",
+    "[박지훈:PER]이 [대구:LOC]에 있는 [한빛은행:ORG]으로 출근했다.",
+    "[제주도:LOC]에서는 바람이 세게 분다.",
+    "[이수아:PER]와 [최민:PER]은 [서울:LOC][부산:LOC] 구간을 달렸다.",
+    "[새벽도서관:ORG]은 [춘천시:LOC]가 운영한다.",
+    "오늘은 아무 데도 가지 않았다.",
+    "[Ольга:PER] переехала из [Казани:LOC] в [Нижний Новгород:LOC].",
+    "[Фёдор:PER] работает в [Эрмитаже:ORG] с 2019 года.",
+    "[한강:LOC]을 건너면 [여의도:LOC]다.",
+)
+_MARK = re.compile(r"\[(.+?):(\w+)\]")
 
 
 @study("alignment", Parameters)
@@ -50,36 +59,39 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
     named = parameters.source != "auto"
     aligner = Aligner(parameters.source if named else _SOURCE, parameters.encoder)
     every = LabelledRows(
-        aligner.source,
+        aligner.source if named else None,
         given,
-        labelled=True,
-        takes_ids=named,
-        encoding=parameters.encoding,
-        entity_types=parameters.entity_types,
-        label_names=parameters.label_names,
-        text_field=parameters.text_field,
-        label_field=parameters.label_field,
+        parameters.encoding,
+        parameters.text_field,
+        parameters.label_field,
+        parameters.entity_types,
+        parameters.label_names,
     )
     kept = partial(select, every, parameters.include_synth, parameters.include_corrected)
-    on_tokens, on_spans = Ceiling(), Ceiling()
+    on_tokens, on_spans, with_text = no_matches(), no_matches(), 0
     first, counts = list[Framed](), Counter[str]()
 
     def watched() -> Iterator[Framed]:
+        """Yield the rows, and score each one's gold entities against their round trip."""
+        nonlocal with_text
+        framed = frame(aligner, kept(), parameters.max_len, parameters.stride)
         with progress("aligning", every.count, " rows") as bar:
-            for item in frame(aligner, kept(), parameters.max_len, parameters.stride):
+            for number, item in enumerate(framed):
                 row, alignment = item.row, item.alignment
                 back = round_trip(alignment)
-                on_tokens.add(alignment.spans, back)
+                on_tokens[number % BUCKETS] += matches(alignment.spans, back)
                 if row.text is not None:
-                    as_given = by_content(row.text, row.given_spans(every.types))
-                    on_spans.add(as_given, by_content(alignment.text, back))
+                    on_spans[with_text % BUCKETS] += matches(
+                        by_content(row.text, row.entities), by_content(alignment.text, back)
+                    )
+                    with_text += 1
                 if item.windows and len(first) < _TAGGED_ROWS:
                     first.append(item)
                 bar.update()
                 yield item
 
     sink = folder / "windows.parquet" if folder else pa.MockOutputStream()
-    with pq.ParquetWriter(sink, schema_for(every)) as writer:
+    with pq.ParquetWriter(sink, schema_for(every.names)) as writer:
         for batch in tabulate(watched(), parameters.synth_weight, counts):
             writer.write_batch(batch)
     if not counts["windows"]:
@@ -95,8 +107,8 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
         id2label=dict(enumerate(every.names)) or None,
         counts=totals,
         left_out=every.left_out,
-        ceiling=scores(on_tokens.counts, parameters.seed),
-        ceiling_on_spans=scores(on_spans.counts, parameters.seed) if on_spans.rows else None,
+        ceiling=scores(on_tokens, parameters.seed),
+        ceiling_on_spans=scores(on_spans, parameters.seed) if with_text else None,
         experiment=None,
         warnings=[
             *_left_out(every),
@@ -110,7 +122,7 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
         if tagger == "auto":
             tagger = "" if own else _TAGGER
         tagged = [] if tagger in ("", None) else _tag(aligner, tagger, first, parameters)
-        results.examples = Examples(links=_links(aligner, first[0].alignment), tagged=tagged)
+        results.examples = Examples(links=_links(aligner, first[0]), tagged=tagged)
     elif parameters.model not in ("auto", "", None):
         results.warnings.append("The model was not tried: showing its tags needs include_examples.")
     if parameters.experiment:
@@ -119,27 +131,40 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
         model = load_model(pinned, "AutoModel", "The experiment")
         results.experiment = compare(aligner, model, list(kept()), parameters)
     path = rows_file(given) if isinstance(given, str) else None
-    layout = " and ".join(sorted(every.layouts))
     read = describe_records(
-        parameters.rows if path else own, path or list(given), every.count, counts["rows"], layout
+        parameters.rows if path else own,
+        path or list(given),
+        every.count,
+        totals.rows,
+        every.layout,
     )
     return Findings(Inputs(tokenizers=[t.describe() for t in tokenizers], corpora=[read]), results)
 
 
-def _links(aligner: Aligner, alignment: Alignment) -> Links:
+def example_rows() -> list[dict[str, Any]]:
+    rows = []
+    for marked in _MARKED:
+        spans = []
+        for match in _MARK.finditer(marked):
+            start = len(_MARK.sub(r"\1", marked[: match.start()]))
+            spans.append([start, start + len(match[1]), match[2]])
+        rows.append({"text": _MARK.sub(r"\1", marked), "spans": spans})
+    return rows
+
+
+def _links(aligner: Aligner, item: Framed) -> Links:
     """Return the start of an alignment, for drawing."""
-    batch, source = alignment._batch, alignment._source
-    links = alignment._links.rows(0, _DRAWN_TOKENS).tolist()
-    reached = 1 + max((index for link in links for index in link), default=-1)
-    assert batch.source_labels is not None
-    ids = batch.source_ids.ids[source][: len(links) + 3].tolist()  # to finish a split character
+    alignment = item.alignment
+    ids = item.row.ids[: _DRAWN_TOKENS + 3].tolist()  # three more, to finish a split character
+    links = alignment._links.rows(0, _DRAWN_TOKENS)
+    reached = 1 + links.ids.max(initial=-1)
     spelled = aligner.source.spell(ids) if aligner.source else list(map(chr, ids))
     return Links(
-        source=spelled[: len(links)],
-        source_labels=batch.source_labels[source][: len(links)].tolist(),
-        encoder=aligner.encoder.spell(alignment._id_array[:reached].tolist()),
+        source=spelled[:_DRAWN_TOKENS],
+        source_labels=item.row.labels[:_DRAWN_TOKENS].tolist(),
+        encoder=aligner.encoder.spell(alignment.ids[:reached]),
         labels=alignment._label_array[:reached].tolist(),
-        source_to_encoder=links,
+        source_to_encoder=links.tolist(),
     )
 
 

@@ -14,29 +14,28 @@ An item is right if it is in both multisets. With the items counted over all row
     F1        = 2 · right / (gold + predicted)
 """
 
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from itertools import accumulate, chain, pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from korlab.alignment import _offsets
-from korlab.alignment._labels import Span, spans_of
+from korlab.alignment._aligner import spans_of
+from korlab.alignment._offsets import Places, decode, overlaps
 from korlab.alignment._predict import Prediction
-from korlab.alignment._rows import LabelledRows
-from korlab.alignment._scores import by_content, scores
+from korlab.alignment._windows import tokenized
+from korlab.alignment.results import Score
 from korlab.errors import InputError
-from korlab.statistics import BUCKETS, hashes_of
-from korlab.tokenization import TokenBatch
+from korlab.labels import LabelledRows, Span
+from korlab.statistics import BUCKETS, hashes_of, paired_bootstrap, ratio
+from korlab.tokenization import as_batch
 
 _MEASURES = ("source_tokens", "characters", "source_token_overlap", "character_overlap")
-_COLUMNS = ("right", "gold", "found")
-
-# By measure, how often each item occurs in a row. An item is a tuple that starts with its type.
-Items = dict[str, Counter[Any]]
-# By type, the `_COLUMNS` of each bucket of rows. The interval resamples the buckets.
-Tally = dict[str, NDArray[np.int64]]
+Matches = NDArray[np.int64]  # on the last axis: how many items are right, gold and predicted
+Item = tuple[Any, ...]  # a type, and then tokens or characters
 
 
 def score(
@@ -64,120 +63,130 @@ def score(
     """
     predictions = list(predictions)
     source = predictions[0]._source if predictions else None
-    gold = LabelledRows(
-        source,
-        rows,
-        labelled=True,
-        encoding=encoding,
-        entity_types=entity_types,
-        label_names=label_names,
-        text_field=text_field,
-        label_field=label_field,
-    )
+    gold = LabelledRows(source, rows, encoding, text_field, label_field, entity_types, label_names)
     if gold.count != len(predictions) or not predictions:
         raise InputError(
             f"There are {len(predictions):,} predictions and {gold.count:,} rows. Pass the rows "
             "that predict was given."
         )
-    tallies = {measure: defaultdict[str, Any](_no_counts) for measure in _MEASURES}
+    # By measure and type, the matches in each bucket of rows. The interval resamples the buckets.
+    tallies = {measure: defaultdict[str, Any](no_matches) for measure in _MEASURES}
     has_name = set[bool]()
-    for number, (row, prediction) in enumerate(zip(gold, predictions, strict=True), 1):
-        (text,), offsets = _offsets.decode(source, TokenBatch.from_rows([row.ids]))
+    for number, row in enumerate(chain.from_iterable(tokenized(source, gold)), 1):
+        prediction = predictions[number - 1]
+        (text,), offsets = decode(source, as_batch(row.ids))
         if prediction.text not in (text, row.text):
             raise InputError(
                 f"Row {number} has another text than its prediction. Keep their order."
             )
         if row.left_out:
             continue
-        assert row.labels is not None
-        answer = _Answer(text, offsets, judged=row.labels >= 0)
         true = [span.named(gold.types) for span in spans_of(text, offsets, row.labels)]
-        said = [span if span.name else span.named(entity_types) for span in prediction.spans]
+        said = [span.named(entity_types) for span in prediction.spans]
         has_name.update(bool(span.name) for span in true + said)
+        judged = offsets[row.labels >= 0]
         # An entity that lies wholly on unlabelled tokens is neither right nor wrong.
-        said = [span for span in said if answer.judged_tokens(span)]
-
-        said_items = answer.by_tokens(said) | _by_characters(text, said)
-        true_items = answer.by_tokens(true)
-        if row.text is None:
-            true_items |= _by_characters(text, true)
-        else:  # the spans as they were given, before the source's tokens could widen them
-            true_items |= _by_characters(row.text, row.given_spans(gold.types))
+        said = [span for span in said if _tokens(judged, span)]
+        # Characters go by the spans as given, before the source's tokens could widen them.
+        given = _by_characters(row.text, row.entities) if row.text else _by_characters(text, true)
+        true_items = _items(_by_tokens(text, judged, true), given)
+        said_items = _items(_by_tokens(text, judged, said), _by_characters(text, said))
 
         # A bucket goes by the text, so that the rows' order does not move the interval.
-        bucket = int(hashes_of([text.encode()])[0] % BUCKETS)
-        for measure, tally in tallies.items():
-            _count(tally, bucket, true_items[measure], said_items[measure])
+        bucket = hashes_of([text.encode()])[0] % BUCKETS
+        for tally, wanted, offered in zip(tallies.values(), true_items, said_items, strict=True):
+            for column, items in enumerate((wanted & offered, wanted, offered)):
+                for kind, *_ in items.elements():
+                    tally[kind][bucket, column] += 1
     if len(has_name) > 1:
         raise InputError(
             "The model and the rows do not both name their types. List them, in the order of "
             "their numbers, as entity_types."
         )
-    return {measure: _table(tally, seed) for measure, tally in tallies.items()}
+
+    def described(counts: Matches) -> dict[str, Any]:
+        right, gold, found = counts.sum(axis=0).tolist()
+        return scores(counts, seed).stored() | {"right": right, "gold": gold, "found": found}
+
+    return {
+        measure: {
+            "overall": described(sum(tally.values(), no_matches())),
+            "by_type": {kind: described(tally[kind]) for kind in sorted(tally)},
+        }
+        for measure, tally in tallies.items()
+    }
 
 
-class _Answer(NamedTuple):
-    """A row's text, each source token's place in it, and which tokens have a gold label."""
-
-    text: str
-    offsets: NDArray[np.int64]
-    judged: NDArray[np.bool_]
-
-    def judged_tokens(self, span: Span) -> list[int]:
-        """Return the labelled tokens that share a character with a span."""
-        tokens = _offsets.overlaps(self.offsets, np.array([span[:2]])).ids
-        return tokens[self.judged[tokens]].tolist()
-
-    def by_tokens(self, spans: Sequence[Span]) -> Items:
-        """Return the entities, and their tokens. A token of only space does not count."""
-        entities = []
-        for span in spans:
-            tokens = [
-                t for t in self.judged_tokens(span) if self.text[slice(*self.offsets[t])].strip()
-            ]
-            entities.append((_kind(span), *tokens))
-        # A set, since two entities of one type may share a token, which then counts once.
-        parts = {(kind, token) for kind, *tokens in entities for token in tokens}
-        return {"source_tokens": Counter(entities), "source_token_overlap": Counter(parts)}
+def _tokens(offsets: Places, span: Span) -> list[int]:
+    """Return the tokens that share a character with a span."""
+    return overlaps(offsets, np.array([span[:2]])).ids.tolist()
 
 
-def _by_characters(text: str, spans: Sequence[Span]) -> Items:
-    """Return the entities, and their characters.
-
-    Places are counted in the text's NFKC form without spaces, since a row's own text and the
-    one that its tokens spell may differ in both.
-    """
-    entities = [
-        (_kind(span), placed.start, placed.end)
-        for span, placed in zip(spans, by_content(text, spans, "NFKC"), strict=True)
+def _by_tokens(text: str, offsets: Places, spans: list[Span]) -> list[Item]:
+    """Return each entity as its type and its tokens. A token of only space does not count."""
+    return [
+        (_kind(span), *(t for t in _tokens(offsets, span) if text[slice(*offsets[t])].strip()))
+        for span in spans
     ]
-    parts = {(kind, at) for kind, start, end in entities for at in range(start, end)}
-    return {"characters": Counter(entities), "character_overlap": Counter(parts)}
+
+
+def _by_characters(text: str, spans: Sequence[Span]) -> list[Item]:
+    """Return each entity as its type and its characters.
+
+    They are counted in the text's NFKC form without spaces, since a row's own text and the one
+    that its tokens spell may differ in both.
+    """
+    return [(_kind(span), *range(span.start, span.end)) for span in by_content(text, spans, "NFKC")]
 
 
 def _kind(span: Span) -> str:
     return span.name or str(span.label)
 
 
-def _no_counts() -> NDArray[np.int64]:
-    return np.zeros((BUCKETS, len(_COLUMNS)), np.int64)
+def _items(*entities: list[Item]) -> list[Counter[Item]]:
+    """Return the items of each of `_MEASURES`, from the entities by tokens and by characters."""
+    # Sets, since two entities of one type may share a token, which then counts once.
+    parts = [{(kind, at) for kind, *places in each for at in places} for each in entities]
+    return [*map(Counter, entities), *map(Counter, parts)]
 
 
-def _count(tally: Tally, bucket: int, gold: Counter[Any], predicted: Counter[Any]) -> None:
-    """Add a row's right, gold and predicted items to its bucket, each under its type."""
-    for column, items in enumerate((gold & predicted, gold, predicted)):
-        for kind, *_ in items.elements():
-            tally[kind][bucket, column] += 1
+def by_content(text: str, spans: Sequence[Span], form: Any = "NFKD") -> list[Span]:
+    """Count offsets in the non-space characters of one form, which normalizing the text keeps.
+
+    >>> by_content(" 한 b", [Span(3, 4, 1)])
+    [Span(start=3, end=4, label=1)]
+    """
+    places = sorted({0, *(at for span in spans for at in span[:2])})
+    parts = (unicodedata.normalize(form, text[start:end]) for start, end in pairwise(places))
+    sizes = accumulate((len("".join(part.split())) for part in parts), initial=0)
+    before = dict(zip(places, sizes, strict=True))
+    return [Span(before[span.start], before[span.end], span.label, span.name) for span in spans]
 
 
-def _table(tally: Tally, seed: int) -> dict[str, Any]:
-    """Return one measure's scores and counts, overall and by type."""
+def no_matches() -> Matches:
+    return np.zeros((BUCKETS, 3), np.int64)
 
-    def described(counts: NDArray[np.int64]) -> dict[str, Any]:
-        totals = dict(zip(_COLUMNS, counts.sum(axis=0).tolist(), strict=True))
-        return scores(counts, seed).stored() | totals
 
-    return {
-        "overall": described(sum(tally.values(), _no_counts())),
-        "by_type": {kind: described(tally[kind]) for kind in sorted(tally)},
-    }
+def matches(gold: Sequence[Span], predicted: Sequence[Span]) -> tuple[int, int, int]:
+    """Return the entities that are exactly right, the gold ones and the predicted ones."""
+    return (Counter(gold) & Counter(predicted)).total(), len(gold), len(predicted)
+
+
+def f1(totals: Any) -> Any:
+    """Return F1 in percent, from the sums of `matches` on the last axis.
+
+    >>> float(f1(np.array([3, 4, 6])))
+    60.0
+    """
+    return 200 * totals[..., 0] / (totals[..., 1] + totals[..., 2])
+
+
+def scores(buckets: Matches, seed: int) -> Score:
+    """Return precision, recall and F1 with its interval, from the matches in each bucket."""
+    right, gold, predicted = buckets.sum(axis=0).tolist()
+    return Score(
+        precision_percent=ratio(100 * right, predicted),
+        recall_percent=ratio(100 * right, gold),
+        f1_percent=ratio(200 * right, gold + predicted),
+        interval=np.clip(paired_bootstrap([buckets], f1, seed=seed), 0, 100).tolist(),
+    )

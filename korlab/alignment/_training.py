@@ -1,16 +1,131 @@
-"""Training a tagger on the windows: their label names, their weights, and a `Trainer` for both."""
+"""Training a tagger: its windows with their labels and weights, and a `Trainer` for them."""
 
 import copy
-from collections.abc import Mapping, Sequence
+import math
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from korlab.alignment._inference import padded_inputs
-from korlab.alignment._labels import IGNORE
-from korlab.alignment._records import declared_names
-from korlab.alignment._scheme import has_no_names
+import pyarrow as pa
+
+from korlab.alignment._aligner import Aligner
+from korlab.alignment._predict import has_no_names
+from korlab.alignment._windows import Framed, cut_queries, frame, padded_inputs
 from korlab.errors import InputError, require, some
+from korlab.labels import IGNORE, LabelledRows, LabelsFn, Row, declared_names, is_file
 from korlab.study import padded
+
+if TYPE_CHECKING:
+    import datasets
+
+NO_ENTITIES = (
+    "The rows have no entities, so F1 is undefined. If they are labelled, give the column or field "
+    "of the labels as label_field."
+)
+_BATCH_WINDOWS = 1024
+_SCHEMA = pa.schema(
+    {"input_ids": pa.list_(pa.int32()), "labels": pa.list_(pa.int64()), "weight": pa.float32()}
+)
+
+
+def training_windows(
+    aligner: Aligner,
+    rows: Any,
+    *,
+    max_len: int = 512,
+    stride: int = 128,
+    labels_fn: LabelsFn | None = None,
+    synth_weight: float = 1.0,
+    include_synth: bool = True,
+    include_corrected: bool = True,
+    entity_types: Sequence[str] = (),
+    label_names: Sequence[str] = (),
+    encoding: str = "utf-8-sig",
+    text_field: str = "",
+    label_field: str | int = "",
+) -> "datasets.Dataset":
+    """Return a dataset of `input_ids`, `labels` (−100 outside the window) and `weight`.
+
+    `rows` is a file, a dataset or an iterable, in any layout of labelled answers.
+    `labels_fn(row)` can give the labels of all of `input_ids` instead, and `label_names` the
+    names of tags that are numbers. Named types are numbered in the order of `entity_types`, by
+    default alphabetically; `id2label` gives the result, and `weighted_trainer` matches by name.
+    `text_field` and `label_field` say where the text and the labels are, if that is not clear:
+    a field's name or, in a CoNLL file, the number of the tags' column.
+
+    The dataset's `counts` says how many rows were filtered or empty and what could not carry
+    over, and its `entity_types` gives that order. Its `left_out` counts, by reason, the filtered
+    rows whose labels are not gold.
+    """
+    import datasets
+
+    if not 0 <= synth_weight < math.inf:
+        raise InputError("synth_weight must be 0 or more.")
+    every = LabelledRows(
+        aligner.source,
+        rows,
+        encoding,
+        text_field,
+        label_field,
+        entity_types,
+        label_names,
+        labels_fn,
+    )
+    framed = frame(aligner, select(every, include_synth, include_corrected), max_len, stride)
+    counts = Counter[str]()
+    batches = tabulate(framed, synth_weight, counts)
+    dataset = datasets.Dataset(pa.Table.from_batches(batches, schema_for(every.names)))
+    dataset.counts = {"filtered_rows": every.count - counts["rows"], **counts}
+    dataset.entity_types, dataset.left_out = every.types, dict(every.left_out)
+    if is_file(rows) and not counts["entities"]:
+        warnings.warn(NO_ENTITIES, stacklevel=2)
+    if counts["cut_queries"]:
+        warnings.warn(cut_queries(counts["cut_queries"]), stacklevel=2)
+    return dataset
+
+
+def select(rows: Iterable[Row], include_synth: bool, include_corrected: bool) -> Iterator[Row]:
+    """Yield the rows whose labels are gold, and whose variant is wanted."""
+    for row in rows:
+        if row.left_out or (row.variant == "corrected" and not include_corrected):
+            continue
+        if include_synth or not row.variant.startswith("synthetic"):
+            yield row
+
+
+def schema_for(names: list[str]) -> pa.Schema:
+    """Return the windows' columns. Where labels have names, their type holds them."""
+    if not names:
+        return _SCHEMA
+    import datasets
+
+    features = datasets.Features.from_arrow_schema(_SCHEMA)
+    features["labels"] = datasets.List(datasets.ClassLabel(names=names))
+    return _SCHEMA.with_metadata(features.arrow_schema.metadata)
+
+
+def tabulate(
+    framed: Iterable[Framed], synth_weight: float, counts: Counter[str]
+) -> Iterator[pa.RecordBatch]:
+    """Yield the training windows, and add to `counts` all that goes into them."""
+    pending: list[dict[str, Any]] = []
+    counts.update(rows=0, empty_answers=0, windows=0, cut_queries=0)
+    for item in framed:
+        counts.update(item.alignment.counts, rows=1, windows=len(item.windows))
+        counts.update(empty_answers=not item.windows, cut_queries=item.query_is_cut)
+        labels, before = item.alignment._label_array, [IGNORE] * len(item.prompt)
+        weight = synth_weight if item.row.variant.startswith("synthetic") else 1.0
+        for start, end in item.windows:
+            own = [*before, *labels[start:end].tolist(), IGNORE]
+            pending.append(
+                {"input_ids": item.input_ids(start, end), "labels": own, "weight": weight}
+            )
+            if len(pending) == _BATCH_WINDOWS:
+                yield pa.RecordBatch.from_pylist(pending, _SCHEMA)
+                pending = []
+    yield pa.RecordBatch.from_pylist(pending, _SCHEMA)
 
 
 def id2label(windows: Any) -> dict[int, str]:

@@ -1,35 +1,23 @@
-"""Long answers become overlapping model inputs: `[CLS] query [SEP] window [SEP]`."""
+"""Rows become overlapping model inputs, `[CLS] query [SEP] window [SEP]`, that a model reads."""
 
-import math
-import warnings
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from operator import index
-from typing import TYPE_CHECKING, Any
-from unicodedata import normalize
+from typing import Any, NamedTuple
 
-import pyarrow as pa
+import numpy as np
+from numpy.typing import NDArray
 
-from korlab.alignment._aligner import Aligner, Alignment
-from korlab.alignment._labels import IGNORE
-from korlab.alignment._records import is_file
-from korlab.alignment._row import LabelsFn, Row
-from korlab.alignment._rows import LabelledRows, batched
+from korlab.alignment._aligner import Aligner, Alignment, project
+from korlab.alignment._offsets import Places, decode, encode, nfc, overlaps
 from korlab.errors import InputError, counted
+from korlab.labels import IGNORE, Row
+from korlab.study import padded
+from korlab.tokenization import TokenBatch, Tokenizer, starts_of
 
-if TYPE_CHECKING:
-    import datasets
-
-MAX_QUERY_TOKENS = 128
-NO_ENTITIES = (
-    "The rows have no entities, so F1 is undefined. If they are labelled, give the column or field "
-    "of the labels as label_field."
-)
-_BATCH_WINDOWS = 1024
-_SCHEMA = pa.schema(
-    {"input_ids": pa.list_(pa.int32()), "labels": pa.list_(pa.int64()), "weight": pa.float32()}
-)
+_MAX_QUERY_TOKENS = 128
+_ALIGNED_ROWS, _ALIGNED_SIZE, _INFERRED_ROWS = 1024, 200_000, 512  # at once
+Values = NDArray[np.float32]  # a model's output, with a row for each token
 
 
 def windows(n: int, prompt_length: int, max_len: int, stride: int) -> list[tuple[int, int]]:
@@ -54,19 +42,18 @@ def windows(n: int, prompt_length: int, max_len: int, stride: int) -> list[tuple
     return [(start, min(start + size, n)) for start in starts]
 
 
-@dataclass(frozen=True)
-class Framed:
+class Framed(NamedTuple):
     """A row's alignment, and how it is cut into model inputs."""
 
     row: Row
     alignment: Alignment
     prompt: list[int]
-    closing: int
     windows: list[tuple[int, int]]
     query_is_cut: bool
 
     def input_ids(self, start: int, end: int) -> list[int]:
-        return [*self.prompt, *self.alignment._id_array[start:end].tolist(), self.closing]
+        separator = self.prompt[-1]
+        return [*self.prompt, *self.alignment._id_array[start:end].tolist(), separator]
 
 
 def frame(aligner: Aligner, rows: Iterable[Row], max_len: int, stride: int) -> Iterator[Framed]:
@@ -76,123 +63,100 @@ def frame(aligner: Aligner, rows: Iterable[Row], max_len: int, stride: int) -> I
         raise InputError(f"{encoder.name} has no CLS or SEP token. Use an encoder's tokenizer.")
     if encoder.max_length and max_len > encoder.max_length:
         raise InputError(f"max_len is {max_len}, but {encoder.name} takes {encoder.max_length}.")
-    for part in batched(rows):
-        labels = [row.labels for row in part if row.labels is not None]
-        aligned = aligner.align_batch(
-            [row.ids for row in part], labels if len(labels) == len(part) else None
-        )
-        queries = encoder.encode(normalize("NFC", row.query) for row in part)
-        for row, alignment, query in zip(part, aligned, queries, strict=True):
-            prompt = [special["cls"], *query[:MAX_QUERY_TOKENS].tolist(), special["sep"]]
+    for batch in tokenized(aligner.source, rows):
+        aligned = aligner.align_batch([row.ids for row in batch], [row.labels for row in batch])
+        queries = encoder.encode(nfc(row.query) for row in batch)
+        for row, alignment, query in zip(batch, aligned, queries, strict=True):
+            prompt = [special["cls"], *query[:_MAX_QUERY_TOKENS].tolist(), special["sep"]]
             cuts = windows(len(alignment._id_array), len(prompt), max_len, stride)
-            yield Framed(
-                row, alignment, prompt, special["sep"], cuts, len(query) > MAX_QUERY_TOKENS
-            )
+            yield Framed(row, alignment, prompt, cuts, len(query) > _MAX_QUERY_TOKENS)
 
 
 def cut_queries(count: int) -> str:
     """Return what to say of the rows whose query is too long."""
     return (
-        f"The query was cut at {MAX_QUERY_TOKENS} tokens in {counted(count, 'row')}. Shorten it, "
+        f"The query was cut at {_MAX_QUERY_TOKENS} tokens in {counted(count, 'row')}. Shorten it, "
         "or put what matters first."
     )
 
 
-def select(rows: Iterable[Row], include_synth: bool, include_corrected: bool) -> Iterator[Row]:
+def tokenized(source: Tokenizer | None, rows: Iterable[Row]) -> Iterator[list[Row]]:
+    """Yield the rows in lists of a bounded number and size, each row with its ids and labels."""
+    batch, size = [], 0
     for row in rows:
-        if row.left_out:
-            continue
-        synthetic, corrected = row.variant.startswith("synthetic"), row.variant == "corrected"
-        if (include_synth or not synthetic) and (include_corrected or not corrected):
-            yield row
+        batch.append(row)
+        size += len(row.query) + len((row.text or "") if row.ids is None else row.ids)
+        if len(batch) == _ALIGNED_ROWS or size >= _ALIGNED_SIZE:
+            yield _tokenize(source, batch)
+            batch, size = [], 0
+    if batch:
+        yield _tokenize(source, batch)
 
 
-def schema_for(rows: LabelledRows) -> pa.Schema:
-    """Return the windows' columns. Where labels have names, their type holds them."""
-    if not rows.names:
-        return _SCHEMA
-    import datasets
-
-    features = datasets.Features.from_arrow_schema(_SCHEMA)
-    features["labels"] = datasets.List(datasets.ClassLabel(names=rows.names))
-    return _SCHEMA.with_metadata(features.arrow_schema.metadata)
-
-
-def tabulate(
-    framed: Iterable[Framed], synth_weight: float, counts: Counter[str]
-) -> Iterator[pa.RecordBatch]:
-    """Yield the training windows, and add to `counts` all that goes into them."""
-    pending: list[dict[str, Any]] = []
-    counts.update(rows=0, empty_answers=0, windows=0, cut_queries=0)
-    for item in framed:
-        counts.update(item.alignment.counts, rows=1, windows=len(item.windows))
-        counts["empty_answers"] += not item.windows
-        counts["cut_queries"] += item.query_is_cut
-        labels, before = item.alignment._label_array, [IGNORE] * len(item.prompt)
-        weight = synth_weight if item.row.variant.startswith("synthetic") else 1.0
-        for start, end in item.windows:
-            own = [*before, *labels[start:end].tolist(), IGNORE]
-            pending.append(
-                {"input_ids": item.input_ids(start, end), "labels": own, "weight": weight}
-            )
-            if len(pending) == _BATCH_WINDOWS:
-                yield pa.RecordBatch.from_pylist(pending, _SCHEMA)
-                pending = []
-    yield pa.RecordBatch.from_pylist(pending, _SCHEMA)
+def _tokenize(source: Tokenizer | None, rows: list[Row]) -> list[Row]:
+    if written := [row for row in rows if row.ids is None]:
+        texts = [row.text or "" for row in written]
+        batch, places = encode(source, texts)
+        _label(written, batch, texts, places)
+    if generated := [row for row in rows if row.labels is None]:
+        batch = TokenBatch.from_rows([row.ids for row in generated])
+        _label(generated, batch, *decode(source, batch))
+    return rows
 
 
-def training_windows(
-    aligner: Aligner,
-    rows: Any,
-    *,
-    max_len: int = 512,
-    stride: int = 128,
-    labels_fn: LabelsFn | None = None,
-    synth_weight: float = 1.0,
-    include_synth: bool = True,
-    include_corrected: bool = True,
-    entity_types: Sequence[str] = (),
-    label_names: Sequence[str] = (),
-    encoding: str = "utf-8-sig",
-    text_field: str = "",
-    label_field: str | int = "",
-) -> "datasets.Dataset":
-    """Return a dataset of `input_ids`, `labels` (−100 outside the window) and `weight`.
+def _label(rows: list[Row], batch: TokenBatch, texts: list[str], places: Places) -> None:
+    """`places` are the tokens' spans in the texts joined. A token takes the first entity there."""
+    spans, unlabelled = [], []
+    for at, row in zip(starts_of(texts), rows, strict=False):
+        spans += [(at + start, at + end, label) for start, end, label in row.entities]
+        unlabelled += [(at + start, at + end) for start, end in row.unlabelled]
+    entities = np.array(spans, np.int64).reshape(-1, 3)
+    links = overlaps(entities[:, :2], places)
+    labels = project(entities[:, 2], np.arange(len(entities)), links)[0].clip(min=0)
+    if unlabelled:
+        touched = overlaps(places, np.array(unlabelled)).ids
+        labels[touched[labels[touched] == 0]] = IGNORE
+    for number, row in enumerate(rows):
+        row.ids, row.labels = batch[number], labels[batch.span(number)]
 
-    `rows` is a file, a dataset or an iterable, in any layout of labelled answers.
-    `labels_fn(row)` can give the labels of all of `input_ids` instead, and `label_names` the
-    names of tags that are numbers. Named types are numbered in the order of `entity_types`, by
-    default alphabetically; `id2label` gives the result, and `weighted_trainer` matches by name.
-    `text_field` and `label_field` say where the text and the labels are, if that is not clear:
-    a field's name or, in a CoNLL file, the number of the tags' column.
 
-    The dataset's `counts` says how many rows were filtered or empty and what could not carry
-    over, and its `entity_types` gives that order. Its `left_out` counts, by reason, the filtered
-    rows whose labels are not gold.
-    """
-    import datasets
+def padded_inputs(rows: Iterable[Any], pad: int) -> dict[str, Any]:
+    """Return rows of ids as a model takes them."""
+    ids = padded(rows, -1)
+    return {"input_ids": ids.masked_fill(ids < 0, pad), "attention_mask": (ids >= 0).long()}
 
-    if not (math.isfinite(synth_weight) and synth_weight >= 0):
-        raise InputError("synth_weight must be 0 or more.")
-    every = LabelledRows(
-        aligner.source,
-        rows,
-        labelled=True,
-        encoding=encoding,
-        labels_fn=labels_fn,
-        entity_types=entity_types,
-        label_names=label_names,
-        text_field=text_field,
-        label_field=label_field,
-    )
-    framed = frame(aligner, select(every, include_synth, include_corrected), max_len, stride)
-    counts = Counter[str]()
-    batches = tabulate(framed, synth_weight, counts)
-    dataset = datasets.Dataset(pa.Table.from_batches(batches, schema_for(every)))
-    dataset.counts = {"filtered_rows": every.count - counts["rows"], **counts}
-    dataset.entity_types, dataset.left_out = every.types, dict(every.left_out)
-    if is_file(rows) and not counts["entities"]:
-        warnings.warn(NO_ENTITIES, stacklevel=2)
-    if counts["cut_queries"]:
-        warnings.warn(cut_queries(counts["cut_queries"]), stacklevel=2)
-    return dataset
+
+def infer(
+    framed: Iterator[Framed], model: Any, read: Callable[[Any], Any], encoder: Tokenizer, size: int
+) -> Iterator[tuple[Framed, Values]]:
+    """Yield each row with `read(output)` for its encoder tokens, in batches of `size` windows."""
+    import torch
+
+    device, pad = next(model.parameters()).device, encoder.special_ids.get("pad", 0)
+    while items := list(islice(framed, _INFERRED_ROWS)):
+        inputs = [item.input_ids(*window) for item in items for window in item.windows]
+        # Inputs of like length share a batch, for less padding.
+        by_length, outputs = np.argsort(list(map(len, inputs)), kind="stable"), dict[int, Values]()
+        for at in range(0, len(inputs), size):
+            numbers = by_length[at : at + size]
+            batch = padded_inputs((inputs[number] for number in numbers), pad)
+            with torch.no_grad():
+                output = model(**{name: tensor.to(device) for name, tensor in batch.items()})
+                outputs.update(zip(numbers, read(output).float().cpu().numpy(), strict=True))
+        in_order = map(outputs.pop, range(len(inputs)))
+        for item in items:
+            yield item, _stitch(item, list(islice(in_order, len(item.windows))))
+
+
+def _stitch(item: Framed, outputs: list[Values]) -> Values:
+    """Take each token from the window where it is furthest from an edge, the earlier of two."""
+    size = len(item.alignment._id_array)
+    values = np.zeros((size, outputs[0].shape[1] if outputs else 0), np.float32)
+    best_depth = np.full(size, -1)
+    for (start, end), output in zip(item.windows, outputs, strict=True):
+        places = np.arange(end - start)
+        depth = np.minimum(places, places[::-1])
+        better = places[depth > best_depth[start:end]]
+        values[start + better] = output[len(item.prompt) + better]
+        best_depth[start + better] = depth[better]
+    return values

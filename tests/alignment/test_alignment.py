@@ -27,7 +27,7 @@ from korlab.alignment import (
     weighted_trainer,
     windows,
 )
-from korlab.alignment._example import example_rows
+from korlab.alignment._run import example_rows
 from korlab.tokenization import spell
 
 ENCODERS = ["xlmr", "mbert", "modernbert"]

@@ -11,7 +11,8 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 from korlab import InputError, display
 from korlab.alignment import Aligner, id2label, predict, run, score, training_windows
-from korlab.alignment._rows import LabelledRows
+from korlab.alignment._windows import tokenized
+from korlab.labels import LabelledRows
 
 TEXT = "Ира едет в Омск"
 IRA, OMSK = [0, 3, "PER"], [11, 15, "LOC"]
@@ -248,7 +249,7 @@ def test_a_line_without_a_middle_column_or_its_number(saved, lines):
 
 def test_numpy_integers_in_a_span():
     rows = [{"text": TEXT, "spans": [list(np.array([0, 3, 3]))]}]
-    (row,) = LabelledRows(None, rows, labelled=True)
+    ((row,),) = tokenized(None, LabelledRows(None, rows))
     assert row.labels[:4].tolist() == [3, 4, 4, 0]
 
 

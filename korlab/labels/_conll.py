@@ -10,10 +10,9 @@ from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 
-from korlab.alignment._row import RowOptions
-from korlab.alignment._tags import is_line_of_tags, is_tag
 from korlab.corpora import Record, field_key, read_lines, sentence_lines, split_name
 from korlab.errors import InputError
+from korlab.labels._row import is_line_of_tags, is_tag
 
 _NAMES = (".conll", ".conll03", ".iob", ".iob2", ".bio", ".bioes", ".ner")
 _PERHAPS = (".txt", ".tsv", ".conllu", ".train", ".dev", ".test", ".testa", ".testb", "")
@@ -125,28 +124,28 @@ def is_conll(path: Path, encoding: str) -> bool:
 
 
 def sentences(
-    path: Path, label: str, encoding: str, options: RowOptions
+    path: Path, label: str, encoding: str, label_field: str, labelled: bool
 ) -> Iterator[tuple[str, Record]]:
     """Yield each sentence as a record of tokens and tags, with where it starts."""
-    columns, chosen = _Columns(_every_line(path, encoding)), options.label_field
-    of_tags = columns.of_tags(label, chosen, options.labelled)
+    columns = _Columns(_every_line(path, encoding))
+    of_tags = columns.of_tags(label, label_field, labelled)
     of_tokens = columns.of_tokens(of_tags)
     line_is_sentence = any(
         " " in cell and is_line_of_tags(cell) for cell in columns.tags.get(of_tags, ())
     )
-    tags_key = chosen or "ner_tags"
+    tags_key = label_field or "ner_tags"
     for sentence in sentence_lines(read_lines(path, encoding)):
         start, tokens, tags = "", [], []
         for number, cells in _cells(sentence):
             where = f"{label}, line {number}"
             tag = cells[of_tags] if of_tags < len(cells) else ""
-            if of_tags == columns.width - 1 and not chosen:  # a line may lack a column before it
+            if of_tags == columns.width - 1 and not label_field:  # it may lack an earlier column
                 tag = cells[-1]
             is_note = columns.numbered and _NOTE.match(cells[0])
             is_comment = cells[0].startswith("#") and not _is_tags(tag)  # else # is a token
             if is_note or is_comment or number <= columns.header_line:
                 continue
-            has_tag = _is_tags(tag) or (chosen and tag)  # a chosen column may hold bare types
+            has_tag = _is_tags(tag) or (label_field and tag)  # a chosen column may hold bare types
             if len(cells) < 2 or of_tokens >= len(cells) or not has_tag:
                 raise InputError(
                     f"{where}, does not end in a tag such as O or B-PER, or lacks one in the "

@@ -4,20 +4,24 @@ An export also holds what is not gold: rejected rows, skipped tasks, a model's p
 annotations that contradict each other.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import accumulate
 from typing import Any
 
-from korlab.alignment import _spans
-from korlab.alignment._row import Row
 from korlab.corpora import json_field, lookup
 from korlab.errors import InputError, some
+from korlab.labels._row import Given, Row, checked_spans
 
 _TASK, _ANNOTATION = "Label Studio JSON", "Label Studio JSON-MIN"
 _BESIDE_THE_TEXT = ("id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time")
 _NOT_ACCEPTED = {"reject": "rejected", "ignore": "ignored"}
 _DISAGREE, _NOT_ANNOTATED = "annotators_disagree", "not_annotated"
 _DOCCANO_FIELDS = ("label", "labels", "entities")
+_LAST_SHORT = "\uffff"  # later characters take two units of UTF-16
+_WORD = re.compile(r"(?<!\w)\S")
 
 
 def with_text(record: Any, text_field: str) -> Row:
@@ -141,8 +145,8 @@ def _from_fields(row: Row, record: Any, label_field: str) -> None:
 def _from_answered(row: Row, record: Any, spans: Sequence[Any]) -> None:
     """In Prodigy, a span may have an `answer` of its own."""
     text = row.text or ""
-    row.spans = _spans.checked([s for s in spans if _answer(s) not in _NOT_ACCEPTED], text)
-    row.unlabelled = [_spans.checked([s], text)[0][:2] for s in spans if _answer(s) == "ignore"]
+    row.spans = checked_spans([s for s in spans if _answer(s) not in _NOT_ACCEPTED], text)
+    row.unlabelled = [checked_spans([s], text)[0][:2] for s in spans if _answer(s) == "ignore"]
     if record.get("_view_id") == "ner":  # a yes to one span says nothing of the other words
         row.unlabelled = [(0, len(text))]
     else:
@@ -151,13 +155,38 @@ def _from_answered(row: Row, record: Any, spans: Sequence[Any]) -> None:
 
 def _from_browser(row: Row, *versions: Sequence[Any]) -> None:
     """Take the spans that one or several annotators made in a browser."""
-    first, *others = (_spans.from_browser(spans, row.text or "") for spans in versions)
+    first, *others = (_in_code_points(spans, row.text or "") for spans in versions)
     if first is None:
         row.leave_out("unclear_offsets")
     elif any(spans != first for spans in others):
         row.leave_out(_DISAGREE)
     else:
         row.spans = first
+
+
+def _in_code_points(spans: Any, text: str) -> list[Given] | None:
+    """Return spans that may count an emoji as two, as JavaScript does, or None if it is unclear.
+
+    A span's own `text` decides. Without one, the right count must be the only one by which every
+    span starts where a word does, and ends in no space.
+
+    >>> [_in_code_points([span], "😀 Anna met") for span in ([3, 7, "PER"], [2, 6, "PER"])]
+    [[(2, 6, 'PER')], [(2, 6, 'PER')]]
+    """
+    readings = []
+    if max(text, default="") > _LAST_SHORT:
+        units = accumulate((2 if character > _LAST_SHORT else 1 for character in text), initial=0)
+        for places in (None, {unit: at for at, unit in enumerate(units)}):
+            with suppress(InputError):
+                readings.append(checked_spans(spans, text, places))
+    if len(readings) < 2 or readings[0] == readings[1]:
+        return readings[0] if readings else checked_spans(spans, text)
+    fitting = [
+        reading
+        for reading in readings
+        if all(_WORD.match(text, start) and text[end - 1].strip() for start, end, _ in reading)
+    ]
+    return fitting[0] if len(fitting) == 1 else None
 
 
 def span_lists(record: Any, names: Iterable[str]) -> dict[str, Sequence[Any]]:
