@@ -1,10 +1,13 @@
-"""Requests and training rows: checking them, rendering their text, converting between them."""
+"""Requests, training rows and SQuAD articles become checked `Question`s, and convert back."""
 
 import json
+import math
 from collections import Counter
-from collections.abc import Mapping, Sized
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Self, TypeVar
+from numbers import Real
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from pydantic import (
@@ -18,11 +21,10 @@ from pydantic import (
 )
 
 from korlab.corpora import MAX_TEXT_CHARACTERS, check_depth, field_key, lookup
-from korlab.errors import InputError, suggest
-from korlab.serialization._targets import target_weights
+from korlab.errors import InputError, located, suggest
 
-TYPES = ("choice", "score", "noul")
-OPTION_COUNTS = {"choice": range(1, 256), "score": range(1, 11), "noul": range(2, 3)}
+_OPTION_COUNTS = {"choice": (1, 255), "score": (1, 10), "noul": (2, 2)}  # the least and the most
+TYPES = tuple(_OPTION_COUNTS)
 MAX_QUESTIONS = 2000
 MAX_REQUEST_CHARACTERS = 8_000_000
 M = TypeVar("M", bound=BaseModel)
@@ -35,12 +37,16 @@ class Question:
     name: str
     type: str
     instructions: str
-    options: tuple[str, ...]
+    options: list[str]
     target: list[float] | None = None
 
     @property
     def texts(self) -> list[str]:
         return [f"{self.type} question: {self.instructions}", *(f" {o}" for o in self.options)]
+
+
+# A state, its questions, and by question a text that the state's excerpt should hold.
+Request = tuple[Any, list[Question], dict[str, str]]
 
 
 def render(value: Any, where: str = "it") -> str:
@@ -83,16 +89,16 @@ def _type(value: Any) -> str:
     return kind
 
 
-def _enough(kind: str, options: Sized) -> Any:
-    if len(options) not in (allowed := OPTION_COUNTS[kind]):
-        span = " to ".join(dict.fromkeys(map(str, [allowed[0], allowed[-1]])))
-        raise InputError(f"a {kind} question takes {span} options, not {len(options)}")
-    return options
+def _check_count(where: str, kind: str, options: list[str]) -> None:
+    least, most = _OPTION_COUNTS[kind]
+    if not least <= len(options) <= most:
+        span = f"{least} to {most}" if least < most else most
+        raise InputError(f"{where}: a {kind} question takes {span} options, not {len(options)}.")
 
 
 Text = Annotated[str, BeforeValidator(render)]
 OptionalText = Annotated[str, BeforeValidator(lambda value: "" if value is None else render(value))]
-Type = Annotated[Literal["choice", "score", "noul"], BeforeValidator(_type)]
+Type = Annotated[str, BeforeValidator(_type)]
 
 
 class _Record(BaseModel):
@@ -108,16 +114,14 @@ class _Asked(_Record):
 
 
 class _Choice(_Asked):
-    criteria: Annotated[
-        dict[StrictStr, OptionalText], AfterValidator(lambda c: _enough("choice", c))
-    ]
+    criteria: dict[StrictStr, OptionalText]
 
     def options(self) -> list[str]:
         return [f"{name}: {text}" if text else name for name, text in self.criteria.items()]
 
 
 class _Score(_Asked):
-    criteria: Annotated[list[Text], AfterValidator(lambda levels: _enough("score", levels))]
+    criteria: list[Text]
 
     def options(self) -> list[str]:
         return [f"level {number}: {text}" for number, text in enumerate(self.criteria)]
@@ -138,22 +142,12 @@ class _Noul(_Asked):
 class _Row(_Record):
     model_config = ConfigDict(extra="allow")
 
-    id: Any = None
-    state: Any = None
     question: OptionalText = ""
     type: Annotated[Type, BeforeValidator(lambda kind: kind or "choice")] = "choice"
     options: list[Annotated[StrictStr, AfterValidator(render)]]
-    target: Any = None  # once checked, a weight for each option
-
-    @model_validator(mode="after")
-    def _fits(self) -> Self:
-        unset = {"question", "type", "options"} - self.model_fields_set
-        for key in self.model_extra or {}:
-            if hint := suggest(key, unset):  # other columns may stay, but not a misspelt one
-                raise InputError(f"has the unknown field {key!r}.{hint}")
-        _enough(self.type, self.options)
-        self.target = target_weights(self.target, self.type, self.options)
-        return self
+    target: Any = None
+    state: Any = None
+    id: Any = None
 
 
 def _checked(model: type[M], record: Any, where: str) -> M:
@@ -180,7 +174,9 @@ def parse_question(name: Any, question: Any) -> Question:
         raise InputError(f"{where}: its name must be a string.")
     models: dict[str, Any] = {"choice": _Choice, "score": _Score, "noul": _Noul}
     asked = _checked(models[_checked(_Asked, question, where).type], question, where)
-    return Question(name, asked.type, asked.instructions, tuple(asked.options()))
+    options = asked.options()
+    _check_count(f"{where}, criteria", asked.type, options)
+    return Question(name, asked.type, asked.instructions, options)
 
 
 def parse_questions(questions: Any) -> list[Question]:
@@ -204,10 +200,96 @@ def parse_row(row: Any) -> tuple[Any, Question]:
     """Check a flat training row. Return its state and its question."""
     given = lookup(row, "id") if isinstance(row, Mapping) else None
     name = "row" if given in (None, "") else str(given)
-    checked = _checked(_Row, row, f"Question {name!r}")
-    return checked.state, Question(
-        name, checked.type, checked.question, tuple(checked.options), checked.target
+    where = f"Question {name!r}"
+    checked = _checked(_Row, row, where)
+    unset = {"question", "type"} - checked.model_fields_set
+    for key in checked.model_extra or {}:
+        if hint := suggest(key, unset):  # other columns may stay, but not a misspelt one
+            raise InputError(f"{where}: has the unknown field {key!r}.{hint}")
+    kind, options = checked.type, checked.options
+    _check_count(where, kind, options)
+    with located(where):
+        target = _target_weights(checked.target, kind, options)
+    return checked.state, Question(name, kind, checked.question, options, target)
+
+
+def _target_weights(target: Any, kind: str, options: Sequence[str]) -> list[float] | None:
+    """Return weights that add up to 1, or None for no target. An option's text beats an index.
+
+    >>> [_target_weights(t, "choice", ["no: wrong", "0"]) for t in ("no", 0, "0", [1, 3])]
+    [[1.0, 0.0], [1.0, 0.0], [0.0, 1.0], [0.25, 0.75]]
+    >>> _target_weights(1.25, "score", ["low", "middle", "high"])
+    [0.0, 0.75, 0.25]
+    """
+    target = target.tolist() if hasattr(target, "tolist") else target
+    if target is None or target == "":
+        return None
+    if isinstance(target, str):
+        target = _named(target, kind, options)
+    if isinstance(target, int | float) and 0 <= target <= len(options) - 1:
+        if target % 1 and kind == "choice":
+            raise InputError("target: a choice has nothing between two options; give weights.")
+        return [max(0.0, 1.0 - abs(index - target)) for index in range(len(options))]
+    if isinstance(target, list | tuple) and len(target) == len(options):
+        if not all(isinstance(w, Real) and w < math.inf and not w < 0 for w in target):
+            raise InputError("target: each weight must be a number, 0 or more.")
+        if not any(target):
+            raise InputError("target: its weights are all 0; leave it out instead.")
+        return [float(weight / sum(target)) for weight in target]
+    raise InputError(
+        f"target: must be an option, its index from 0 to {len(options) - 1}, or a weight for each."
     )
+
+
+def _named(target: str, kind: str, options: Sequence[str]) -> Any:
+    """Return the weights of an option or its name, or else what a table's cell holds as JSON."""
+    if target in options:
+        return [option == target for option in options]
+    named = [option.partition(": ")[0] == target for option in options]
+    if sum(named) > 1:
+        raise InputError("target: several options have that name; give the option's index.")
+    if any(named):
+        return named
+    with suppress(ValueError, RecursionError):
+        value = json.loads(target.lower())
+        if kind == "noul" or not isinstance(value, bool):
+            return value
+    return None
+
+
+def parse_record(record: Any, squad_options: int) -> Request:
+    """Check a record of a file: a request, a training row or an article."""
+    if not isinstance(record, Mapping):
+        raise InputError("must be an object with state and questions.")
+    if lookup(record, "assets"):
+        raise InputError("assets holds an image or a file, and only text is taken.")
+    if paragraphs := lookup(record, "paragraphs"):
+        return _from_squad(paragraphs, squad_options)
+    questions = lookup(record, "questions")
+    if questions is not None or lookup(record, "options") is None:
+        return lookup(record, "state"), parse_questions(questions), {}
+    state, question = parse_row(record)
+    return state, [question], {}
+
+
+def _from_squad(paragraphs: Any, options: int) -> Request:
+    try:
+        state = "\n".join(paragraph["context"] for paragraph in paragraphs)
+        asked = {str(qa["id"]): qa for paragraph in paragraphs for qa in paragraph["qas"]}
+        questions: dict[str, dict[str, Any]] = {
+            name: {"type": "noul", "instructions": qa["question"]} for name, qa in asked.items()
+        }
+        answers = {name: qa["answers"][0]["text"] for name, qa in asked.items() if qa["answers"]}
+    except (KeyError, TypeError):
+        raise InputError("paragraphs is not in SQuAD's layout of context and qas.") from None
+    pool = list(dict.fromkeys(answers.values())) if options else []
+    if count := min(options, len(pool)):
+        # Rivals are spread over the article: the next answers would be from the same paragraph.
+        steps = [step * len(pool) // count for step in range(count)]
+        for name, answer in answers.items():
+            offered = [pool[(pool.index(answer) + step) % len(pool)] for step in steps]
+            questions[name] |= {"type": "choice", "criteria": dict.fromkeys(offered)}
+    return state, parse_questions(questions), answers
 
 
 def flatten_question(name: str, question: Any, state: Any) -> dict[str, Any]:
@@ -222,7 +304,7 @@ def flatten_question(name: str, question: Any, state: Any) -> dict[str, Any]:
         "state": render(state, "state"),
         "question": parsed.instructions,
         "type": parsed.type,
-        "options": list(parsed.options),
+        "options": parsed.options,
     }
 
 

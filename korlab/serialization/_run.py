@@ -1,4 +1,4 @@
-"""The serialization study, step by step, and its verdict."""
+"""The serialization study: encode requests, reorder their options on a real model, and judge."""
 
 import json
 import os
@@ -6,25 +6,64 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from korlab.errors import InputError, counted
+from korlab.corpora import RecordFile, text_encoding
+from korlab.errors import InputError, counted, located, refusing
+from korlab.progress import progress
 from korlab.report import Inputs, Status, Verdict, describe_records
-from korlab.serialization._config import Layout, SerializerConfig
-from korlab.serialization._proof import TOLERANCE, Case, Prover
+from korlab.serialization._requests import Question, parse_record, render
 from korlab.serialization._serializer import (
     EncodedQuestion,
     EncodedRequest,
+    Geometry,
     Serializer,
+    masks,
     same_options,
 )
-from korlab.serialization._sources import EXAMPLE, Request, read_requests
 from korlab.serialization._state import EncodedState, encode_state
-from korlab.serialization.parameters import Parameters
-from korlab.serialization.results import Example, Proof, Recall, Results, Totals
+from korlab.serialization.parameters import Layout, Parameters, SerializerConfig
+from korlab.serialization.results import Example, Movement, Proof, Recall, Results, Totals
 from korlab.statistics import bucket_sums, paired_bootstrap
 from korlab.study import Findings, load_model, model_name, study
+
+EXAMPLE = {
+    "state": (
+        "The customer ordered a rice cooker on Tuesday and paid by card. "
+        "The courier marked it as delivered, but nothing came. "
+        "고객은 환불을 원합니다. She was charged twice; the second charge is still pending.\n"
+        "Клиентка уже звонила дважды. She asks for an answer before the weekend."
+    ),
+    "questions": {
+        "team": {
+            "type": "choice",
+            "instructions": "Who should take this ticket?",
+            "criteria": {
+                "payments": "charges, refunds and receipts",
+                "delivery": "lost or late parcels",
+                "repairs": None,
+                "sales": "questions before an order",
+            },
+        },
+        "mood": {
+            "type": "score",
+            "instructions": "How annoyed is she?",
+            "criteria": ["not at all", "a little", "ready to leave"],
+        },
+        "refund": {"type": "noul", "instructions": "Does she want her money back?"},
+    },
+}
+_FIELDS = ("state", "questions", "options", "paragraphs")
+TOLERANCE = 1e-4
+
+# The layout that `collate` gives to training code, and then those that lack a part of it.
+_WHOLE, _UNSHARED, _UNMASKED = "whole layout", "no shared positions", "no block mask"
+_BY_INDEX, _ONE_MASK = "window counted by index", "one mask for all layers"  # of local layers
+_PLAIN = "plain sequence"
+
+Case = tuple[Question, EncodedState]
 
 
 @study("serialization", Parameters)
@@ -37,18 +76,17 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
     config = SerializerConfig(**parameters.model_dump(include=set(Layout.model_fields)))
     serializer = Serializer(parameters.tokenizer or model_name(parameters.model), config)
     survey = _Survey(serializer, parameters.proof_questions)
-    requests = read_requests(parameters.request, parameters.encoding, parameters.squad_options)
     sink = folder / "encoded.jsonl" if folder else Path(os.devnull)
     with sink.open("w", encoding="utf-8") as out:
-        for request in requests:
-            out.write(_line(survey.add(request)))
+        for where, record in _records(parameters.request, parameters.encoding):
+            with located(where):
+                out.write(_line(survey.add(*parse_record(record, parameters.squad_options))))
     if not survey.first:
         raise InputError(f"{parameters.request} is empty: it holds no request.")
     proof = None
     if parameters.prove and survey.cases:
         model = load_model(parameters.model, "AutoModel", "The proof (prove: true)")
-        prover = Prover(model, serializer, parameters.permutations, parameters.seed)
-        proof = prover.run(survey.cases)
+        proof = _prove(model, serializer, survey.cases, parameters)
     if folder:
         serializer.save(folder / "serializer")
 
@@ -90,6 +128,16 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
     )
 
 
+def _records(spec: Any, encoding: str) -> Iterator[tuple[str, Any]]:
+    """Yield the records of a file or of a Python value, each with where it stands."""
+    if spec and isinstance(spec, str):
+        path = Path(spec).expanduser()
+        file = RecordFile(path, spec, text_encoding(encoding), _FIELDS, unique_keys=True)
+        return ((file.locate(number), record) for number, record in file.records())
+    given = spec if isinstance(spec, list) else [spec or EXAMPLE]
+    return ((f"Request {number}", record) for number, record in enumerate(given, 1))
+
+
 class _Survey:
     """Encodes requests one at a time, and keeps totals and the first few questions."""
 
@@ -103,12 +151,10 @@ class _Survey:
         # answer, whether a plain head would, and whether dropping an option moves the head.
         self.hits: list[tuple[int, bool, bool, bool]] = []
 
-    def add(self, request: Request) -> EncodedRequest:
-        try:
-            state = encode_state(self.serializer.tokenizer, self.serializer.config, request.state)
-            encoded = self.serializer._request(request.questions, state)
-        except InputError as error:
-            raise InputError(f"{request.where}: {error}") from None
+    def add(self, document: Any, asked: list[Question], answers: dict[str, str]) -> EncodedRequest:
+        serializer = self.serializer
+        state = encode_state(serializer.tokenizer, serializer.config, render(document, "state"))
+        encoded = serializer._request(asked, state)
         questions = encoded.questions
         self.totals.update(
             requests=1,
@@ -123,38 +169,29 @@ class _Survey:
             shrunk_heads=sum(question.head_shrunk for question in questions),
         )
         self.first = self.first or questions[0]
-        if not self.same_options:
-            self.same_options = next(filter(None, map(same_options, questions)), "")
-        telling = [(q, state) for q in request.questions if len(set(q.options)) > 1]
-        self.cases += telling[: self.wanted - len(self.cases)]
-        self._find_answers(request, state, questions)
+        for question, laid_out in zip(asked, questions, strict=True):
+            self.same_options = self.same_options or same_options(laid_out)
+            if len(self.cases) < self.wanted and len(set(question.options)) > 1:
+                self.cases.append((question, state))
+            if question.name in answers:
+                self._find_answer(answers[question.name], question, laid_out, state)
         return encoded
 
-    def _find_answers(
-        self, request: Request, state: EncodedState, questions: Sequence[EncodedQuestion]
+    def _find_answer(
+        self, answer: str, question: Question, laid_out: EncodedQuestion, state: EncodedState
     ) -> None:
-        tokenizer = self.serializer.tokenizer
-
-        def spelled(ids: Sequence[int]) -> bytes:
-            return b"".join(bytes(tokenizer.join_bytes(np.array(ids, np.int64))[0]).split())
-
-        def head_of(question: EncodedQuestion) -> list[int]:
-            end = question.markers[0] - 1
-            return question.ids[end - question.head_tokens : end]
-
-        for asked, question in zip(request.questions, questions, strict=True):
-            if question.name in request.answers:
-                answer = spelled(tokenizer.encode([request.answers[question.name]])[0].tolist())
-                # A plain head takes all the room that there is; whole pieces may leave some.
-                size = self.serializer.config.early_state_tokens
-                plain = state._ids[: question.head_tokens if question.head_shrunk else size]
-                head = head_of(question)
-                fewer = replace(asked, options=asked.options[:-1] or asked.options)
-                moved = head_of(self.serializer._question(fewer, state)) != head
-                article = self.totals["requests"]
-                self.hits.append(
-                    (article, answer in spelled(head), answer in spelled(plain), moved)
-                )
+        serializer, tokenizer = self.serializer, self.serializer.tokenizer
+        # A plain head takes all the room that there is; whole pieces may leave some.
+        size = (
+            laid_out.head_tokens if laid_out.head_shrunk else serializer.config.early_state_tokens
+        )
+        wanted, head, plain = (
+            b"".join(bytes(tokenizer.join_bytes(np.array(ids, np.int64))[0]).split())
+            for ids in (tokenizer.encode([answer]).ids, _head(laid_out), state._ids[:size])
+        )
+        fewer = replace(question, options=question.options[:-1] or question.options)
+        moved = _head(serializer._question(fewer, state)) != _head(laid_out)
+        self.hits.append((self.totals["requests"], wanted in head, wanted in plain, moved))
 
     def recall(self, seed: int) -> Recall | None:
         """Return how often the head holds the answer. The interval resamples whole articles."""
@@ -171,11 +208,105 @@ class _Survey:
         )
 
 
+def _head(question: EncodedQuestion) -> list[int]:
+    end = question.markers[0] - 1
+    return question.ids[end - question.head_tokens : end]
+
+
 def _line(encoded: EncodedRequest) -> str:
     """Return a request's line of `encoded.jsonl`, without what its state keeps for retrieval."""
     line = asdict(encoded)
     line["state"] = {key: value for key, value in line["state"].items() if key[0] != "_"}
     return json.dumps(line, ensure_ascii=False, separators=(",", ":")) + "\n"
+
+
+def _prove(model: Any, serializer: Serializer, cases: list[Case], parameters: Parameters) -> Proof:
+    """Test the whole layout on every case, and the others on the one with the most options."""
+    import torch
+
+    geometry = Geometry.of(model.config.to_dict())
+    local = [_BY_INDEX, _ONE_MASK] if geometry.window else []
+    layouts = [_WHOLE, _UNSHARED, _UNMASKED, *local, _PLAIN]
+
+    def forward(case: Case, order: Sequence[int], layout: str) -> tuple[Any, Any]:
+        """Return the hidden states of the prefix, and of the markers in the options' own order."""
+        question, state = case
+        question = replace(question, options=[question.options[k] for k in order], target=None)
+        encoded = serializer._question(question, state)
+        with torch.device(model.device):
+            states = _hidden_states(model, _inputs(model, serializer, encoded, layout, geometry))
+        return states[: encoded.markers[0]], states[encoded.markers][np.argsort(order)]
+
+    def reorder(case: Case, layout: str) -> tuple[Any, Any, float]:
+        """Return the same in the given order, and the most that another order moves a marker."""
+        (prefix, markers), *others = (forward(case, o, layout) for o in _orders(case, parameters))
+        return prefix, markers, np.abs([moved - markers for _, moved in others]).max()
+
+    richest, *others = sorted(cases, key=lambda case: -len(case[0].options))
+    # No layout changes the prefix's ids, so the stock model reads them once.
+    encoded = serializer._question(*richest)
+    ids = torch.tensor([encoded.ids[: encoded.markers[0]]], device=model.device)
+    stock, movements = _hidden_states(model, {"input_ids": ids}), {}
+    with progress("permuting", len(others) + len(layouts), " layouts") as bar:
+        for layout in layouts:
+            prefix, markers, change = reorder(richest, layout)
+            if layout == _WHOLE:
+                for case in others:
+                    change = np.maximum(change, reorder(case, layout)[2])  # keeps a NaN
+                    bar.update()
+            _, without_last = forward(richest, range(len(markers) - 1), layout)
+            movements[layout] = Movement(
+                max_change=change,
+                removal_change=np.abs(markers[:-1] - without_last).max(),
+                prefix_drift=np.abs(prefix - stock).max(),
+            )
+            bar.update()
+    return Proof(
+        questions=len(cases),
+        tolerance=TOLERANCE,
+        orders=sum(len(_orders(case, parameters)) - 1 for case in cases),
+        max_change=movements[_WHOLE].max_change,
+        layouts=movements,
+        **asdict(geometry),
+    )
+
+
+def _orders(case: Case, parameters: Parameters) -> list[tuple[int, ...]]:
+    """Return the options' given order, then its reverse and other distinct ones to try."""
+    given, count = range(len(case[0].options)), parameters.permutations
+    generator = np.random.default_rng(parameters.seed)
+    orders = [given, given[::-1], *(generator.permutation(given) for _ in range(8 * count))]
+    return list(dict.fromkeys(map(tuple, orders)))[: count + 1]
+
+
+def _inputs(
+    model: Any, serializer: Serializer, encoded: EncodedQuestion, layout: str, geometry: Geometry
+) -> dict[str, Any]:
+    """Return a question as the model takes it in one of the layouts."""
+    import torch
+
+    index = torch.arange(len(encoded.ids))
+    if layout in (_UNSHARED, _PLAIN):  # past the model's last position, stay on it
+        last = (serializer.max_positions or len(index)) - 1
+        encoded = replace(encoded, position_ids=index.clip(max=last).tolist())
+    if layout in (_UNMASKED, _PLAIN):  # every token is in the prefix's block
+        encoded = replace(encoded, blocks=[0] * len(index))
+    batch = serializer.collate([encoded], model)
+    if layout in (_BY_INDEX, _ONE_MASK):
+        window = geometry.window if layout == _BY_INDEX else None
+        batch["attention_mask"] = masks(
+            torch.tensor([encoded.blocks]), index[None], window, model.dtype
+        )
+    return {name: batch[name] for name in ("input_ids", "position_ids", "attention_mask")}
+
+
+def _hidden_states(model: Any, inputs: dict[str, Any]) -> Any:
+    import torch
+
+    errors = RuntimeError, TypeError, ValueError, IndexError, AttributeError
+    fix = "It needs an encoder that accepts position_ids and a 4-D mask, with its own tokenizer."
+    with torch.inference_mode(), refusing("The model does not take this layout", *errors, fix=fix):
+        return model(**inputs).last_hidden_state[0].float().cpu().numpy()
 
 
 def _losses(totals: Totals) -> Iterator[str]:
@@ -208,7 +339,7 @@ def _judge(proof: Proof | None, asked: bool) -> tuple[Status, str]:
         return "undecided", "The model was not run. Set prove to true to test it."
     if not proof:
         return "undecided", "No question has two different options to reorder. Add one."
-    whole, plain = proof.max_change, proof.layouts["plain sequence"].max_change
+    whole, plain = proof.max_change, proof.layouts[_PLAIN].max_change
     if whole is None or plain is None:
         return "undecided", "The model's hidden states are not numbers. Check its weights."
     if whole >= TOLERANCE:
@@ -221,7 +352,7 @@ def _judge(proof: Proof | None, asked: bool) -> tuple[Status, str]:
             "The model ignores order even in an ordinary prompt, so the test shows nothing. Check "
             "that its weights are trained."
         )
-    if (proof.layouts["whole layout"].prefix_drift or 0) > 100 * TOLERANCE:
+    if (proof.layouts[_WHOLE].prefix_drift or 0) > 100 * TOLERANCE:
         return "undecided", (
             "This layout changes how the model reads the question itself, so the model may not "
             "compute what it was trained to. Check its attention type."

@@ -1,4 +1,4 @@
-"""Requests become token structures."""
+"""Requests become token structures, and tensors with the masks that keep options apart."""
 
 import json
 import os
@@ -7,13 +7,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from itertools import chain, islice, pairwise
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Self
 
-from korlab.errors import InputError, refusing
+from korlab.errors import InputError, refusing, require
 from korlab.files import saving
-from korlab.serialization import _attention, _state
-from korlab.serialization._config import SerializerConfig
+from korlab.serialization import _state
 from korlab.serialization._requests import (
     TYPES,
     Question,
@@ -23,12 +23,22 @@ from korlab.serialization._requests import (
     render,
 )
 from korlab.serialization._state import EncodedState
-from korlab.tokenization import load_tokenizer, positions_of
+from korlab.serialization.parameters import SerializerConfig
+from korlab.study import padded
+from korlab.tokenization import load_tokenizer, position_offset, positions_of
 
 _ROLES = ("cls", "sep", "mask", "pad")
 _FILE = "serializer.json"
 _VERSION = 1
 _SAME = "Question {!r}: options {} and {} become the same tokens. Reword one, or {}."
+
+# The kinds of model that go by position ids and a 4-D mask alone. A test proves each of them.
+# DeBERTa, MPNet and RoFormer are not among them: they also measure distance by index.
+SUPPORTED = (
+    *("albert", "bert", "camembert", "data2vec-text", "distilbert", "electra", "ernie", "eurobert"),
+    *("gte", "jina_embeddings_v3", "megatron-bert", "modernbert", "nomic_bert", "rembert"),
+    *("roberta", "roberta-prelayernorm", "roc_bert", "xlm-roberta", "xlm-roberta-xl", "xmod"),
+)
 
 
 @dataclass(frozen=True)
@@ -55,37 +65,6 @@ class EncodedQuestion:
     target: list[float] | None = None
 
 
-def _first_alike(options: Iterable[Sequence[int]]) -> list[int]:
-    """Return, for each option, the number of the first one with the same tokens.
-
-    >>> _first_alike([[7], [8], [7]])
-    [0, 1, 0]
-    """
-    first_with: dict[tuple[int, ...], int] = {}
-    return [first_with.setdefault(tuple(ids), number) for number, ids in enumerate(options)]
-
-
-def same_options(question: EncodedQuestion) -> str:
-    """Return a sentence that names the first two options with the same tokens, or nothing."""
-    options = (question.ids[start:end] for start, end in pairwise([*question.markers, None]))
-    for number, first in enumerate(_first_alike(options)):
-        if first != number:
-            return _SAME.format(question.name, first, number, "use another tokenizer")
-    return ""
-
-
-def _warn_of_losses(*questions: EncodedQuestion) -> None:
-    """Warn whoever called the public method that calls this."""
-    for sentence in filter(None, map(same_options, questions)):
-        warnings.warn(sentence, stacklevel=3)
-    if any(question.truncated for question in questions):
-        warnings.warn(
-            "A question's text or one of its options was cut short, and is marked as truncated. "
-            "Raise max_question_tokens or max_option_tokens.",
-            stacklevel=3,
-        )
-
-
 @dataclass(frozen=True)
 class EncodedRequest:
     """`input_tokens` counts the state and the questions, `output_tokens` the options."""
@@ -94,6 +73,41 @@ class EncodedRequest:
     questions: list[EncodedQuestion]
     input_tokens: int
     output_tokens: int
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """What a model needs of positions: their offset, and how far its local layers see."""
+
+    position_offset: int = 0
+    window: int | None = None
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> Self:
+        """Read a model's `config.json`, refusing a model that the layout cannot keep order from."""
+        kind = settings.get("model_type")
+        if not kind:
+            raise InputError(
+                "collate needs the model's position offset and local window, and the tokenizer "
+                "came without a config.json. Pass the model, or its config: collate(questions, "
+                "model)."
+            )
+        relative = str(settings.get("position_embedding_type")).startswith("relative")
+        if kind not in SUPPORTED or relative:
+            from transformers import CONFIG_MAPPING
+
+            if kind in CONFIG_MAPPING:
+                raise InputError(
+                    f"This {kind} model does not go by position ids and a 4-D mask alone, so the "
+                    f"order of options would still sway it. Use one of: {', '.join(SUPPORTED)}."
+                )
+            warnings.warn(
+                f"korlab has not been tested with a {kind} model. Check that reordering the "
+                "options moves no marker, as the serialization study does.",
+                stacklevel=3,
+            )
+        local = settings.get("local_attention") if "modernbert" in kind else None
+        return cls(position_offset(settings), local and local // 2)
 
 
 class Serializer:
@@ -115,7 +129,7 @@ class Serializer:
                 "tokenizer, or name the token in its tokenizer_config.json."
             )
         self.max_positions = self.config.max_positions or self.tokenizer.max_length
-        self._saved_geometry: _attention.Geometry | None = None
+        self._saved_geometry: Geometry | None = None
 
     def encode_request(self, state: Any, questions: Mapping[str, Any]) -> EncodedRequest:
         """Encode a state once, and each question against it."""
@@ -175,15 +189,38 @@ class Serializer:
             geometry = self._geometry()
         else:
             settings = getattr(model, "config", model).to_dict()
-            geometry, limit = _attention.Geometry.of(settings), positions_of(settings)
+            geometry, limit = Geometry.of(settings), positions_of(settings)
             needed = max((max(question.position_ids) + 1 for question in questions), default=0)
             if limit and needed > limit:
                 raise InputError(
                     f"A question takes {needed} positions, and the model has {limit}. "
                     f"Set max_positions to {limit}."
                 )
-        dtype = dtype or getattr(model, "dtype", None)
-        return _attention.collate(questions, self.tokenizer.special_ids["pad"], geometry, dtype)
+        require("torch", extra="torch", purpose="collate")
+        import torch
+
+        if not questions:
+            raise InputError("collate needs at least one encoded question.")
+
+        def column(name: str, filler: int = 0) -> Any:
+            return padded(map(attrgetter(name), questions), filler)
+
+        positions, markers = column("position_ids"), column("markers")
+        dtype = dtype or getattr(model, "dtype", None) or torch.float32
+        batch = {
+            "input_ids": column("ids", self.tokenizer.special_ids["pad"]),
+            "position_ids": positions + geometry.position_offset,
+            "attention_mask": masks(column("blocks", -1), positions, geometry.window, dtype),
+            "markers": markers,
+            "marker_mask": markers > 0,
+            "qtype": torch.tensor([question.qtype for question in questions]),
+        }
+        if any(question.target for question in questions):
+            batch["targets"] = torch.zeros(markers.shape)
+            for row, question in zip(batch["targets"], questions, strict=True):
+                if question.target:
+                    row[: question.n_options] = torch.tensor(question.target)
+        return batch
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the tokenizer, the configuration and the tokenizer's hash into a folder."""
@@ -214,7 +251,7 @@ class Serializer:
             # A file without retrieval_query was written when the options were always matched too.
             config = SerializerConfig(**{"retrieval_query": "all"} | saved["config"])
             limit = saved["max_positions"]
-            geometry = saved["geometry"] and _attention.Geometry(**saved["geometry"])
+            geometry = saved["geometry"] and Geometry(**saved["geometry"])
         loaded = cls(path.parent if tokenizer is None else tokenizer, config)
         if not loaded._identity().items() <= saved.items():
             raise InputError(
@@ -224,8 +261,8 @@ class Serializer:
         loaded.max_positions, loaded._saved_geometry = limit, geometry
         return loaded
 
-    def _geometry(self) -> _attention.Geometry:
-        return self._saved_geometry or _attention.Geometry.of(self.tokenizer.model_settings)
+    def _geometry(self) -> Geometry:
+        return self._saved_geometry or Geometry.of(self.tokenizer.model_settings)
 
     def _identity(self) -> dict[str, Any]:
         roles = {f"{role}_id": self.tokenizer.special_ids[role] for role in _ROLES}
@@ -278,7 +315,6 @@ class Serializer:
             ids += [special["mask"], *option]
             positions += range(start, start + 1 + len(option))
             blocks += [number] * (1 + len(option))
-        option_tokens = sum(map(len, options))
         return EncodedQuestion(
             name=question.name,
             qtype=TYPES.index(question.type),
@@ -286,10 +322,75 @@ class Serializer:
             position_ids=positions,
             markers=markers,
             blocks=blocks,
-            tokens=len(text) + option_tokens,
-            truncated=len(text) + option_tokens < len(whole) + sum(map(len, uncut)),
+            tokens=len(text) + sum(map(len, options)),
+            truncated=text != whole or options != list(uncut),
             n_options=len(options),
             head_tokens=len(head),
             head_shrunk=room < wanted,
             target=question.target,
         )
+
+
+def _first_alike(options: Iterable[Sequence[int]]) -> list[int]:
+    """Return, for each option, the number of the first one with the same tokens.
+
+    >>> _first_alike([[7], [8], [7]])
+    [0, 1, 0]
+    """
+    first_with: dict[tuple[int, ...], int] = {}
+    return [first_with.setdefault(tuple(ids), number) for number, ids in enumerate(options)]
+
+
+def same_options(question: EncodedQuestion) -> str:
+    """Return a sentence that names the first two options with the same tokens, or nothing."""
+    options = (question.ids[start:end] for start, end in pairwise([*question.markers, None]))
+    for number, first in enumerate(_first_alike(options)):
+        if first != number:
+            return _SAME.format(question.name, first, number, "use another tokenizer")
+    return ""
+
+
+def _warn_of_losses(*questions: EncodedQuestion) -> None:
+    """Warn whoever called the public method that calls this."""
+    for sentence in filter(None, map(same_options, questions)):
+        warnings.warn(sentence, stacklevel=3)
+    if any(question.truncated for question in questions):
+        warnings.warn(
+            "A question's text or one of its options was cut short, and is marked as truncated. "
+            "Raise max_question_tokens or max_option_tokens.",
+            stacklevel=3,
+        )
+
+
+def sees(blocks: Any) -> Any:
+    """Return who may attend to whom: the prefix to itself, an option to the prefix and itself.
+
+    It takes an array or a tensor. Block −1 is padding, which nothing real sees.
+
+    >>> import numpy as np
+    >>> sees(np.array([0, 1, 2])).astype(int).tolist()
+    [[1, 0, 0], [1, 1, 0], [1, 0, 1]]
+    """
+    rows, columns = blocks[..., :, None], blocks[..., None, :]
+    return (columns == 0) | (rows == columns)
+
+
+def near(positions: Any, window: int) -> Any:
+    """Return which tokens lie within a local layer's window of each other."""
+    rows, columns = positions[..., :, None], positions[..., None, :]
+    return (columns >= rows - window) & (columns <= rows + window)
+
+
+def masks(blocks: Any, positions: Any, window: int | None, dtype: Any) -> Any:
+    """Return an additive 4-D mask or, for a model with local layers, one per layer type.
+
+    Additive, because eager attention would add a boolean mask as 0 and 1 without a word.
+    """
+    import torch
+
+    hidden, lowest = ~sees(blocks[:, None]), torch.finfo(dtype).min
+    full = torch.zeros(hidden.shape, dtype=dtype).masked_fill_(hidden, lowest)
+    if window is None:
+        return full
+    sliding = full.masked_fill(~near(positions[:, None], window), lowest)
+    return {"full_attention": full, "sliding_attention": sliding}

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from korlab.serialization._config import SerializerConfig
+from korlab.serialization.parameters import SerializerConfig
 from korlab.tokenization import Tokenizer, boundaries_of, ranges
 
 K1, B = 1.2, 0.75
@@ -90,13 +90,28 @@ def encode_state(tokenizer: Tokenizer, config: SerializerConfig, text: str) -> E
 def head(
     state: EncodedState, config: SerializerConfig, query: Sequence[int], size: int
 ) -> list[int]:
-    """Return at most `size` tokens of the state, in its order."""
+    """Return at most `size` tokens of the state, in its order.
+
+    They are the leading pieces and then the best ones, the last of them cut to fill the budget.
+    No fixed piece is cut: one is taken only if it matches and fits.
+    """
     if not config.state_retrieval or state.tokens <= size or not size:
         return state._ids[:size]
-    whole = config.retrieval_pieces == "fixed"
-    index = state._fixed_index if whole else state._index
-    spans = index.choose(query, size, config.retrieval_lead_tokens, whole)
-    return list(chain.from_iterable(state._ids[start:end] for start, end in spans))
+    fixed = config.retrieval_pieces == "fixed"
+    index = state._fixed_index if fixed else state._index
+    cuts, scores = index.cuts, index.scores(query)
+    leading = bisect_right(cuts, min(config.retrieval_lead_tokens, size)) - 1
+    spans, left = [(0, cuts[leading])], size - cuts[leading]
+    for piece in np.argsort(-scores[leading:], kind="stable") + leading:
+        if not left or (fixed and scores[piece] <= 0):
+            break
+        start, end = cuts[piece : piece + 2]
+        if fixed and end - start > left:
+            continue
+        end = min(end, start + left)
+        spans.append((start, end))
+        left -= end - start
+    return [token for start, end in sorted(spans) for token in state._ids[start:end]]
 
 
 def piece_cuts(sentence_ends: Sequence[int], limit: int) -> list[int]:
@@ -123,15 +138,14 @@ class _Index:
     """BM25 weights of every (token, piece), sorted by token."""
 
     def __init__(self, ids: Sequence[int], cuts: Sequence[int]) -> None:
-        self.cuts = cuts
-        self.sizes = np.diff(self.cuts)
-        count = len(self.sizes)
-        keys = np.array(ids, np.int64) * count + np.repeat(np.arange(count), self.sizes)
+        self.cuts, sizes = cuts, np.diff(cuts)
+        count = len(sizes)
+        keys = np.array(ids, np.int64) * count + np.repeat(np.arange(count), sizes)
         keys, frequency = np.unique(keys, return_counts=True)
         self.tokens, self.pieces = np.divmod(keys, count)
         _, holders = np.unique(self.tokens, return_counts=True)
         idf = np.repeat(np.log(1 + (count - holders + 0.5) / (holders + 0.5)), holders)
-        damping = K1 * (1 - B + B * self.sizes[self.pieces] / self.sizes.mean())
+        damping = K1 * (1 - B + B * sizes[self.pieces] / sizes.mean())
         self.weights = idf * frequency * (K1 + 1) / (frequency + damping)
 
     def scores(self, query: Sequence[int]) -> NDArray[Any]:
@@ -139,25 +153,4 @@ class _Index:
         terms = np.array(sorted(set(query)), np.int64)
         starts = self.tokens.searchsorted(terms)
         postings = ranges(starts, self.tokens.searchsorted(terms, "right") - starts)
-        return np.bincount(self.pieces[postings], self.weights[postings], len(self.sizes))
-
-    def choose(
-        self, query: Sequence[int], size: int, lead: int, whole: bool
-    ) -> list[tuple[int, int]]:
-        """Return the leading pieces, then the best ones; the last is cut to fill the budget.
-
-        With `whole`, none is cut, and a piece is taken only if it matches and fits.
-        """
-        cuts, scores = self.cuts, self.scores(query)
-        leading = bisect_right(cuts, min(lead, size)) - 1
-        spans, left = [(0, cuts[leading])], size - cuts[leading]
-        for piece in np.argsort(-scores[leading:], kind="stable") + leading:
-            if not left or (whole and scores[piece] <= 0):
-                break
-            start, end = cuts[piece], cuts[piece + 1]
-            if whole and end - start > left:
-                continue
-            taken = min(left, end - start)
-            spans.append((start, start + taken))
-            left -= taken
-        return sorted(spans)
+        return np.bincount(self.pieces[postings], self.weights[postings], len(self.cuts) - 1)

@@ -1,11 +1,59 @@
-"""What the serialization study takes."""
+"""What a serializer and the serialization study take."""
 
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from korlab.serialization._config import Layout
-from korlab.study import Count, Positive, Spec, StudyParameters, like
+from korlab.errors import InputError, explain
+from korlab.study import ANY_CASE, Count, Positive, Spec, StudyParameters, like
+
+
+class Layout(BaseModel):
+    """The fields that `SerializerConfig` and the study's parameters share."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True, frozen=True)
+
+    chunk_tokens: int = Field(512, ge=3)
+    """Tokens in a chunk of the document (the state), CLS and SEP included"""
+    max_chunks: Positive = 512
+    """Chunks to keep; the rest of the document is dropped and counted"""
+    max_question_tokens: Positive = 1024
+    """A question's text is cut at this less 4 tokens, but not under 16"""
+    max_option_tokens: Positive = 48
+    """An option's text keeps at most this many tokens"""
+    option_shared_positions: bool = True
+    """Start every option at the same position"""
+    early_state_tokens: Count = 512
+    """Tokens in the excerpt of the document that goes beside each question"""
+    state_retrieval: bool = True
+    """Choose the excerpt of a longer document by BM25 against the question"""
+    retrieval_query: Annotated[Literal["all", "question"], ANY_CASE] = "question"
+    """What retrieval matches: question, or all for the options too"""
+    retrieval_pieces: Annotated[Literal["sentences", "fixed"], ANY_CASE] = "sentences"
+    """Split the document at sentences, or fixed if trained that way"""
+    retrieval_piece_tokens: Positive = 64
+    """The most tokens in a piece that retrieval can choose"""
+    retrieval_lead_tokens: Count = 64
+    """Tokens from the document's beginning that retrieval always keeps"""
+    keep_whitespace: bool = True
+    """Keep the space between sentences; false is for models trained without it"""
+    max_positions: Positive | None = None
+    """Positions that the model has; by default the tokenizer's own limit"""
+
+
+class SerializerConfig(Layout):
+    """How a `Serializer` lays requests out. Pass the fields by keyword.
+
+    They are the serialization study's parameters from `chunk_tokens` to `max_positions`.
+    """
+
+    model_config = ConfigDict(extra="forbid")
+
+    def __init__(self, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            raise InputError(f"Bad SerializerConfig, {explain(error)}.") from None
 
 
 class Parameters(StudyParameters, Layout):

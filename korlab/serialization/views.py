@@ -20,7 +20,7 @@ from korlab.display import (
 )
 from korlab.errors import counted
 from korlab.report import Report
-from korlab.serialization._attention import near, sees
+from korlab.serialization._serializer import near, sees
 from korlab.serialization.results import Results
 
 _DRAWN_OPTIONS = 6

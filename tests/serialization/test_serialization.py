@@ -21,8 +21,8 @@ from korlab.serialization import (
     question_from_row,
     run,
 )
-from korlab.serialization._attention import SUPPORTED
-from korlab.serialization._sources import EXAMPLE
+from korlab.serialization._run import EXAMPLE
+from korlab.serialization._serializer import SUPPORTED
 
 WORDS = ["cat", "dog.", "환불", "свет!", "a;", "\n", " ", "[SEP]", "[MASK]", "</s>", "<mask>", "7:"]
 TEXT = st.lists(st.sampled_from(WORDS), max_size=40).map(" ".join)
