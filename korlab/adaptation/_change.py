@@ -186,7 +186,7 @@ def _match(old: Tokenizer, new: Tokenizer) -> tuple[list[int], dict[int, list[in
 
 def _meanings(tokenizer: Tokenizer) -> dict[int, tuple[str, bytes]]:
     """Return each ordinary token's spelling and bytes. A word's start has a space before it."""
-    spellings, prefix = tokenizer.backend.spellings.to_pylist(), tokenizer.prefix
+    spellings, prefix = tokenizer.backend.spellings, tokenizer.prefix
     meanings = {}
     for index, data in tokenizer.bytes_by_id().items():
         spelling = spellings[index]

@@ -1,8 +1,6 @@
 """A study's reading of its corpus: open it, sample it, and describe it in the report."""
 
-import os
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -72,7 +70,6 @@ class Reading:
 
     def prepare(self, specs: Iterable[Any]) -> list[Tokenizer]:
         """Load the tokenizers and settle their engines, checked on each shard's first texts."""
-        tokenizers = load_tokenizers(specs).values()
         shards = self.corpus.shards[:: -(-len(self.corpus.shards) // _CHECKED_SHARDS)]
         firsts = [next(shard.batches(), Batch("")) for shard in shards]
         texts = [text for batch in firsts for text in spread(batch.texts, len(shards))]
@@ -81,8 +78,12 @@ class Reading:
         engine = getattr(self.parameters, "engine", "auto")
         if engine == "auto" and max(stored, seen) < _WORTH_AN_ENGINE:
             engine = "tokenizers"
-        with ThreadPoolExecutor(os.cpu_count()) as pool:  # engines load side by side
-            return list(pool.map(lambda one: one.with_engine(engine, texts), tokenizers))
+
+        def settle(tokenizer: Tokenizer) -> Tokenizer:
+            tokenizer.warnings()  # the first time, they take seconds to find
+            return tokenizer.with_engine(engine, texts)
+
+        return list(load_tokenizers(specs, settle).values())
 
     def scan(self, summarize: Callable[[Batch], S], description: str) -> "Scan[S]":
         """Read the texts in use once."""

@@ -7,17 +7,18 @@ import json
 import re
 import secrets
 import unicodedata
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache, partial
 from itertools import chain
+from operator import contains
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import tokenizers
 from numpy.typing import NDArray
+from pydantic_core import to_json
 
 from korlab.tokenization._batch import Encode, TokenBatch
 from korlab.tokenization._definition import merges_of
@@ -54,7 +55,7 @@ EXOTIC = (
 # Lowering a Unigram piece's score is not enough: it still beats an unknown `<`.
 HIDDEN = "hidden" + secrets.token_hex(12)
 
-_USUAL_NAMES: dict[str, tuple[str, ...]] = {
+USUAL_NAMES: dict[str, tuple[str, ...]] = {
     "mask": ("[MASK]", "<mask>"),
     "cls": ("[CLS]", "<cls>", "<s>"),
     "sep": ("[SEP]", "<sep>", "</s>"),
@@ -62,7 +63,6 @@ _USUAL_NAMES: dict[str, tuple[str, ...]] = {
     "bos": ("<s>", "<bos>", "<|begin_of_text|>"),
     "eos": ("</s>", "<eos>", "<|end_of_text|>", "<|endoftext|>"),
 }
-ROLES = tuple(_USUAL_NAMES)
 
 
 def differing(texts: Iterable[str], one: Iterable[list], other: Iterable[list]) -> list[str]:
@@ -73,17 +73,33 @@ def differing(texts: Iterable[str], one: Iterable[list], other: Iterable[list]) 
 
 @dataclass
 class Backend:
-    """The engine, its special tokens by id, and their ids by role.
+    """The engine, the `definition` that it loaded, its special tokens by id, and their ids by role.
 
-    Every `Tokenizer` with one definition shares it, and with it the faster engines in `fast`
+    Every `Tokenizer` with one vocabulary shares it, and with it the faster engines in `fast`
     and the table of `token_bytes`. Those are costly, so they are made on first use and then stay.
     """
 
-    engine: Any
-    specials: dict[int, str]
-    roles: dict[str, int]
-    fast: dict[str, Encode] = field(default_factory=dict)
-    token_bytes: pa.Array = None
+    definition: str
+    specials: dict[int, str] = field(default_factory=dict)
+    roles: dict[str, int] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.fast: dict[str, Encode] = {}
+        self.token_bytes: pa.Array = None
+        engine: Any = tokenizers.Tokenizer.from_str(self.definition)
+        self.engine = engine
+        engine.no_padding()
+        engine.no_truncation()
+        engine.encode_special_tokens = True
+        if getattr(engine.model, "dropout", None):
+            engine.model.dropout = None
+        if isinstance(cuts := engine.pre_tokenizer, tokenizers.pre_tokenizers.Sequence):
+            state = cuts.__getstate__()
+            for pattern, linear in LINEAR.items():
+                # The quotes make it a whole pattern. The file keeps its own, and so its hash.
+                state = state.replace(b'"Regex":' + to_json(pattern), b'"Regex":' + to_json(linear))
+            cuts.__setstate__(state)
+            engine.pre_tokenizer = cuts
 
     def encode(self, texts: list[str]) -> TokenBatch:
         """Return the ids that every other engine is compared with."""
@@ -94,26 +110,26 @@ class Backend:
         encodings = self.engine.encode_batch_fast(texts, add_special_tokens=False)
         return np.fromiter(map(len, encodings), np.int64)
 
-    def respelled(self) -> str | None:
-        """Return the engine's own definition, if its special tokens had to be hidden."""
-        hidden = any(self.engine.id_to_token(index).startswith(HIDDEN) for index in self.specials)
-        return self.engine.to_str() if hidden else None
-
     @cached_property
-    def spellings(self) -> pa.Array:
-        """Each token as the vocabulary spells it, by id; null where an id is unused."""
-        vocab = self.engine.get_vocab()
-        ids = np.fromiter(vocab.values(), np.int64, len(vocab))
-        rows = np.full(ids.max(initial=-1) + 1, -1)
-        rows[ids] = np.arange(len(ids))
-        tokens = pc.replace_substring(pa.array(list(vocab), pa.large_string()), HIDDEN, "")
-        return tokens.take(pa.array(rows, mask=rows < 0))
+    def spellings(self) -> list[Any]:
+        """Each token as the vocabulary spells it, by id; None where an id is unused."""
+        engine = self.engine
+        # Asking for each id is several times as fast as `get_vocab`, but only if none is missing.
+        ids = range(engine.get_vocab_size(with_added_tokens=False))
+        vocab = dict(zip(map(engine.model.id_to_token, ids), ids, strict=True))
+        if None in vocab:
+            vocab = engine.get_vocab()
+        vocab |= {token.content: i for i, token in engine.get_added_tokens_decoder().items()}
+        spellings: list[Any] = [None] * (max(vocab.values(), default=-1) + 1)
+        for token, index in vocab.items():
+            spellings[index] = token.removeprefix(HIDDEN)
+        return spellings
 
 
+@lru_cache(maxsize=8)  # however often a chapter or a worker loads the same tokenizer
 def build(definition: str, named: Iterable[tuple[str, str]]) -> Backend:
-    """Load the text of a `tokenizer.json`. `named` pairs roles such as `cls` with spellings."""
-    role_names = dict(named)
-    if re.search(r'"unk_id"\s*:', definition) or re.search(r'"Unigram"\s*,', definition):
+    """Load the text of a `tokenizer.json`. `named` pairs keys like `cls_token` with spellings."""
+    if re.search(r'"(unk_id"\s*:|Unigram"\s*,)', definition):
         # Unigram matches special pieces like any others, and is slow to load twice.
         data = json.loads(definition)
         pieces = [piece for piece, _ in data["model"]["vocab"]]
@@ -123,32 +139,26 @@ def build(definition: str, named: Iterable[tuple[str, str]]) -> Backend:
         unknown = data["model"].get("unk_id")
         if unknown is not None:
             specials[unknown] = pieces[unknown]
-        roles = _assign_roles(specials, role_names, ids.get, unknown, by_name=True)
-        return Backend(_load_hiding(data, specials), specials, roles)
+        roles = _assign_roles(specials, dict(named), ids.get, unknown, by_name=True)
+        return Backend(_hiding(data, specials), specials, roles)
 
-    engine = _load(definition)
-    added = engine.get_added_tokens_decoder()
-    specials = {index: token.content for index, token in added.items() if token.special}
+    backend = Backend(definition)
+    engine, specials = backend.engine, backend.specials
+    specials |= {i: t.content for i, t in engine.get_added_tokens_decoder().items() if t.special}
     unknown_name = getattr(engine.model, "unk_token", None)
     unknown = engine.token_to_id(unknown_name) if unknown_name else None
     if unknown is not None:
         specials[unknown] = str(unknown_name)
     by_name = not isinstance(engine.model, tokenizers.models.BPE)
-    roles = _assign_roles(specials, role_names, engine.token_to_id, unknown, by_name=by_name)
-    probes = [f"{name} {name}" for name in specials.values()]
-    reached = engine.encode_batch_fast(probes, add_special_tokens=False)
-    if any(index in encoding.ids for index, encoding in zip(specials, reached, strict=True)):
-        engine = _load_hiding(json.loads(definition), specials)
-    return Backend(engine, specials, roles)
+    backend.roles = _assign_roles(specials, dict(named), engine.token_to_id, unknown, by_name)
+    reached = backend.encode([f"{name} {name}" for name in specials.values()])
+    if any(map(contains, reached, specials)):
+        return replace(backend, definition=_hiding(json.loads(definition), specials))
+    return backend
 
 
 def _assign_roles(
-    specials: dict[int, str],
-    role_names: Mapping[str, str],
-    id_of: Any,
-    unknown: int | None,
-    *,
-    by_name: bool,
+    specials: dict[int, str], named: dict[str, str], id_of: Any, unknown: int | None, by_name: bool
 ) -> dict[str, int]:
     """Return ids by role, adding to `specials` the role tokens that the file does not flag.
 
@@ -156,12 +166,13 @@ def _assign_roles(
     unflagged; BPE may have learned such a string from text.
     """
     roles = {} if unknown is None else {"unk": unknown}
-    for role, usual in _USUAL_NAMES.items():
+    for role, usual in USUAL_NAMES.items():
         if role in ("cls", "sep") and "mask" not in roles:
             usual = usual[:-1]  # only encoders give these roles to <s> and </s>
-        for name in [role_names[role]] if role in role_names else usual:
+        stated = named.get(f"{role}_token")
+        for name in [stated] if stated else usual:
             index = id_of(name)
-            if index is not None and (index in specials or by_name or role in role_names):
+            if index is not None and (index in specials or by_name or stated):
                 roles[role] = index
                 if re.fullmatch(r"<.+>|\[.+\]", name):  # an ordinary token may serve as padding
                     specials[index] = name
@@ -171,32 +182,16 @@ def _assign_roles(
 
 def with_hidden_specials(definition: str, specials: dict[int, str]) -> Backend:
     """Return a backend that takes a special token only where `HIDDEN` stands before it."""
-    engine = _load_hiding(json.loads(definition), specials)
+    backend = Backend(_hiding(json.loads(definition), specials))
+    engine = backend.engine
     known = {token.content for token in engine.get_added_tokens_decoder().values()}
     engine.add_special_tokens(sorted({HIDDEN + name for name in specials.values()} - known))
     engine.encode_special_tokens = False
-    return Backend(engine, specials, {})
+    return backend
 
 
-def _load(definition: str) -> Any:
-    engine = tokenizers.Tokenizer.from_str(definition)
-    engine.no_padding()
-    engine.no_truncation()
-    engine.encode_special_tokens = True
-    if getattr(engine.model, "dropout", None):
-        engine.model.dropout = None
-    if isinstance(cuts := engine.pre_tokenizer, tokenizers.pre_tokenizers.Sequence):
-        state = cuts.__getstate__().decode()
-        for pattern, linear in LINEAR.items():
-            # The quotes make it a whole pattern. The file keeps its own, and so its hash.
-            state = state.replace(f'"Regex":{json.dumps(pattern)}', f'"Regex":{json.dumps(linear)}')
-        cuts.__setstate__(state.encode())
-        engine.pre_tokenizer = cuts
-    return engine
-
-
-def _load_hiding(data: dict[str, Any], specials: dict[int, str]) -> Any:
-    """Load with the special tokens respelled, so that the model cannot reach them from text."""
+def _hiding(data: dict[str, Any], specials: dict[int, str]) -> str:
+    """Return the definition with its special tokens respelled, so that no text reaches them."""
     names = set(specials.values())
 
     def hide(name: str) -> str:
@@ -204,7 +199,8 @@ def _load_hiding(data: dict[str, Any], specials: dict[int, str]) -> Any:
 
     model = data["model"]
     if isinstance(model["vocab"], list):
-        model["vocab"] = [[hide(piece), score] for piece, score in model["vocab"]]
+        for entry in model["vocab"]:  # in place, since so many new lists would wake the collector
+            entry[0] = hide(entry[0])
     else:
         model["vocab"] = {hide(token): index for token, index in model["vocab"].items()}
     if model.get("unk_token"):
@@ -214,7 +210,7 @@ def _load_hiding(data: dict[str, Any], specials: dict[int, str]) -> Any:
         model["merges"] = [pair for pair in pairs if names.isdisjoint([*pair, "".join(pair)])]
     for token in data.get("added_tokens") or []:
         token["content"] = hide(token["content"])
-    return _load(json.dumps(data))
+    return to_json(data).decode()
 
 
 def step_types(component: Any) -> list[str]:

@@ -1,5 +1,6 @@
 """Batches: lists of texts, and their rows of token ids as one flat array."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from itertools import chain, pairwise
@@ -118,6 +119,15 @@ def chunks(texts: Iterable[str]) -> Iterator[list[str]]:
             chunk, size = [], 0
     if chunk:
         yield chunk
+
+
+def any_of(spellings: Iterable[str]) -> re.Pattern[str]:
+    """Return a pattern that matches the longest of these strings, and nothing if there is none.
+
+    >>> any_of(["a", "a."]).findall("a.ab")
+    ['a.', 'a']
+    """
+    return re.compile("|".join(map(re.escape, sorted(spellings, key=len, reverse=True))) or "(?!)")
 
 
 def routed(texts: list[str], aside: Sequence[int], usual: Encode, other: Encode) -> TokenBatch:

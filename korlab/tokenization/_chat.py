@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from korlab.errors import InputError, first_line
 from korlab.tokenization._backend import HIDDEN, Backend, with_hidden_specials
-from korlab.tokenization._batch import chunks
+from korlab.tokenization._batch import any_of, chunks
 from korlab.tokenization._lexicon import Lexicon
 
 _BREAK = "break" + secrets.token_hex(12)  # stands inside a special token's spelling in a message
@@ -140,17 +140,16 @@ class ChatTemplate:
 
     @cached_property
     def _specials(self) -> re.Pattern[str]:
-        spellings = sorted(self.tokenizer.special_tokens.values(), key=len, reverse=True)
-        return re.compile("|".join(map(re.escape, spellings)) or "(?!)")
+        return any_of(self.tokenizer.special_tokens.values())
+
+    @cached_property
+    def _backend(self) -> Backend:
+        return with_hidden_specials(self.tokenizer.definition, self.tokenizer.special_tokens)
 
     @cached_property
     def _names(self) -> dict[str, str]:
         """The variables such as `bos_token` that a template may use."""
         return self.tokenizer.named_tokens
-
-    @cached_property
-    def _backend(self) -> Backend:
-        return with_hidden_specials(self.tokenizer.definition, self.tokenizer.special_tokens)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"tokenizer": self.tokenizer, "templates": self.templates}

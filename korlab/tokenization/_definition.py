@@ -3,17 +3,12 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, repeat
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
 from korlab.files import CacheEntry
-from korlab.tokenization._batch import starts_of
-from korlab.unicode import code_points
 
 # Byte-level vocabularies spell each byte as one printable character: Latin-1 where that is
 # printable, else the next free code point from U+0100.
@@ -22,7 +17,7 @@ _SHIFTED = [byte for byte in range(256) if byte not in _PRINTABLE]
 _SPELL = {byte: 0x100 + index for index, byte in enumerate(_SHIFTED)}
 # A raw unprintable character is not part of the alphabet, so it must fail to encode below.
 _UNSPELL = {code: byte for byte, code in _SPELL.items()} | dict.fromkeys(_SHIFTED, 0xFFFD)
-_FALLBACK = re.compile(r"<0x([0-9A-F]{2})>")
+FALLBACK = re.compile(r"<0x([0-9A-F]{2})>")
 
 _NEVER = 2**62  # the rank of a pair that does not merge
 
@@ -51,24 +46,6 @@ def unspell(token: str) -> bytes:
         return token.encode()
 
 
-def unspell_all(tokens: pa.Array, as_text: Sequence[int]) -> pa.Array:
-    """Apply `unspell` to a whole vocabulary at once, but for the rows `as_text`. Nulls stay."""
-    strings = tokens.fill_null("").to_pylist()
-    byte_of = np.full(0x201, -1)
-    byte_of[code_points(spell(bytes(range(256))))] = np.arange(256)
-    values = byte_of[code_points("".join(strings)).clip(max=0x200)]
-    ends = starts_of(strings)
-    buffers = [None, pa.py_buffer(ends), pa.py_buffer(values.astype(np.uint8))]
-    table = pa.Array.from_buffers(pa.large_binary(), len(strings), buffers)
-    rows = np.arange(len(strings))
-    unspellable = np.searchsorted(ends, np.flatnonzero(values < 0), "right") - 1
-    plain = np.union1d(unspellable, np.array(as_text, np.int64))
-    rows[plain] = len(strings) + np.arange(len(plain))
-    others = pa.array([strings[row].encode() for row in plain], pa.large_binary())
-    unused = tokens.is_null().to_numpy(zero_copy_only=False)
-    return pa.concat_arrays([table, others]).take(pa.array(rows, mask=unused))
-
-
 def is_whole(data: bytes) -> bool:
     """Whether bytes are UTF-8 with no character cut off.
 
@@ -84,7 +61,7 @@ def piece_bytes(piece: str, *, byte_fallback: bool) -> bytes:
     >>> piece_bytes("▁a", byte_fallback=True), piece_bytes("<0xEA>", byte_fallback=True)
     (b' a', b'\\xea')
     """
-    if byte_fallback and (match := _FALLBACK.fullmatch(piece)):
+    if byte_fallback and (match := FALLBACK.fullmatch(piece)):
         return bytes.fromhex(match[1])
     return piece.replace("▁", " ").encode()
 
@@ -129,7 +106,7 @@ def merged(
     """
     parts = list(token)
     while len(parts) > at_least:
-        order = [ranks.get(pair, _NEVER) for pair in map(key, pairwise(parts))]
+        order: list[int] = list(map(ranks.get, map(key, pairwise(parts)), repeat(_NEVER)))
         if (best := min(order)) == _NEVER:
             break
         at = order.index(best)

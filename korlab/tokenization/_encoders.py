@@ -9,8 +9,8 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 import regex
@@ -18,8 +18,8 @@ import tokenizers
 
 from korlab.errors import InputError, first_line
 from korlab.files import CacheEntry
-from korlab.tokenization._backend import EVERYDAY, EXOTIC, build, encode_with_offsets
-from korlab.tokenization._batch import Encode, TokenBatch, boundaries_of, routed
+from korlab.tokenization._backend import EVERYDAY, EXOTIC, encode_with_offsets
+from korlab.tokenization._batch import Encode, TokenBatch, any_of, boundaries_of, routed
 from korlab.tokenization._engines import (
     ENGINES,
     EngineDiffers,
@@ -29,33 +29,32 @@ from korlab.tokenization._engines import (
     is_settled,
     split_pattern,
 )
-from korlab.tokenization._lexicon import Lexicon, SentencePiece
+from korlab.tokenization._lexicon import Lexicon
+from korlab.tokenization._sentencepiece import SentencePiece
 
-Loaded = dict[str, Encode]  # fast engines by name. An entry is never replaced or removed.
-
+REFERENCE = "tokenizers"
 WORTH_AN_ENGINE = 1_500_000  # loading one takes about as long as encoding so many characters
 _CHECKED_CHARACTERS = 100_000
 _CHECKED_TOKENS = 50
 _LONGEST_CHECKED = 20_000  # Llama's library cuts a word at 25,000 characters
-_spare_backend = lru_cache(maxsize=4)(build)
 
 
-def encoder(lexicon: Lexicon, engine: str, loaded: Loaded) -> Encode:
-    """Return the engine of this name. A fast one is taken from `loaded`, or added to it."""
-    maker, reference = lexicon.maker, lexicon.backend.encode
-    if maker and (maker.always or engine == maker.name):
-        return partial(_by_maker, lexicon, maker.encode, reference)
+def encoder(lexicon: Lexicon, engine: str) -> Encode:
+    """Return the engine of this name. A fast one loads once, and stays with the backend."""
+    maker, backend = lexicon.maker, lexicon.backend
+    if maker and engine == maker.name:
+        return partial(_by_maker, lexicon, maker.encode, backend.encode)
     if engine not in ENGINES:
-        return reference
-    if engine not in loaded:
-        loaded[engine] = guarded(engine, lexicon)
-    return loaded[engine]
+        return backend.encode
+    if engine not in backend.fast:
+        backend.fast[engine] = guarded(engine, lexicon)
+    return backend.fast[engine]
 
 
-def ids_of(lexicon: Lexicon, texts: Sequence[str], engine: str = "auto") -> list[list[int]]:
-    """Return the ids of a few texts, such as probes."""
+def ids_of(lexicon: Lexicon, texts: Sequence[str], engine: str = "") -> list[list[int]]:
+    """Return the ids of a few texts, such as probes: by `engine`, or else by the tokenizer's."""
     with refusals(lexicon):
-        return encoder(lexicon, engine, lexicon.backend.fast)(list(texts)).tolist()
+        return encoder(lexicon, engine or lexicon.engine)(list(texts)).tolist()
 
 
 def with_offsets(lexicon: Lexicon, engine: str, texts: list[str]) -> TokenBatch:
@@ -73,7 +72,7 @@ def _by_maker(lexicon: Lexicon, own: Encode, converted: Encode, texts: list[str]
     """A maker's library does not know the tokens that a folder has added since."""
     if not lexicon.added_tokens:
         return own(texts)
-    added = re.compile("|".join(re.escape(t.content) for t in lexicon.added_tokens.values()))
+    added = any_of(token.content for token in lexicon.added_tokens.values())
     aside = [row for row, text in enumerate(texts) if added.search(text)]
     return routed(texts, aside, own, converted)
 
@@ -91,43 +90,40 @@ def refusals(lexicon: Lexicon) -> Iterator[None]:
         raise InputError(f"{lexicon.name} cannot encode: {first_line(error)}.") from None
 
 
-class Choice(NamedTuple):
-    """An engine's name, and a note if the report needs one."""
-
-    engine: str = "tokenizers"
-    note: str = ""
-
-
-def choose(lexicon: Lexicon, asked: str, texts: Sequence[str], loaded: Loaded) -> Choice:
-    """Return the engine to use where `asked` is wanted; see `Tokenizer.with_engine`."""
+def choose(lexicon: Lexicon, asked: str, texts: Sequence[str]) -> tuple[str, str]:
+    """Return the engine to use where `asked` is wanted, and a note if the report needs one."""
     maker = lexicon.maker
-    if maker and maker.always:
+    if isinstance(maker, SentencePiece):
         note = f"{lexicon.name} is always encoded by {maker.name}, so engine had no effect."
-        return Choice(maker.name, "" if asked in ("auto", maker.name) else note)
+        return maker.name, "" if asked in ("auto", maker.name) else note
 
     # A maker's library may know a newer Unicode, or cut a very long word. Were it chosen for
     # that, one text of the sample would decide the ids of others.
     unsettled = {c for c in set("".join(texts)) if not is_settled(c)} if maker else set()
     sample = [text[:_LONGEST_CHECKED] for text in texts if unsettled.isdisjoint(text)]
     probes = _probes(lexicon)
-    probe_ids = ids_of(lexicon, probes)  # a tokenizer that cannot encode is refused here
-    if maker and not _maker_agrees(lexicon, asked, probes + sample, probe_ids):
+    probe_ids = ids_of(lexicon, probes, REFERENCE)  # a tokenizer that cannot encode is refused here
+    if maker and not _maker_agrees(lexicon, maker.name, probes + sample, probe_ids):
         note = f"The conversion of {lexicon.name} gave other ids, so {maker.name} encoded it."
-        return Choice(maker.name, note)
-    if asked == "tokenizers":
-        return Choice()
-    return _fast(lexicon, asked, probes + sample, loaded)
+        return maker.name, note
+    if asked == REFERENCE:
+        return REFERENCE, ""
+    return _fast(lexicon, asked, probes + sample)
 
 
-def choose_for(lexicon: Lexicon, texts: list[str], loaded: Loaded) -> str:
+def is_worth_an_engine(texts: list[str]) -> bool:
+    return sum(map(len, texts)) >= WORTH_AN_ENGINE
+
+
+def choose_for(lexicon: Lexicon, texts: list[str]) -> str:
     """Return what `auto` takes for these texts. No report will hold the note, so it warns."""
-    engine, note = choose(lexicon, "auto", spread(texts), loaded)
+    engine, note = choose(lexicon, "auto", spread(texts))
     if note:
         warnings.warn(note, stacklevel=4)
     return engine
 
 
-def _fast(lexicon: Lexicon, asked: str, texts: list[str], loaded: Loaded) -> Choice:
+def _fast(lexicon: Lexicon, asked: str, texts: list[str]) -> tuple[str, str]:
     """Return the fast engine that suits the pipeline, if it gives the right ids for `texts`."""
     if asked not in ("auto", *ENGINES):
         raise InputError(f"The engines are auto, tokenizers, {', '.join(ENGINES)}; not {asked}.")
@@ -139,11 +135,11 @@ def _fast(lexicon: Lexicon, asked: str, texts: list[str], loaded: Loaded) -> Cho
     if asked not in ("auto", name):
         note = f"{asked} is not known to give the ids of {lexicon.name}, so it was not used."
     if name is None:
-        return Choice(note=note)
-    right = ids_of(lexicon, texts)
+        return REFERENCE, note
+    right = ids_of(lexicon, texts, REFERENCE)
     try:
-        if encoder(lexicon, name, loaded)(texts).tolist() == right:
-            return Choice(name, note)
+        if encoder(lexicon, name)(texts).tolist() == right:
+            return name, note
     except EngineDiffers:
         pass  # nothing has been counted yet, so the engine can still be set aside
     except (KeyboardInterrupt, MemoryError):
@@ -151,24 +147,23 @@ def _fast(lexicon: Lexicon, asked: str, texts: list[str], loaded: Loaded) -> Cho
     except BaseException as error:  # it is not installed, or does not load; a panic is no Exception
         if asked == name:
             raise InputError(f"{name} refuses {lexicon.name}: {first_line(error)}.") from None
-        return Choice(note=note)
+        return REFERENCE, note
     note = f"{name} gave other ids than tokenizers for {lexicon.name}, so it was not used."
     if asked == name:
         raise InputError(f"{note} Set engine to auto.")
-    return Choice(note=note)
+    return REFERENCE, note
 
 
-def _maker_agrees(lexicon: Lexicon, asked: str, texts: list[str], probe_ids: list) -> bool:
+def _maker_agrees(lexicon: Lexicon, maker: str, texts: list[str], probe_ids: list) -> bool:
     """A maker's library takes seconds to load, so its consent is kept on disk, for as long as
     all that decides the ids stays the same."""
     setting = [repr(lexicon.maker), lexicon.revision, lexicon.sha256, tokenizers.__version__]
     consent = CacheEntry([json.dumps([setting, texts, probe_ids]).encode()])
-    if lexicon.maker and not consent.read():
+    if not consent.read():
+        if ids_of(lexicon, texts, REFERENCE) != ids_of(lexicon, texts, maker):
+            return False
         # An engine remembers the words that it meets, which would flatter its timing on this text.
-        backend = lexicon.built_by(_spare_backend) if asked == "tokenizers" else lexicon.backend
-        with refusals(lexicon):
-            if backend.encode(texts).tolist() != lexicon.maker.encode(texts).tolist():
-                return False
+        lexicon.backend.engine.model._clear_cache()
         consent.write("agrees")
     return True
 
@@ -193,13 +188,12 @@ def word_encoder(lexicon: Lexicon, texts: list[str]) -> Encode:
     """
     reference, source = partial(_by_reference, lexicon), split_pattern(lexicon)
     only_cuts = not lexicon.backend.engine.normalizer and not lexicon.added_tokens
-    if not source or not only_cuts or sum(map(len, texts)) < WORTH_AN_ENGINE:
+    if not source or not only_cuts or not is_worth_an_engine(texts):
         return reference
     pattern = regex.compile(re.sub(r"\\x\{(\w+)\}", lambda code: rf"\U{code[1]:0>8}", source))
-    loaded: Loaded = {}
-    engine = choose_for(lexicon, texts, loaded)
-    quick = partial(_by_pattern, lexicon, pattern, encoder(lexicon, engine, loaded))
-    return Guarded("regex", quick, reference, lexicon.name, lexicon.lacking_bytes)
+    own = lexicon.apart()
+    quick = partial(_by_pattern, lexicon, pattern, encoder(own, choose_for(own, texts)))
+    return Guarded("regex", quick, reference, lexicon)
 
 
 def _by_reference(lexicon: Lexicon, texts: list[str]) -> TokenBatch:

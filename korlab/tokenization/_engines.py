@@ -8,7 +8,6 @@ import json
 import random
 import re
 import unicodedata
-from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
@@ -16,14 +15,14 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import pyarrow.compute as pc
 from numpy.typing import NDArray
+from pydantic_core import to_json
 from tokenizers import normalizers
 
 from korlab.errors import InputError, require
 from korlab.tokenization._backend import differing
-from korlab.tokenization._batch import Encode, TokenBatch, routed, starts_of
-from korlab.tokenization._definition import splitting_by
+from korlab.tokenization._batch import Encode, TokenBatch, any_of, routed, starts_of
+from korlab.tokenization._definition import FALLBACK, spell, splitting_by
 from korlab.tokenization._lexicon import Lexicon
 from korlab.tokenization._splits import KNOWN, LINEAR, own_pattern
 from korlab.unicode import CODE_POINTS, code_points
@@ -131,8 +130,7 @@ def _suits_fastokens(lexicon: Lexicon, normalizers: list[Any], cuts: list[Any]) 
 
 def _has_plain_byte_pieces(lexicon: Lexicon) -> bool:
     """Whether each byte has a piece, and none is merged: fastokens cuts a text between them."""
-    spellings = lexicon.backend.spellings
-    pieces = spellings.filter(pc.match_substring_regex(spellings, "<0x[0-9A-F]{2}>")).to_pylist()
+    pieces = filter(FALLBACK.search, filter(None, lexicon.backend.spellings))
     return set(pieces) == {f"<0x{byte:02X}>" for byte in range(256)}
 
 
@@ -182,22 +180,13 @@ def guarded(name: str, lexicon: Lexicon) -> Encode:
     reference = lexicon.backend.encode
     if engine_for(lexicon) != name:
         return reference
-    definition, alarm = lexicon.backend.respelled() or lexicon.definition, None
+    definition, alarm = lexicon.backend.definition, None
     if lexicon.kind == "Unigram":
         definition, alarm = with_unknown_piece(definition)
     engine: Encode = Engine(name, definition, **rewritten_steps(lexicon))
     if alarm:
         engine = partial(_unless_alarmed, engine, reference, alarm)
-    return Guarded(
-        name,
-        engine,
-        reference,
-        lexicon.name,
-        lexicon.lacking_bytes,
-        # `tokenizers` matches no added token that overlaps a special token's spelling.
-        spellings=lexicon.special_tokens.values() if lexicon.added_tokens else (),
-        long_numbers_aside=split_pattern(lexicon) in LINEAR.values(),
-    )
+    return Guarded(name, engine, reference, lexicon)
 
 
 def _unless_alarmed(engine: Encode, reference: Encode, alarm: int, texts: list[str]) -> TokenBatch:
@@ -220,7 +209,7 @@ def with_unknown_piece(definition: str) -> tuple[str, int]:
     vocab = data["model"]["vocab"]
     vocab[data["model"]["unk_id"]][0] = UNKNOWN_PIECE  # `engine_for` saw to it that there is one
     vocab.append([UNKNOWN_PIECE[:-1], _UNBEATABLE_SCORE])
-    return json.dumps(data), len(vocab) - 1
+    return to_json(data).decode(), len(vocab) - 1
 
 
 def _bare(definition: str, **replaced: Any) -> str:
@@ -262,20 +251,18 @@ def is_settled(character: str) -> bool:
 class Guarded:
     """An engine that gets only the texts it is right for, and is checked on a share of those.
 
-    The reference takes a text with a character that the two may class differently, one of the
-    `lacking` bytes, one of the `spellings` or, with `long_numbers_aside`, a long number. It takes
-    all of a batch on which the engine raises. `name` is the engine's.
+    The reference takes a text with a character that the two may class differently, a byte without
+    a token, a special token's spelling beside added tokens, or a long number if digits are grouped
+    from the right. It takes all of a batch on which the engine raises. `name` is the engine's.
     """
 
     name: str
     engine: Encode
     reference: Encode
-    tokenizer_name: str
-    lacking: set[int]
-    spellings: Collection[str] = ()
-    long_numbers_aside: bool = False
+    lexicon: Lexicon
 
     def __post_init__(self) -> None:
+        self._groups_digits = split_pattern(self.lexicon) in LINEAR.values()
         self._fates = np.full(CODE_POINTS, _UNTRIED, np.uint8)
         # Most of a corpus's distinct characters are these Han and Hangul, as old as Unicode 2.
         self._fates[0x4E00:0x9FA6] = self._fates[0xAC00:0xD7A4] = _AGREED
@@ -306,7 +293,7 @@ class Guarded:
         if self.reference(drawn).tolist() != given:
             raise EngineDiffers(
                 f"{self.name} gave other ids than tokenizers for a text, so what it has encoded "
-                f"for {self.tokenizer_name} cannot be trusted. Run again with engine set to "
+                f"for {self.lexicon.name} cannot be trusted. Run again with engine set to "
                 "tokenizers."
             )
         return batch
@@ -323,24 +310,29 @@ class Guarded:
             odd_codes.append(codes[odd])
             if len(odd) > _BLOCK // 8:  # as at the start: trying these now spares the next blocks
                 self._try(codes[odd])
-            if self.long_numbers_aside and _LONG_NUMBER.search((codes - ord("0") < 10).tobytes()):
+            if self._groups_digits and _LONG_NUMBER.search((codes - ord("0") < 10).tobytes()):
                 rows.update(row for row in range(first, last) if re.search("[0-9]{60}", texts[row]))
         if texts:
             self._try(codes := np.concatenate(odd_codes))
             disputed = np.concatenate(places)[self._fates[codes] == _DISPUTED]
             rows.update((np.searchsorted(starts, disputed, "right") - 1).tolist())
-        if self.spellings:
-            spelled = re.compile("|".join(map(re.escape, self.spellings))).search
-            rows.update(row for row, text in enumerate(texts) if spelled(text))
+        if self.lexicon.added_tokens:  # `tokenizers` matches none that overlaps such a spelling
+            special = any_of(self.lexicon.special_tokens.values())
+            rows.update(row for row, text in enumerate(texts) if special.search(text))
         return sorted(rows)
 
     def _try(self, codes: NDArray[np.uint32]) -> None:
         """Decide the fate of those characters that are new, by how both sides encode them."""
         untried = np.unique(codes[self._fates[codes] == _UNTRIED])
         characters = map(chr, untried.tolist())
-        settled = [c for c in characters if is_settled(c) and self.lacking.isdisjoint(c.encode())]
+        settled = [c for c in characters if is_settled(c) and self._has_tokens_for(c)]
         # SentencePiece's normalizer drops what it takes for a mark after a sign such as ª.
         probes = [f"a{c}'s {c}.b 1{c}\n\n'{c}A ª{c} {c}\u0301" for c in settled]
         wrong = differing(settled, self.engine(probes).tolist(), self.reference(probes).tolist())
         self._fates[untried] = _DISPUTED
         self._fates[list(map(ord, set(settled) - set(wrong)))] = _AGREED
+
+    def _has_tokens_for(self, character: str) -> bool:
+        """`tokenizers` drops a byte without a token, and fastokens raises on it."""
+        ids = map(self.lexicon.id_of, spell(character.encode()))
+        return not self.lexicon.byte_level or None not in ids

@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import tokenizers
+from tokenizers.models import BPE
 
-from korlab.errors import InputError
+from korlab.errors import InputError, refusing
 from korlab.tokenization._aliases import from_rank_file, from_tekken
-from korlab.tokenization._backend import EVERYDAY
 from korlab.tokenization._definition import added_token, dump, spell
-from korlab.tokenization._encoders import ids_of
 from korlab.tokenization._lexicon import RECORD, Lexicon
 from korlab.tokenization._runtimes import read_gguf
 from korlab.tokenization._sentencepiece import convert, read_model, renumber, run_by
@@ -79,21 +78,21 @@ def is_model_file(path: Path) -> bool:
 def from_file(path: Path, name: str, source: str) -> Lexicon:
     """Read a vocabulary by what the file holds."""
     if path.suffix.lower() == ".gguf":
-        return read_gguf(path, name, source)
+        return read_gguf(path, source)
     if is_model_file(path):
         if proto := read_model(path):
             definition, read_as = dump(convert(proto)), "a SentencePiece model"
             note = _BESIDE_A_LIST.format(name) if path.with_name("vocab.txt").exists() else ""
             converted = Lexicon(name, definition, source, read_as=read_as, note=note)
             return run_by(proto, converted)
-        return replace(from_rank_file(path), name=name, source=source)
+        return from_rank_file(path)
     if path.name in ("tokenizer.json", "vocab.json", "merges.txt", "vocab.txt"):
         folder = path.parent
         if path.name == "tokenizer.json" or not (folder / "tokenizer.json").exists():
             return from_folder(folder, name, source)
     text = read_text(path)
     if '"token_bytes"' in text[:5000] and '"pattern"' in text:
-        return replace(from_tekken(path), name=name, source=source)
+        return from_tekken(path)
     return Lexicon(name, text, source, read_as="a tokenizer.json, as it is")
 
 
@@ -114,8 +113,7 @@ def from_folder(folder: Path, name: str, source: str) -> Lexicon:
         if not tekken or own.vocab_size != tekken.vocab_size:  # then it was changed since
             return own
     if tekken:
-        files = {**tekken.files, **files}
-        return replace(tekken, name=name, source=source, files=files, model_settings=settings)
+        return replace(tekken, files={**tekken.files, **files}, model_settings=settings)
     if models := _matching(folder, *MODELS):
         return from_model(folder, models, described)
     if (folder / "vocab.json").exists() and (folder / "merges.txt").exists():
@@ -212,8 +210,6 @@ def _stock_if_it_holds(folder: Path, tokens: Any, *classes: str) -> Any:
 def _as_stock(loaded: Any, described: Lexicon, files: str) -> Lexicon:
     return replace(
         from_object(loaded),
-        name=described.name,
-        source=described.source,
         model_settings=described.model_settings,
         read_as=f"{files}, by {type(loaded).__name__} of transformers",
     )
@@ -228,13 +224,9 @@ def from_word_list(folder: Path, described: Lexicon) -> Lexicon:
 
 
 def from_merges(folder: Path, described: Lexicon) -> Lexicon:
-    try:
-        vocab, merges = tokenizers.models.BPE.read_file(
-            str(folder / "vocab.json"), str(folder / "merges.txt")
-        )
-        engine = tokenizers.Tokenizer(tokenizers.models.BPE(vocab, merges))
-    except Exception as error:  # tokenizers raises plain Exception
-        raise InputError(f"Cannot read vocab.json and merges.txt in {folder}: {error}") from None
+    with refusing(f"Cannot read vocab.json and merges.txt in {folder}", Exception):
+        vocab, merges = BPE.read_file(f"{folder}/vocab.json", f"{folder}/merges.txt")
+        engine = tokenizers.Tokenizer(BPE(vocab, merges))
     loaded = _stock_if_it_holds(folder, vocab, "AutoTokenizer")
     if isinstance(engine_of(loaded), tokenizers.Tokenizer):
         return _as_stock(loaded, described, "vocab.json and merges.txt")
@@ -257,7 +249,7 @@ def from_model(folder: Path, models: list[Path], described: Lexicon) -> Lexicon:
         names = " and ".join(path.name for path in models)
         raise InputError(f"{described.source} holds {names}. Pass the file that you mean.")
     if not (proto := read_model(models[0])):
-        return replace(from_rank_file(models[0]), name=described.name, source=described.source)
+        return from_rank_file(models[0])
     pieces = [piece.piece for piece in proto.pieces if piece.type == piece.NORMAL]
     stock = (
         _stock_if_it_holds(folder, pieces, "AutoTokenizer")
@@ -282,8 +274,7 @@ def from_model(folder: Path, models: list[Path], described: Lexicon) -> Lexicon:
     made = run_by(proto, replace(described, definition=dump(data), files=files, read_as=read_as))
     if stock is None:
         return made
-    note = two_readings(made.name, read_as, ids_of(made, EVERYDAY), describe_stock(stock))
-    return replace(made, note=note)
+    return replace(made, note=two_readings(made, read_as, describe_stock(stock)))
 
 
 def _listed_ids(path: Path, proto: Any, described: Lexicon) -> dict[str, int]:

@@ -3,15 +3,13 @@
 import hashlib
 import json
 import re
-import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import KW_ONLY, FrozenInstanceError, dataclass, field, fields, replace
-from functools import cached_property, lru_cache, partial
+from functools import cached_property
 from heapq import nsmallest
-from importlib import import_module
 from itertools import pairwise
-from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
@@ -19,88 +17,20 @@ import tokenizers
 from numpy.typing import NDArray
 
 from korlab.errors import InputError, refusing
-from korlab.tokenization._backend import HIDDEN, ROLES, Backend, build, step_types
+from korlab.tokenization._backend import HIDDEN, Backend, build, step_types
 from korlab.tokenization._batch import TokenBatch
-from korlab.tokenization._definition import piece_bytes, readable, spell, unspell, unspell_all
-
-# A backend is built once, however often a chapter or a worker loads the same tokenizer.
-_shared_backend = lru_cache(maxsize=8)(build)
+from korlab.tokenization._definition import piece_bytes, readable, unspell
 
 RECORD = "korlab_training.json"
 _SIZE = 4096
 
 
-@dataclass(frozen=True)
-class Packaged:
-    """A maker's package. `which` is its name for the tokenizer, or the path of Tekken's file."""
+class Maker(Protocol):
+    """The library that a model runs with. Where one is at hand, its ids are the right ones."""
 
     name: str
-    which: str
-    always: ClassVar[bool] = False  # it encodes only if the conversion differs from it
 
-    def encode(self, texts: list[str]) -> TokenBatch:
-        return TokenBatch.from_rows(list(map(_encoder(self.name, self.which), texts)))
-
-
-@lru_cache(maxsize=4)
-def _encoder(package: str, which: str) -> Callable[[str], list[int]]:
-    if package == "tiktoken":
-        return import_module("tiktoken").get_encoding(which).encode_ordinary
-    if package == "dashscope":
-        qwen = import_module("dashscope.tokenizers").get_tokenizer(which)
-        return lambda text: qwen.encode(unicodedata.normalize("NFC", text), allowed_special=set())
-    maker = llama_tokenizer(which) if package == "llama-models" else tekkenizer(Path(which))
-    return partial(maker.encode, bos=False, eos=False)
-
-
-def llama_tokenizer(name: str) -> Any:
-    return import_module(f"llama_models.{name}.tokenizer").Tokenizer.get_instance()
-
-
-def tekkenizer(path: Path) -> Any:
-    return import_module("mistral_common.tokens.tokenizers.tekken").Tekkenizer.from_file(path)
-
-
-@dataclass(frozen=True)
-class SentencePiece:
-    """A `.model`'s bytes. `ids` renumbers its pieces, for a model that numbers them otherwise.
-
-    It always encodes. No conversion is exact, since ties are broken in other ways, and they
-    are too rare for a sample to show.
-    """
-
-    model: bytes
-    ids: tuple[int, ...]
-    name: ClassVar[str] = "sentencepiece"
-    always: ClassVar[bool] = True
-
-    def encode(self, texts: list[str]) -> TokenBatch:
-        batch = TokenBatch.from_rows(self.processor.encode(texts))
-        return replace(batch, ids=self._table[batch.ids])
-
-    def encode_with_offsets(self, texts: list[str]) -> TokenBatch:
-        rows = self.processor.encode(texts, out_type="offset_mapping")
-        batch = TokenBatch.from_rows([row["ids"] for row in rows])
-        spans = np.array([span for row in rows for span in row["offsets"]], np.int64).reshape(-1, 2)
-        # Of a character's byte pieces only the last has a span. All of them hold the character.
-        for at in np.flatnonzero(spans[:-1, 0] == spans[:-1, 1])[::-1].tolist():
-            if self.processor.is_byte(batch.ids.item(at)) and spans[at, 0] == spans[at + 1, 0]:
-                spans[at, 1] = spans[at + 1, 1]
-        return TokenBatch(self._table[batch.ids], batch.boundaries, spans)
-
-    def round_trip(self, text: str) -> str:
-        return self.processor.decode(self.processor.encode(text))
-
-    @cached_property
-    def _table(self) -> Any:
-        return np.array(self.ids, np.int32)
-
-    @cached_property
-    def processor(self) -> Any:
-        return import_module("sentencepiece").SentencePieceProcessor(model_proto=self.model)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"model": self.model, "ids": self.ids}
+    def encode(self, texts: list[str]) -> TokenBatch: ...
 
 
 @dataclass(eq=False, repr=False)
@@ -109,6 +39,7 @@ class Lexicon:
 
     `definition` is the text of its `tokenizer.json`, `files` the other tokenizer files of its
     model folder by name, and `model_settings` that folder's `config.json`, if it has one.
+    `engine` names the library that encodes with it.
     """
 
     name: str
@@ -119,15 +50,27 @@ class Lexicon:
     model_settings: Mapping[str, Any] = field(default_factory=dict)
     _: KW_ONLY
     read_as: str = ""
-    maker: Packaged | SentencePiece | None = None  # the library that its model runs with
+    maker: Maker | None = None
     rebuilt: bool = False  # whether a class of transformers may build it otherwise
     note: str = ""  # a warning for every study
+    engine: str = "auto"
+    engine_note: str = ""
 
     def __setattr__(self, key: str, value: Any) -> None:
         """Freeze these fields as `frozen=True` would, but let a caller rename a tokenizer."""
         if key in vars(self) and key in Lexicon.__annotations__ and key != "name":
             raise FrozenInstanceError(f"A vocabulary's {key} cannot change; load another one.")
         vars(self)[key] = value
+
+    def apart(self) -> Self:
+        """Return this tokenizer with an engine of its own, which starts cold and is freed with it.
+
+        Otherwise all tokenizers of one vocabulary use one engine, which stays loaded.
+        """
+        own = replace(self)
+        own.backend = replace(self.backend) if self.engine == "tokenizers" else copy(self.backend)
+        own.backend.fast = {}
+        return own
 
     def normalize(self, text: str) -> str:
         """Return `text` after the tokenizer's normalization."""
@@ -154,16 +97,6 @@ class Lexicon:
             return self._joined(TokenBatch.from_rows(lists))
         texts = self.backend.engine.decode_batch(lists, skip_special_tokens=False)
         return [text.replace(HIDDEN, "") for text in texts]
-
-    def round_trips(self, texts: Sequence[str], batch: TokenBatch) -> NDArray[np.bool_]:
-        """Return which rows of `batch` decode to their text, exactly or as its NFC form."""
-        decoded = self._joined(batch) if self._joins_bytes else self.decode_batch(batch)
-        same = []
-        for text, back in zip(texts, decoded, strict=True):
-            if back != text and isinstance(self.maker, SentencePiece):
-                back = self.maker.round_trip(text)  # only it knows where its model puts spaces
-            same.append(back == text or back == unicodedata.normalize("NFC", text))
-        return np.array(same, bool)
 
     def _joined(self, batch: TokenBatch) -> list[str]:
         data, ends = self.join_bytes(batch.ids)
@@ -243,8 +176,7 @@ class Lexicon:
     @cached_property
     def free_ids(self) -> frozenset[int]:
         """The ids under `vocab_size` that no token has."""
-        unused = self.backend.spellings.is_null().to_numpy(zero_copy_only=False)
-        return frozenset(np.flatnonzero(unused).tolist())
+        return frozenset(i for i, token in enumerate(self.backend.spellings) if token is None)
 
     @cached_property
     def added_tokens(self) -> Mapping[int, Any]:
@@ -257,13 +189,6 @@ class Lexicon:
         """Whether the vocabulary spells bytes, as GPT-2's does."""
         engine = self.backend.engine
         return "ByteLevel" in step_types(engine.decoder) + step_types(engine.pre_tokenizer)
-
-    @property
-    def lacking_bytes(self) -> set[int]:
-        """The bytes without a token, which `tokenizers` drops and fastokens raises on."""
-        if not self.byte_level:
-            return set()
-        return {byte for byte in range(256) if self.id_of(spell(bytes([byte]))) is None}
 
     @property
     def kind(self) -> str:
@@ -300,34 +225,30 @@ class Lexicon:
 
     @property
     def named_tokens(self) -> dict[str, str]:
-        """The spellings that its files give to names such as `bos_token`."""
-        return named_tokens(self.json_file("special_tokens_map.json") | self.config)
+        """The spellings that its files give to names such as `bos_token`, as text or objects."""
+        config = self.json_file("special_tokens_map.json") | self.config
+        named = {key: t.get("content") if isinstance(t, dict) else t for key, t in config.items()}
+        return {key: t for key, t in named.items() if key.endswith("_token") and isinstance(t, str)}
 
     @cached_property
     def backend(self) -> Backend:
-        return self.built_by(_shared_backend)
-
-    def built_by(self, build: Any) -> Backend:
-        """Return what `build`, or a cache in front of it, gives for this vocabulary."""
         named = self.named_tokens
-        roles = [(role, name) for role in ROLES if (name := named.get(f"{role}_token"))]
         with refusing(
             f"{self.source} is not a tokenizer that loads",
             Exception,  # tokenizers raises no narrower kind
             fix="Pass a tokenizer.json as tokenizers or transformers saves it.",
         ):
-            return build(self.definition, tuple(roles))
+            return build(self.definition, tuple(named.items()))
 
     @property
     def _bytes(self) -> pa.Array:
         backend = self.backend
-        if backend.token_bytes is None and self.byte_level:
+        if backend.token_bytes is None:
+            table = [None if t is None else self.bytes_of(t) for t in backend.spellings]
             # An added token is plain text, unless it is also the vocabulary's sign for one byte.
-            added = backend.engine.get_added_tokens_decoder()
-            plain = [index for index, token in added.items() if len(token.content) > 1]
-            backend.token_bytes = unspell_all(backend.spellings, plain)
-        elif backend.token_bytes is None:
-            table = [None if t is None else self.bytes_of(t) for t in backend.spellings.to_pylist()]
+            for index in backend.engine.get_added_tokens_decoder():
+                if self.byte_level and len(token := backend.spellings[index] or "") > 1:
+                    table[index] = token.encode()
             backend.token_bytes = pa.array(table, pa.large_binary())
         return backend.token_bytes
 
@@ -348,16 +269,6 @@ class Lexicon:
 
     def __repr__(self) -> str:
         return f"<Tokenizer {self.name}: {self.vocab_size:,} entries>"
-
-
-def named_tokens(config: Mapping[str, Any]) -> dict[str, str]:
-    """Return a configuration's special tokens. A file may give one as text or as an object.
-
-    >>> named_tokens({"bos_token": {"content": "<s>"}, "add_bos_token": True, "pad_token": None})
-    {'bos_token': '<s>'}
-    """
-    named = {key: t.get("content") if isinstance(t, dict) else t for key, t in config.items()}
-    return {key: t for key, t in named.items() if key.endswith("_token") and isinstance(t, str)}
 
 
 def position_offset(settings: Mapping[str, Any]) -> int:

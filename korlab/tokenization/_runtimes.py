@@ -8,6 +8,7 @@ import os
 from base64 import b64encode
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -22,9 +23,9 @@ from korlab.tokenization._backend import EVERYDAY, EXOTIC, differing, step_types
 from korlab.tokenization._chat import templates_of
 from korlab.tokenization._definition import added_token, byte_level_definition, dump, merges_of
 from korlab.tokenization._encoders import ids_of
-from korlab.tokenization._lexicon import Lexicon, named_tokens
-from korlab.tokenization._splits import SPLITS, NamedSplit, known_split, pattern_of
-from korlab.tokenization._transformers import full_config
+from korlab.tokenization._lexicon import Lexicon
+from korlab.tokenization._splits import SPLITS, known_split, pattern_of
+from korlab.tokenization._transformers import portable_files
 
 _Rows = Callable[[list[str]], list[list[int]]]
 
@@ -55,7 +56,7 @@ class _InexpressibleError(Exception):
 
 
 def export(
-    lexicon: Lexicon, engine: str, destination: str | os.PathLike[str], accept_difference: bool
+    lexicon: Lexicon, destination: str | os.PathLike[str], accept_difference: bool
 ) -> list[Path]:
     """Write the format that the name ends in. Return the files."""
     full_path(f"{destination}.json")  # refuses a name that no file can have
@@ -82,7 +83,7 @@ def export(
                 "same, pass --accept-difference, or accept_difference=True in Python"
             )
         with staged(path.parent) as draft:
-            _compare(lexicon, engine, write(lexicon, data, draft / path.name))
+            _compare(lexicon, write(lexicon, data, draft / path.name))
             names = sorted(entry.name for entry in draft.iterdir())
     except _InexpressibleError as reason:
         raise InputError(f"{lexicon.name} cannot be written as {path.suffix}: {reason}.") from None
@@ -90,12 +91,42 @@ def export(
 
 
 def _to_gguf(lexicon: Lexicon, data: dict[str, Any], path: Path) -> _Rows:
+    """Write a file that holds only the vocabulary."""
     if not (split := known_split(data)):
         raise _InexpressibleError(
             f"llama.cpp takes splits by name, and its split is none of {', '.join(SPLITS)}"
         )
-    write_gguf(lexicon, full_config(lexicon), split, templates_of(lexicon).get("default"), path)
-    return partial(ids_of, read_gguf(path, path.name, path.name))
+    tokens = lexicon.backend.spellings
+    kinds = dict.fromkeys(lexicon.free_ids, _UNUSED)
+    kinds |= dict.fromkeys(lexicon.added_tokens, _USER_DEFINED)
+    kinds |= dict.fromkeys(lexicon.special_tokens, _CONTROL)
+    writer = _library().GGUFWriter(path, "llama")
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre(split.llama_cpp)
+    writer.add_token_list([token or f"[PAD{i}]" for i, token in enumerate(tokens)])
+    writer.add_token_types([kinds.get(i, _NORMAL) for i in range(len(tokens))])
+    writer.add_token_merges(list(map(" ".join, merges_of(data["model"]))))
+    ids = dict(lexicon.special_ids)
+    for key, name in replace(lexicon, files=portable_files(lexicon)).named_tokens.items():
+        if (index := lexicon.id_of(name)) is not None:
+            ids[key.removesuffix("_token")] = index
+    # llama.cpp frames a text only with these two roles, so an encoder's CLS and SEP take them.
+    before, after = lexicon.frame
+    writer.add_add_bos_token(bool(before))
+    writer.add_add_eos_token(bool(after))
+    if before:
+        ids["bos"] = before[0]
+    if after:
+        ids["eos"] = after[-1]
+    for role, key in _ROLES.items():
+        if role in ids:
+            writer.add_uint32(f"{_KEY}{key}_token_id", ids[role])
+    if template := templates_of(lexicon).get("default"):
+        writer.add_chat_template(template)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.close()
+    return partial(ids_of, read_gguf(path, path.name))
 
 
 def _to_tiktoken(lexicon: Lexicon, data: dict[str, Any], path: Path) -> _Rows:
@@ -144,14 +175,14 @@ def _may_match_nothing(pattern: str) -> bool:
     return False
 
 
-def _compare(lexicon: Lexicon, engine: str, encode: _Rows) -> None:
+def _compare(lexicon: Lexicon, encode: _Rows) -> None:
     """Compare on the probes, on every token's own text, and on those texts shuffled and joined."""
     own = [data.decode(errors="ignore") for data in lexicon.bytes_by_id().values()]
     shuffled = [own[index] for index in np.random.default_rng(0).permutation(len(own))]
     joined = ["".join(shuffled[at : at + 8]) for at in range(0, len(own), 8)]
     texts = list(map(lexicon.normalize, [*EVERYDAY, *EXOTIC, *own, *joined]))
     try:
-        wrong = differing(texts, ids_of(lexicon, texts, engine), encode(texts))
+        wrong = differing(texts, ids_of(lexicon, texts), encode(texts))
     except (KeyboardInterrupt, SystemExit, MemoryError):
         raise
     except BaseException as error:  # a matcher that gives up panics, and that is no Exception
@@ -160,7 +191,7 @@ def _compare(lexicon: Lexicon, engine: str, encode: _Rows) -> None:
         raise _InexpressibleError(f"it would cut {wrong[0]!r} otherwise")
 
 
-def read_gguf(path: Path, name: str, source: str) -> Lexicon:
+def read_gguf(path: Path, source: str) -> Lexicon:
     fields = _fields(path)
     kind, split_name = fields.get(f"{_KEY}model"), fields.get(f"{_KEY}pre", "default")
     if kind != "gpt2":
@@ -198,7 +229,7 @@ def read_gguf(path: Path, name: str, source: str) -> Lexicon:
         config["chat_template"] = template
     files = {"tokenizer_config.json": json.dumps(config)}
     read_as = f"a GGUF's vocabulary, with the split {split_name} and no normalizer"
-    return Lexicon(name, definition, source, files=files, read_as=read_as)
+    return Lexicon(path.name, definition, source, files=files, read_as=read_as)
 
 
 def _library() -> Any:
@@ -211,38 +242,3 @@ def _fields(path: Path) -> dict[str, Any]:
     with refusing(f"{path} is no GGUF file, or is cut short", ValueError, IndexError, KeyError):
         fields = gguf.GGUFReader(path).fields
         return {key: fields[key].contents() for key in fields if key.startswith("tokenizer.")}
-
-
-def write_gguf(
-    lexicon: Lexicon, config: dict[str, Any], split: NamedSplit, template: str | None, path: Path
-) -> None:
-    """Write a file that holds only the vocabulary. `config` names the special tokens' roles."""
-    tokens = lexicon.backend.spellings.to_pylist()
-    kinds = dict.fromkeys(lexicon.free_ids, _UNUSED)
-    kinds |= dict.fromkeys(lexicon.added_tokens, _USER_DEFINED)
-    kinds |= dict.fromkeys(lexicon.special_tokens, _CONTROL)
-    writer = _library().GGUFWriter(path, "llama")
-    writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre(split.llama_cpp)
-    writer.add_token_list([token or f"[PAD{i}]" for i, token in enumerate(tokens)])
-    writer.add_token_types([kinds.get(i, _NORMAL) for i in range(len(tokens))])
-    writer.add_token_merges(list(map(" ".join, merges_of(json.loads(lexicon.definition)["model"]))))
-    ids, named = dict(lexicon.special_ids), named_tokens(config)
-    # llama.cpp frames a text only with these two roles, so an encoder's CLS and SEP take them.
-    before, after = lexicon.frame
-    framing = {"bos": before[:1], "eos": after[-1:]}
-    writer.add_add_bos_token(bool(before))
-    writer.add_add_eos_token(bool(after))
-    for role, key in _ROLES.items():
-        name = named.get(f"{role}_token")
-        if name and (index := lexicon.id_of(name)) is not None:
-            ids[role] = index
-        if framing.get(role):
-            ids[role] = framing[role][0]
-        if role in ids:
-            writer.add_uint32(f"{_KEY}{key}_token_id", ids[role])
-    if template:
-        writer.add_chat_template(template)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.close()

@@ -10,34 +10,34 @@ from pathlib import Path
 from korlab.errors import InputError
 from korlab.files import full_path, saving, write_atomically
 from korlab.tokenization._backend import EVERYDAY, EXOTIC, differing
-from korlab.tokenization._encoders import ids_of
+from korlab.tokenization._encoders import REFERENCE, ids_of
 from korlab.tokenization._folders import from_folder, settings_files
-from korlab.tokenization._lexicon import Lexicon, SentencePiece
-from korlab.tokenization._sentencepiece import as_model, read_model
+from korlab.tokenization._lexicon import Lexicon
+from korlab.tokenization._sentencepiece import as_model, processor_of, read_model
 from korlab.tokenization._transformers import as_folder, portable_files, read_text, stock_reading
 
 _LAST_TOKENS = 24
 _MODEL = "tokenizer.model"
 
 
-def save(lexicon: Lexicon, engine: str, folder: str | os.PathLike[str]) -> None:
-    """Write the folder, if it gives the ids that `engine` gives with the original."""
+def save(lexicon: Lexicon, folder: str | os.PathLike[str]) -> None:
+    """Write the folder, if it gives the ids of the original."""
     files = {**portable_files(lexicon), "tokenizer.json": lexicon.definition}
     destination = full_path(folder)
     again = _read_back(settings_files(destination) | files, destination)
-    if fault := _misread(lexicon, again, engine):
+    if fault := _misread(lexicon, again):
         raise InputError(f"{lexicon.name} was not saved in {folder}: {fault}")
     # Pieces that were appended to a SentencePiece model often tie, and ties fall otherwise.
     last = [lexicon.decode([i]) for i in range(lexicon.vocab_size)[-_LAST_TOKENS:]]
-    if rare := _differing(lexicon, again, engine, [*EXOTIC, *map("".join, product(last, last))]):
+    if rare := _differing(lexicon, again, [*EXOTIC, *map("".join, product(last, last))]):
         warnings.warn(
             f"The saved tokenizer.json is a conversion of {lexicon.name}, and cuts some text "
-            f"otherwise than {engine} does, such as {rare[0]!r}.",
+            f"otherwise than {lexicon.engine} does, such as {rare[0]!r}.",
             stacklevel=3,
         )
     # llama.cpp's converter prefers this file to tokenizer.json, so one with other pieces must go.
     earlier = read_model(destination / _MODEL)
-    fits = earlier and [p.piece for p in earlier.pieces] == again.backend.spellings.to_pylist()
+    fits = earlier and [p.piece for p in earlier.pieces] == again.backend.spellings
     model = None if fits else _verified_model(again)
     with saving(folder, remove=[_MODEL] if earlier and not (fits or model) else []) as draft:
         for name, content in files.items():
@@ -53,8 +53,8 @@ def _verified_model(lexicon: Lexicon) -> bytes | None:
         own = [f"\n{data.decode(errors='ignore')}" for data in lexicon.bytes_by_id().values()]
         texts = [*EVERYDAY, *own]
         with suppress(RuntimeError):  # sentencepiece refuses a model that lacks a byte, for one
-            if SentencePiece(model, ()).processor.encode(texts) == ids_of(lexicon, texts):
-                return model
+            if processor_of(model).encode(texts) == ids_of(lexicon, texts, REFERENCE):
+                return model.SerializeToString()
         warnings.warn(
             "No tokenizer.model was saved: it would give other ids. So will llama.cpp.",
             stacklevel=4,
@@ -77,16 +77,16 @@ def _read_back(files: Mapping[str, str], destination: Path) -> Lexicon:
         return from_folder(folder, "saved", str(destination))
 
 
-def _misread(lexicon: Lexicon, again: Lexicon, engine: str = "auto") -> str:
+def _misread(lexicon: Lexicon, again: Lexicon) -> str:
     if again.vocab_size != lexicon.vocab_size:
         return "files in that folder would add tokens to it. Save it in a folder of its own."
-    if texts := _differing(lexicon, again, engine, EVERYDAY):
+    if texts := _differing(lexicon, again, EVERYDAY):
         return (
             f"as a tokenizer.json it would cut {texts[0]!r} otherwise. "
             "Keep using its original files."
         )
     stock = stock_reading(again)
-    if stock and stock.ids != ids_of(lexicon, EVERYDAY, engine):
+    if stock and stock.ids != ids_of(lexicon, EVERYDAY):
         return (
             f"beside that folder's config.json, AutoTokenizer rebuilds it as a {stock.class_name}, "
             "which gives other ids. Save it in a folder of its own, and load it from there."
@@ -94,8 +94,6 @@ def _misread(lexicon: Lexicon, again: Lexicon, engine: str = "auto") -> str:
     return ""
 
 
-def _differing(left: Lexicon, right: Lexicon, engine: str, texts: Sequence[str]) -> list[str]:
+def _differing(left: Lexicon, right: Lexicon, texts: Sequence[str]) -> list[str]:
     """Return the texts that get other tokens. The same tokens in another order are a tie."""
-    return differing(
-        texts, map(sorted, ids_of(left, texts, engine)), map(sorted, ids_of(right, texts))
-    )
+    return differing(texts, map(sorted, ids_of(left, texts)), map(sorted, ids_of(right, texts)))

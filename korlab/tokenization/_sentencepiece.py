@@ -8,13 +8,50 @@ import json
 import re
 from base64 import b64decode
 from collections.abc import Collection, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from korlab.errors import InputError
+import numpy as np
+from numpy.typing import NDArray
+
+from korlab.errors import refusing
+from korlab.tokenization._batch import TokenBatch
 from korlab.tokenization._definition import added_token, by_id, merged, merges_of, ranks_of
-from korlab.tokenization._lexicon import Lexicon, SentencePiece
+from korlab.tokenization._lexicon import Lexicon
+
+
+@dataclass
+class SentencePiece:
+    """A loaded `.model`. `ids` renumbers its pieces, for a model that numbers them otherwise.
+
+    It always encodes. No conversion is exact, since ties are broken in other ways, and they
+    are too rare for a sample to show.
+    """
+
+    processor: Any
+    ids: NDArray[np.int32]
+    name = "sentencepiece"
+
+    def encode(self, texts: list[str]) -> TokenBatch:
+        batch = TokenBatch.from_rows(self.processor.encode(texts))
+        return replace(batch, ids=self.ids[batch.ids])
+
+    def encode_with_offsets(self, texts: list[str]) -> TokenBatch:
+        rows = self.processor.encode(texts, out_type="offset_mapping")
+        batch = TokenBatch.from_rows([row["ids"] for row in rows])
+        spans = np.array([span for row in rows for span in row["offsets"]], np.int64).reshape(-1, 2)
+        # Of a character's byte pieces only the last has a span. All of them hold the character.
+        for at in np.flatnonzero(spans[:-1, 0] == spans[:-1, 1])[::-1].tolist():
+            if self.processor.is_byte(batch.ids.item(at)) and spans[at, 0] == spans[at + 1, 0]:
+                spans[at, 1] = spans[at + 1, 1]
+        return TokenBatch(self.ids[batch.ids], batch.boundaries, spans)
+
+
+def processor_of(proto: Any) -> Any:
+    from sentencepiece import SentencePieceProcessor
+
+    return SentencePieceProcessor(model_proto=proto.SerializeToString())
 
 
 def read_model(path: Path) -> Any:
@@ -42,7 +79,7 @@ def convert(proto: Any) -> dict[str, Any]:
     control = [p.piece for p in proto.pieces if p.type in (p.UNKNOWN, p.CONTROL)]
     engine.add_special_tokens([AddedToken(name, normalized=False) for name in control])
     data = json.loads(engine.to_str())
-    if "가" in SentencePiece(proto.SerializeToString(), ()).processor.normalize("\u1100\u1161"):
+    if "가" in processor_of(proto).normalize("\u1100\u1161"):
         # `tokenizers` applies the model's table to one letter at a time, and so never composes.
         steps, compose = data["normalizer"]["normalizers"], {"type": "NFC"}
         steps[:1] = [compose, steps[0], compose]
@@ -78,16 +115,14 @@ def run_by(proto: Any, made: Lexicon) -> Lexicon:
             piece.type = piece.CONTROL  # so that its spelling inside text stays text
         index = made.id_of(piece.piece)
         ids.append(made.special_ids["unk"] if index is None else index)
-    maker = SentencePiece(proto.SerializeToString(), tuple(ids))
-    try:
+    with refusing(f"sentencepiece does not load {made.source}", RuntimeError, OSError, ValueError):
+        maker = SentencePiece(processor_of(proto), np.array(ids, np.int32))
         maker.encode(["a"])
-    except (RuntimeError, OSError, ValueError) as error:
-        raise InputError(f"sentencepiece does not load {made.source}: {error}") from None
-    return replace(made, maker=maker)
+    return replace(made, maker=maker, engine=maker.name)
 
 
-def as_model(lexicon: Lexicon) -> bytes | None:
-    """Return a BPE that came from SentencePiece as a `tokenizer.model` again, and else None.
+def as_model(lexicon: Lexicon) -> Any:
+    """Return a BPE that came from SentencePiece as such a model again, and else None.
 
     SentencePiece has no merges: it joins the two neighbours that make the best-scoring piece.
     Wherever a token arises, it does so as in its own spelling alone. So its score is minus the
@@ -109,7 +144,7 @@ def as_model(lexicon: Lexicon) -> bytes | None:
             "remove_extra_whitespaces": lexicon.normalize("a  a") == lexicon.normalize("a a"),
         },
     )
-    for index, spelling in enumerate(lexicon.backend.spellings.to_pylist()):
+    for index, spelling in enumerate(lexicon.backend.spellings):
         token = spelling or f"<unused {index}>"
         rank = ranks.get(tuple(merged(token, ranks, at_least=2)), len(ranks))
         # `convert` has a user-defined piece looked up whole, since no merge makes it.
@@ -124,4 +159,4 @@ def as_model(lexicon: Lexicon) -> bytes | None:
         elif looked_up or index in lexicon.added_tokens:
             kind = "USER_DEFINED"
         proto.pieces.add(piece=token, score=-rank, type=kind)
-    return proto.SerializeToString()
+    return proto

@@ -2,9 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,16 +16,14 @@ from numpy.typing import NDArray
 from korlab.errors import InputError, first_line, refusing, suggest
 from korlab.report import TokenizerInput
 from korlab.tokenization._aliases import ALIASES, HUB_ALIASES, from_tiktoken
-from korlab.tokenization._backend import EVERYDAY, build
 from korlab.tokenization._batch import Encode, TokenBatch, chunks, framed
 from korlab.tokenization._definition import is_whole
 from korlab.tokenization._encoders import (
-    WORTH_AN_ENGINE,
-    Loaded,
+    REFERENCE,
     choose,
     choose_for,
     encoder,
-    ids_of,
+    is_worth_an_engine,
     refusals,
     with_offsets,
 )
@@ -38,6 +38,7 @@ from korlab.tokenization._folders import (
 from korlab.tokenization._lexicon import Lexicon
 from korlab.tokenization._runtimes import export
 from korlab.tokenization._saving import save
+from korlab.tokenization._sentencepiece import SentencePiece
 from korlab.tokenization._transformers import from_object, stock_reading, two_readings
 
 _HUB_ID = re.compile(r"(\w[\w.-]*(?:/\w[\w.-]*)?)(?:@(.+))?", re.ASCII)
@@ -51,8 +52,6 @@ class Tokenizer(Lexicon):
     library that encodes text (see `with_engine`). Encoding changes none of these.
     """
 
-    engine: str = "auto"
-    engine_note: str = ""
     _chosen = ""  # no field: what `auto` took for a long text, so that it compares only once
 
     def encode(
@@ -87,19 +86,19 @@ class Tokenizer(Lexicon):
         kinds of tokenizer that it is known to be right for. If it differs from `tokenizers`,
         `auto` falls back, and a named engine is an error. `engine_note` says what happened.
         """
-        chosen = choose(self, engine, texts, self._loaded)
-        return replace(self, engine=chosen.engine, engine_note=chosen.note)
+        chosen, note = choose(self, engine, texts)
+        return replace(self, engine=chosen, engine_note=note)
 
-    def apart(self) -> Self:
-        """Return this tokenizer with an engine of its own, which starts cold and is freed with it.
-
-        Otherwise all tokenizers of one vocabulary use one engine, which stays loaded.
-        """
-        own = replace(self)
-        own._loaded = {}
-        if self.engine == "tokenizers":
-            own.backend = self.built_by(build)
-        return own
+    def round_trips(self, texts: Sequence[str], batch: TokenBatch) -> NDArray[np.bool_]:
+        """Return which rows of `batch` decode to their text, exactly or as its NFC form."""
+        decoded = self._joined(batch) if self._joins_bytes else self.decode_batch(batch)
+        same = []
+        for text, back in zip(texts, decoded, strict=True):
+            if back != text and isinstance(self.maker, SentencePiece):
+                # Only it knows where its model puts spaces.
+                back = self.maker.processor.decode(self.maker.processor.encode(text))
+            same.append(back == text or back == unicodedata.normalize("NFC", text))
+        return np.array(same, bool)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a model folder that `transformers.AutoTokenizer` and `load_tokenizer` open.
@@ -108,7 +107,7 @@ class Tokenizer(Lexicon):
         would give other ids, nothing is written and the error says why. A SentencePiece BPE also
         gets a `tokenizer.model`, which llama.cpp's converter needs.
         """
-        save(self, self.engine, folder)
+        save(self, folder)
 
     def export(
         self, path: str | os.PathLike[str], *, accept_difference: bool = False
@@ -119,7 +118,7 @@ class Tokenizer(Lexicon):
         tokenizer, the error says why. Where it only gives some text other ids, as without NFC,
         `accept_difference` writes it all the same. Returns the paths that were written.
         """
-        return export(self, self.engine, path, accept_difference)
+        return export(self, path, accept_difference)
 
     def warnings(self, *, as_base: bool = False) -> list[str]:
         """Return what a report should say about how this tokenizer was read and run.
@@ -128,7 +127,7 @@ class Tokenizer(Lexicon):
         """
         readings = ""
         if self.rebuilt and not as_base and (rival := stock_reading(self)):
-            readings = two_readings(self.name, "its tokenizer.json", ids_of(self, EVERYDAY), rival)
+            readings = two_readings(self, "its tokenizer.json", rival)
         return list(filter(None, [self.note, readings, self.engine_note]))
 
     def as_converted(self) -> Self:
@@ -166,7 +165,7 @@ class Tokenizer(Lexicon):
             revision=self.revision,
             sha256=self.sha256,
             vocab_size=self.vocab_size,
-            engine="tokenizers" if self.engine == "auto" else self.engine,
+            engine=REFERENCE if self.engine == "auto" else self.engine,
             read_as=self.read_as or None,
         )
 
@@ -181,15 +180,10 @@ class Tokenizer(Lexicon):
             if offsets:
                 yield chunk, partial(with_offsets, self, engine)
                 continue
-            if engine == "auto" and sum(map(len, chunk)) >= WORTH_AN_ENGINE:
-                engine = self._chosen or choose_for(self, chunk, self._loaded)
+            if engine == "auto" and is_worth_an_engine(chunk):
+                engine = self._chosen or choose_for(self, chunk)
                 self._chosen = engine
-            yield chunk, encoder(self, engine, self._loaded)
-
-    @cached_property
-    def _loaded(self) -> Loaded:
-        """The fast engines that it shares, unless it is `apart`."""
-        return self.backend.fast
+            yield chunk, encoder(self, engine)
 
 
 def load_tokenizer(spec: Any) -> Tokenizer:
@@ -210,19 +204,24 @@ def load_tokenizer(spec: Any) -> Tokenizer:
         lexicon = from_object(spec)
     if lexicon.vocab_size <= len(lexicon.special_tokens):
         raise InputError(f"{lexicon.source} has an empty vocabulary. Train it, then save it.")
-    engine = lexicon.maker.name if lexicon.maker and lexicon.maker.always else "auto"
-    tokenizer = Tokenizer(**lexicon.__getstate__(), engine=engine)
+    tokenizer = Tokenizer(**lexicon.__getstate__())
     tokenizer.backend = lexicon.backend  # loading further tokenizers must not cost it its own
     return tokenizer
 
 
-def load_tokenizers(specs: Iterable[Any]) -> dict[str, Tokenizer]:
-    """Load several tokenizers, by name.
+def load_tokenizers(
+    specs: Iterable[Any], settle: Callable[[Tokenizer], Tokenizer] = load_tokenizer
+) -> dict[str, Tokenizer]:
+    """Load several tokenizers, by name. Each goes through `settle` while the next one loads.
 
     Files or folders of one name are told apart by their paths, as `a/tokenizer` and `b/tokenizer`.
     Any other two with one name are an error.
     """
-    tokenizers = list(map(load_tokenizer, specs))
+    # An alias may have to be converted, and by then the others should be under way.
+    ordered = sorted(enumerate(specs), key=lambda pair: _is_alias(pair[1]))
+    with ThreadPoolExecutor() as pool:
+        settling = {place: pool.submit(settle, load_tokenizer(spec)) for place, spec in ordered}
+    tokenizers = [settling[place].result() for place in sorted(settling)]
     loaded: dict[str, Tokenizer] = {}
     for tokenizer in tokenizers:
         paths = [Path(t.source).absolute().parent for t in tokenizers if t.name == tokenizer.name]
@@ -238,9 +237,13 @@ def load_tokenizers(specs: Iterable[Any]) -> dict[str, Tokenizer]:
     return loaded
 
 
+def _is_alias(spec: Any) -> bool:
+    return isinstance(spec, str) and spec.lower() in ALIASES
+
+
 def _from_string(spec: str) -> Lexicon:
     alias, _, revision = spec.partition("@")
-    if spec.lower() in ALIASES:
+    if _is_alias(spec):
         return ALIASES[spec.lower()](spec.lower())
     if alias.lower() in HUB_ALIASES:
         return replace(_from_hub(HUB_ALIASES[alias.lower()], revision), name=alias.lower())
@@ -263,7 +266,8 @@ def _from_string(spec: str) -> Lexicon:
 def _from_path(path: Path, source: str) -> Lexicon:
     name = Path(os.path.abspath(path)).name  # noqa: PTH100 (resolving would follow links)
     with refusing(f"Cannot read the tokenizer {source}", OSError, UnicodeError):
-        return (from_folder if path.is_dir() else from_file)(path, name, source)
+        lexicon = (from_folder if path.is_dir() else from_file)(path, name, source)
+    return replace(lexicon, name=name, source=source)
 
 
 def _from_hub(repository: str, revision: str | None) -> Lexicon:
@@ -285,4 +289,5 @@ def _from_hub(repository: str, revision: str | None) -> Lexicon:
             f"{first_line(error)}."
             + (hint or " Check the id, the network and, for a gated model, HF_TOKEN.")
         ) from None
-    return replace(from_folder(folder, repository, repository), revision=folder.name)
+    lexicon = from_folder(folder, repository, repository)
+    return replace(lexicon, name=repository, source=repository, revision=folder.name)

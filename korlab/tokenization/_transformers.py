@@ -1,22 +1,30 @@
 """How `transformers` reads a tokenizer, which need not be how its files read."""
 
 import json
+import os
+import subprocess
+import sys
 import tempfile
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from importlib import metadata
 from pathlib import Path
+from subprocess import DEVNULL
 from typing import Any, NamedTuple
 
 import tokenizers
 
 from korlab.errors import InputError
 from korlab.files import write_atomically
-from korlab.tokenization._backend import EVERYDAY, ROLES, differing
+from korlab.tokenization._backend import EVERYDAY, USUAL_NAMES, differing
 from korlab.tokenization._definition import cached
+from korlab.tokenization._encoders import ids_of
 from korlab.tokenization._lexicon import Lexicon
 
 AS_IT_IS = ("PreTrainedTokenizerFast", "TokenizersBackend")  # the classes that rebuild nothing
+_ONE_AT_A_TIME = threading.Lock()  # `transformers` imports lazily, and has one verbosity
 
 
 def from_object(loaded: Any) -> Lexicon:
@@ -74,7 +82,7 @@ def class_settings(loaded: Any) -> dict[str, Any]:
 
     A class has defaults for them that no file holds, such as GPT-2's `bos_token`.
     """
-    keys = [f"{role}_token" for role in (*ROLES, "unk")]
+    keys = [f"{role}_token" for role in (*USUAL_NAMES, "unk")]
     settings: dict[str, Any] = {key: name for key in keys if (name := getattr(loaded, key, None))}
     specials = getattr(loaded, "all_special_tokens", [])
     if others := [token for token in specials if token not in settings.values()]:
@@ -98,16 +106,18 @@ def without_absent_tokens(config: Mapping[str, Any], known: Callable[[str], bool
 
 def load_stock(folder: Path, class_name: str = "AutoTokenizer") -> Any:
     """Return the folder's `transformers` tokenizer, or None if it does not load."""
-    import transformers
+    with _ONE_AT_A_TIME:
+        import transformers
 
-    verbosity = transformers.logging.get_verbosity()
-    transformers.logging.set_verbosity_error()
-    try:
-        return getattr(transformers, class_name).from_pretrained(folder, trust_remote_code=False)
-    except Exception:
-        return None
-    finally:
-        transformers.logging.set_verbosity(verbosity)
+        verbosity = transformers.logging.get_verbosity()
+        transformers.logging.set_verbosity_error()
+        try:
+            loader = getattr(transformers, class_name)
+            return loader.from_pretrained(folder, trust_remote_code=False)
+        except Exception:
+            return None
+        finally:
+            transformers.logging.set_verbosity(verbosity)
 
 
 def describe_stock(loaded: Any) -> Stock:
@@ -123,18 +133,31 @@ def stock_reading(lexicon: Lexicon) -> Stock | None:
     named = lexicon.config.get("tokenizer_class")
     if named in (None, *AS_IT_IS) and not lexicon.model_settings.get("model_type"):
         return None
-    files = {**lexicon.files, "tokenizer.json": lexicon.definition}
+    files = dict(lexicon.files)
     if lexicon.model_settings:
         files["config.json"] = json.dumps(dict(lexicon.model_settings))
-    key = json.dumps([files, EVERYDAY, metadata.version("transformers")]).encode()
-    described = json.loads(cached([key, Path(__file__)], lambda: _read(files)))
+    key = json.dumps([files, lexicon.sha256, EVERYDAY, metadata.version("transformers")]).encode()
+    files["tokenizer.json"] = lexicon.definition
+    described = json.loads(cached([key, Path(__file__)], partial(_read_aside, files)))
     return described and Stock(*described)
 
 
-def _read(files: Mapping[str, str]) -> str:
+def _read_aside(files: Mapping[str, str]) -> str:
+    """Unless `transformers` is here already, leave it to a process that runs this file.
+
+    That has a core of its own, and does without torch.
+    """
     with as_folder(files) as folder:
-        loaded = load_stock(folder)
-        return json.dumps(None if loaded is None else describe_stock(loaded))
+        if "transformers" not in sys.modules:
+            with suppress(OSError, subprocess.CalledProcessError):
+                command = [sys.executable, "-P", __file__, str(folder)]
+                return subprocess.check_output(command, stderr=DEVNULL, text=True).splitlines()[-1]
+        return _read(folder)
+
+
+def _read(folder: Path) -> str:
+    loaded = load_stock(folder)
+    return json.dumps(None if loaded is None else describe_stock(loaded))
 
 
 @contextmanager
@@ -146,54 +169,45 @@ def as_folder(files: Mapping[str, str]) -> Iterator[Path]:
         yield Path(folder)
 
 
-def two_readings(name: str, taken: str, ids: list[list[int]], stock: Stock) -> str:
+def two_readings(lexicon: Lexicon, taken: str, stock: Stock) -> str:
     """Return a warning if `transformers` would cut the probes otherwise, else nothing."""
-    if not (texts := differing(EVERYDAY, ids, stock.ids)):
+    if not (texts := differing(EVERYDAY, ids_of(lexicon, EVERYDAY), stock.ids)):
         return ""
     return (
-        f"{name} has two readings. korlab took {taken}; AutoTokenizer builds a {stock.class_name}, "
-        f"which cuts {len(texts)} of {len(EVERYDAY)} probes otherwise, such as "
+        f"{lexicon.name} has two readings. korlab took {taken}; AutoTokenizer builds a "
+        f"{stock.class_name}, which cuts {len(texts)} of {len(EVERYDAY)} probes otherwise, such as "
         f"{texts[0]!r}. To measure that one, pass the loaded object."
     )
 
 
 def portable_files(lexicon: Lexicon) -> dict[str, str]:
-    """Return the files beside `tokenizer.json`, such that transformers 4 and 5 both take them."""
-    config = full_config(lexicon)
-    settings = config | {
-        # A model's own class rebuilds parts of the pipeline; this one takes the file as it is.
-        "tokenizer_class": AS_IT_IS[0],
-        "model_input_names": config.get("model_input_names") or _input_names(lexicon),
-    }
-    settings.pop("auto_map", None)
-    if isinstance(extra := settings.get("extra_special_tokens"), list):  # 4 wants a mapping there
-        settings["additional_special_tokens"] = extra
-        del settings["extra_special_tokens"]
-    content = json.dumps(settings, ensure_ascii=False, indent=1) + "\n"
-    return {**lexicon.files, "tokenizer_config.json": content}
+    """Return the files beside `tokenizer.json`, such that transformers 4 and 5 both take them.
 
-
-def full_config(lexicon: Lexicon) -> dict[str, Any]:
-    """Return its `tokenizer_config.json`, with what its class or its tokens' names only imply."""
+    They state what the tokenizer's class or its tokens' names only imply.
+    """
     stock = stock_reading(lexicon)
     if stock and stock.settings:
-        implied = without_absent_tokens(stock.settings, lambda t: lexicon.id_of(t) is not None)
+        config = without_absent_tokens(stock.settings, lambda t: lexicon.id_of(t) is not None)
     else:
-        implied = {
+        config = {
             f"{role}_token": lexicon.special_tokens[index]
             for role, index in lexicon.special_ids.items()
             if index in lexicon.special_tokens
         }
-    return implied | lexicon.config
-
-
-def _input_names(lexicon: Lexicon) -> list[str]:
-    """The generic class would give `token_type_ids` in version 4, and none in version 5."""
-    if stock := stock_reading(lexicon):
-        return stock.input_names
-    if any(lexicon.backend.engine.encode("", "").type_ids):
-        return ["input_ids", "token_type_ids", "attention_mask"]
-    return ["input_ids", "attention_mask"]
+    config |= lexicon.config
+    # A model's own class rebuilds parts of the pipeline; this one takes the file as it is.
+    config["tokenizer_class"] = AS_IT_IS[0]
+    if not config.get("model_input_names"):
+        # That class would give `token_type_ids` in version 4, and none in version 5.
+        names = ["input_ids", "attention_mask"]
+        if any(lexicon.backend.engine.encode("", "").type_ids):
+            names.insert(1, "token_type_ids")
+        config["model_input_names"] = stock.input_names if stock else names
+    config.pop("auto_map", None)
+    if isinstance(config.get("extra_special_tokens"), list):  # 4 wants a mapping there
+        config["additional_special_tokens"] = config.pop("extra_special_tokens")
+    content = json.dumps(config, ensure_ascii=False, indent=1) + "\n"
+    return {**lexicon.files, "tokenizer_config.json": content}
 
 
 def read_text(path: Path) -> str:
@@ -204,3 +218,9 @@ def model_settings(config: str) -> dict[str, Any]:
     with suppress(ValueError, TypeError):  # it may be another program's config.json
         return dict(json.loads(config))
     return {}
+
+
+if __name__ == "__main__":
+    sys.modules["torch"] = None  # type: ignore[assignment]
+    print(_read(Path(sys.argv[1])), flush=True)
+    os._exit(0)  # freeing a large vocabulary takes up to a second

@@ -84,7 +84,7 @@ def test_a_control_token_in_a_text_stays_text(loaded):
 
 def test_an_unknown_character_does_not_send_a_text_to_the_reference(loaded):
     tokenizer, texts = loaded("t5"), ["a 𓀀𓀁 b"]
-    definition, _ = _engines.with_unknown_piece(tokenizer.backend.respelled())
+    definition, _ = _engines.with_unknown_piece(tokenizer.backend.definition)
     [ids] = _engines.Engine("splintr", definition)(texts).tolist()
     assert tokenizer.special_ids["unk"] in ids
     assert [ids] == tokenizer.with_engine("tokenizers").encode(texts).tolist()

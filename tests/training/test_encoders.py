@@ -37,7 +37,7 @@ def test_no_character_of_the_corpus_stays_lost_and_old_ids_stay(grown, texts):
     for tokenizer in made:
         assert unknown not in tokenizer.encode(texts).ids
         old = tokenizer.backend.spellings[: base.vocab_size]
-        assert old.equals(base.backend.spellings) and tokenizer.special_ids == base.special_ids
+        assert old == base.backend.spellings and tokenizer.special_ids == base.special_ids
 
 
 @given(data=st.data())
