@@ -1,18 +1,23 @@
-"""Small corpora of real text, read as data from published packages."""
+"""The corpora that korlab knows by name: small ones from published packages, and KLUE."""
 
 import json
 import platform
 import random
 import sysconfig
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from korlab.corpora._corpus import Domain
-from korlab.corpora._streams import read_lines
-from korlab.errors import require
+from korlab.corpora._corpus import Corpus, Domain
+from korlab.corpora._datasets import load_split
+from korlab.corpora._fields import values_at
+from korlab.corpora._formats import RecordFile, sentence_lines
+from korlab.corpora._sources import Record, read_lines
+from korlab.errors import InputError, require
+from korlab.files import file_sha256
 
 _PACKS = {"ko": "ko_KR", "ru": "ru_RU"}
 _COMMANDS = 1000
@@ -45,6 +50,27 @@ _SLOTS = {
         "other": ["молоко", "чай", "стирка", "ужин на столе", "джаз"],
     },
 }
+
+
+def builtin_domain(name: str) -> Domain:
+    package, read = BUILTIN[name]
+    version = platform.python_version() if package == "Python" else metadata.version(package)
+    return Domain.of(name, read(), name, f"{package} {version}")
+
+
+def is_builtin(spec: Any) -> bool:
+    """Whether a spec or a loaded corpus holds no text but that of the built-in corpora.
+
+    >>> is_builtin(["ko-bills", {"law": "ko-constitution"}, ""]), is_builtin(["ko-bills", "a.txt"])
+    (True, False)
+    """
+    if isinstance(spec, Domain):
+        return spec.source in BUILTIN and spec.revision is not None  # a file has no revision
+    if isinstance(spec, Mapping):
+        spec = list(spec.values())
+    if isinstance(spec, list):
+        return all(map(is_builtin, spec))
+    return isinstance(spec, str) and spec in ("", *BUILTIN)
 
 
 def _konlpy(folder: str) -> list[str]:
@@ -132,22 +158,91 @@ BUILTIN: dict[str, tuple[str, Callable[[], list[str]]]] = {
 }
 
 
-def builtin_domain(name: str) -> Domain:
-    package, read = BUILTIN[name]
-    version = platform.python_version() if package == "Python" else metadata.version(package)
-    return Domain.of(name, read(), name, f"{package} {version}")
+# The validation split of KLUE, from the hub or from its makers' files
+
+_KLUE_REVISION = "349481ec73fff722f88e0453ca05c77a447d967c"
+_KLUE_FIELDS = {
+    "ynat": ("title",),
+    "sts": ("sentence1", "sentence2"),
+    "nli": ("premise", "hypothesis"),
+    "ner": ("tokens",),  # its `sentence` holds inline tags
+    "re": ("sentence",),
+    "dp": ("sentence",),
+    "mrc": ("context", "question"),
+    "wos": ("dialogue.text",),
+}
 
 
-def is_builtin(spec: Any) -> bool:
-    """Whether a spec or a loaded corpus holds no text but that of the built-in corpora.
+def klue_from_hub() -> Iterator[Domain]:
+    """Yield all eight domains at the pinned revision."""
+    for task in _KLUE_FIELDS:
+        rows = load_split("klue/klue", task, _KLUE_REVISION, "validation")
+        yield Domain.of(task, _klue_texts(task, rows, "klue"), "klue", _KLUE_REVISION)
 
-    >>> is_builtin(["ko-bills", {"law": "ko-constitution"}, ""]), is_builtin(["ko-bills", "a.txt"])
-    (True, False)
-    """
-    if isinstance(spec, Domain):
-        return spec.source in BUILTIN and spec.revision is not None  # a file has no revision
-    if isinstance(spec, Mapping):
-        spec = list(spec.values())
-    if isinstance(spec, list):
-        return all(map(is_builtin, spec))
-    return isinstance(spec, str) and spec in ("", *BUILTIN)
+
+def klue_from_folder(folder: str) -> Corpus:
+    """Return the domains whose `*_dev` files lie anywhere under `folder`."""
+    domains, unavailable = [], {}
+    for task in _KLUE_FIELDS:
+        if path := find_dev_file(folder, task):
+            texts = _klue_texts(task, dev_rows(task, path), str(path))
+            domain = Domain.of(task, texts, f"klue:{folder}")
+            domains.append(replace(domain, sha256=file_sha256(path)))
+        else:
+            unavailable[task] = f"no {_dev_pattern(task)} in the KLUE folder"
+    if not domains:
+        raise InputError(f"{folder} holds no KLUE file, such as klue-sts-v1.1_dev.json.")
+    return Corpus(domains, unavailable=unavailable).checked()
+
+
+def _klue_texts(task: str, rows: Iterable[Record], source: str) -> Iterator[str]:
+    for number, row in enumerate(rows, 1):
+        for path in _KLUE_FIELDS[task]:
+            if not (values := list(values_at(row, path))):
+                raise InputError(f"{source}, record {number}, lacks KLUE's field {path!r}.")
+            yield from map("".join, values) if task == "ner" else values
+
+
+def find_dev_file(folder: str, task: str) -> Path | None:
+    """Return a task's validation file, if it is there."""
+    root = Path(folder).expanduser()
+    if not folder or not root.is_dir():
+        raise InputError(f"No such folder: {folder!r}. Write klue:FOLDER, with KLUE's own files.")
+    paths = sorted(root.rglob(_dev_pattern(task)))
+    if len(paths) > 1:
+        raise InputError(f"{folder} holds two files for {task}: {paths[0]} and {paths[1]}.")
+    return paths[0] if paths else None
+
+
+def _dev_pattern(task: str) -> str:
+    stem = task if task in ("ynat", "wos") else f"klue-{task}"
+    return f"{stem}-v*_dev.{'tsv' if task in ('ner', 'dp') else 'json'}"
+
+
+def dev_rows(task: str, path: Path) -> Iterator[Record]:
+    """Yield the rows of one of the makers' files, shaped as the hub has them."""
+    if task in ("ner", "dp"):
+        yield from _tsv_rows(task, path)
+        return
+    for _, row in RecordFile(path, str(path), wanted=_KLUE_FIELDS[task]).records():
+        if task != "mrc":
+            yield row
+            continue
+        for paragraph in row.get("paragraphs", [{}]):  # the hub repeats a context per question
+            yield from ({**paragraph, **question} for question in paragraph.get("qas", [{}]))
+
+
+def _tsv_rows(task: str, path: Path) -> Iterator[Record]:
+    """Read blocks of `## id<tab>sentence` and then a line per character or word."""
+    for sentence in sentence_lines(read_lines(path, "utf-8-sig")):
+        rows = [line.split("\t") for _, line in sentence]
+        titles = [row for row in rows if row[0].startswith("## klue-")]
+        body = [row for row in rows if not row[0].startswith("## ")]
+        if not body:
+            continue
+        if len(titles) != 1 or min(map(len, titles + body)) < 2:
+            raise InputError(f"{path} is not in KLUE's layout: a sentence's block is broken.")
+        if task == "dp":
+            yield {"sentence": titles[0][1]}
+        else:
+            yield {"tokens": [row[0] for row in body], "tags": [row[1] for row in body]}

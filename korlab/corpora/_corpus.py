@@ -1,12 +1,13 @@
-"""Corpora, their domains, and the shards and batches in which they are read."""
+"""A corpus, its domains, and the shards and batches in which they are read."""
 
 import hashlib
 import json
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -15,13 +16,22 @@ from xxhash import xxh3_64_intdigest
 
 from korlab.corpora._datasets import is_table, open_table
 from korlab.corpora._fields import Fields, lookup, values_at
-from korlab.corpora._layouts import Options
-from korlab.corpora._sources import InMemory, Record, Records, Source
-from korlab.corpora._streams import MAX_TEXT_CHARACTERS, OnRead, quietly
+from korlab.corpora._layouts import Opened, Options
+from korlab.corpora._sources import (
+    MAX_TEXT_CHARACTERS,
+    InMemory,
+    OnRead,
+    Record,
+    Records,
+    Source,
+    quietly,
+)
 from korlab.errors import InputError
+from korlab.files import joint_hash
 
 BATCH_CHARACTERS = 1_900_000  # just under what a tokenizer encodes at once
 BATCH_TEXTS = 32_768
+MAX_DOMAINS = 1000
 Form = Literal["NFC", "NFD", "NFKC", "NFKD"]
 Unit = Literal["characters", "bytes", "texts"]
 
@@ -47,12 +57,12 @@ class Batch:
 
     domain: str
     texts: list[str] = field(default_factory=list)
-    beside: list[Beside] = field(default_factory=list)
-    records: int = 0
-    blank: int = 0
-    not_nfc: int = 0
-    _sizes: list[int] = field(default_factory=list)
-    _hashes: list[int] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.records = self.blank = self.not_nfc = 0
+        self.beside: list[Beside] = []
+        self._sizes: list[int] = []
+        self._hashes: list[int] = []
 
     @cached_property
     def hashes(self) -> NDArray[np.uint64]:
@@ -118,12 +128,17 @@ class Shard:
     def batches(self, on_read: OnRead = quietly) -> Iterator[Batch]:
         pending: dict[str, Batch] = {}
         characters = count = 0
-        plain = not (self.fields.views or self.fields.group or self.fields.chat)
+        fields = self.fields
+        plain = not (fields.views or fields.group or fields.chat)
         for number, record in self.records(on_read):
             try:
-                texts = self.fields.texts(record)
-                domain = self.domain or self._domain_of(record, texts)
-                if domain is None:
+                texts = fields.texts(record)
+                domain = self.domain or _name_at(record, fields.domain or "", fields.labels)
+                if not domain:
+                    if any(map(str.strip, texts)):
+                        raise InputError(
+                            f"has no value in {fields.domain!r}; every text needs a domain"
+                        )
                     continue
                 batch = pending.get(domain) or pending.setdefault(domain, Batch(domain))
                 batch.records += 1
@@ -145,13 +160,6 @@ class Shard:
     def located(self, number: int, error: InputError) -> InputError:
         """Return the fault of a record, with the place where that record stands."""
         return InputError(f"{self.source.locate(number)}, {error}.")
-
-    def _domain_of(self, record: Record, texts: list[str]) -> str | None:
-        if name := _name_at(record, self.fields.domain or "", self.fields.labels):
-            return name
-        if any(text.strip() for text in texts):
-            raise InputError(f"has no value in {self.fields.domain!r}; every text needs a domain")
-        return None
 
     def _beside(self, record: Record) -> Beside:
         fields = self.fields
@@ -187,7 +195,7 @@ class Domain:
     """A named body of texts. Iterate it, as often as needed, for its texts."""
 
     name: str
-    shards: tuple[Shard, ...] = field(repr=False)
+    shards: Sequence[Shard] = field(repr=False)
     source: str
     sha256: str
     revision: str | None = None
@@ -202,26 +210,52 @@ class Domain:
             texts = list(texts)
             size = sum(len(text) for text in texts if isinstance(text, str))
             rows, fields = InMemory([{"text": text} for text in texts], source, size), Fields()
-        shard = Shard(rows, name, fields)
-        return cls(name, (shard,), rows.label, texts_sha256([shard]), revision)
+        shards = [Shard(rows, name, fields)]
+        return cls(name, shards, rows.label, _texts_sha256(shards), revision)
 
-    def batches(self) -> Iterator[list[str]]:
-        """Yield the texts in lists of about two million characters."""
-        for shard in self.shards:
-            for batch in shard.batches():
-                if batch.domain == self.name and batch.texts:
-                    yield batch.texts
+    def cut_short(self, count: int) -> Self:
+        """Return the domain with only its first `count` records. With 0, it keeps all."""
+        shards, stopped = _first_records(self.shards, count)
+        if not stopped:
+            return self
+        return replace(self, shards=shards, sha256=_texts_sha256(shards), stopped_early=True)
 
     def __iter__(self) -> Iterator[str]:
-        return chain.from_iterable(self.batches())
+        for batch in _batches(self.shards):
+            if batch.domain == self.name:
+                yield from batch.texts
 
 
-def texts_sha256(shards: Iterable[Shard]) -> str:
+def _batches(shards: Iterable[Shard]) -> Iterator[Batch]:
+    for shard in shards:
+        yield from shard.batches()
+
+
+def _texts_sha256(shards: Iterable[Shard]) -> str:
     """Return the hash of the shards' texts, each written as a line of JSON."""
     digest = hashlib.sha256()
-    for batch in (batch for shard in shards for batch in shard.batches()):
-        digest.update("".join(json.dumps(text) + "\n" for text in batch.texts).encode())
+    for batch in _batches(shards):
+        digest.update("".join(f"{json.dumps(text)}\n" for text in batch.texts).encode())
     return digest.hexdigest()
+
+
+def _first_records(shards: Iterable[Shard], count: int) -> tuple[list[Shard], bool]:
+    """Return shards that hold the first `count` records, and whether any are left after them.
+
+    Later shards are never asked for, so their files are not opened.
+    """
+    if not count:
+        return list(shards), False
+    kept = []
+    for shard in shards:
+        held = sum(1 for _ in islice(shard.records(), count + 1))
+        if held > count:
+            if count:
+                kept.append(replace(shard, stop_after=count))
+            return kept, True
+        kept.append(shard)
+        count -= held
+    return kept, False
 
 
 class Corpus(Mapping[str, Domain]):
@@ -267,10 +301,9 @@ class Corpus(Mapping[str, Domain]):
         ).checked()
 
     def checked(self) -> Self:
-        """Return the corpus if every domain has a text."""
+        """Return the corpus if every domain has a text. One that a field names was checked."""
         for domain in self.values():
-            named_by_field = any(shard.domain is None for shard in domain.shards)
-            if not named_by_field and next(domain.batches(), None) is None:
+            if all(shard.domain for shard in domain.shards) and not any(domain):
                 roles = any(shard.fields.roles for shard in domain.shards)
                 raise InputError(
                     f"The domain {domain.name!r} is empty: {domain.source} has no text"
@@ -286,9 +319,14 @@ class Corpus(Mapping[str, Domain]):
         """Return the corpus with each shard changed."""
         made = {id(shard): change(shard) for shard in self.shards}
         return self.with_domains(
-            replace(domain, shards=tuple(made[id(shard)] for shard in domain.shards))
+            replace(domain, shards=[made[id(shard)] for shard in domain.shards])
             for domain in self.values()
         )
+
+    def pooled(self, name: str) -> "Corpus":
+        """Return the whole corpus as one domain."""
+        shards = [replace(shard, domain=name) for shard in self.shards]
+        return self.with_domains([replace(_merged(name, [*self.values()]), shards=shards)])
 
     def with_domains(self, domains: Iterable[Domain]) -> "Corpus":
         """Return other domains, with this corpus's account of what was not read."""
@@ -310,3 +348,62 @@ class Corpus(Mapping[str, Domain]):
 
     def __repr__(self) -> str:
         return f"<Corpus: {', '.join(self)}>"
+
+
+def corpus_of(
+    name: str,
+    opened: Iterable[Opened],
+    label: str,
+    options: Options,
+    revision: str | None = None,
+    sha256: str = "",
+) -> Corpus:
+    """Return some sources as one domain, or as one for each value of their domain field.
+
+    Without `sha256`, the texts are hashed.
+    """
+    by_field = options.fields.domain
+    every = (Shard(source, None if by_field else name, fields) for source, fields in opened)
+    shards, stopped = _first_records(every, options.stop_after)
+    if not shards:
+        raise InputError(f"The corpus is empty: {label} has no records.")
+    whole = Domain(name, shards, label, sha256 or _texts_sha256(shards), revision, stopped)
+    if not by_field:
+        return Corpus([whole])
+
+    texts = Counter[str]()
+    for batch in _batches(shards):
+        texts[batch.domain] += len(batch.texts)
+        if len(texts) > MAX_DOMAINS:
+            raise InputError(
+                f"{by_field!r} splits {label} into over {MAX_DOMAINS:,} domains, the limit. "
+                "domain_field should name a category, not an id."
+            )
+    for value, count in texts.items():
+        if not count:
+            raise InputError(f"The domain {value!r} of {label} is empty: its texts are all blank.")
+    return Corpus(replace(whole, name=value) for value in sorted(texts))
+
+
+def join(corpora: Iterable[Corpus], options: Options, skipped: Sequence[str] = ()) -> Corpus:
+    """Put corpora side by side. Where a field names the domains, those of one name become one."""
+    domains, skipped, unavailable = list[Domain](), [*skipped], dict[str, str]()
+    for corpus in corpora:
+        domains += corpus.values()
+        skipped += corpus.skipped
+        unavailable |= corpus.unavailable
+    if options.fields.domain:
+        names = dict.fromkeys(domain.name for domain in domains)
+        domains = [_merged(name, [d for d in domains if d.name == name]) for name in names]
+    return Corpus(domains, skipped, unavailable)
+
+
+def _merged(name: str, domains: Sequence[Domain]) -> Domain:
+    return Domain(
+        name,
+        [shard for domain in domains for shard in domain.shards],
+        ", ".join(dict.fromkeys(domain.source for domain in domains)),
+        joint_hash([domain.sha256 for domain in domains]),
+        ", ".join(dict.fromkeys(d.revision for d in domains if d.revision)) or None,
+        any(domain.stopped_early for domain in domains),
+    )

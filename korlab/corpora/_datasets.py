@@ -3,21 +3,19 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from typing import Any, Self
 
-import numpy as np
 import pyarrow as pa
 
-from korlab.corpora._arrow import holds_tool_data, records_of
+from korlab.corpora._fields import field_key
+from korlab.corpora._formats import RecordFile, records_of, restored
 from korlab.corpora._layouts import Opened, Options, choose_fields
-from korlab.corpora._names import field_key
-from korlab.corpora._records import RecordFile
-from korlab.corpora._sources import InMemory, Source
-from korlab.corpora._streams import scratch_file
+from korlab.corpora._sources import InMemory, scratch_file
 from korlab.errors import InputError, first_line
 from korlab.progress import progress
 
@@ -31,39 +29,114 @@ def is_table(value: Any) -> bool:
 
 
 def open_table(table: Any, options: Options) -> Opened:
-    """Open anything that `is_table`."""
+    """Open anything that `is_table`. A missing value is null."""
     label = f"<{type(table).__name__}>"
     if hasattr(table, "features"):
         return Dataset(table, label).open(options)
-    rows = _rows_of(table, label)
+    if isinstance(table, pa.Table):
+        rows = InMemory(records_of(table), label, table.nbytes, "Arrow table")
+    else:
+        frame = table if hasattr(table, "columns") else table.to_frame("text")
+        frame = frame.astype(object).where(frame.notna(), None).rename(columns=str)
+        if not frame.columns.is_unique:
+            raise InputError(f"{label} has two columns of one name. Rename one.")
+        size = int(frame.memory_usage(deep=True).sum())
+        rows = InMemory(restored(frame.to_dict("records")), label, size, "DataFrame")
     return rows, choose_fields(rows.head(options.head_size), options, label)
 
 
-def _rows_of(table: Any, label: str) -> InMemory:
-    """Return the rows of a DataFrame, a Series or an Arrow table. A missing value is null."""
-    if isinstance(table, pa.Table):
-        return InMemory(records_of(table), label, table.nbytes, "Arrow table")
-    frame = table if hasattr(table, "columns") else table.to_frame("text")
-    frame = frame.astype(object).where(frame.notna(), None).rename(columns=str)
-    if not frame.columns.is_unique:
-        raise InputError(f"{label} has two columns of one name. Rename one.")
-    rows = [_plain(row) for row in frame.to_dict("records")]
-    return InMemory(rows, label, int(frame.memory_usage(deep=True).sum()), "DataFrame")
+class Dataset:
+    """A dataset of the library `datasets`. Only the columns that are asked for are read."""
+
+    def __init__(self, dataset: Any, label: str) -> None:
+        self.dataset, self.label = dataset.with_format(None), label
+        self.schema: Any = dataset.features.arrow_schema if dataset.features else None
+        self.streams = not isinstance(dataset, Sized)
+
+    def open(self, options: Options) -> Opened:
+        """Choose the fields by the first records, and return a source of only their columns."""
+        with _loading(self.label):
+            likely = self._select(self._likely_columns(options)) if self.schema else self.dataset
+            head = list(islice(self._records(likely), options.head_size))
+            fields = choose_fields(head, options, self.label, self.schema)
+            present = self.schema.names if self.schema else chain(*head)
+            dataset = self._select(sorted(set(present) & set(fields.names)))
+            rows = self._records(dataset)
+            if self.streams:
+                return self._copy(rows, options.stop_after), fields
+            return InMemory(rows, self.label, dataset.data.nbytes, "dataset"), fields
+
+    def _likely_columns(self, options: Options) -> list[str]:
+        """Return the columns that are asked for if all exist, else all that hold no media."""
+        asked = options.asking(options.fields.text or "text").fields.names
+        keys = {field_key(name) for name in asked if "." not in name}
+        columns = [name for name in self.schema.names if field_key(name) in keys]
+        if len(columns) < len(keys):
+            return [column.name for column in self.schema if "binary" not in str(column.type)]
+        return columns
+
+    def _copy(self, rows: Iterable[Any], stop_after: int) -> RecordFile:
+        """A stream is read once, into a scratch file."""
+        count = stop_after + 1 if stop_after else None  # one more shows whether any is left
+        path = scratch_file(".jsonl")
+        with path.open("w") as out, progress("streaming", count, " rows") as bar:
+            for row in islice(rows, count):
+                print(json.dumps(row, default=str), file=out)
+                bar.update()
+        return RecordFile(path, self.label, called="dataset")
+
+    def _records(self, dataset: Any) -> Iterable[Any]:
+        """A caller's stream may yield any objects of Python's, which Arrow need not hold."""
+        return map(restored, dataset) if self.streams else _ArrowRows(dataset)
+
+    def _select(self, columns: list[str]) -> Any:
+        return self.dataset.select_columns(columns)
 
 
-def _plain(value: Any, sparse: bool = False) -> Any:
-    """Undo what Arrow leaves in rows that have lost their schema: arrays, and filled-in keys."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, list):
-        return [_plain(item, sparse) for item in value]
-    if isinstance(value, Mapping):
-        return {
-            key: item if type(item) is str else _plain(item, sparse or holds_tool_data(key, value))
-            for key, item in value.items()
-            if item is not None or not sparse
-        }
-    return value
+class HubDataset(Dataset):
+    """One split of a dataset on the hub, at one commit, streamed."""
+
+    def __init__(self, spec: str) -> None:
+        from huggingface_hub import constants
+
+        if not (match := _SPEC.fullmatch(spec)):
+            raise InputError(f"Write {spec!r} as hf:OWNER/NAME[/CONFIG][@REVISION][:SPLIT].")
+        repository, config, revision, split = match.groups()
+        self.name = f"{repository}/{config}" if config else repository
+        self.revision = _commit(repository, revision) or revision
+        streams = not constants.HF_HUB_OFFLINE  # offline, only a downloaded copy can serve
+        self._load = partial(
+            load_split, repository, config, self.revision, split, streaming=streams
+        )
+        super().__init__(self._load(), spec)
+
+    def _records(self, dataset: Any) -> Iterable[Any]:
+        holds_json = "arrow.json" in str(self.schema)
+        return _ArrowRows(dataset) if holds_json else super()._records(dataset)
+
+    def _select(self, columns: list[str]) -> Any:
+        builder = self.dataset.info.builder_name
+        if columns and self.streams and builder == "parquet":
+            return self._load(columns=columns)  # the other columns are not even fetched
+        dataset = self._as_text(columns) if columns and builder == "csv" else self.dataset
+        return dataset.select_columns(columns)
+
+    def _as_text(self, columns: list[str]) -> Any:
+        """Load a CSV or TSV with its cells as text. pandas would take NA for null and 007 for 7."""
+        from datasets import ClassLabel, Features, Value
+
+        declared = self.dataset.features or dict.fromkeys(columns)
+        features = Features(
+            (name, kind if isinstance(kind, ClassLabel) else Value("string"))
+            for name, kind in declared.items()
+        )
+        try:
+            return self._load(features=features, keep_default_na=False, na_values=[""])
+        except InputError:
+            # Offline there may be only a copy that pandas has read. It serves if it lost nothing.
+            if self.streams or any(self.dataset.data[name].null_count for name in columns):
+                raise
+            return self.dataset
 
 
 @dataclass(frozen=True)
@@ -83,113 +156,13 @@ class _ArrowRows:
         return type(self)(self.dataset.select(range(len(self))[part]))
 
 
-class Dataset:
-    """A dataset of the library `datasets`. Only the columns that are asked for are read."""
-
-    def __init__(self, dataset: Any, label: str) -> None:
-        self.dataset, self.label = dataset, label
-        self.schema = dataset.features.arrow_schema if dataset.features else None
-
-    def open(self, options: Options) -> Opened:
-        """Choose the fields by the first records, and return a source of only their columns."""
-        with _reading(self.label):
-            likely = self._select(self._likely_columns(options))
-            head = list(islice(self._records(likely), options.head_size))
-            fields = choose_fields(head, options, self.label, self.schema)
-            present = self.schema.names if self.schema else {name for row in head for name in row}
-            dataset = self._select(sorted(set(present) & set(fields.names)))
-            return self._source(dataset, options.stop_after), fields
-
-    def _likely_columns(self, options: Options) -> list[str] | None:
-        """Return the columns that are asked for if all exist, else all that hold no media."""
-        if not self.schema:
-            return None
-        asked = options.asking(options.fields.text or "text").fields.names
-        keys = {field_key(name) for name in asked if "." not in name}
-        columns = [name for name in self.schema.names if field_key(name) in keys]
-        if len(columns) < len(keys):
-            return [column.name for column in self.schema if "binary" not in str(column.type)]
-        return columns
-
-    def _source(self, dataset: Any, stop_after: int) -> Source:
-        """A stream is read once, into a scratch file."""
-        if hasattr(dataset, "__len__"):
-            return InMemory(_ArrowRows(dataset), self.label, dataset.data.nbytes, "dataset")
-        count = stop_after + 1 if stop_after else None  # one more shows whether any is left
-        path = scratch_file(".jsonl")
-        with path.open("w") as out, progress("streaming", count, " rows") as bar:
-            for row in islice(self._records(dataset), count):
-                out.write(json.dumps(row, default=str) + "\n")
-                bar.update()
-        return RecordFile(path, self.label, called="dataset")
-
-    def _records(self, dataset: Any) -> Iterable[Any]:
-        """A caller's stream may yield any objects of Python's, which Arrow need not hold."""
-        return _ArrowRows(dataset) if hasattr(dataset, "__len__") else map(_plain, dataset)
-
-    def _select(self, columns: list[str] | None) -> Any:
-        plain = self.dataset.with_format(None)
-        return plain if columns is None else plain.select_columns(columns)
-
-
-class HubDataset(Dataset):
-    """One split of a dataset on the hub, at one commit, streamed."""
-
-    def __init__(self, spec: str) -> None:
-        if not (match := _SPEC.fullmatch(spec)):
-            raise InputError(f"Write {spec!r} as hf:OWNER/NAME[/CONFIG][@REVISION][:SPLIT].")
-        self.repository, self.config, revision, self.split = match.groups()
-        self.name = "/".join(filter(None, [self.repository, self.config]))
-        self.revision = _commit(self.repository, revision) or revision
-        super().__init__(self._load(), spec)
-
-    def _load(self, **options: Any) -> Any:
-        from huggingface_hub import constants
-
-        streaming = not constants.HF_HUB_OFFLINE  # offline, only a downloaded copy can serve
-        return load_split(
-            self.repository, self.config, self.revision, self.split, streaming=streaming, **options
-        )
-
-    def _records(self, dataset: Any) -> Iterable[Any]:
-        holds_json = "arrow.json" in str(self.schema)
-        return _ArrowRows(dataset) if holds_json else super()._records(dataset)
-
-    def _select(self, columns: list[str] | None) -> Any:
-        streams = not hasattr(self.dataset, "__len__")
-        if columns and streams and self.dataset.info.builder_name == "parquet":
-            return self._load(columns=columns)  # the other columns are not even fetched
-        if columns and self.dataset.info.builder_name == "csv":
-            return self._as_text(columns).select_columns(columns)
-        return super()._select(columns)
-
-    def _as_text(self, columns: list[str]) -> Any:
-        """Load a CSV or TSV with its cells as text. pandas would take NA for null and 007 for 7."""
-        from datasets import ClassLabel, Features, Value
-
-        declared = self.dataset.features or dict.fromkeys(columns)
-        features = Features(
-            (name, kind if isinstance(kind, ClassLabel) else Value("string"))
-            for name, kind in declared.items()
-        )
-        try:
-            return self._load(features=features, keep_default_na=False, na_values=[""])
-        except InputError:
-            # Offline there may be only a copy that pandas has read. It serves if it lost nothing.
-            if not hasattr(self.dataset, "__len__") or any(
-                self.dataset.data[name].null_count for name in columns
-            ):
-                raise
-            return self.dataset
-
-
 def load_split(
     repository: str, config: str | None, revision: str | None, split: str | None, **options: Any
 ) -> Any:
     """Return one split. A lone split needs no name."""
     import datasets
 
-    with _reading(repository):
+    with _loading(repository):
         loaded = datasets.load_dataset(
             repository, config, revision=revision, split=split, **options
         )
@@ -211,7 +184,7 @@ def _commit(repository: str, revision: str | None) -> str | None:
 
 
 @contextmanager
-def _reading(name: str) -> Iterator[None]:
+def _loading(name: str) -> Iterator[None]:
     try:
         yield
     except InputError:

@@ -1,16 +1,24 @@
 """The rules that say which field of a source holds its text. What they leave open is refused."""
 
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import chain
 from numbers import Number
 from typing import Any, Self
 
-from korlab.corpora import _chat
-from korlab.corpora._arrow import class_names
-from korlab.corpora._fields import VIEWS, Fields, values_at
-from korlab.corpora._names import field_key, is_number, reads_like_text, usually_text
+from korlab.corpora._fields import (
+    VIEWS,
+    Fields,
+    chat_layout,
+    field_key,
+    is_number,
+    reads_like_text,
+    usually_text,
+    values_at,
+)
 from korlab.corpora._sources import Record, Source
-from korlab.corpora._tables import Header
+from korlab.corpora._tables import Header, Names
 from korlab.errors import InputError
 
 _HEAD_RECORDS = 200
@@ -48,110 +56,116 @@ def choose_fields(
     if not head:
         raise InputError(f"The corpus is empty: {label} has no records.")
     asked = options.fields
-    names = list(dict.fromkeys(name for record in head for name in record))
+    names = list(dict.fromkeys(chain(*head)))
     by_key = {field_key(name): name for name in reversed(names)}
-    listing = f"Its fields are: {', '.join(repr(str(name)[:40]) for name in names[:30])}."
-    may_be_data = doubt_header and not is_header(head, names, bool(asked.domain or asked.group))
+
+    def spelled(path: str | None) -> str | None:
+        """Return a field as the source spells it, if some record has it, even blank."""
+        if not path or not list(values_at(head, path)):
+            return None
+        return path if path in names else by_key.get(field_key(path), path)
+
+    # In a mix of sources, only some may have groups.
+    text, domain, group = map(spelled, [asked.text, asked.domain, asked.group])
+    may_be_data = doubt_header and not is_header(head, names, bool(domain or group))
 
     def refusal(message: str) -> InputError:
+        listing = f"Its fields are: {', '.join(repr(str(name)[:40]) for name in names[:30])}."
         if may_be_data:
             return InputError(message, quoting=listing)
         return InputError(f"{message} {listing}")
 
-    def spelled(path: str, parameter: str) -> str:
-        if not _has(head, path):
-            hint = " If the table has no header, set header to false." if doubt_header else ""
-            raise refusal(f"{label} has no field {path!r} ({parameter}).{hint}")
-        return path if path in names else by_key.get(field_key(path), path)
+    hint = " If the table has no header, set header to false." if doubt_header else ""
+    if asked.domain and not domain:
+        raise refusal(f"{label} has no field {asked.domain!r} (domain_field).{hint}")
+    if asked.text and not text:
+        raise refusal(f"{label} has no field {asked.text!r} (text_field).{hint}")
 
-    domain = asked.domain and spelled(asked.domain, "domain_field")
-    # In a mix of sources, only some may have groups.
-    group = spelled(asked.group, "group_field") if asked.group and _has(head, asked.group) else None
-    fields = Fields(domain=domain, group=group, labels=class_names(schema, domain))
+    fields = Fields(domain=domain, group=group, labels=_class_names(schema, domain))
     has_views = asked.views and {"text_orig", *VIEWS} <= by_key.keys()
     if has_views and field_key(asked.text) in ("", "text_orig"):
         views = tuple(by_key[name] for name in VIEWS)
         return replace(fields, text=by_key["text_orig"], views=views)
 
-    others = [name for name in names if name not in (domain, group)]
-    text = spelled(asked.text, "text_field") if asked.text else _known_layout(head, others)
-    if doubt_header and not asked.text and not is_header(head, names, bool(domain or group)):
-        raise InputError(
+    if may_be_data and not text:
+        raise refusal(
             f"{label} may have no header. If its first row names the columns, set text_field, "
-            "or header to true; if not, set header to false.",
-            quoting=listing,
+            "or header to true; if not, set header to false."
         )
+    text = text or _known_layout(head, [name for name in names if name not in (domain, group)])
     if text is None:
         raise refusal(
             f"Cannot tell which field of {label} holds the text. Name it with text_field."
         )
-    fields = replace(fields, text=text)
     if chat := _chat_layout(head, text):
-        return replace(fields, roles=asked.roles, whole=asked.whole, layout=chat, chat=True)
-    return replace(fields, layout="Telegram export") if _is_telegram(head) else fields
+        return replace(
+            fields, text=text, roles=asked.roles, whole=asked.whole, layout=chat, chat=True
+        )
+    is_telegram = all(row.get("type") in ("message", "service") and "date" in row for row in head)
+    return replace(fields, text=text, layout="Telegram export" if is_telegram else "")
 
 
-def _known_layout(head: Head, names: Sequence[str]) -> str | None:
+def _known_layout(head: Head, names: Names) -> str | None:
     """Return the field called `text`, else the conversation, else the text beside numbers."""
     chats = [name for name in names if _chat_layout(head, name)]
     for usual, among in (("text", names), ("messages", chats)):
-        if called := [name for name in among if field_key(name) == usual]:
-            return called[0]
-    if chats:
-        return chats[0] if len(chats) == 1 else None
-    left = [name for name in names if not _holds_no_text(head, name)]
+        for name in among:
+            if field_key(name) == usual:
+                return name
+    left = chats or [name for name in names if not _holds_no_text(head, name)]
     if len(left) != 1:
         return None
-    values = _values(head, left[0])
-    fits = len(names) == 1 or usually_text(left[0]) or any(map(reads_like_text, values))
-    return left[0] if fits and all(isinstance(value, str) for value in values) else None
+    name = left[0]
+    values = _values(head, name)
+    fits = len(names) == 1 or usually_text(name) or any(map(reads_like_text, values))
+    return name if chats or (fits and all(isinstance(value, str) for value in values)) else None
 
 
-def is_header(head: Head, names: Sequence[str], named: bool = False) -> bool:
+def is_header(head: Head, names: Names, named: bool = False) -> bool:
     """Whether a table's first row, `names`, is surely no data.
 
     It holds no number, and either a known name or a word above a column of numbers.
     """
     if any(map(is_number, names)):
         return False
-    if named or any(_chat_layout(head, name) and not _chat.layout_of(name) for name in names):
+    if named or any(_chat_layout(head, name) and not chat_layout(name) for name in names):
         return True
     if len(names) == 1:
         return usually_text(names[0])
     return any(field_key(name) == "text" or _holds_no_text(head, name) for name in names)
 
 
-def _has(head: Head, path: str) -> bool:
-    """Whether some record has the field, even if it is blank."""
-    return bool([*values_at(head, path)])
-
-
 def _values(head: Head, path: str) -> list[Any]:
     """Return the values of a field that are not blank."""
-    values = (value for value in values_at(head, path) if value is not None)
-    return [value for value in values if not isinstance(value, str | list) or value]
+    return [value for value in values_at(head, path) if value not in (None, "", [])]
 
 
 def _holds_no_text(head: Head, name: str) -> bool:
     """Whether a field holds numbers, dates or media. One that is blank so far may hold text."""
-
-    def no_text(value: Any) -> bool:
-        if isinstance(value, str):
-            return is_number(value)
-        media = isinstance(value, bytes) or (isinstance(value, Mapping) and "bytes" in value)
-        return media or isinstance(value, Number) or hasattr(value, "isoformat")
-
     values = _values(head, name)
-    return bool(values) and all(map(no_text, values))
+    return bool(values) and all(map(_is_no_text, values))
+
+
+def _is_no_text(value: Any) -> bool:
+    if isinstance(value, str):
+        return is_number(value)
+    if isinstance(value, Mapping):
+        return "bytes" in value
+    return isinstance(value, bytes | Number) or hasattr(value, "isoformat")
 
 
 def _chat_layout(head: Head, path: str) -> str | None:
     values = _values(head, path)
-    layouts = [_chat.layout_of(value) for value in values]
+    layouts = list(map(chat_layout, values))
     # One list of turns makes it a chat. Among strings, one may be a text that quotes a chat.
     quoted = any(isinstance(value, str) for value in values) and not all(layouts)
     return None if quoted else next(filter(None, layouts), None)
 
 
-def _is_telegram(head: Head) -> bool:
-    return all(record.get("type") in ("message", "service") and "date" in record for record in head)
+def _class_names(schema: Any, field: str | None) -> tuple[str, ...]:
+    """Return the names behind the numbers of a `ClassLabel` column, from its table's schema."""
+    try:
+        described = json.loads(schema.metadata[b"huggingface"])
+        return tuple(described["info"]["features"][field]["names"])
+    except (AttributeError, KeyError, TypeError):  # no schema, or no such column in it
+        return ()

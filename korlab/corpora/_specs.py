@@ -1,7 +1,7 @@
 """Every way to name a corpus.
 
-This file tells the forms of a spec apart. `_paths`, `_datasets`, `_klue` and `_builtin` open
-them, `_layouts` finds the text in their records, and `_domains` makes domains of those.
+This file tells the forms of a spec apart. `_paths`, `_datasets` and `_builtin` open them,
+`_layouts` finds the text in their records, and `_corpus` makes domains of those.
 """
 
 import os
@@ -10,16 +10,14 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
-from korlab.corpora._builtin import BUILTIN, builtin_domain
-from korlab.corpora._chat import role_key
-from korlab.corpora._corpus import Corpus, Domain, Shard
+from korlab.corpora._builtin import BUILTIN, builtin_domain, klue_from_folder, klue_from_hub
+from korlab.corpora._corpus import Corpus, Domain, Shard, corpus_of, join
 from korlab.corpora._datasets import HubDataset, is_table, open_table
-from korlab.corpora._domains import cut_short, domains_of, join, pool
-from korlab.corpora._fields import Fields
-from korlab.corpora._klue import klue_from_folder, klue_from_hub
+from korlab.corpora._fields import Fields, role_key
+from korlab.corpora._formats import RecordFile
 from korlab.corpora._layouts import Options
 from korlab.corpora._paths import from_path, from_whole_files
-from korlab.corpora._records import RecordFile, text_encoding
+from korlab.corpora._sources import text_encoding
 from korlab.errors import InputError, some
 from korlab.notation import as_spec
 
@@ -53,54 +51,57 @@ def load_corpus(
 def resolve(spec: Any, options: Options) -> Corpus:
     """Return the corpus of `spec`, read as `options` ask."""
     corpus = _resolve(spec, replace(options, encoding=text_encoding(options.encoding)))
-    if options.fields.roles:
-        _check_roles(corpus, options.fields.roles)
-    if (group := options.fields.group) and not any(shard.fields.group for shard in corpus.shards):
-        raise InputError(f"No source of the corpus has the field {group!r} (group_field).")
-    if options.fields.whole and not any(shard.fields.chat for shard in corpus.shards):
+    asked, chats = options.fields, [shard for shard in corpus.shards if shard.fields.chat]
+    if asked.roles:
+        _check_roles(chats, asked.roles)
+    if asked.group and not any(shard.fields.group for shard in corpus.shards):
+        raise InputError(f"No source of the corpus has the field {asked.group!r} (group_field).")
+    if asked.whole and not chats:
         raise InputError("chat_template counts conversations, but this corpus has none.")
     return corpus.checked()
 
 
 def _resolve(spec: Any, options: Options) -> Corpus:
-    if isinstance(spec, Domain):
-        spec = Corpus([spec])
-    if isinstance(spec, Corpus):
-        return _ready(spec, options)
-    if isinstance(spec, Mapping):
-        if options.fields.domain:
-            raise InputError("A mapping names the domains itself; drop it or drop domain_field.")
-        named = (pool(str(name), _resolve(item, options)) for name, item in spec.items())
-        return join(named, options)
-    if isinstance(spec, list | tuple):
-        return join((_resolve(item, options) for item in spec), options)
-    if is_table(spec):
-        source, fields = open_table(spec, options)
-        return domains_of("texts", [(source, fields)], source.label, options)
-    if isinstance(spec, os.PathLike):
-        return from_path(os.fspath(spec), options)
-    if not isinstance(spec, str) or not spec.strip():
+    match spec:
+        case Domain():
+            return _resolve(Corpus([spec]), options)
+        case Corpus():  # its fields are settled, so only two of the options still concern it
+            if options.fields.whole:
+                spec = spec.changed(_as_conversations)
+            return spec.with_domains(d.cut_short(options.stop_after) for d in spec.values())
+        case Mapping():
+            if options.fields.domain:
+                raise InputError(
+                    "A mapping names the domains itself; drop it or drop domain_field."
+                )
+            named = (_resolve(item, options).pooled(str(name)) for name, item in spec.items())
+            return join(named, options)
+        case list() | tuple():
+            return join((_resolve(item, options) for item in spec), options)
+        case os.PathLike():
+            return from_path(os.fspath(spec), options)
+        case str() if spec.strip():
+            return _from_string(spec, options)
+    if not is_table(spec):
         raise InputError("A corpus is a path, a name, a table, or a list or mapping of those.")
+    source, fields = open_table(spec, options)
+    return corpus_of("texts", [(source, fields)], source.label, options)
 
+
+def _from_string(spec: str, options: Options) -> Corpus:
     if spec in BUILTIN:
         return _resolve(builtin_domain(spec), options)
     if spec == "klue":
-        return _ready(klue_from_hub(), options)
-    if spec.startswith("klue:"):
-        return _ready(klue_from_folder(spec.removeprefix("klue:")), options)
-    if spec.startswith("hf:"):
-        hub = HubDataset(spec)
-        return domains_of(hub.name, [hub.open(options)], spec, options, hub.revision)
-    if spec.startswith("files:"):
-        return from_whole_files(spec, options)
+        return _resolve(list(klue_from_hub()), options)
+    match spec.split(":", 1):
+        case "klue", folder:
+            return _resolve(klue_from_folder(folder), options)
+        case "hf", _:
+            hub = HubDataset(spec)
+            return corpus_of(hub.name, [hub.open(options)], spec, options, hub.revision)
+        case "files", _:
+            return from_whole_files(spec, options)
     return from_path(spec, options)
-
-
-def _ready(corpus: Corpus, options: Options) -> Corpus:
-    """Apply the two options that still concern a corpus whose fields are settled."""
-    if options.fields.whole:
-        corpus = corpus.changed(_as_conversations)
-    return corpus.with_domains(cut_short(domain, options.stop_after) for domain in corpus.values())
 
 
 def _as_conversations(shard: Shard) -> Shard:
@@ -111,9 +112,8 @@ def _as_conversations(shard: Shard) -> Shard:
     return replace(shard, source=source, fields=fields)
 
 
-def _check_roles(corpus: Corpus, roles: Sequence[str]) -> None:
+def _check_roles(chats: list[Shard], roles: Sequence[str]) -> None:
     """Refuse a role that never speaks. Reading stops as soon as all have."""
-    chats = [shard for shard in corpus.shards if shard.fields.chat]
     if not chats:
         raise InputError("roles picks turns of chat logs, but this corpus has no `messages`.")
     silent, heard = {role_key(role): role for role in roles}, set()

@@ -158,3 +158,15 @@ def test_files_takes_each_file_whole_whatever_its_format(tmp_path):
     }
     with pytest.raises(InputError, match="No file matches"):
         load_corpus(f"files:{tmp_path}/*.md")
+
+
+@pytest.mark.parametrize("spec", ["", "/*/*.txt", "/**/*.txt", "/b"])
+@pytest.mark.parametrize("target", ["/missing/b", "b"], ids=["broken", "loop"])
+def test_a_link_that_leads_nowhere_is_refused(spec, target, tmp_path):
+    (tmp_path / "a").mkdir()
+    (tmp_path / "a/x.txt").write_text("불 꺼 줘")
+    (tmp_path / "a/.#x.txt").symlink_to("an editor's lock")
+    assert list(load_corpus(tmp_path)) == ["x"]
+    (tmp_path / "b").symlink_to(target)
+    with pytest.raises(InputError, match=f"Cannot read {tmp_path}/b: it is a broken link"):
+        load_corpus(f"{tmp_path}{spec}")

@@ -196,3 +196,10 @@ def test_a_pipe_is_read(line, small, tmp_path):
     subprocess.run(["bash", "-ec", line.format(command)], cwd=tmp_path, check=True)
     report = korlab.read_report(tmp_path / "korlab-out/structure")
     assert report.inputs.corpora[0].first_texts == ["да", "нет"]
+
+
+def test_a_first_row_that_may_be_data_stays_private_when_the_domain_field_is_missing(tmp_path):
+    (path := tmp_path / "a.csv").write_text("비밀 문장,home\n다른 문장,work\n", encoding="utf-8")
+    with pytest.raises(InputError, match="has no field 'topic'") as caught:
+        load_corpus(path, domain_field="topic")
+    assert "비밀" not in caught.value.without_quotes
