@@ -21,8 +21,6 @@ from korlab.errors import InputError
 from korlab.learning import (
     Rules,
     extend_vocabulary,
-    files_beside,
-    longest,
     vocabulary_of,
     write_longest,
 )
@@ -108,7 +106,7 @@ class ChangingModel(Model):
         self, old: Tokenizer, material: Material, parameters: Parameters, folder: Path
     ) -> Tokenizer:
         asked, only = parameters.new_tokens, parameters.characters_only
-        rules = Rules("extending", [], parameters.min_documents)
+        rules = Rules("extending", parameters.min_documents)
         capped = bool(parameters.first_changed("new_tokens"))
         grown, notes = extend_vocabulary(
             vocabulary_of(old), material.corpus, asked, rules, characters_only=only, capped=capped
@@ -124,13 +122,9 @@ class ChangingModel(Model):
                 f"Only {len(grown.entries):,} of {asked:,} tokens were added: no more pairs repeat "
                 "in enough texts."
             )
-        made = grown.tokenizer()
         if parameters.quotes:
-            write_longest(longest(grown, made), folder)
-        files = files_beside(grown, made, material.corpus, old)
-        return Tokenizer(
-            f"{old.name}+{len(grown.entries)}", made.definition, "<trained>", files=files
-        )
+            write_longest(grown.longest(), folder)
+        return grown.finished(material.corpus.hashes, old)
 
     def _starts(self) -> list[int]:
         old, new = self.tokenizers

@@ -96,6 +96,8 @@ def curve(report: Report) -> Plot | Shown:
     warm_up = Results.of(report).curve
     if not warm_up:
         return paragraphs("This run had no warm-up. Set steps for one.")
+    if not warm_up.base:
+        return paragraphs("No text was scored during the warm-up.")
     label = "Bits per byte on 2 KiB of each domain, against step 0 and not the base model."
     with plot(label, height=2.9 + 0.25 * len(warm_up.base)) as made:
         steps = [point.step for point in warm_up.points]

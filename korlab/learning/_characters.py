@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from korlab.errors import InputError
 from korlab.learning._vocabulary import Entry, Vocabulary
 from korlab.tokenization import chunks, spell
 from korlab.unicode import CODE_POINTS, code_points
@@ -50,14 +51,30 @@ def alphabets_for(counts: NDArray[np.int64], budget: int) -> list[str]:
     chosen, letters = [], ""
     for name in ("emoji", "cyrillic", "hangul"):  # the last is by far the largest
         share = counts[code_points(ALPHABETS[name])].sum() / counts.sum()
-        tokens = len(built_from_bytes(letters + ALPHABETS[name], CODE_POINTS))
+        tokens = len(_built_from_bytes(letters + ALPHABETS[name], CODE_POINTS))
         if (name == "emoji" or share >= _OWN_ALPHABET) and tokens <= budget:
             chosen.append(name)
             letters += ALPHABETS[name]
     return chosen
 
 
-def common_characters(counts: NDArray[np.int64]) -> list[str]:
+def character_merges(
+    counts: NDArray[np.int64], alphabets: Sequence[str], budget: int
+) -> list[Entry]:
+    """Return the merges of the alphabets and of as many common characters as fit."""
+    letters = "".join(ALPHABETS[name] for name in alphabets)
+    wanted = [*letters, *_common_characters(counts)]
+    fitting = {entry.token for entry in _built_from_bytes(wanted, budget)}
+    kept = {c for c in wanted if spell(c.encode()) in fitting}
+    if not kept.issuperset(letters):
+        raise InputError(
+            f"vocab_size is too small for the alphabet {' and '.join(alphabets)}; raise it."
+        )
+    # The commonest come first, so that any first part of the vocabulary is a good one.
+    return _built_from_bytes(sorted(kept, key=lambda c: (-counts[ord(c)], c)), budget)
+
+
+def _common_characters(counts: NDArray[np.int64]) -> list[str]:
     """Return the common characters beyond ASCII, commonest first."""
     counts = np.concatenate([np.zeros(128, np.int64), counts[128:]])
     ranked = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts > 1)]
@@ -65,10 +82,10 @@ def common_characters(counts: NDArray[np.int64]) -> list[str]:
     return list(map(chr, ranked[:covered]))
 
 
-def built_from_bytes(characters: Iterable[str], budget: int) -> list[Entry]:
+def _built_from_bytes(characters: Iterable[str], budget: int) -> list[Entry]:
     """Return merges that build each character from its bytes, as far as `budget` goes.
 
-    >>> [entry.merge for entry in built_from_bytes("가", 2)]
+    >>> [entry.merge for entry in _built_from_bytes("가", 2)]
     [('ê', '°'), ('ê°', 'Ģ')]
     """
     entries: dict[str, Entry] = {}
@@ -86,7 +103,7 @@ def spelled_in_bytes(
 ) -> list[Entry]:
     """Return the common characters that a base spells with `<0xEA>` tokens, which cannot merge."""
     known = vocabulary.ids
-    wanted = [c for c in common_characters(character_counts(texts)) if c not in known]
+    wanted = [c for c in _common_characters(character_counts(texts)) if c not in known]
     spelled = vocabulary.base.encode(wanted)
     kept = {
         character

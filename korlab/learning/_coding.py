@@ -34,16 +34,15 @@ _PHONE_NUMBER = re.compile(r"\d(?:[ ().\xa0\u2010-\u2015-]{0,3}\d){6,}")
 class Rules:
     """What a stage may learn.
 
-    With `multiword`, a token may span words, though not sentences or lines. With
-    `whole_characters`, none starts inside a character. The rest are as in the parameters.
+    With `multiword`, a token may span words, though not sentences or lines. The rest are as in
+    the parameters.
     """
 
     stage: str
-    blocklist: Sequence[str]
     min_documents: int
+    blocklist: Sequence[str] = ()
     template_tokens: int = 0
     multiword: bool = False
-    whole_characters: bool = False
 
 
 class Coded(NamedTuple):
@@ -76,9 +75,8 @@ def in_parts(text: str) -> Iterator[str]:
     yield text[start:]
 
 
-def coded(
-    tokenizer: Tokenizer, vocabulary: Vocabulary, texts: Sequence[str], rules: Rules
-) -> Coded:
+def coded(vocabulary: Vocabulary, texts: Sequence[str], rules: Rules) -> Coded:
+    tokenizer = vocabulary.tokenizer
     rows = [[part for rest in without_contacts(text) for part in in_parts(rest)] for text in texts]
     owners = np.repeat(np.arange(len(texts)), list(map(len, rows)))
     texts = [part for parts in rows for part in parts]

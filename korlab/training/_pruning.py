@@ -10,18 +10,86 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import takewhile
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from korlab.corpora import Batch
 from korlab.errors import InputError
-from korlab.learning import Vocabulary
-from korlab.tokenization import Tokenizer, by_id, dump, merged, portable_files, ranks_of
+from korlab.learning import TrainedTokenizer, Vocabulary, vocabulary_of
+from korlab.study import CorpusParameters, Reading
+from korlab.tokenization import (
+    Tokenizer,
+    by_id,
+    dump,
+    load_tokenizer,
+    merged,
+    portable_files,
+    ranks_of,
+    training_record,
+)
 
 _ALPHABET_SHARE = 0.01  # of a domain's tokens; less is a stray foreign name
 
 
-def removal_order(vocabulary: Vocabulary, uses: Any) -> list[int]:
+def prune(
+    base: Any, corpus: Any, vocab_size: int | None = None, **options: Any
+) -> TrainedTokenizer:
+    """Remove the tokens that `corpus` needs least from a BPE, WordPiece or Unigram tokenizer.
+
+    `vocab_size` tokens are left, or by default all that the corpus uses. A text whose tokens all
+    stay is tokenized as before, and any text in the corpus's alphabets can still be spelled.
+    `options` say how to read the corpus, as in `Parameters`.
+
+    Ids are renumbered in order. `save` also writes `old_to_new.json`, which lists each old id's
+    new one, or null. In `results`, `uses` counts each old id in the corpus, and `removal_order`
+    lists the old ids that can be removed at all, the least needed first.
+    """
+    tokenizer = load_tokenizer(base)
+    start = vocabulary_of(tokenizer)
+    size = len(start.ids)
+    if not isinstance(vocab_size, Integral | None) or (vocab_size or 0) >= size:
+        raise InputError(f"vocab_size must be a whole number under {size:,}.")
+
+    def count(batch: Batch) -> tuple[Any, list[int]]:
+        ids = tokenizer.encode(batch.texts).ids
+        return np.bincount(ids, minlength=tokenizer.vocab_size), batch.hashes.tolist()
+
+    reading = Reading(CorpusParameters.check({"corpus": corpus, **options}))
+    counted = reading.scan(count, "counting")
+    order = _removal_order(start, [own for own, _ in counted.summaries.values()])
+    uses, hashes = counted.total()
+    if vocab_size is None:
+        removed = list(takewhile(lambda index: not uses[index], order))
+    elif vocab_size >= size - len(order):
+        removed = order[: size - int(vocab_size)]
+    else:
+        raise InputError(
+            f"vocab_size must be at least {size - len(order):,}, to hold the alphabet and "
+            f"the special and added tokens of {tokenizer.name}."
+        )
+    made = _without(start, removed)
+    files = {**made.files, **training_record(made, hashes, tokenizer)}
+    before = after = int(uses.sum())
+    if uses[removed].any():  # otherwise every text is cut as before
+        after = reading.scan(lambda batch: int(made.count(batch.texts).sum()), "measuring").total()
+    results = {
+        "base": tokenizer.name,
+        "vocab_size": made.vocab_size,
+        "sha256": made.sha256,
+        "tokens_before": before,
+        "tokens_after": after,
+        "unreachable": len(made.unreachable_ids()),
+        "uses": uses.tolist(),
+        "removal_order": order,
+    }
+    name = f"{tokenizer.name}-{tokenizer.vocab_size - made.vocab_size}"
+    return TrainedTokenizer(name, made.definition, "<pruned>", files=files, results=results)
+
+
+def _removal_order(vocabulary: Vocabulary, uses: Any) -> list[int]:
     """Return the ids that may go, the least needed first. `uses` has a row of counts per domain."""
     base = vocabulary.base
     named: Any = defaultdict(int)  # notes each id that the post-processor or the padding holds
@@ -42,7 +110,7 @@ def removal_order(vocabulary: Vocabulary, uses: Any) -> list[int]:
     return _rarest_first(base, candidates, sum(row / (row.sum() or 1) for row in uses))
 
 
-def without(vocabulary: Vocabulary, removed: Iterable[int]) -> Tokenizer:
+def _without(vocabulary: Vocabulary, removed: Iterable[int]) -> Tokenizer:
     """Return the tokenizer that lacks these ids. The others keep their order."""
     base, original = vocabulary.base, vocabulary.data["model"]
     new_ids = {old: new for new, old in enumerate(sorted({*vocabulary.ids.values()} - {*removed}))}

@@ -1,55 +1,56 @@
-"""Training and extending, as functions and as a study."""
+"""Training and extending a tokenizer, and what it saves on the texts that were held out."""
 
 import json
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import takewhile
-from numbers import Integral
+from dataclasses import dataclass, replace
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
+from unicodedata import category
 
 import numpy as np
 from numpy.typing import NDArray
 
-from korlab.corpora import Batch
 from korlab.errors import InputError, some, suggest
 from korlab.learning import (
     EvaluationText,
+    Rules,
     Split,
+    TrainedTokenizer,
     Vocabulary,
-    files_beside,
+    alphabets_for,
+    character_counts,
+    character_merges,
+    extend_vocabulary,
+    learn,
     over_budget,
     split_corpus,
     vocabulary_of,
     write_longest,
 )
 from korlab.notation import as_spec
+from korlab.progress import progress
 from korlab.report import Inputs
-from korlab.statistics import MIN_TEXTS
-from korlab.study import CorpusParameters, Findings, Reading, Scan, reading_beside, study
+from korlab.statistics import MIN_TEXTS, bucket_sums, hashes_of, paired_bootstrap, reduction
+from korlab.study import Findings, Reading, Scan, reading_beside, study
 from korlab.tokenization import (
+    SPLITS,
     ChatTemplate,
+    NamedSplit,
     TokenBatch,
     Tokenizer,
+    byte_level_definition,
     differing,
     load_tokenizer,
+    spell,
     spread,
-    training_record,
 )
-from korlab.training import _gains, _stages
-from korlab.training._pruning import removal_order, without
-from korlab.training._stages import Grown
-from korlab.training.parameters import Parameters
-from korlab.training.results import Fates, Results
+from korlab.training.parameters import ROLES, Parameters
+from korlab.training.results import Examples, Fates, Gain, HeldOut, Merge, Results, Size, Step
 
-
-@dataclass(eq=False, repr=False)
-class TrainedTokenizer(Tokenizer):
-    """A `korlab.Tokenizer` that also holds the `results` of its training, as in a report."""
-
-    results: dict[str, Any] = field(default_factory=dict)
+_CURVE_POINTS = 5
 
 
 def train(corpus: Any, vocab_size: int = 32_000, **options: Any) -> TrainedTokenizer:
@@ -70,61 +71,6 @@ def extend(base: Any, corpus: Any, new_tokens: int = 2000, **options: Any) -> Tr
     if not base:
         raise InputError("extend needs a base tokenizer.")
     return _for_caller(base=base, corpus=corpus, new_tokens=new_tokens, **options)
-
-
-def prune(
-    base: Any, corpus: Any, vocab_size: int | None = None, **options: Any
-) -> TrainedTokenizer:
-    """Remove the tokens that `corpus` needs least from a BPE, WordPiece or Unigram tokenizer.
-
-    `vocab_size` tokens are left, or by default all that the corpus uses. A text whose tokens all
-    stay is tokenized as before, and any text in the corpus's alphabets can still be spelled.
-    `options` say how to read the corpus, as in `Parameters`.
-
-    Ids are renumbered in order. `save` also writes `old_to_new.json`, which lists each old id's
-    new one, or null. In `results`, `uses` counts each old id in the corpus, and `removal_order`
-    lists the old ids that can be removed at all, the least needed first.
-    """
-    tokenizer = load_tokenizer(base)
-    start = vocabulary_of(tokenizer)
-    size = len(start.ids)
-    if not isinstance(vocab_size, Integral | None) or (vocab_size or 0) >= size:
-        raise InputError(f"vocab_size must be a whole number under {size:,}.")
-
-    def count(batch: Batch) -> NDArray[np.int64]:
-        return np.bincount(tokenizer.encode(batch.texts).ids, minlength=tokenizer.vocab_size)
-
-    reading = Reading(CorpusParameters.check({"corpus": corpus, **options}))
-    counted = reading.scan(count, "counting")
-    order = removal_order(start, counted.summaries.values())
-    uses = counted.total()
-    if vocab_size is None:
-        removed = list(takewhile(lambda index: not uses[index], order))
-    elif vocab_size >= size - len(order):
-        removed = order[: size - int(vocab_size)]
-    else:
-        raise InputError(
-            f"vocab_size must be at least {size - len(order):,}, to hold the alphabet and "
-            f"the special and added tokens of {tokenizer.name}."
-        )
-    made = without(start, removed)
-    hashes = reading.scan(lambda batch: batch.hashes.tolist(), "recording").total()
-    files = {**made.files, **training_record(made, hashes, tokenizer)}
-    before = after = int(uses.sum())
-    if uses[removed].any():  # otherwise every text is cut as before
-        after = reading.scan(lambda batch: int(made.count(batch.texts).sum()), "measuring").total()
-    results = {
-        "base": tokenizer.name,
-        "vocab_size": made.vocab_size,
-        "sha256": made.sha256,
-        "tokens_before": before,
-        "tokens_after": after,
-        "unreachable": len(made.unreachable_ids()),
-        "uses": uses.tolist(),
-        "removal_order": order,
-    }
-    name = f"{tokenizer.name}-{tokenizer.vocab_size - made.vocab_size}"
-    return TrainedTokenizer(name, made.definition, "<pruned>", files=files, results=results)
 
 
 def _for_caller(**values: Any) -> TrainedTokenizer:
@@ -152,11 +98,27 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
     return Findings(inputs, results)
 
 
+@dataclass(frozen=True)
+class Grown:
+    """A vocabulary, the size that was asked for, and the tokens that each stage added.
+
+    `by_words` is as large and has no multi-word merges, if the vocabulary itself has some.
+    """
+
+    vocabulary: Vocabulary
+    asked: int
+    stages: dict[str, int]
+    by_words: Vocabulary | None = None
+    warnings: Sequence[str] = ()
+    split: str | None = None
+    alphabets: Sequence[str] = ()
+
+
 def _make(parameters: Parameters) -> tuple[TrainedTokenizer, Inputs]:
     base = load_tokenizer(parameters.base) if parameters.base else None
     start = vocabulary_of(base) if base else None  # a base that cannot grow is refused at once
     if parameters.chat_template:
-        _check_template(_stages.of_bytes("", parameters).base)
+        _check_template(_of_bytes("", parameters).base)
     baselines = [spec for spec in parameters.baselines if spec != parameters.base]
     reading = Reading(parameters)
     others = reading.prepare([*filter(None, [base]), *baselines])
@@ -167,14 +129,9 @@ def _make(parameters: Parameters) -> tuple[TrainedTokenizer, Inputs]:
         raise InputError(
             "No text is left to train on after exclude, holdout_percent, weights and memory_gib."
         )
-    if start:
-        grown = _stages.from_base(start, texts, parameters)
-    else:
-        grown = _stages.from_bytes(texts, parameters)
+    grown = _from_base(start, texts, parameters) if start else _from_bytes(texts, parameters)
 
-    made = grown.vocabulary.tokenizer()
-    results = _measure(grown, made, splits, others, parameters)
-    results.warnings = [
+    notes = [
         *parameters.doubts(),
         *scan.warnings(others[1:] if base else others),
         *over_budget(splits.values()),
@@ -182,17 +139,41 @@ def _make(parameters: Parameters) -> tuple[TrainedTokenizer, Inputs]:
         *_warnings(grown, splits),
     ]
     if base:
-        results.base = base.name
-        results.warnings += _about_the_base(others[0], texts.training)
-        results.warnings += _about_the_converter(grown.vocabulary)
-    trained = TrainedTokenizer(
-        f"{base.name}+{len(grown.vocabulary.entries)}" if base else "trained",
-        made.definition,
-        "<trained>",
-        files=files_beside(grown.vocabulary, made, texts, base),
-        results=results.stored(),
+        notes += _about_the_base(others[0], texts.training, grown.vocabulary)
+    vocabulary, width = grown.vocabulary, parameters.hidden_size
+    made = vocabulary.tokenizer
+    held = {domain: part.held_out for domain, part in splits.items() if part.held_out}
+    encoded = {domain: made.encode(held[domain]) for domain in held}
+    used = TokenBatch.join(list(encoded.values())).ids
+    to_show = next(filter(None, [*held.values(), *(part.training for part in splits.values())]))
+    results = Results(
+        base=base.name if base else None,
+        vocab_size=vocabulary.size,
+        sha256=made.sha256,
+        stages=grown.stages,
+        split=grown.split,
+        alphabets=list(grown.alphabets),
+        texts={domain: Fates(**part.counts) for domain, part in splits.items()},
+        held_out={d: _gains(held[d], encoded[d], others, parameters.seed) for d in held},
+        unseen_share=_unseen_share(made, used, 0),
+        unseen_new_share=_unseen_share(made, used, vocabulary.base.vocab_size),
+        curve=_curve(vocabulary, held, width),
+        curve_without_multiword=_curve(grown.by_words, held, width) if grown.by_words else None,
+        warnings=notes,
+        examples=_examples(grown, to_show) if parameters.quotes else None,
     )
+    trained = vocabulary.finished(texts.hashes, base)
+    trained.results = results.stored()
     return trained, scan.inputs(others)
+
+
+def _check_template(empty: Tokenizer) -> None:
+    """Refuse a template that does not render, or whose markers would be cut up as text."""
+    template = ChatTemplate.of(empty)
+    template.count([json.dumps({"messages": [{"role": "user", "content": "a"}], "tools": None})])
+    markers = re.findall(r"<\|\w+\|>", template.templates["default"])
+    if missing := [marker for marker in markers if marker not in empty.special_tokens.values()]:
+        raise InputError(f"chat_template uses {missing[0]}. Add it to special_tokens.")
 
 
 def _split(reading: Reading, parameters: Parameters) -> Scan[Split]:
@@ -220,36 +201,149 @@ def _evaluation_batches(parameters: Parameters) -> Iterator[list[str]]:
             yield from (batch.texts for batch in shard.batches())
 
 
-def _measure(
-    grown: Grown,
-    made: Tokenizer,
-    splits: Mapping[str, Split],
-    others: Sequence[Tokenizer],
-    parameters: Parameters,
-) -> Results:
-    vocabulary, width = grown.vocabulary, parameters.hidden_size
-    held = {domain: part.held_out for domain, part in splits.items() if part.held_out}
-    encoded = {domain: made.encode(texts) for domain, texts in held.items()}
-    used = TokenBatch.join(list(encoded.values())).ids
-    to_show = next(filter(None, [*held.values(), *(part.training for part in splits.values())]))
-    sentence = max(to_show[:20], key=len)[:40]
-    return Results(
-        base=None,
-        vocab_size=vocabulary.size,
-        sha256=made.sha256,
-        stages=grown.stage_sizes,
-        split=grown.split,
-        alphabets=list(grown.alphabets),
-        texts={domain: Fates(**part.counts) for domain, part in splits.items()},
-        held_out={d: _gains.gains(held[d], encoded[d], others, parameters.seed) for d in held},
-        unseen_share=_gains.unseen_share(made, used, 0),
-        unseen_new_share=_gains.unseen_share(made, used, vocabulary.base.vocab_size),
-        curve=_gains.curve(vocabulary, held, width),
-        curve_without_multiword=_gains.curve(grown.by_words, held, width)
-        if grown.by_words
-        else None,
-        warnings=[],
-        examples=_gains.examples(grown, made, sentence) if parameters.quotes else None,
+def _of_bytes(pattern: str, parameters: Parameters) -> Vocabulary:
+    """Return the special tokens and the 256 bytes."""
+    names = parameters.all_special_tokens
+    vocab = {spell(bytes([byte])): len(names) + byte for byte in range(256)}
+    specials = {name: index for index, name in enumerate(names)}
+    definition = byte_level_definition(
+        vocab, [], pattern=pattern, specials=specials, bos=ROLES["bos"]
+    )
+    config = {f"{role}_token": name for role, name in ROLES.items()}
+    if parameters.chat_template:
+        config["chat_template"] = parameters.template_text()
+    files = {"tokenizer_config.json": json.dumps(config)}
+    return vocabulary_of(Tokenizer("trained", definition, "<trained>", files=files))
+
+
+def _from_bytes(texts: Split, parameters: Parameters) -> Grown:
+    """Learn whole characters, then parts of words, then merges that may cross spaces."""
+    size, counts = parameters.vocab_size, character_counts(texts.training)
+    name = parameters.split or ("superbpe" if parameters.multiword_percent else _split_for(counts))
+    split = SPLITS.get(name, NamedSplit(name, ""))
+    # If the pattern lets tokens cross spaces, words are learned first, by a finer one.
+    empty = _of_bytes(split.words or split.pattern, parameters)
+    multiword = int((size - empty.size) * parameters.multiword_percent / 100)
+    room = size - multiword - empty.size
+    asked = parameters.alphabets
+    alphabets: Sequence[str] = alphabets_for(counts, room // 4) if asked is None else asked
+    characters = empty.grown(character_merges(counts, alphabets, room * 2 // 3))
+
+    for_words = Rules("words", parameters.min_documents, parameters.blocklist)
+    for_phrases = replace(for_words, template_tokens=parameters.template_length, multiword=True)
+    joins_words = len(empty.base.backend.engine.pre_tokenizer.pre_tokenize_str("a b")) < 2
+    words = learn(
+        characters, texts, size - characters.size, for_phrases if joins_words else for_words
+    )
+    stages = {"characters": len(characters.entries), "words": words.size - characters.size}
+    if not split.words:
+        return Grown(words, size, stages, split=name, alphabets=alphabets)
+    first = _of_bytes(split.pattern, parameters).grown(words.entries[:room])
+    count = size - first.size if multiword else 0
+    phrases = learn(first, texts, count, replace(for_phrases, stage="phrases"))
+    stages |= {"words": first.size - characters.size, "multiword": phrases.size - first.size}
+    return Grown(phrases, size, stages, by_words=words, split=name, alphabets=alphabets)
+
+
+def _split_for(counts: NDArray[np.int64]) -> str:
+    """Return a pre-tokenizer that llama.cpp and the fast engines run exactly.
+
+    Llama 3's cuts a word at each combining mark, which would take Hindi or Thai apart.
+    """
+    marks = sum(counts[code] for code in np.flatnonzero(counts) if category(chr(code))[0] == "M")
+    return "qwen35" if marks > counts.sum() / 50 else "llama3"
+
+
+def _from_base(base: Vocabulary, texts: Split, parameters: Parameters) -> Grown:
+    """Add the characters that the base lacks, then continue its merges."""
+    rules = Rules(
+        "extending",
+        parameters.min_documents,
+        parameters.blocklist,
+        parameters.template_length,
+        multiword=parameters.multiword_percent > 0,
+    )
+    only, capped = parameters.characters_only, bool(parameters.first_changed("new_tokens"))
+    grown, notes = extend_vocabulary(
+        base, texts, parameters.new_tokens, rules, characters_only=only, capped=capped
+    )
+    asked = grown.size if only else base.size + parameters.new_tokens
+    return Grown(grown, asked, {"added": len(grown.entries)}, warnings=notes)
+
+
+def _gains(
+    texts: Sequence[str], encoded: TokenBatch, others: Sequence[Tokenizer], seed: int
+) -> HeldOut:
+    """Return one domain's tokens, and the reduction against each of `others`."""
+    data = [text.encode() for text in texts]
+    hashes, size, against = hashes_of(data), sum(map(len, data)), {}
+    for other in others:
+        sums = bucket_sums(hashes, [encoded.lengths, other.count(texts)])
+        against[other.name] = Gain(
+            tokens=sums[:, 1].sum(),
+            reduction_percent=reduction(sums.sum(axis=0)).item(),
+            interval=paired_bootstrap([sums], reduction, seed=seed),
+        )
+    tokens = len(encoded.ids)
+    return HeldOut(
+        texts=len(texts),
+        utf8_bytes=size,
+        tokens=tokens,
+        bytes_per_token=size / tokens,
+        against=against,
+    )
+
+
+def _unseen_share(tokenizer: Tokenizer, used: NDArray[np.int32], first: int) -> float | None:
+    """Return the share of the ordinary tokens from the id `first` on that are not in `used`."""
+    ordinary = np.setdiff1d(np.arange(first, tokenizer.vocab_size), list(tokenizer.special_tokens))
+    return float(1 - np.isin(ordinary, used).mean()) if len(used) and len(ordinary) else None
+
+
+def _curve(whole: Vocabulary, held: Mapping[str, Sequence[str]], width: int) -> list[Size]:
+    """Measure the vocabulary with all its new entries, with half of them, a quarter, and on."""
+    counts = sorted({len(whole.entries) >> step for step in range(_CURVE_POINTS)})
+    sizes = {domain: sum(len(text.encode()) for text in texts) for domain, texts in held.items()}
+    points = []
+    with progress("measuring", len(counts), " sizes") as bar:
+        for count, tokens in zip(counts, whole.tokens_with(counts, held), strict=True):
+            size = whole.cut(count).size
+            points.append(
+                Size(
+                    vocab_size=size,
+                    new_tokens=count,
+                    embedding_parameters=size * width,
+                    tokens=tokens,
+                    bytes_per_token={domain: sizes[domain] / tokens[domain] for domain in held},
+                )
+            )
+            bar.update()
+    return points
+
+
+def _examples(grown: Grown, texts: Sequence[str]) -> Examples:
+    """Return the longest tokens, a text at a few points of the training, and the first merges."""
+    vocabulary, text = grown.vocabulary, max(texts[:20], key=len)[:40]
+    tokenizer, ids = vocabulary.tokenizer, vocabulary.ids
+    counts = sorted({0, *(len(vocabulary.entries) >> step for step in (4, 2, 1, 0))})
+    return Examples(
+        longest=vocabulary.longest(),
+        walk=[
+            Step(vocab_size=smaller.size, pieces=smaller.tokenizer.pieces(text))
+            for smaller in map(vocabulary.cut, counts)
+        ],
+        merges=[
+            Merge(
+                stage=stage,
+                id=ids[token],
+                parts=tokenizer.spell([ids[part] for part in merge or ()]),
+                token=tokenizer.spell([ids[token]])[0],
+            )
+            for stage, start in zip(
+                grown.stages, accumulate(grown.stages.values(), initial=0), strict=False
+            )
+            for token, merge in vocabulary.entries[start:][:4]
+        ],
     )
 
 
@@ -270,7 +364,7 @@ def _warnings(grown: Grown, splits: Mapping[str, Split]) -> Iterator[str]:
         )
 
 
-def _about_the_base(base: Tokenizer, texts: Sequence[str]) -> Iterator[str]:
+def _about_the_base(base: Tokenizer, texts: Sequence[str], grown: Vocabulary) -> Iterator[str]:
     """An extension is a `tokenizer.json`, so it builds on the base's conversion to one."""
     yield from base.warnings(as_base=True)
     if base.maker and base.maker.name == "dashscope":
@@ -287,22 +381,9 @@ def _about_the_base(base: Tokenizer, texts: Sequence[str]) -> Iterator[str]:
                 f"{len(wrong):,} of {len(sample):,} sampled texts differently from {base.engine}. "
                 "Train and serve the model with the saved tokenizer."
             )
-
-
-def _check_template(empty: Tokenizer) -> None:
-    """Refuse a template that does not render, or whose markers would be cut up as text."""
-    template = ChatTemplate.of(empty)
-    template.count([json.dumps({"messages": [{"role": "user", "content": "a"}], "tools": None})])
-    markers = re.findall(r"<\|\w+\|>", template.templates["default"])
-    if missing := [marker for marker in markers if marker not in empty.special_tokens.values()]:
-        raise InputError(f"chat_template uses {missing[0]}. Add it to special_tokens.")
-
-
-def _about_the_converter(vocabulary: Vocabulary) -> Iterator[str]:
-    """llama.cpp's converter knows a tokenizer by its ids for a text without Hangul."""
-    base = vocabulary.base
+    # llama.cpp's converter knows a tokenizer by its ids for a text without Hangul.
     hangul = re.compile(rb"\xea[\xb0-\xbf]|[\xeb-\xed]|\xe3[\x84-\x86]")
-    if base.byte_level and not all(hangul.search(base.bytes_of(t)) for t, _ in vocabulary.entries):
+    if base.byte_level and not all(hangul.search(base.bytes_of(t)) for t, _ in grown.entries):
         yield (
             "Some new tokens are not Hangul, so llama.cpp's converter may not recognize this "
             "tokenizer. Convert the model as korlab's guide book/guides/llama-cpp.md shows."

@@ -18,7 +18,7 @@ from korlab.display import (
     strips,
     table,
 )
-from korlab.errors import some
+from korlab.errors import InputError, some
 from korlab.report import Report
 from korlab.training.results import Results, Size
 
@@ -183,13 +183,21 @@ def multiword(report: Report) -> Shown:
 def growth(report: Report) -> Shown:
     """Return what an extension saves in each domain at each size."""
     results = Results.of(report)
-    before = {d: held.against[results.base or ""].tokens for d, held in results.held_out.items()}
+    if not results.base:
+        raise InputError(
+            "growth compares an extension with its base, and this tokenizer was trained from "
+            "scratch. Use curve_plot or gains."
+        )
+    base = report.inputs.tokenizers[0].name  # with its folder, if a baseline has the same name
+    before = {domain: held.against[base].tokens for domain, held in results.held_out.items()}
     rows = [
         {"tokens added": point.new_tokens}
         | {d: percent(100 * (1 - point.tokens[d] / tokens)) for d, tokens in before.items()}
         for point in results.curve
+        if before
     ]
-    return table(rows, f"Fewer tokens than {name_of(report, str(results.base))} in held-out text.")
+    label = f"Fewer tokens than {name_of(report, base)} in held-out text."
+    return table(rows, label, empty=_NOTHING_HELD_OUT)
 
 
 def cost(report: Report) -> Shown:

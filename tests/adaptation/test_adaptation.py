@@ -408,6 +408,8 @@ def test_a_warm_up_with_nothing_to_score_is_undecided(adapt):
     report = adapt("gpt2", corpus=two, evaluate="", steps=2, min_documents=1)
     assert report.verdict.status == "undecided" and "0 bytes" in report.verdict.reasons[0]
     assert display.answer(report).text and views.replies(report).text
+    assert "No text was scored" in views.curve(report).text
+    assert views.costs(report).text and views.continuations(report).text
 
 
 @pytest.mark.parametrize("whole", [False, True])  # with True, the base is loaded again

@@ -74,9 +74,9 @@ def test_the_curve_is_what_each_size_counts(law):
     corpus = korlab.Corpus.from_texts(law)
     made = training.train(corpus, 900, multiword_percent=30)
     data = json.loads(made.definition)
-    whole = training._stages.of_bytes(
-        training._stages.SPLITS["superbpe"].pattern, training.Parameters()
+    whole = training._run._of_bytes(
+        training._run.SPLITS["superbpe"].pattern, training.Parameters()
     ).grown(Entry("".join(pair), tuple(pair)) for pair in data["model"]["merges"])
-    assert whole.tokenizer().sha256 == made.sha256
-    for point in training._gains.curve(whole, {"law": law}, 1):
-        assert point.tokens["law"] == whole.cut(point.vocab_size).tokenizer().count(law).sum()
+    assert whole.tokenizer.sha256 == made.sha256
+    for point in training._run._curve(whole, {"law": law}, 1):
+        assert point.tokens["law"] == whole.cut(point.new_tokens).tokenizer.count(law).sum()

@@ -12,6 +12,7 @@ from transformers import AutoTokenizer
 
 import korlab
 from korlab import Corpus, InputError
+from korlab.study import Reading
 from korlab.training import prune
 
 BYTES = [f"<0x{byte:02X}>" for byte in range(256)]
@@ -147,3 +148,15 @@ def test_transformers_cuts_the_corpus_as_before_beside_the_models_config(name, l
         tokens = [one.convert_ids_to_tokens(one(text, text).input_ids) for one in (before, after)]
         assert tokens[0] == tokens[1]
     assert after.unk_token_id not in after("Quizzical Jabberwocky, 1871!").input_ids
+
+
+def test_a_corpus_that_keeps_its_tokens_is_read_once(loaded, monkeypatch):
+    passes, scan = [], Reading.scan
+
+    def counting(self, summarize, description):
+        passes.append(description)
+        return scan(self, summarize, description)
+
+    monkeypatch.setattr(Reading, "scan", counting)
+    prune(loaded("smol"), "en-interface")
+    assert passes == ["counting"]
