@@ -1,25 +1,48 @@
-"""What the model cannot see: characters inside an unknown token, or dropped before it."""
+"""What the model cannot see of a text: characters inside an unknown token, or dropped before it."""
 
+import re
 import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Self
 
-from korlab.audit.results import Culprit, LostLetters, LostWord
-from korlab.statistics import ratio
+import numpy as np
+import regex
+from numpy.typing import NDArray
 
+from korlab.audit._collisions import SPELLS, STRIPPED, Folding, Marks
+from korlab.audit._profiles import Profile
+from korlab.audit._words import Codes, Integers, Mask, commonest, count_characters
+from korlab.audit.results import Culprit, Cut, LostLetters, LostWord, Names
+from korlab.statistics import Smallest, ratio
+from korlab.tokenization import Tokenizer, ranges, starts_of
+from korlab.unicode import CODE_POINTS, code_points, covered, table
+
+_UNTESTED, _KEPT, _DROPPED, _UNKNOWN = range(4)
+_WORD_CHARACTERS = 60
+SHOWN_CHARACTERS = 200
 _LISTED = 50
+_MOST_PIECES = 30
+_MOST_DAMAGED = 200
+_EDGE_PUNCTUATION = regex.compile(r"^\p{P}+|\p{P}+$")
+_RUN = re.compile(r"[A-Za-z0-9_./-]{3,}")
 
 
 @dataclass
 class Loss:
-    """Letters and digits in all, those hidden and dropped, and the characters to blame."""
+    """Letters and digits in all, those hidden and dropped, and the characters to blame.
+
+    `words` counts how often each damaged word occurs, and `by_word` the letters that it loses.
+    """
 
     letters: int
     hidden: int
     dropped: int
     in_known_words: int
     characters: Counter[tuple[str, str]]
+    words: Counter[str]
+    by_word: Counter[str]
 
     @property
     def percent(self) -> float:
@@ -46,6 +69,12 @@ class Loss:
             for (character, cause), count in commonest(self.characters)
         ]
 
+    def lost_words(self) -> list[LostWord]:
+        return [
+            LostWord(word=word, count=self.words[word], lost_letters=lost)
+            for word, lost in commonest(self.by_word)[:_LISTED]
+        ]
+
     def finish(self) -> LostLetters:
         return LostLetters(
             letters=self.letters,
@@ -59,20 +88,207 @@ class Loss:
         )
 
 
-@dataclass
-class LostWords:
-    """How often each damaged word occurs, and the letters that it loses in all."""
+class Sight:
+    """What a tokenizer can see of a language.
 
-    occurrences: Counter[str]
-    letters: Counter[str]
+    The fate of each character by itself is learned as characters turn up. `marks` knows those
+    that stand on a letter, and `folding` the letters that get the same ids.
+    """
 
-    def finish(self) -> list[LostWord]:
+    def __init__(self, tokenizer: Tokenizer, profile: Profile) -> None:
+        self.tokenizer = tokenizer
+        self.marks, self.folding = Marks(tokenizer, profile), Folding(tokenizer, profile)
+        self.specials = sum(map(len, tokenizer.frame))  # around each text
+        self._fates = np.full(CODE_POINTS, _UNTESTED, np.uint8)
+
+    def count(self, texts: Sequence[str]) -> tuple[Integers, Integers]:
+        """Return how many tokens each text has, and how many of those are unknown."""
+        encoded = self.tokenizer.encode(texts)
+        unknown = encoded.ids == self.tokenizer.unknown_id
+        return encoded.lengths, _count_between(unknown, encoded.boundaries)
+
+    def fates(self, codes: Codes) -> NDArray[np.uint8]:
+        """Return whether each character is `_KEPT`, `_DROPPED` or `_UNKNOWN`."""
+        new = list(count_characters(codes[self._fates.take(codes) == _UNTESTED]))
+        _, unknowns = self.count(new)
+        if not self.count(["a"])[1].any():  # some are known only at the start of a word
+            unknowns += self.count(["a" + character for character in new])[1]
+        for character, ids, unknown in zip(new, self.tokenizer.encode(new), unknowns, strict=True):
+            # A vocabulary with no unknown token skips what it lacks, even one byte of three.
+            seen = bytes(self.tokenizer.join_bytes(ids)[0]).decode(errors="ignore")
+            kept = character.isspace() or seen.strip()
+            self._fates[ord(character)] = _UNKNOWN if unknown else _KEPT if kept else _DROPPED
+        return self._fates.take(codes)
+
+    def describe(self, texts: Sequence[str]) -> list[Cut]:
+        """Return each text with its tokens and what it loses. A long one is shown cut."""
+        damage = Damage(self, texts)
         return [
-            LostWord(word=word, count=self.occurrences[word], lost_letters=lost)
-            for word, lost in commonest(self.letters)[:_LISTED]
+            Cut(
+                text=text[:SHOWN_CHARACTERS],
+                tokens=self.tokenizer.pieces(text[:SHOWN_CHARACTERS]),
+                length=damage.lengths[row],
+                unknowns=damage.unknowns[row],
+                lost_letters=damage.lost[row],
+            )
+            for row, text in enumerate(texts)
         ]
 
+    def describe_worst(self, worst: Smallest) -> list[Cut]:
+        """Describe the texts of some (score, text) pairs."""
+        return self.describe([text for _, text in worst.items])
 
-def commonest(counts: Counter[Any]) -> list[tuple[Any, int]]:
-    """Return what `most_common` does, with ties in an order that no sharding changes."""
-    return sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+
+class Damage:
+    """What a tokenizer does to each character of some texts: keeps it, drops it, or hides it.
+
+    `lengths` and `unknowns` count each text's tokens, `letters` and `lost` its letters, and `loss`
+    has the totals. The texts are joined into one, in which they begin at `_starts`.
+    """
+
+    def __init__(self, sight: Sight, texts: Sequence[str]) -> None:
+        self._tokenizer, self._text = sight.tokenizer, "".join(texts)
+        self._codes = codes = code_points(self._text)
+        self._starts = starts = starts_of(texts)
+        self.lengths, self.unknowns = sight.count(texts)
+        fates, marks = sight.fates(codes), sight.marks.flags(codes, starts)
+        spans = self._unknown_spans(fates == _UNKNOWN)
+
+        alphanumeric, spells = table("isalnum").take(codes), marks >= SPELLS
+        is_letter = alphanumeric | spells
+        # What happens to a mark on its letter counts, and not what would happen to it alone.
+        dropped = ((fates == _DROPPED) & (alphanumeric | ~spells)) | (marks == STRIPPED)
+        hidden = covered(spans, len(codes)) & ~dropped
+        unknown = hidden & (fates == _UNKNOWN)  # the rest are only their neighbours
+        lost = is_letter & (hidden | dropped)
+        self.letters, self.lost = _count_between(is_letter, starts), _count_between(lost, starts)
+
+        characters = Counter[tuple[str, str]]()
+        for cause, where in (("unknown", unknown), ("dropped", dropped)):
+            for character, count in count_characters(codes[where]).items():
+                characters[character, cause] = count
+        words, by_word = self._damaged_words(lost)
+        # WordPiece also gives up on a word of known characters, when it is too long.
+        all_known = _count_between(unknown, spans) == 0
+        self.loss = Loss(
+            letters=self.letters.sum(),
+            hidden=(lost & hidden).sum(),
+            dropped=(lost & dropped).sum(),
+            in_known_words=_count_between(lost & hidden, spans)[all_known].sum(),
+            characters=characters,
+            words=words,
+            by_word=by_word,
+        )
+
+    def _damaged_words(self, lost: Mask) -> tuple[Counter[str], ...]:
+        """A word here is a run of non-space characters, less its outer punctuation."""
+        words, by_word = Counter[str](), Counter[str]()
+        spaces = np.flatnonzero(table("isspace").take(self._codes))
+        for start, end, count in zip(*self._runs(lost, spaces, spaces + 1), strict=True):
+            word = _EDGE_PUNCTUATION.sub("", self._text[start:end][:_WORD_CHARACTERS])
+            words[word] += 1
+            by_word[word] += count
+        return words, by_word
+
+    def _runs(self, flags: Mask, *cuts: Integers) -> tuple[Integers, ...]:
+        """Cut the texts into runs. Return the start, end and flags of each run that has a flag."""
+        edges = np.sort(np.concatenate([*cuts, self._starts]), kind="stable")
+        after = np.searchsorted(edges, np.flatnonzero(flags), "right")
+        runs, counts = np.unique(after, return_counts=True)
+        return edges[runs - 1], edges[runs], counts
+
+    def _unknown_spans(self, suspects: Mask) -> Integers:
+        """Offsets are costly, so only the words with an unknown character are encoded with them.
+
+        A text whose unknown tokens that does not account for is encoded whole.
+        """
+        if not self.unknowns.any():
+            return np.empty((0, 2), np.int64)
+        begins, ends, _ = self._runs(suspects, np.flatnonzero(self._codes == ord(" ")))
+        spans, rows = self._spans_among(ranges(begins, ends - begins))
+        missed = np.bincount(rows, minlength=len(self.unknowns)) != self.unknowns
+        whole, _ = self._spans_among(np.flatnonzero(np.repeat(missed, np.diff(self._starts))))
+        return np.concatenate([spans[~missed[rows]], whole])
+
+    def _spans_among(self, places: Integers) -> tuple[Integers, ...]:
+        """Encode each text's characters at `places`. Return its unknowns, and their texts."""
+        text = self._codes[places].tobytes().decode("utf-32-le")
+        cuts = np.searchsorted(places, self._starts)
+        rows = np.flatnonzero(np.diff(cuts))
+        again = self._tokenizer.encode([text[cuts[r] : cuts[r + 1]] for r in rows], offsets=True)
+        unknown = again.ids == self._tokenizer.unknown_id
+        owners = rows[again.row_numbers[unknown]]
+        first, end = (np.asarray(again.offsets)[unknown] + cuts[owners, None]).T
+        begins = places[first.clip(max=len(places) - 1)]
+        return np.column_stack([begins, np.where(end > first, places[end - 1] + 1, begins)]), owners
+
+
+def _count_between(flags: Mask, edges: Integers) -> Integers:
+    """Count the flags that are set between each edge and the next.
+
+    >>> _count_between(np.array([True, True, False, True]), np.array([0, 3, 4])).tolist()
+    [2, 1]
+    """
+    return np.diff(np.searchsorted(np.flatnonzero(flags), edges)).ravel()
+
+
+@dataclass
+class Identifiers:
+    """Device names, addresses and the like: totals over every occurrence, and the worst names.
+
+    `lasting` is above zero if some of the loss would outlast adding characters to the vocabulary.
+    """
+
+    occurrences: int
+    letters: int
+    lost: int
+    lasting: int
+    damaged_occurrences: int
+    most_pieces: Smallest
+    damaged: Smallest
+
+    @classmethod
+    def of(cls, sight: Sight, occurrences: Counter[str]) -> Self:
+        names, counts = list(occurrences), np.fromiter(occurrences.values(), np.int64)
+        damage = Damage(sight, names)
+        damaged = np.flatnonzero(damage.lost)
+        return cls(
+            occurrences=counts.sum(),
+            letters=counts.dot(damage.letters),
+            lost=counts.dot(damage.lost),
+            lasting=damage.loss.lasting,
+            damaged_occurrences=counts[damaged].sum(),
+            most_pieces=Smallest.of(
+                _MOST_PIECES, -damage.lengths, lambda row: (names[row],), distinct=True
+            ),
+            damaged=Smallest(
+                _MOST_DAMAGED, [(-damage.lost[row], names[row]) for row in damaged], distinct=True
+            ),
+        )
+
+    def finish(self, sight: Sight, terms: Sequence[str]) -> Names:
+        damaged_terms = [term for term in sight.describe(terms) if term.lost_letters]
+        return Names(
+            occurrences=self.occurrences,
+            damaged_occurrences=self.damaged_occurrences,
+            lost_percent=ratio(100 * self.lost, self.letters),
+            most_pieces=sight.describe_worst(self.most_pieces),
+            damaged=sight.describe_worst(self.damaged),
+            terms=len(terms),
+            damaged_term_count=len(damaged_terms),
+            damaged_terms=damaged_terms,
+        )
+
+
+def find_identifiers(text: str) -> Counter[str]:
+    """Count the identifiers in a text.
+
+    >>> list(find_identifiers("открой nas.local. и lamp, TV или Hue"))
+    ['nas.local', 'Hue']
+    """
+    names: Counter[str] = Counter()
+    for run, count in Counter(_RUN.findall(text)).items():
+        name = run.strip("./-")
+        if len(name) >= 3 and not (name.isalpha() and name.islower()):
+            names[name] += count
+    return names

@@ -1,35 +1,64 @@
 """The one pass over the corpus: what each batch adds to the audit."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from unicodedata import normalize
 
-import numpy as np
+import regex
 
-from korlab.audit._forms import FormTotals, measure, views_of
-from korlab.audit._identifiers import Identifiers, find_identifiers
-from korlab.audit._look import Look, Sight
-from korlab.audit._loss import Loss, LostWords
-from korlab.audit._marks import own_signs
-from korlab.audit._mixed import Mixed
-from korlab.audit._profiles import Profile
-from korlab.audit._words import Words
+from korlab.audit._loss import SHOWN_CHARACTERS, Damage, Identifiers, Loss, Sight, find_identifiers
+from korlab.audit._profiles import Profile, Scripts
+from korlab.audit._words import Mixed, count_characters, count_words, letters_in
+from korlab.audit.results import View
 from korlab.corpora import Batch
-from korlab.statistics import Smallest
+from korlab.statistics import Smallest, percentile, ratio
 from korlab.tokenization import Tokenizer
 from korlab.unicode import code_points, letters_by_script
 
+Views = dict[str, list[str]]
+
 _WORST = 5
-_EXCERPT = 200
+_MIN_SCRIPT_PERCENT = 50
+_FINAL = regex.compile(r"(?r)[\p{P}\s]*")  # matched from the end
+_LOOSE = regex.compile(r"\p{P}(?:(?<![\p{L}\p{M}\p{N}].)|(?![\p{L}\p{N}]))")
+
+
+@dataclass
+class Lengths:
+    """One view of the texts under one tokenizer. `histogram` counts texts by their tokens."""
+
+    histogram: Counter[int]
+    tokens: int
+    unknown: int
+    characters: int
+
+    def finish(self, margin: int) -> View:
+        return View(
+            tokens_per_utt_mean=self.tokens / self.histogram.total(),
+            tokens_per_char=ratio(self.tokens, self.characters),
+            unk_count=self.unknown,
+            unk_rate=ratio(self.unknown, self.tokens),
+            **{f"seq_len_p{q}": percentile(self.histogram, q / 100) for q in (50, 90, 95, 99)},
+            seq_len_max=max(self.histogram),
+            above_96=self.above(96),
+            above_128=self.above(128),
+            p99_plus_margin=percentile(self.histogram, 0.99) + margin,
+        )
+
+    def percent_above(self, limit: int) -> float:
+        return 100 * self.above(limit) / self.histogram.total()
+
+    def above(self, limit: int) -> int:
+        return sum(count for length, count in self.histogram.items() if length > limit)
 
 
 @dataclass
 class Seen:
     """One tokenizer's totals. `word_tokens` and `word_letters` cover its known script words."""
 
-    views: dict[str, FormTotals]
+    views: dict[str, Lengths]
     loss: Loss
-    lost_words: LostWords
     identifiers: Identifiers
     word_tokens: int
     word_letters: int
@@ -42,17 +71,25 @@ class Summary:
     """The corpus's totals, and each tokenizer's by name.
 
     `lengths` counts texts by their characters. `letter_bytes` has the UTF-8 bytes that each
-    letter of any script takes in all, and `script_bytes` those of the audited script. `scripts`
-    counts the small letters and the marks of every script, for drafting a profile.
+    letter of any script takes in all, and `script_bytes` those of the audited script. `small`
+    counts the characters in lower case, for choosing or drafting a profile.
     """
 
     lengths: Counter[int]
     letter_bytes: Counter[str]
     script_bytes: int
     script_letters: int
-    scripts: dict[str, Counter[str]]
+    small: Counter[str]
     mixed: Mixed
     seen: dict[str, Seen]
+
+    @property
+    def script_percent(self) -> float:
+        return 100 * self.script_bytes / (self.letter_bytes.total() or 1)
+
+    @property
+    def in_script(self) -> bool:
+        return self.script_percent >= _MIN_SCRIPT_PERCENT
 
 
 class Auditor:
@@ -61,38 +98,33 @@ class Auditor:
     def __init__(self, tokenizers: Sequence[Tokenizer], profile: Profile) -> None:
         self.profile = profile
         self.sights = {tokenizer.name: Sight(tokenizer, profile) for tokenizer in tokenizers}
-        self._words, self._signs = Words(profile), own_signs(profile)
 
     def __call__(self, batch: Batch) -> Summary:
-        joined = " ".join(batch.texts)
+        profile, texts, lengths = self.profile, batch.texts, batch.sizes("characters")
+        joined = " ".join(texts)
         codes = code_points(joined)
-        counts = np.bincount(codes)
-        present = list(map(chr, np.flatnonzero(counts)))
-        spelling = [c for c in present if c.isalpha() or c in self._signs]
-        sizes = Counter({c: len(c.encode()) * counts[ord(c)] for c in spelling})
-        own = [c for c in spelling if self._words.pattern.match(c) or c in self._signs]
-
-        words = self._words.count(codes, present)
-        letters, uses = self._words.letters(words), np.fromiter(words.values(), np.int64)
-        spaced = [" " + word for word in words]
-        views, names, seen = views_of(batch), find_identifiers(joined), {}
-        lengths = batch.sizes("characters")
+        counts = count_characters(codes)
+        spelling = [c for c in counts if c.isalpha() or c in profile.signs]
+        sizes = Counter({c: len(c.encode()) * counts[c] for c in spelling})
+        own = [c for c in spelling if profile.own_letter.match(c) or c in profile.signs]
+        words, uses = count_words(codes, profile)
+        letters, spaced = letters_in(words, profile) * uses, [" " + word for word in words]
+        views, names, seen = _views(batch), find_identifiers(joined), {}
         for name, sight in self.sights.items():
-            look = Look(sight, batch.texts)
-            spelled, unknowns = sight.encode(spaced)
+            damage = Damage(sight, texts)
+            spelled, unknowns = sight.count(spaced)
             known = unknowns == 0  # an unknown word is lost, not compressed
             # Most letters lost first; among equals, most tokens per character, short texts damped.
-            badness = 100.0 * look.lost_by_text + look.encoded.lengths / (lengths + 10)
+            badness = 100.0 * damage.lost + damage.lengths / (lengths + 10)
             seen[name] = Seen(
-                views=measure(look, views),
-                loss=look.loss(),
-                lost_words=look.lost_words(),
+                views=_measure(sight, damage, views),
+                loss=damage.loss,
                 identifiers=Identifiers.of(sight, names),
-                word_tokens=spelled.lengths[known] @ uses[known],
+                word_tokens=spelled[known] @ uses[known],
                 word_letters=letters[known].sum(),
                 merging=sight.folding.words(words),
                 worst=Smallest.of(
-                    _WORST, -badness, lambda row: (batch.texts[row][:_EXCERPT],), distinct=True
+                    _WORST, -badness, lambda row: (texts[row][:SHOWN_CHARACTERS],), distinct=True
                 ),
             )
         return Summary(
@@ -100,7 +132,52 @@ class Auditor:
             letter_bytes=sizes,
             script_bytes=sum(sizes[c] for c in own),
             script_letters=letters.sum(),
-            scripts=letters_by_script(joined.lower()),
-            mixed=Mixed.of(batch.texts, self.profile),
+            small=count_small(texts),
+            mixed=Mixed.of(texts, profile),
             seen=seen,
         )
+
+
+def count_small(texts: Iterable[str]) -> Counter[str]:
+    """Count the characters in lower case and NFC, which is quick for each text that is in NFC."""
+    return count_characters(code_points("".join(normalize("NFC", text.lower()) for text in texts)))
+
+
+def by_script(counts: Counter[str]) -> Scripts:
+    """Sort the counts of letters and marks by their script."""
+    return {
+        script: Counter({letter: counts[letter] for letter in letters})
+        for script, letters in letters_by_script(" ".join(counts)).items()
+    }
+
+
+def _views(batch: Batch) -> Views:
+    """Return the texts as speech recognizers emit them, unless their file gives these views.
+
+    `nofinal` lacks trailing punctuation and space. `strip` has punctuation only between two
+    letters or digits.
+
+    >>> (batch := Batch("")).add("Да, из-за «дождя» в 18:30?! ")
+    >>> _views(batch)["nofinal"], _views(batch)["strip"]
+    (['Да, из-за «дождя» в 18:30'], ['Да из-за дождя в 18:30'])
+    """
+    nofinal, strip = [], []
+    for text, beside in zip(batch.texts, batch.beside, strict=True):
+        given = beside.views
+        nofinal.append(given[0] if given else text[: _FINAL.match(text).start()])
+        strip.append(given[1] if given else " ".join(_LOOSE.sub(" ", text).split()))
+    return {"orig": batch.texts, "nofinal": nofinal, "strip": strip}
+
+
+def _measure(sight: Sight, damage: Damage, views: Views) -> dict[str, Lengths]:
+    """Count each view with special tokens, encoding only what differs from the view before."""
+    lengths, unknowns = damage.lengths.copy(), damage.unknowns.copy()
+    texts, totals = views["orig"], {}
+    for name, view in views.items():
+        rows = [row for row, text in enumerate(view) if text != texts[row]]
+        lengths[rows], unknowns[rows] = sight.count([view[row] for row in rows])
+        tokens, texts = lengths + sight.specials, view
+        totals[name] = Lengths(
+            Counter(tokens.tolist()), tokens.sum(), unknowns.sum(), sum(map(len, view))
+        )
+    return totals

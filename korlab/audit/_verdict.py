@@ -1,76 +1,62 @@
-"""From what the audit found of one tokenizer to its verdict."""
+"""From what the audit found of one tokenizer to its verdict, with the remedy for each failure."""
 
+import json
+import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from korlab.audit._collisions import suffers
-from korlab.audit._look import Sight
+from korlab.audit._loss import Damage, Sight
 from korlab.audit._profiles import Profile
-from korlab.audit._repair import (
-    DAMAGED_IDENTIFIERS,
-    DAMAGED_TERMS,
-    LONG_TEXTS,
-    LOST_LETTERS,
-    MISSING_EMBEDDINGS,
-    Repair,
-)
 from korlab.audit._summary import Summary
 from korlab.audit.parameters import Parameters
 from korlab.audit.results import Audited
 from korlab.errors import MORE_DETAIL, counted, some
 from korlab.report import Verdict, cause_of
 from korlab.statistics import MIN_TEXTS
-from korlab.study import Scan
+from korlab.study import Scan, merge_all
 from korlab.tokenization import Tokenizer
 
-_MIN_SCRIPT_PERCENT = 50
+# The failures that need not take another model, by the words that their reasons open with.
+LOST_LETTERS = "Lost letters"
+DAMAGED_TERMS = "Damaged terms"
+DAMAGED_IDENTIFIERS = "Damaged identifiers"
+LONG_TEXTS = "Long texts"
+MISSING_EMBEDDINGS = "Missing embeddings"
+
 _NOT_TESTED = (
     "This tested the tokenizer, and not the model's weights. A model may never have been trained "
     "on some of these tokens, so try it on your task too."
 )
-
-
-class Evidence:
-    """How much some domains of a scan can show together. `summary` is their total."""
-
-    def __init__(self, summary: Summary, scan: Scan[Summary], domains: Iterable[str]) -> None:
-        self.texts = summary.lengths.total()
-        self.distinct = len({key for domain in domains for key in scan.used[domain].sketch.items})
-        self.script_percent = 100 * summary.script_bytes / (summary.letter_bytes.total() or 1)
-        self.in_script = self.script_percent >= _MIN_SCRIPT_PERCENT
-        self.enough = self.in_script and self.distinct >= MIN_TEXTS
+_HOW_TO_READ = ("text_field", "header", "roles", "encoding", "normalize")
+# The adaptation study scores a model by the tokens that it predicts.
+_PREDICTS_TOKENS = ("ForMaskedLM", "ForCausalLM", "ForPreTraining", "LMHeadModel")
 
 
 @dataclass(frozen=True)
 class Judge:
-    """`telling` names the domains that have enough evidence to be judged alone.
-
-    Unless the profile `fits`, it is only the closest of the shipped ones.
-    """
+    """`summary` is the total of the `scan`. The profile `fits` if it is the corpus's language's."""
 
     profile: Profile
     parameters: Parameters
-    evidence: Evidence
-    telling: list[str]
+    terms: list[str]
+    scan: Scan[Summary]
+    summary: Summary
     fits: bool
 
-    def verdict(self, sight: Sight, audited: Audited, repair: Repair | None) -> Verdict:
-        """Damage that was seen fails on any amount of text. A pass needs enough of it.
-
-        Only the tokenizer on trial has a `repair`.
-        """
-        tokenizer = sight.tokenizer
+    def verdict(self, sight: Sight, audited: Audited, on_trial: bool) -> Verdict:
+        """Damage that was seen fails on any amount of text. A pass needs enough of it."""
+        tokenizer, script = sight.tokenizer, self.profile.script
         failures = [
             *_beyond_embeddings(tokenizer),
-            *self._lost(sight, audited, on_trial=bool(repair)),
-            *self._merged(sight, audited),
+            *self._lost(audited, on_trial),
+            *self._merged(audited),
             *self._spelled_out(audited),
             *self._too_long(tokenizer, audited),
         ]
         warnings = list(self._warnings(tokenizer, audited))
-        evidence, script = self.evidence, self.profile.script
         # If no shipped profile fits, the hazards of the closest one are another language's.
-        unknown = self.parameters.language == "auto" and not (evidence.in_script and self.fits)
+        unknown = self.parameters.language == "auto" and not self.fits
         for hazard in self.profile.dangers:
             if not unknown and suffers(tokenizer, hazard):
                 note = f"{hazard.described}. {hazard.remedy}"
@@ -78,14 +64,14 @@ class Judge:
                     failures.append(note)
                 else:
                     warnings.append(f"With {tokenizer.describe().label}, {note}")
-        if repair and failures:
-            failures += repair.advice([*map(cause_of, failures)])
-        if unknown or not evidence.in_script:
+        if on_trial and failures:
+            failures += self._repair(sight, dict.fromkeys(map(cause_of, failures)))
+        if not self.fits:
             cause = "No shipped profile fits the corpus: its letters are another language's"
             if not unknown:
                 cause = (
-                    f"The corpus is mostly in another script: {evidence.script_percent:.2g}% of "
-                    f"its letters are {script}"
+                    f"The corpus is mostly in another script: {self.summary.script_percent:.2g}% "
+                    f"of its letters are {script}"
                 )
             reason = (
                 f"{cause}. Check language, encoding and text_field. For a new language, start "
@@ -94,23 +80,23 @@ class Judge:
             return Verdict(status="undecided", reasons=[reason], warnings=failures + warnings)
         if failures:
             return Verdict(status="fail", reasons=failures, warnings=warnings)
-        if not evidence.enough:
+        used = merge_all(self.scan.used.values())
+        if (distinct := len(used.sketch.items)) < MIN_TEXTS:
             reason = (
-                f"Too little text: nothing failed in {counted(evidence.distinct, 'different text')}"
-                f", but a pass needs {MIN_TEXTS}. Add text."
+                f"Too little text: nothing failed in {counted(distinct, 'different text')}, but a "
+                f"pass needs {MIN_TEXTS}. Add text."
             )
             return Verdict(status="undecided", reasons=[reason], warnings=warnings)
         reason = (
             "The tokenizer keeps your text: lost letters, merged letters, tokens per letter and "
-            "text lengths are all within their limits. "
-            f"Tested: {counted(evidence.texts, 'text')} in "
+            f"text lengths are all within their limits. Tested: {counted(used.texts, 'text')} in "
             f"{counted(len(audited.domains), 'domain')}, "
             f"{counted(audited.loss.letters, 'letter')}, the {script} alphabet and "
             f"{counted(audited.identifiers.terms, 'term')}. Keep this run in CI with --check."
         )
         return Verdict(status="pass", reasons=[reason, _NOT_TESTED], warnings=warnings)
 
-    def _lost(self, sight: Sight, audited: Audited, on_trial: bool) -> Iterator[str]:
+    def _lost(self, audited: Audited, on_trial: bool) -> Iterator[str]:
         names, loss, limit = audited.identifiers, audited.loss, self.parameters.max_lost_percent
         if names.damaged_term_count:
             damaged = [term.text for term in names.damaged_terms or []]
@@ -125,7 +111,7 @@ class Judge:
             "has them."
         )
         dropped = "".join(c.character for c in loss.characters if c.cause == "dropped")
-        if 100 * loss.dropped > limit * loss.letters and sight.marks.within(dropped):
+        if 100 * loss.dropped > limit * loss.letters and self.profile.marks_in(dropped):
             remedy = (
                 "It drops marks that spell words, such as vowel signs or tone marks, and adding "
                 "tokens cannot mend that. Use a model that was trained with strip_accents off or, "
@@ -147,10 +133,11 @@ class Judge:
                 f"their letters and digits, over the limit of {limit:g}%. {remedy}"
             )
 
-    def _merged(self, sight: Sight, audited: Audited) -> Iterator[str]:
+    def _merged(self, audited: Audited) -> Iterator[str]:
         """The pairs that a hazard describes are judged by that hazard."""
-        known = [hazard.merged_letters for hazard in self.profile.dangers]
-        own = map(sight.folding.alphabet.intersection, audited.collisions.letters)
+        profile = self.profile
+        known = [set(hazard.merged_letters) for hazard in profile.dangers]
+        own = map((profile.alphabet | profile.signs).intersection, audited.collisions.letters)
         if merged := ["=".join(sorted(g)) for g in own if len(g) > 1 and g not in known]:
             yield (
                 f"Merged letters: the model gets the same ids for {some(merged)}. Choose a "
@@ -158,8 +145,13 @@ class Judge:
             )
 
     def _spelled_out(self, audited: Audited) -> Iterator[str]:
+        """A domain is judged alone if it has enough texts in the script."""
         limit = self.profile.max_tokens_per_letter
-        by_domain = {name: audited.domains[name].tokens_per_letter for name in self.telling}
+        by_domain = {
+            name: audited.domains[name].tokens_per_letter
+            for name, summary in self.scan.summaries.items()
+            if summary.in_script and len(self.scan.used[name].sketch.items) >= MIN_TEXTS
+        }
         if where := _over(limit, audited.tokens_per_letter, by_domain, ""):
             yield (
                 f"Words spelled out: the tokens per {self.profile.script} letter are {where}, over "
@@ -221,6 +213,70 @@ class Judge:
                 f"The added tokens of {name} ({which}) split apart every word that holds them, and "
                 "the model reads the parts as separate words. Put them in the vocabulary instead."
             )
+
+    def _repair(self, sight: Sight, failed: Iterable[str]) -> Iterator[str]:
+        """Say what adding the corpus's unknown characters would mend, and give the command.
+
+        It would mend the failures in `mends`. Those in `apart` have a remedy of their own, and any
+        other needs another model.
+        """
+        name = sight.tokenizer.name
+        seen, in_terms = self.summary.seen[name], Damage(sight, self.terms).loss
+        unknown = seen.loss.unknown_characters
+        mends, apart = [], [LONG_TEXTS, MISSING_EMBEDDINGS]
+        losses = (domain.seen[name].loss for domain in self.scan.summaries.values())
+        lasting_percent = max(100 * loss.lasting / (loss.letters or 1) for loss in losses)
+        if lasting_percent <= self.parameters.max_lost_percent:
+            mends.append(LOST_LETTERS)
+        if not (seen.identifiers.lasting or in_terms.lasting):
+            # The command adds the characters of the corpus alone, and a term may need others.
+            remedy = mends if in_terms.unknown_characters <= unknown else apart
+            remedy += [DAMAGED_TERMS, DAMAGED_IDENTIFIERS]
+
+        mended = "” and “".join(subject for subject in failed if subject in mends)
+        others = "” and “".join(subject for subject in failed if subject in apart)
+        lasting = "; ".join(subject for subject in failed if subject not in mends + apart)
+        if not mended:
+            if unknown and LOST_LETTERS not in mends:
+                yield "Adding the characters that it lacks would not be enough. Use another model."
+            return
+        # A mended word is at worst a token for each letter and one for its start.
+        letters = self.summary.script_letters
+        most_tokens = seen.word_tokens + 2 * (letters - seen.word_letters)
+        if lasting or others:
+            advice = f"The repair below mends only “{mended}”, so the audit will still fail."
+            if lasting:
+                advice += f" The rest need another model: {lasting}."
+            if others:
+                advice += f" For “{others}”, follow the advice above."
+            yield advice
+        elif most_tokens > self.profile.max_tokens_per_letter * letters:
+            yield (
+                f"The repair below mends “{mended}”. So many words are unknown that they may "
+                "then be spelled out, which would need another model, so audit again."
+            )
+        command = _repair_command(sight.tokenizer, self.parameters)
+        yield f"To add the characters that it lacks, run: {command}"
+
+
+def _repair_command(tokenizer: Tokenizer, parameters: Parameters) -> str:
+    """Return a command that grows the model or, where korlab cannot, only its tokenizer."""
+    source, classes = tokenizer.source, tokenizer.model_settings.get("architectures") or []
+    has_model = any(str(name).endswith(_PREDICTS_TOKENS) for name in classes)
+    study, role = ("adaptation", "model") if has_model else ("training", "base")
+    values = {role: "FOLDER" if source.startswith("<") else source, "corpus": parameters.corpus}
+    values |= {n: getattr(parameters, n) for n in _HOW_TO_READ if parameters.first_changed(n)}
+    options = [f"-p {name} {shlex.quote(_typed(value))}" for name, value in values.items()]
+    return f"korlab run {study} {' '.join(options)} -p characters_only true -o repaired"
+
+
+def _typed(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    try:
+        return json.dumps(value, ensure_ascii=False)
+    except TypeError:  # texts in memory have no spec
+        return "CORPUS"
 
 
 def _beyond_embeddings(tokenizer: Tokenizer) -> Iterator[str]:

@@ -1,55 +1,158 @@
-"""The words of the audited script, and their letters."""
+"""The words of the audited script, and those in which Latin letters touch it."""
 
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Self
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import regex
 from numpy.typing import NDArray
 
-from korlab.audit._profiles import Profile
-from korlab.unicode import CODE_POINTS
+from korlab.audit._profiles import Profile, characters_of
+from korlab.audit.results import MixedScript, MixedWord
+from korlab.tokenization import Tokenizer, boundaries_of
+from korlab.unicode import CODE_POINTS, code_points
+
+Codes = NDArray[np.uint32]  # a text's code points
+Mask = NDArray[np.bool_]  # an answer for each of them
+Integers = NDArray[np.int64]
+
+_WORD_SO_FAR = regex.compile(r"(?r)[\p{L}\p{M}]*")  # matched from the end
+_WORD_FROM_HERE = regex.compile(r"[\p{L}\p{M}]*")
+_LATIN = regex.compile(r"\p{Latin}")
+_NAME_WITH_ENDING = regex.compile(r"(?:\p{Latin}{3,}|[A-Z]{2}(?=\p{Ll}))\P{Latin}+")
+_LISTED = 30
 
 
-class Words:
-    """A word is letters of the script, with their marks, and with joiners between letters."""
+@cache
+def among(characters: str) -> Mask:
+    """Return for every code point whether it is one of the characters."""
+    return np.isin(np.arange(CODE_POINTS), code_points(characters), kind="table")
 
-    def __init__(self, profile: Profile) -> None:
-        joiners = regex.escape(profile.joiners)
-        word = rf"{profile.letter}[{profile.letter}\p{{M}}]*"
-        joined = rf"(?:[{joiners}]{word})*" if joiners else ""
-        self.pattern = regex.compile(f"(?V1){word}{joined}")
-        self._inner = regex.compile(rf"(?V1)[\p{{M}}{joiners}]")
-        self._joiners = profile.joiners
 
-    def count(self, codes: NDArray[np.uint32], present: Iterable[str]) -> Counter[str]:
-        """Count what `pattern` finds in the text of `codes`, whose characters are `present`.
+def count_characters(codes: Codes) -> Counter[str]:
+    counts = np.bincount(codes)
+    return Counter({chr(code): int(counts[code]) for code in np.flatnonzero(counts)})
 
-        All that no word holds becomes a space. Only a run with a mark or a joiner then needs
-        the pattern, which is several times slower than splitting.
-        """
-        blanking, inner = np.full(CODE_POINTS, ord(" "), "<u4"), set()
-        for character in present:
-            if self._inner.match(character):
-                inner.add(character)
-            if character in inner or self.pattern.match(character):
-                blanking[ord(character)] = ord(character)
-        text = pa.array([blanking.take(codes).tobytes().decode("utf-32-le")], pa.large_string())
-        runs, counts = pc.value_counts(pc.ascii_split_whitespace(text).flatten()).flatten()
-        words = Counter(dict(zip(runs.to_pylist(), counts.to_numpy().tolist(), strict=True)))
-        del words[""]
-        unsure = {run: words.pop(run) for run in list(words) if not inner.isdisjoint(run)}
-        for run, count in unsure.items():
-            for word in self.pattern.findall(run):
-                words[word] += count
-        return words
 
-    def letters(self, words: Mapping[str, int]) -> NDArray[np.int64]:
-        """Return each word's letters, composed and without joiners, times its count."""
-        text = unicodedata.normalize("NFC", " ".join(words))
-        for joiner in self._joiners:
-            text = text.replace(joiner, "")
-        return np.fromiter(map(len, text.split()), np.int64) * np.fromiter(words.values(), np.int64)
+def distinct_runs(codes: Codes, sizes: Integers) -> tuple[list[str], Integers]:
+    """Cut a text into runs of these sizes. Return the different ones, and which of them each is.
+
+    Arrow finds them without a loop in Python.
+
+    >>> distinct_runs(code_points("дадано"), np.array([2, 2, 2]))
+    (['да', 'но'], array([0, 0, 1], dtype=int32))
+    """
+    buffers = [None, pa.py_buffer(codes.itemsize * boundaries_of(sizes)), pa.py_buffer(codes)]
+    runs = pa.Array.from_buffers(pa.large_binary(), len(sizes), buffers).dictionary_encode()
+    texts = [data.decode("utf-32-le") for data in runs.dictionary.to_pylist()]
+    return texts, runs.indices.to_numpy()
+
+
+def count_words(codes: Codes, profile: Profile) -> tuple[list[str], Integers]:
+    """Return the different words of a text, and how often each occurs.
+
+    A word is letters of the script, with their marks, and with joiners between letters.
+    """
+    is_letter = among(characters_of(profile.letter)).take(codes)
+    is_mark = among(characters_of(r"\p{M}")).take(codes)
+    inside = is_letter[np.maximum.accumulate(np.arange(len(codes)) * ~is_mark)]  # a mark's base
+    inside[1:-1] |= inside[:-2] & among(profile.joiners).take(codes[1:-1]) & is_letter[2:]
+    edges = np.flatnonzero(np.diff(inside, prepend=False, append=False))
+    words, which = distinct_runs(codes[inside], edges[1::2] - edges[::2])
+    return words, np.bincount(which)
+
+
+def letters_in(words: Sequence[str], profile: Profile) -> Integers:
+    """Return the letters of each word, composed and without joiners."""
+    text = normalize("NFC", " ".join(words))
+    for joiner in profile.joiners:
+        text = text.replace(joiner, "")
+    return np.fromiter(map(len, text.split()), np.int64)
+
+
+def commonest(counts: Counter[Any]) -> list[tuple[Any, int]]:
+    """Return what `most_common` does, with ties in an order that no sharding changes."""
+    return sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+
+
+@dataclass
+class Mixed:
+    """The words that mix scripts, and how many texts hold one."""
+
+    words: Counter[str]
+    rows: int
+
+    @classmethod
+    def of(cls, texts: Iterable[str], profile: Profile) -> Self:
+        words, rows = Counter[str](), 0
+        if profile.script == "Latin":
+            return cls(words, rows)
+        own = profile.letter
+        touch = regex.compile(rf"(?V1)[\p{{Latin}}&&\p{{L}}](?:(?<={own}\p{{M}}*.)|\p{{M}}*{own})")
+        for text in texts:
+            end = 0
+            while match := touch.search(text, end):
+                start = _WORD_SO_FAR.match(text, 0, match.start()).start()
+                end = _WORD_FROM_HERE.match(text, match.end()).end()
+                words[text[start:end]] += 1
+            rows += end > 0
+        return cls(words, rows)
+
+    def finish(self, profile: Profile, tokenizers: Sequence[Tokenizer]) -> MixedScript:
+        def cost(words: Mapping[str, int]) -> dict[str, Any]:
+            spaced, counts = [" " + word for word in words], list(words.values())
+            return {tokenizer.name: tokenizer.count(spaced) @ counts for tokenizer in tokenizers}
+
+        look_alikes = dict(zip(profile.look_alikes.latin, profile.look_alikes.own, strict=True))
+        listed: dict[str, list[MixedWord]] = {"typo": [], "compound": []}
+        totals, surplus = Counter[str](), Counter[str]()  # of the typos over their corrections
+        for word, count in commonest(self.words):
+            fixed = corrected(word, look_alikes)
+            kind = "typo" if fixed else "compound"
+            totals[kind] += count
+            if fixed:
+                surplus.update({word: count, fixed: -count})
+            if len(listed[kind]) < _LISTED:
+                listed[kind].append(
+                    MixedWord(
+                        word=word,
+                        count=count,
+                        kind=kind,
+                        corrected=fixed,
+                        tokens=cost({word: 1}),
+                        corrected_tokens=cost({fixed: 1}) if fixed else None,
+                    )
+                )
+        return MixedScript(
+            word_count=totals.total(),
+            unique_words=len(self.words),
+            rows=self.rows,
+            typo_count=totals["typo"],
+            compound_count=totals["compound"],
+            typo_extra_tokens=cost(surplus),
+            words=listed["typo"] + listed["compound"],
+        )
+
+
+def corrected(word: str, look_alikes: Mapping[str, str]) -> str | None:
+    """Return the word that a look-alike typo stands for, or None for a real compound.
+
+    A Latin name with a native ending is a compound, even if the ending looks Latin.
+
+    >>> [corrected(word, {"e": "е", "o": "о", "a": "а"}) for word in ("свeт", "Gоld", "iPhoneа")]
+    ['свет', 'Gold', None]
+    """
+    if _NAME_WITH_ENDING.fullmatch(word):
+        return None
+    latin = _LATIN.findall(word)
+    own = [letter for letter in _LATIN.sub("", word) if letter.isalpha()]
+    to_latin = {alike: letter for letter, alike in look_alikes.items()}
+    for strays, swap in sorted([(latin, look_alikes), (own, to_latin)], key=lambda s: len(s[0])):
+        if all(letter in swap for letter in strays) and len(strays) <= 2 * len(word) / 3:
+            return "".join(swap.get(letter, letter) for letter in word)
+    return None

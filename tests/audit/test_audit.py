@@ -8,8 +8,8 @@ from tokenizers import normalizers
 
 from korlab import Corpus, InputError, display, load_corpus
 from korlab.audit import run
-from korlab.audit._mixed import corrected
 from korlab.audit._profiles import load_profile
+from korlab.audit._words import corrected
 
 
 @pytest.fixture

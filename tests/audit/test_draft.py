@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 
 from korlab import Corpus, load_corpus
 from korlab.audit import run
-from korlab.audit._draft import DRAFT, write_draft
-from korlab.audit._profiles import load_profile
+from korlab.audit._profiles import DRAFT, load_profile, write_draft
 from korlab.unicode import letters_by_script
 
 REPLIES = json.dumps(get_intents("hi")["responses"], ensure_ascii=False)

@@ -3,13 +3,14 @@ import shlex
 from collections import Counter
 
 import pytest
+import regex
 from hypothesis import given
 from hypothesis import strategies as st
 
 import korlab
 from korlab import InputError, audit, training
 from korlab.audit._profiles import SHIPPED, load_profile
-from korlab.audit._words import Words
+from korlab.audit._words import count_words, letters_in
 from korlab.unicode import code_points
 
 GREEK = """\
@@ -42,18 +43,22 @@ def test_an_apostrophe_stays_inside_its_word_and_is_no_letter(loaded):
 
 @given(
     st.text("яї'ʼ\u0301\u0306 \u00a0-a1한"),
-    st.sampled_from([Words(load_profile(language)) for language in ("uk", "ru")]),
+    st.sampled_from([load_profile(language) for language in ("uk", "ru")]),
 )
-def test_words_by_splitting_are_those_of_the_pattern(text, words):
-    assert words.count(code_points(text), set(text)) == Counter(words.pattern.findall(text))
+def test_words_are_those_of_the_pattern(text, profile):
+    word = rf"{profile.letter}[{profile.letter}\p{{M}}]*"
+    joined = rf"(?:[{regex.escape(profile.joiners)}]{word})*" if profile.joiners else ""
+    counts = dict(zip(*count_words(code_points(text), profile), strict=True))
+    assert counts == Counter(regex.findall(f"(?V1){word}{joined}", text))
 
 
 @pytest.mark.parametrize("joiners", ["'-", "' -", "', -", ["'", "-"]])
 def test_joiners_as_a_user_types_them(joiners):
     profile = {"script": "Cyrillic", "letters": "а-я", "max_tokens_per_letter": 1}
-    words, text = Words(load_profile(profile | {"joiners": joiners})), "из-за п'ять, да"
-    found = words.count(code_points(text), set(text))
-    assert dict(zip(found, words.letters(found), strict=True)) == {"из-за": 4, "п'ять": 4, "да": 2}
+    profile = load_profile(profile | {"joiners": joiners})
+    words, _ = count_words(code_points("из-за п'ять, да"), profile)
+    letters = letters_in(words, profile)
+    assert dict(zip(words, letters, strict=True)) == {"из-за": 4, "п'ять": 4, "да": 2}
 
 
 def test_a_profile_as_a_user_types_it(tmp_path):
