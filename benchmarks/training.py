@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.measure import DATA, Row, fresh_study
-from korlab.learning import MEMORY_GIB
+from korlab.study import MEMORY_GIB
 
 _MIXED_BYTES = 240_000_000
 

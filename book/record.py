@@ -70,9 +70,7 @@ def rerun(name: str, folder: Path) -> Path:
 
 def record(name: str, folder: Path) -> None:
     """Save a recipe's report."""
-    report = korlab.read_report(rerun(name, folder))
-    report.checksum = None
-    report.write(RESULTS / f"{name}.json")
+    korlab.read_report(rerun(name, folder)).write(RESULTS / f"{name}.json")
 
 
 if __name__ == "__main__":

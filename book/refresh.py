@@ -11,7 +11,7 @@ import nbformat
 from nbclient import NotebookClient
 
 import korlab
-from korlab.cli._chapters import CHAPTERS, declared
+from korlab.study import CHAPTERS, open_chapter
 
 _PARAMETERS_CELL = re.compile(r'(?ms)^(# %% tags=\["parameters".*?\n).*?(?=^\n+# %%)')
 _FIRST_CELL = re.compile(
@@ -46,7 +46,7 @@ def with_parameters(name: str) -> str:
     if name not in korlab.STUDIES:  # then the cell is the declaration
         return script
     lines = []
-    for parameter, (default, meaning) in declared(name).items():
+    for parameter, (default, meaning) in open_chapter(name).declared().items():
         value = json.dumps(default, ensure_ascii=False) if isinstance(default, str) else default
         lines.append(f"{parameter} = {value}  # {meaning}\n")
     script = _PARAMETERS_CELL.sub(lambda cell: cell[1] + "".join(lines), script)

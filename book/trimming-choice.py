@@ -21,9 +21,16 @@ sizes = [3000, 6000]  # The vocabulary sizes to compare at
 holdout_percent = 10.0  # The share of the documents that is held out
 seed = 0  # The seed of that choice
 
+
 # %%
-study = korlab.Study("trimming-choice", globals())
-domains = korlab.load_corpus(corpus)
+class Parameters(korlab.CorpusParameters):
+    tokenizers: dict[str, str]
+    sizes: list[int]
+    holdout_percent: float
+
+
+study = korlab.Study("trimming-choice", globals(), Parameters)
+domains = study.read()
 
 
 def sentences(text):
@@ -75,6 +82,6 @@ report = study.finish(
         "identical_percent": identical_percent,
         "sentences": {name: len(texts) for name, texts in held_out.items()},
     },
-    read=[*loaded.values(), domains],
+    read=loaded.values(),
     headline=f"Three rules were compared on {sum(map(len, held_out.values())):,} sentences.",
 )

@@ -4,15 +4,24 @@ import os
 import sys
 from typing import Any
 
-from tqdm import tqdm
+QUIET = {
+    "KORLAB_PROGRESS": "off",
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    "HF_DATASETS_DISABLE_PROGRESS_BARS": "1",
+    "HF_HUB_VERBOSITY": "error",
+    "TRANSFORMERS_VERBOSITY": "error",
+}
+"""The environment in which korlab and the Hugging Face libraries show no bars and no notices."""
 
 
-def progress(description: str, total: float | None, unit: str = "B") -> "tqdm[Any]":
+def progress(description: str, total: float | None, unit: str = "B") -> Any:
     """Return a bar that appears after a second of work and clears itself.
 
     `KORLAB_PROGRESS=off` hides it. `korlab run` sets that variable to `terminal`, which sends
     the bars to the user's screen instead of into the notebook.
     """
+    from tqdm import tqdm
+
     mode = os.environ.get("KORLAB_PROGRESS")
     into_log = mode == "terminal" and not _stream().isatty()
     return tqdm(

@@ -12,16 +12,17 @@ from datetime import UTC, datetime
 from enum import Enum
 from importlib import metadata
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import psutil
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from korlab.errors import InputError, explain, refusing
 from korlab.files import file_sha256, write_atomically
-from korlab.studies import module_of
+from korlab.studies import STUDIES, module_of
 
 SCHEMA_VERSION = 1
+REPORT = "report.json"
 Status = Literal["pass", "fail", "undecided"]
 
 _PACKAGES = (
@@ -151,6 +152,23 @@ class Verdict(_Part):
     warnings: Annotated[list[str], Kind.WORDING] = []
     """What a reader should know, though it does not change the status."""
 
+    @classmethod
+    def of(
+        cls,
+        failures: Iterable[str],
+        doubts: Iterable[str],
+        passed: Iterable[str],
+        warnings: Iterable[str] = (),
+    ) -> Self:
+        """Return `fail` if anything failed, else `undecided` if anything is in doubt, else `pass`.
+
+        The reasons are the failures and doubts or, if there are none, those of `passed`.
+        """
+        failures, doubts = list(failures), list(doubts)
+        status: Status = "fail" if failures else "undecided" if doubts else "pass"
+        reasons = failures + doubts or list(passed)
+        return cls(status=status, reasons=reasons, warnings=list(warnings))
+
 
 def cause_of(reason: str) -> str:
     """Return the words that a reason opens with, which name its cause.
@@ -209,17 +227,37 @@ class Report(_Part):
     results: dict[str, Any]
     """What the study measured. An undefined value is null."""
     headline: list[str] | None = _later()
-    """For a study that is only a notebook: the sentences in which it states its findings."""
+    """The sentences in which the study states its findings, the main figure first."""
     subject: str | None = _later()
-    """For such a study: the tokenizer, model or other thing that its verdict is about."""
+    """The tokenizer, model or other thing that the run, and any verdict, is about."""
     verdict: Verdict | None = None
     """The verdict, or null if the run gives none."""
     outputs: dict[str, str] | None = _later()
-    """The SHA-256 of each other file that runs wrote into this report's folder, by its path."""
-    checksum: str | None = _later()
-    """The SHA-256 of this file with this field left empty. A later run uses it to detect edits."""
+    """The SHA-256 of each other file that the study wrote into the report's folder, by its path."""
 
     _strict_json = field_validator("parameters", "results", mode="before")(plain)
+
+    @property
+    def warnings(self) -> list[str]:
+        """The warnings, which stand in the verdict or, without one, in the results."""
+        return self.verdict.warnings if self.verdict else self.results.setdefault("warnings", [])
+
+    def summarized(self) -> Self:
+        """Return the report with its headline and subject.
+
+        A packaged study words them from its results, which also serves for a report that was
+        stored without them. The subject is the first tokenizer, unless the study names another.
+        """
+        stated: dict[str, Any] = {
+            "headline": self.headline or [],
+            "subject": self.subject or "this run",
+        }
+        if self.headline is None and self.study in STUDIES:
+            views = module_of(self.study, ".views")
+            stated["headline"] = list(map(str, views.headline(self)))
+            named = getattr(views, "subject", None)
+            stated["subject"] = named(self) if named else self.inputs.tokenizers[0].label
+        return self.model_copy(update=stated)
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write the report to the file `path`, atomically."""
@@ -240,7 +278,7 @@ class Report(_Part):
 
 def read_report(path: str | os.PathLike[str]) -> Report:
     """Open a `report.json`, or the one in the folder `path`."""
-    file = Path(path, "report.json") if os.path.isdir(path) else Path(path)  # noqa: PTH112 (long names)
+    file = Path(path, REPORT) if os.path.isdir(path) else Path(path)  # noqa: PTH112 (long names)
     with refusing(f"Cannot read the report {file}", OSError, ValueError, RecursionError):
         data = json.loads(file.read_text(encoding="utf-8-sig"))
     version = data.get("schema_version") if isinstance(data, dict) else None
@@ -267,17 +305,6 @@ def _turn_gain(experiment: dict[str, Any]) -> None:
             # An undefined value is null, and stays so.
             gain, (low, high) = part.pop("native_gain_f1"), part["interval"]
             part.update(f1_change_points=gain and -gain, interval=[high and -high, low and -low])
-
-
-def outputs_in(folder: Path) -> dict[str, str]:
-    """Return the files that runs recorded as their own in `folder`, the report included."""
-    try:
-        with (folder / "report.json").open("rb") as stream:  # it may be a user's huge corpus
-            if b'"schema_version"' not in stream.read(100):
-                return {}
-        return {"report.json": "", **(read_report(folder).outputs or {})}
-    except (OSError, InputError):
-        return {}
 
 
 def worst(statuses: Iterable[Status]) -> Status:

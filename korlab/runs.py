@@ -15,6 +15,7 @@ from korlab.errors import InputError
 from korlab.report import Report, read_report
 
 _MAIN_FIGURES = yaml.safe_load(Path(__file__).with_name("main_figures.yaml").read_bytes())
+_OWN_COLUMNS = ("run", "study", "tokenizer", "tokenizer_sha256", "tokenizer_vocab_size", "verdict")
 
 
 def read_reports(glob_or_list: Any) -> pd.DataFrame:
@@ -25,7 +26,7 @@ def read_reports(glob_or_list: Any) -> pd.DataFrame:
     """
     rows, settings = [], []
     for run, report in _opened(glob_or_list):
-        for tokenizer, figures in _by_tokenizer(report).items():
+        for tokenizer, figures in _by_tokenizer(report.summarized()).items():
             rows.append({"run": run, "study": report.study, "tokenizer": tokenizer} | figures)
             settings.append(report.parameters)
     if not rows:
@@ -62,26 +63,26 @@ def _opened(source: Any, place: int = 0) -> Iterator[tuple[str, Report]]:
 
 def _by_tokenizer(report: Report) -> dict[Any, dict[str, Any]]:
     """Return each tokenizer's figures. Those of the whole run go to the one on trial."""
-    names = [item.name for item in report.inputs.tokenizers]
-    # A training run's inputs hold only its base and its baselines.
-    on_trial = "trained" if report.study == "training" else next(iter(names), None)
+    tokenizers, columns = report.inputs.tokenizers, _MAIN_FIGURES.get(report.study, {})
+    names = [item.name for item in tokenizers]
+    subjects = [item.name for item in tokenizers if report.subject in (item.name, item.label)]
+    # A tokenizer that the run made is not among its inputs, and has its hash in the results.
+    on_trial = report.subject if "tokenizer_sha256" in columns else [*subjects, *names, None][0]
     rows: dict[Any, dict[str, Any]] = defaultdict(dict, {on_trial: {}})
-    for item in report.inputs.tokenizers:
+    for item in tokenizers:
         rows[item.name] = {"tokenizer_sha256": item.sha256, "tokenizer_vocab_size": item.vocab_size}
     for path, value in _leaves(report.results):
-        for column, template in _MAIN_FIGURES.get(report.study, {}).items():
+        for column, template in columns.items():
             steps = template.split(".")
             keys = dict(zip(steps, path, strict=False))
             if path == [keys.get(step) if step.isupper() else step for step in steps]:
                 row, name = rows[keys.get("TOKENIZER", on_trial)], column.format_map(keys)
                 row[name] = row[name] + value if name in row else value
-        if (
-            report.study not in _MAIN_FIGURES
-            and isinstance(value, int | float)
-            and path[0] != "examples"
-        ):
+        # Where no main figures are chosen, every number is one.
+        if not columns and isinstance(value, int | float) and path[0] != "examples":
             owner = next((key for key in path if key in names), on_trial)
-            rows[owner][".".join(key for key in path if key != owner)] = value
+            name = ".".join(key for key in path if key != owner)
+            rows[owner][f"{name}_result" if name in _OWN_COLUMNS else name] = value
     if report.verdict:
         rows[on_trial]["verdict"] = report.verdict.status
     return rows

@@ -1,7 +1,7 @@
 """The studies that have a package, and the one look-up from a study's name to its modules.
 
-`display` and `cli` know a report's study only by name, and come here for it. No other file
-imports a study at run time. A report comes here for `display` when a notebook shows it, so that
+A report and a notebook know their study only by name, and come here for it. No other file imports
+a study at run time. A report also comes here for `display` when a notebook shows it, so that
 importing `korlab.report` never loads what stands above it.
 """
 

@@ -22,23 +22,23 @@ from korlab import InputError, display
 from korlab.errors import require
 from korlab.progress import progress, say
 from korlab.statistics import hashes_of
+from korlab.study import Positive, Spec, Specs
 from korlab.tokenization import share_trained_on
 
 require("torch", extra="torch", purpose="The pretraining study")
 
 import copy
-import hashlib
-import heapq
 import itertools
 import math
 import random
 import re
 import time
-import unicodedata
+from typing import Annotated
 
 import numpy as np
 import torch
 from datasets.fingerprint import Hasher
+from pydantic import Field, model_validator
 from torch import nn
 from torch.nn import functional
 
@@ -354,7 +354,10 @@ candidate = "new:1000:25"  # The tokenizer under test; new:SIZE or new:SIZE:PERC
 baselines = ["new:1000"]  # The tokenizers to compare it with
 corpus = ["ko-constitution", "ko-bills", "ko-interface"]  # The text that the models learn from
 evaluate = ""  # Other text to score the models on; by default a held-out part of the corpus
-holdout_kib = 0  # KiB of each corpus domain to hold out and score; 0 is 256 without evaluate, and none with it
+holdout_percent = 10.0  # The share of the corpus for choosing the learning rate; as much again is held out for scoring
+holdout_kib = (
+    0  # The most KiB of each corpus domain to score; 0 is 256 without evaluate, and none with it
+)
 flops = None  # The compute that each model is trained for, in floating-point operations; by default 5e10, or more for a large vocabulary
 seeds = 3  # How many models to train with each tokenizer; a verdict needs two or more
 layers = 2  # The number of transformer blocks
@@ -366,125 +369,100 @@ tokens_at_once = 1024  # Tokens in one forward pass; lower it if memory runs out
 learning_rates = [0.003, 0.01, 0.03]  # The rates to choose from, on held-out training text
 warmup_steps = 20  # Steps in which the learning rate rises from zero
 curve_points = 3  # How often a model is scored, each time at three times the compute of the last
-limit_per_domain = 0  # Texts to sample from each domain of the corpus; 0 is all
 text_field = ""  # The field that holds the text; by default that of a known layout
+header = None  # Whether tables have a header: true, false, or the names of the columns if not
+domain_field = ""  # A field whose values split a file into domains
+roles = []  # In chat logs, whose turns count; by default everyone's
 encoding = "utf-8-sig"  # The encoding of text files, such as cp949, cp1251 or utf-16
-normalize = ""  # A Unicode form to apply to all text first: NFC or NFKC; by default none
-seed = 0  # The seed of the held-out texts, of the first model and of the intervals
-include_examples = None  # Quote the first texts in the report; by default only built-in text
-output_dir = "korlab-out/pretraining"  # The folder for report.json
+normalize = ""  # A Unicode form to apply first: NFC, NFD, NFKC or NFKD; by default none
+limit_per_domain = 0  # Texts to sample from each domain; 0 is all
+stop_after = 0  # Read only the first records of each source, not a random sample; 0 is all
+seed = 0  # The seed of every random choice
+include_examples = None  # Quote your text in the report and page; by default only built-in text
+output_dir = "korlab-out/pretraining"  # The folder for report.json and the run's other files
 
-# %% tags=["remove-stderr"]
-study = korlab.Study("pretraining", globals())
+
+# %% tags=["remove-stderr", "hide-input"]
+class Parameters(korlab.CorpusParameters):
+    candidate: Spec
+    baselines: Specs = Field(min_length=1)
+    evaluate: Spec = ""
+    holdout_percent: float = Field(gt=0, lt=50)
+    holdout_kib: float = Field(ge=0)
+    flops: Annotated[float, Field(gt=0)] | None = None
+    seeds: Positive
+    layers: Positive
+    width: Positive
+    heads: Positive
+    context_bytes: int = Field(ge=32)
+    batch_bytes: Positive
+    tokens_at_once: Positive
+    learning_rates: list[Annotated[float, Field(gt=0, le=1)]] = Field(min_length=1)
+    warmup_steps: Positive
+    curve_points: Positive
+
+    @model_validator(mode="after")
+    def heads_fit(self):
+        if self.width % (2 * self.heads):
+            raise ValueError(
+                "width must be a multiple of twice the heads, since positions turn pairs"
+            )
+        return self
+
+
+study = korlab.Study("pretraining", globals(), Parameters)
 
 # %% [markdown]
 # ### Which text is learned, and which is scored?
 #
-# The corpus is split into training text and a little *tuning text*, on which the learning rate is chosen. The models are scored on the text that `evaluate` names, or else on a held-out part of the corpus. Each [domain](../book/glossary.md#domain), or named part of the text, is scored by itself. If one text makes up over a third of a domain's held-out bytes, it is not scored, because it would dominate the result.
+# A model could recite a text that it has read. So `study.hold_out` sets some text aside by [korlab's rule](../book/reference/metrics.md#holding-text-out), which keeps copies and near-copies out of the training text.
+# We need such text twice: as *tuning text*, on which the learning rate is chosen, and to score the models on. If `evaluate` names other text, the models are scored on that instead.
 #
-# A model could recite a text that it has read. So a text is left out of the scoring if over half of its runs of six consecutive words also occur in the corpus, ignoring case and punctuation. A text of under six words is left out if the corpus has a copy of it.
-
-# %% tags=["remove-stderr", "hide-input"]
-at_least_one = "seeds layers width heads batch_bytes tokens_at_once warmup_steps curve_points"
-for name in at_least_one.split():
-    if globals()[name] < 1:
-        raise InputError(f"{name} must be at least 1.")
-if min(seed, limit_per_domain, holdout_kib) < 0:
-    raise InputError("seed, limit_per_domain and holdout_kib cannot be negative.")
-if context_bytes < 32:
-    raise InputError("context_bytes must be at least 32.")
-if width % (2 * heads):
-    raise InputError("width must be a multiple of twice the heads, since positions turn pairs.")
-if flops is not None and not (type(flops) in (int, float) and 0 < flops < math.inf):
-    raise InputError("flops must be a number over 0, such as 1e12.")
-if not learning_rates or not all(0 < rate <= 1 for rate in learning_rates):
-    raise InputError("learning_rates needs one or more rates over 0 and up to 1.")
-if not baselines:
-    raise InputError("baselines is empty. Name a tokenizer to compare the candidate with.")
-if normalize.upper() not in ("", "NFC", "NFD", "NFKC", "NFKD"):
-    raise InputError("normalize is NFC, NFD, NFKC or NFKD.")
-
-
-def read(spec, field):
-    loaded = korlab.load_corpus(spec, text_field=field, encoding=encoding)
-    return loaded.normalized(normalize.upper()) if normalize else loaded
-
-
-source = read(corpus, text_field)
-others = read(evaluate, text_field) if evaluate else {}
+# Each [domain](../book/glossary.md#domain), or named part of the text, is scored by itself. If one text makes up over a third of a domain's held-out bytes, it is not scored, because it would dominate the result.
 
 
 # %% tags=["remove-stderr"]
-def lot(text):
-    """A text's place in a random order, which does not depend on the order of the file."""
-    return hashlib.sha256(f"{seed} {text}".encode()).digest()
-
-
-def take(texts, kib, most):
-    """Remove texts from the start of a list until they hold `kib` and are 20, or are `most`."""
-    taken, size = [], 0
-    while len(taken) < most and (size < kib * 1024 or len(taken) < 20):
-        taken.append(texts[len(taken)])
-        size += len(taken[-1].encode())
-    del texts[: len(taken)]
-    return taken
-
-
-def word_runs(text):
-    words = re.findall(r"\w+", unicodedata.normalize("NFC", text).casefold()) or [text]
-    return set(zip(*(words[first:] for first in range(6)), strict=False)) or {tuple(words)}
-
-
-def unseen(domains, known_texts):
-    """Return each domain without the texts that also stand in `known_texts`."""
-    wanted = {run for texts in domains.values() for text in texts for run in word_runs(text)}
-    seen = set()
-    for text in known_texts if wanted else []:
-        seen |= wanted & word_runs(text)
-    return {
-        name: [text for text in texts if len(word_runs(text) & seen) <= len(word_runs(text)) / 2]
-        for name, texts in domains.items()
-    }
-
-
 def bytes_in(texts):
     return sum(len(text.encode()) for text in texts)
 
 
-if not (holdout_kib or evaluate):
-    holdout_kib = 256
-training_texts, tuning, held_out = [], [], {}
-for name, domain in source.items():
-    texts = heapq.nsmallest(limit_per_domain or 2**62, domain, key=lot)
-    tenth = len(texts) // 10
-    if holdout_kib:
-        taken = take(texts, holdout_kib, tenth)
+def first(texts, kib):
+    """Return texts from the start of a list, until they hold `kib` and are 20."""
+    sizes = np.cumsum([len(text.encode()) for text in texts])
+    return texts[: max(20, np.searchsorted(sizes, kib * 1024) + 1)]
+
+
+scores_corpus = bool(holdout_kib or not evaluate)
+split = study.hold_out(holdout_percent * (2 if scores_corpus else 1), evaluate)
+# In an order that does not depend on that of the files.
+training_texts = study.sample(itertools.chain(*split.learned.values()), 0)
+
+tuning, scored, left_out = {"tuning": []}, {}, dict(split.left_out)
+for name, texts in split.scored.items():
+    if name not in split.splits:  # it is a domain of evaluate
+        scored[name] = texts
+        continue
+    different = list(dict.fromkeys(texts))
+    for_tuning = different[0::2] if scores_corpus else different
+    tuning["tuning"] += first(for_tuning, 64 / len(split.splits))
+    if scores_corpus:
+        taken = first(different[1::2], holdout_kib or 256)
         most = bytes_in(taken) / 3 if len(taken) > 20 else math.inf
-        label = f"{name} (held out)" if name in others else name
-        held_out[label] = [text for text in taken if bytes_in([text]) <= most]
-    tuning += take(texts, 64 / len(source), tenth)
-    training_texts += texts
+        scored[name] = [text for text in taken if bytes_in([text]) <= most]
+        left_out[name] += len(taken) - len(scored[name])
 
-evaluation = {name: list(domain) for name, domain in others.items()}
-scored = unseen(held_out, training_texts) | unseen(evaluation, itertools.chain(*source.values()))
-tuning = unseen({"tuning": tuning}, training_texts)
-if not tuning["tuning"]:
+empty = [name for name, texts in (tuning | scored).items() if not texts]
+if empty:
     raise InputError(
-        "The corpus has too few different texts to hold any out. It needs ten at the very least; "
-        "split long texts into paragraphs."
+        f"No text is left for {empty[0]!r}: there are too few different texts that do not also stand "
+        "in the training text. Split long texts into paragraphs, or give other text in evaluate."
     )
-texts_scored = {}
-for name, offered in (held_out | evaluation).items():
-    if not scored[name]:
-        why = "all of its texts also stand in the corpus" if offered else "it has under ten texts"
-        raise InputError(f"Nothing of {name!r} can be scored: {why}. Give other text in evaluate.")
-    kept = scored[name]
-    texts_scored[name] = {
-        "texts": len(kept),
-        "bytes": bytes_in(kept),
-        "left_out": len(offered) - len(kept),
-    }
 
+# %% tags=["remove-stderr"]
+texts_scored = {
+    name: {"texts": len(texts), "bytes": bytes_in(texts), "left_out": left_out[name]}
+    for name, texts in scored.items()
+}
 corpus_bytes = bytes_in(training_texts)
 display.table(
     [
@@ -517,14 +495,8 @@ def tokenizer_for(spec):
     return trained
 
 
-tokenizers = {}
-for spec in [candidate, *(baselines if isinstance(baselines, list) else [baselines])]:
-    tokenizer = copy.copy(tokenizer_for(spec))
-    if tokenizer.name in tokenizers:  # as two folders called `tokenizer` are
-        tokenizer.name = tokenizer.source
-    if tokenizer.name in tokenizers:
-        tokenizer.name += f" ({len(tokenizers) + 1})"
-    tokenizers[tokenizer.name] = tokenizer
+tokenizers = study.load_tokenizers(map(tokenizer_for, [candidate, *baselines]))
+for tokenizer in tokenizers.values():
     for domain, texts in scored.items():
         decoded = tokenizer.decode_batch(tokenizer.encode(texts))
         if lost := sum(back != text for back, text in zip(decoded, texts, strict=True)):
@@ -827,7 +799,7 @@ def cheap_figures(tokenizer, sample):
     return figures
 
 
-sample = take(sorted(training_texts, key=lot), 4096, len(training_texts))
+sample = first(training_texts, 4096)
 cheap = {name: cheap_figures(tokenizer, sample) for name, tokenizer in tokenizers.items()}
 display.table(
     [
@@ -845,47 +817,52 @@ display.table(
 # The [metrics](../book/reference/metrics.md#pretraining) define each figure of the report. The candidate passes if it is clearly better than every baseline in every domain, and fails if it is clearly worse than one in any. *Clearly* means that the whole interval lies on one side of zero.
 # The verdict is `undecided` if some model predicts no better than its tokens' frequencies, since such a model has not learned the language.
 
-# %% tags=["hide-input", "remove-stderr"]
+# %% tags=["remove-stderr"]
 pairs = [(name, domain, c) for name in theirs for domain, c in final["change"][name].items()]
 verdicts = {change["verdict"] for _, _, change in pairs}
-verdict = "fail" if "fail" in verdicts else "pass" if verdicts == {"pass"} else "undecided"
-
-
-def in_words(baseline, domain, change):
-    percent, (low, high) = change["percent"], change["interval"]
-    size = f"{abs(percent):.1f}% {'more' if percent > 0 else 'fewer'} bits"
-    interval = f" ({low:+.1f}% to {high:+.1f}%)" if math.isfinite(low) else ""
-    return f"{size} than that of {baseline} on {domain}{interval}"
-
-
-weak = [
+unlearned = [
     name
     for name, domains in final["bits_per_byte"].items()
     if all(mean > cheap[name][domain]["unigram_bits_per_byte"] for domain, mean in domains.items())
 ]
-worst = max(pairs, key=lambda pair: (pair[2]["verdict"] == verdict, pair[2]["percent"]))
-headline = [f"After {flops:.3g} FLOPs each, the model of {ours} needs {in_words(*worst)}."]
+if unlearned:
+    verdict = "undecided"
+elif "fail" in verdicts:
+    verdict = "fail"
+else:
+    verdict = "pass" if verdicts == {"pass"} else "undecided"
+
+# %% [markdown]
+# The folded cell puts this into sentences, and the next one writes the [report](../book/glossary.md#report).
+
+# %% tags=["hide-input", "remove-stderr"]
+baseline, domain, worst = max(pairs, key=lambda p: (p[2]["verdict"] == verdict, p[2]["percent"]))
+low, high = worst["interval"]
+headline = [
+    f"After {flops:.3g} FLOPs each, the model of {ours} needs {abs(worst['percent']):.1f}% "
+    f"{'more' if worst['percent'] > 0 else 'fewer'} bits than that of {baseline} on {domain}"
+    + (f" ({low:+.1f}% to {high:+.1f}%)." if math.isfinite(low) else ".")
+]
 for name, domains in final["bits_per_byte"].items():
     figures = ", ".join(f"{mean:.3f} on {domain}" for domain, mean in domains.items())
     headline.append(f"Bits per byte with {name}: {figures}.")
 
-deciding = [f"{name} on {domain}" for name, domain, c in pairs if c["verdict"] == verdict]
+deciding = "; ".join(f"{name} on {domain}" for name, domain, c in pairs if c["verdict"] == verdict)
 small = [domain for domain, texts in scored.items() if len(set(texts)) < 20]
-unfair = [
+unfair = {
     f"{winner} was trained on {domain}"
     for name, domain, change in pairs
     for winner, won in ((ours, change["interval"][1] < 0), (name, change["interval"][0] > 0))
     if won and (winner, domain) in trained_on
-]
+}
 reasons = {
     "pass": ["It is clearly better than every baseline, in every domain."],
-    "fail": [f"It is clearly worse than {'; '.join(deciding)}."],
-    "undecided": [f"It cannot be told from {'; '.join(deciding)}."],
+    "fail": [f"It is clearly worse than {deciding}."],
+    "undecided": [f"It cannot be told from {deciding}."],
 }[verdict]
-if weak:  # such a model has not learned the language, so it says nothing about its tokenizer
-    verdict = "undecided"
+if unlearned:
     reasons = [
-        f"The model predicts no better than the tokens' frequencies with {', '.join(weak)}. Raise flops."
+        f"The model predicts no better than the tokens' frequencies with {', '.join(unlearned)}. Raise flops."
     ]
 elif verdict != "undecided":
     reasons.append(
@@ -894,7 +871,7 @@ elif verdict != "undecided":
     )
 elif unfair:
     reasons.append(
-        f"A tokenizer cannot win on its own training text, and {', '.join(dict.fromkeys(unfair))}. "
+        f"A tokenizer cannot win on its own training text, and {', '.join(sorted(unfair))}. "
         "Give other text in evaluate."
     )
 elif seeds < 2:
@@ -908,10 +885,6 @@ else:
     reasons.append(advice)
 
 warnings = []
-if left_out := [f"{c['left_out']:,} of {d}" for d, c in texts_scored.items() if c["left_out"]]:
-    warnings.append(
-        f"Held-out texts that also stand in the corpus were left out: {', '.join(left_out)}."
-    )
 if again := [f"{m['passes']:.1f} times with {n}" for n, m in models.items() if m["passes"] > 1]:
     warnings.append(
         f"The corpus is read more than once: {', '.join(again)}. Text that a model has read before "
@@ -923,6 +896,7 @@ if rate in (min(learning_rates), max(learning_rates)):
         "Add rates on that side to learning_rates."
     )
 
+# %% tags=["remove-stderr"]
 results = {key: final[key] for key in ("bits_per_byte", "by_seed", "change")} | {
     "curve": curve,
     "equal_bytes": equal_bytes,
@@ -933,9 +907,9 @@ results = {key: final[key] for key in ("bits_per_byte", "by_seed", "change")} | 
 }
 report = study.finish(
     results,
-    read=[*tokenizers.values(), source, *others.values()],
+    read=tokenizers.values(),
     headline=headline,
-    subject=ours,
+    subject=tokenizers[ours],
     verdict=verdict,
     reasons=reasons,
     warnings=warnings,

@@ -20,21 +20,18 @@
 import korlab
 from korlab import InputError, adaptation, display, training
 from korlab.errors import require
+from korlab.study import Count, Percent, Spec
 
 require("torch", extra="torch", purpose="Trimming a model")
 
-import heapq
 import inspect
 import random
-import re
-import unicodedata
-import warnings
-from hashlib import sha256
-from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import torch
 import transformers
+from pydantic import Field
 
 transformers.logging.disable_progress_bar()
 
@@ -296,76 +293,45 @@ compared_per_domain = 50  # Identical texts, and changed ones, to run through bo
 max_length = 128  # The most tokens of a text that the models read
 tolerance = 0.001  # Fail if an output for an identical text moves by more
 text_field = ""  # The field that holds the text; by default that of a known layout
+header = None  # Whether tables have a header: true, false, or the names of the columns if not
 domain_field = ""  # A field whose values split a file into domains
+roles = []  # In chat logs, whose turns count; by default everyone's
 encoding = "utf-8-sig"  # The encoding of text files, such as cp949, cp1251 or utf-16
+normalize = ""  # A Unicode form to apply first: NFC, NFD, NFKC or NFKD; by default none
 limit_per_domain = 0  # Texts to sample from each domain; 0 is all
+stop_after = 0  # Read only the first records of each source, not a random sample; 0 is all
 seed = 0  # The seed of every random choice
-include_examples = None  # Quote the input's text in the report; by default only built-in text
+include_examples = None  # Quote your text in the report and page; by default only built-in text
 output_dir = "korlab-out/trimming"  # The folder for report.json and the run's other files
 
-# %%
-study = korlab.Study("trimming", globals())
+
+# %% tags=["hide-input"]
+class Parameters(korlab.CorpusParameters):
+    writes: ClassVar = ("model/config.json", "model/tokenizer.json", "model/model.safetensors")
+
+    model: str
+    evaluate: Spec = ""
+    vocab_size: Count | None = None
+    min_identical_percent: Percent
+    keep: list[str] = Field([])
+    holdout_percent: float = Field(gt=0, lt=100)
+    compared_per_domain: Count
+    max_length: int = Field(ge=8)
+    tolerance: float = Field(ge=0)
+
+
+study = korlab.Study("trimming", globals(), Parameters)
 
 # %% [markdown]
 # ### Which texts choose the tokens, and which test them?
 #
 # A text that helped to choose the tokens cannot test them, since its tokens were kept for its sake. So we test on the corpus named in `evaluate`. If there is none, we hold out `holdout_percent` of each domain.
-# In both cases, we skip a test text if all of its sentences also occur in the corpus, ignoring case and spacing.
+# `study.hold_out` applies [korlab's rule](../book/reference/metrics.md#holding-text-out): a text's copies go with it, and a test text is skipped if the corpus still holds most of it.
 
 # %%
-if not (0 <= min_identical_percent <= 100 and 0 < holdout_percent < 100):
-    raise InputError("min_identical_percent is from 0 to 100, and holdout_percent between those.")
-if min(compared_per_domain, limit_per_domain, tolerance) < 0 or max_length < 8:
-    raise InputError(
-        "compared_per_domain, limit_per_domain and tolerance are 0 or more, "
-        "and max_length is 8 or more."
-    )
-
-
-def sample(items, limit):
-    """Return `limit` items at random, or all of them if that is 0."""
-    if not limit:
-        return list(items)
-    generator = random.Random(seed)
-    return heapq.nsmallest(limit, items, key=lambda _: generator.random())
-
-
-def is_held_out(text):
-    """Decide by the text itself, so that its copies go the same way."""
-    fraction = int.from_bytes(sha256(f"{seed} {text}".encode()).digest()[:4]) / 2**32
-    return 100 * fraction < holdout_percent
-
-
-def sentences(text):
-    """Return a text's sentences, without differences of case and spacing."""
-    plain = unicodedata.normalize("NFKC", text).casefold()
-    return {" ".join(part.split()) for part in re.split(r"(?<=[.!?])\s|[\n。]", plain)} - {""}
-
-
-# %%
-reading = {"text_field": text_field, "domain_field": domain_field, "encoding": encoding}
-sources = [korlab.load_corpus(corpus, **reading)]
-choosing = {name: sample(domain, limit_per_domain) for name, domain in sources[0].items()}
-if evaluate:
-    sources.append(korlab.load_corpus(evaluate, **reading))
-    offered = {name: sample(domain, limit_per_domain) for name, domain in sources[1].items()}
-else:
-    offered = {name: list(filter(is_held_out, texts)) for name, texts in choosing.items()}
-    for name, texts in choosing.items():
-        choosing[name] = [text for text in texts if not is_held_out(text)]
-    choosing = {name: texts for name, texts in choosing.items() if texts}
-if not choosing:
-    raise InputError("Every text was held out. Add text, or lower holdout_percent.")
-
-# %%
-fresh = {part for texts in offered.values() for text in texts for part in sentences(text)}
-for texts in [*choosing.values(), keep]:
-    for text in texts:
-        fresh -= sentences(str(text))
-held_out = {}
-for name, texts in offered.items():
-    held_out[name] = [text for text in texts if sentences(text) & fresh]
-left_out = {name: len(offered[name]) - len(held_out[name]) for name in offered}
+split = study.hold_out(0 if evaluate else holdout_percent, evaluate)
+choosing = split.learned
+held_out = {name: study.sample(texts, limit_per_domain) for name, texts in split.scored.items()}
 
 display.table(
     [
@@ -373,9 +339,9 @@ display.table(
             "domain": name,
             "choose the tokens": len(choosing.get(name, [])),
             "test them": len(held_out.get(name, [])),
-            "skipped": left_out.get(name, 0),
+            "skipped": split.left_out.get(name, 0),
         }
-        for name in choosing | offered
+        for name in choosing | held_out
     ],
     "Texts in each domain, by their use. Skipped texts also occur in the corpus.",
 )
@@ -385,27 +351,11 @@ display.table(
 #
 # Many applications add fixed text to every input, such as a chat template or the prefix `query:`. If one of its tokens were deleted, every input would change. So we collect the text of the model's chat template and the strings in `keep`, and add them to the corpus.
 
-
 # %% tags=["remove-stderr"]
-def load(loader, spec, **options):
-    """Call `from_pretrained` for a folder, or for a hub id with an optional @revision."""
-    folder = Path(spec).expanduser()
-    if folder.is_dir():
-        name, revision = folder, ""
-    else:
-        name, _, revision = spec.partition("@")
-    try:
-        return loader.from_pretrained(
-            name, revision=revision or None, trust_remote_code=False, **options
-        )
-    except (OSError, ValueError) as error:
-        raise InputError(f"transformers cannot load {spec}: {error}".splitlines()[0]) from None
-
-
 base = korlab.load_tokenizer(model)
-old_tokenizer = load(transformers.AutoTokenizer, model)
+old_tokenizer = study.from_pretrained("AutoTokenizer", model)
 
-prompts = [str(text) for text in keep]
+prompts = list(keep)
 if old_tokenizer.chat_template:
     turns = [{"role": role, "content": "Hi"} for role in ("user", "assistant", "user")]
     chat = old_tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True)
@@ -418,34 +368,19 @@ if old_tokenizer.chat_template:
 
 # %% tags=["remove-stderr"]
 always = {"(prompts)": prompts * 1000} if prompts else {}  # repeated, so that they rank high
-with warnings.catch_warnings(record=True) as caught:
-    warnings.simplefilter("always", UserWarning)
+with study.noting_warnings():
     trimmed = training.prune(base, korlab.Corpus.from_texts(choosing | always), vocab_size or None)
     adaptation.retokenize(model, trimmed, study.folder / "model")
-notes = [str(warning.message) for warning in caught if warning.category is UserWarning]
-notes = [note for note in notes if note not in base.warnings()]  # the report adds those itself
 
 # %% [markdown]
 # From here on we use only `transformers` and the saved folder, as your application will. We load both models, check that every kept token still has its old row, and compare their sizes. Only the embedding matrix shrinks, so the other layers set a floor: about 87 MB for MiniLM.
 
-
 # %% tags=["remove-stderr"]
-def load_model(spec):
-    """Return a model with its output layer, in float32, and the bytes that a stored parameter takes."""
-    names = load(transformers.AutoConfig, spec).architectures or ["AutoModel"]
-    loader = getattr(transformers, names[0], transformers.AutoModel)
-    loaded, info = load(loader, spec, output_loading_info=True)
-    for name in sorted(info["missing_keys"]):
-        if "pooler" not in name:
-            raise InputError(f"{spec} has no weights for {name}. Pass a whole, trained model.")
-        loaded.get_parameter(name).data.zero_()  # often not stored, and then it would be random
-    width = loaded.dtype.itemsize
-    return loaded.float().eval().requires_grad_(False), width
-
-
-old_model, bytes_per_parameter = load_model(model)
-new_model, _ = load_model(study.folder / "model")
-new_tokenizer = load(transformers.AutoTokenizer, study.folder / "model")
+old_model = study.load_model(model, dtype="auto")
+bytes_per_parameter = old_model.dtype.itemsize  # as it is stored; we compute in float32
+old_model.float().requires_grad_(False)
+new_model = study.load_model(study.folder / "model").requires_grad_(False)
+new_tokenizer = study.from_pretrained("AutoTokenizer", study.folder / "model")
 
 # %%
 old_vocabulary = old_tokenizer.get_vocab()
@@ -496,6 +431,7 @@ def percent_of(part, total):
 
 # %% tags=["remove-stderr"]
 old_encodings, identical, changed, extra_tokens, newly_unknown = {}, {}, {}, {}, {}
+unsuited = []  # domains in which the original already has over 5% unknown tokens
 for name, texts in held_out.items():
     old_encodings[name], new_encodings = encode(old_tokenizer, texts), encode(new_tokenizer, texts)
     identical[name], changed[name], newly_unknown[name] = [], [], 0
@@ -509,14 +445,11 @@ for name, texts in held_out.items():
     old_total, new_total = sum(map(len, old_encodings[name])), sum(map(len, new_encodings))
     extra_tokens[name] = percent_of(new_total - old_total, old_total)
     if sum(ids.count(old_tokenizer.unk_token_id) for ids in old_encodings[name]) > old_total / 20:
-        notes.append(
-            f"The original already turns over 5% of the tokens of {name} into its unknown token, "
-            "so it may not suit that text, trimmed or not."
-        )
+        unsuited.append(name)
 
 # %% tags=["remove-stderr"]
 identical_percent = {
-    name: percent_of(len(identical[name]), len(held_out[name])) for name in offered
+    name: percent_of(len(identical[name]), len(held_out[name])) for name in held_out
 }
 prompt_pairs = zip(encode(old_tokenizer, prompts), encode(new_tokenizer, prompts), strict=True)
 prompts_are_kept = all(is_identical(before, after) for before, after in prompt_pairs)
@@ -547,7 +480,7 @@ def pieces(tokenizer, text):
 
 
 examples = [min(texts, key=len) for texts in changed.values() if texts]
-examples = [text for text in examples if study.may_quote(*sources) and len(text) < 200][:3]
+examples = [text for text in examples if study.may_quote() and len(text) < 200][:3]
 strips = [
     (name, pieces(tokenizer, text))
     for text in examples
@@ -587,7 +520,7 @@ def run(network, tokenizer, text, kept):
 
 def run_both(texts):
     """Yield both models' outputs for each text of a sample."""
-    for text in sample(list(dict.fromkeys(texts)), compared_per_domain):
+    for text in study.sample(set(texts), compared_per_domain):
         if pieces(old_tokenizer, text) and pieces(new_tokenizer, text):
             before = run(old_model, old_tokenizer, text, old_ids)
             yield before, run(new_model, new_tokenizer, text, new_ids)
@@ -675,7 +608,7 @@ def write(network, tokenizer, text):
 same_writing = {}
 if has_token_logits and (old_model.can_generate() or old_tokenizer.mask_token):
     for name, texts in identical.items():
-        tried = [text for text in sample(sorted(set(texts)), 20) if pieces(old_tokenizer, text)]
+        tried = [text for text in study.sample(set(texts), 20) if pieces(old_tokenizer, text)]
         same = []
         for text in tried:
             before = write(old_model, old_tokenizer, text)
@@ -758,50 +691,59 @@ picture
 # - The verdict is `fail` if a domain's share of identical texts is below `min_identical_percent`, or if an output for an identical text differs by more than `tolerance`. It is also `fail` if a kept token lost its row, or if the chat template or a string in `keep` gets different tokens.
 # - Otherwise it is `undecided` if a domain has fewer than 20 different held-out texts, or no identical text on which to compare the outputs.
 # - In every other case it is `pass`.
-#
-# The next cells apply these rules and write the [report](../book/glossary.md#report). Its sentences say "cut as before" for an identical text.
 
 # %%
-failures, doubts = [], []
-for name, share in identical_percent.items():
-    if share is not None and share < min_identical_percent:
-        failures.append(
-            f"Too many texts change: {display.percent(share)} of {len(held_out[name]):,} in {name} "
-            f"are cut as before, and the limit is {min_identical_percent:g}%."
-        )
-    if compared[name] and not max_difference[name] <= tolerance:  # NaN fails too
-        failures.append(
-            f"Outputs differ: by {max_difference[name]:.2g} on identical texts of {name}, and the "
-            f"tolerance is {tolerance:g}. Do not ship this model."
-        )
-    if (different := len(set(held_out[name]))) < 20:
-        doubts.append(
-            f"Too few texts: {name} has {different} different ones that are not in the corpus, and "
-            "a pass needs 20. Give other text as evaluate, or raise holdout_percent."
-        )
-    elif not compared[name]:
-        doubts.append(f"Nothing to compare: no text of {name} is cut as before. Raise vocab_size.")
+too_changed = [
+    name
+    for name, share in identical_percent.items()
+    if share is not None and share < min_identical_percent
+]
+# Written with `not`, so that NaN fails too.
+differing = [name for name in held_out if compared[name] and not max_difference[name] <= tolerance]
+too_small = [name for name, texts in held_out.items() if len(set(texts)) < 20]
+uncompared = [name for name in held_out if not compared[name] and name not in too_small]
+
+# %% [markdown]
+# The folded cell puts these findings into sentences, which say "cut as before" for an identical text. The next one writes the [report](../book/glossary.md#report).
+
+# %% tags=["hide-input"]
+failures = [
+    f"Too many texts change: {display.percent(identical_percent[name])} of "
+    f"{len(held_out[name]):,} in {name} are cut as before, and the limit is {min_identical_percent:g}%."
+    for name in too_changed
+]
+failures += [
+    f"Outputs differ: by {max_difference[name]:.2g} on identical texts of {name}, and the "
+    f"tolerance is {tolerance:g}. Do not ship this model."
+    for name in differing
+]
 if not rows_are_equal:
     failures.append("Embeddings differ: a kept token lost its row. Do not ship this model.")
 if not prompts_are_kept:
     failures.append(
         "Prompts change: keep or the chat template gets other tokens. Raise vocab_size."
     )
-
-advice = []
-if size_for_limit and trimmed.vocab_size < size_for_limit < full_size:
-    advice.append(
+if too_changed and trimmed.vocab_size < size_for_limit < full_size:
+    failures.append(
         f"Add text like this to the corpus, or set vocab_size to {size_for_limit} "
         f"({megabytes(size_for_limit):,.0f} MB) or more. That size is fitted to these held-out "
         "texts, so confirm it on others."
     )
+doubts = [
+    f"Too few texts: {name} has {len(set(held_out[name]))} different ones that are not in the "
+    "corpus, and a pass needs 20. Give other text as evaluate, or raise holdout_percent."
+    for name in too_small
+]
+doubts += [
+    f"Nothing to compare: no text of {name} is cut as before. Raise vocab_size."
+    for name in uncompared
+]
 passed = (
     f"In each domain, at least {min_identical_percent:g}% of the held-out texts are cut as before. "
     f"Every kept token has its old embedding, and on {sum(compared.values()):,} identical texts "
     f"no output moved by more than {tolerance:g}. The trimmed model is in the folder model."
 )
 
-# %%
 headline = [
     f"The model shrinks from {results['megabytes_before']:,.0f} MB to "
     f"{results['megabytes_after']:,.0f} MB, and keeps "
@@ -816,8 +758,11 @@ for name in worst_first:
         line += " to the original's."
     headline.append(line)
 
-if total := sum(left_out.values()):
-    notes.append(f"Texts that were not judged, because they also stand in the corpus: {total:,}.")
+notes = [
+    f"The original already turns over 5% of the tokens of {name} into its unknown token, so it "
+    "may not suit that text, trimmed or not."
+    for name in unsuited
+]
 if total := sum(newly_unknown.values()):
     notes.append(f"Texts that gain an unknown token, for a letter of another alphabet: {total:,}.")
 expected = identical_at(trimmed.vocab_size)
@@ -837,7 +782,7 @@ if has_token_logits:
 # %%
 results |= {
     "texts": {name: len(texts) for name, texts in held_out.items()},
-    "left_out_texts": left_out,
+    "left_out_texts": split.left_out,
     "identical_percent": identical_percent,
     "extra_tokens_percent": extra_tokens,
     "newly_unknown_texts": newly_unknown,
@@ -848,20 +793,12 @@ results |= {
     "vocab_size_for_limit": size_for_limit,
     "examples": examples,
 }
-if failures:
-    status = "fail"
-elif doubts:
-    status = "undecided"
-else:
-    status = "pass"
 report = study.finish(
     results,
-    read=[base, *sources],
+    read=[base],
     subject=f"the trimmed {base.name}",
     headline=headline,
-    verdict=status,
-    reasons=[*failures, *doubts, *advice] if failures or doubts else passed,
-    warnings=notes,
+    verdict=korlab.Verdict.of(failures, doubts, [passed], notes),
 )
 
 # %% [markdown]

@@ -129,12 +129,11 @@ def run_cells():
     """
 
     def run_cells(notebook, **parameters):
-        namespace, outputs = {"In": []}, []
+        namespace, outputs = {"__name__": "__main__"}, []
         for cell in notebook.cells:
             tags = cell.metadata.get("tags", [])
             if cell.cell_type != "code" or "lesson" in tags:
                 continue
-            namespace["In"].append(cell.source)
             *statements, last = ast.parse(cell.source).body
             exec(ast.unparse(statements), namespace)
             if isinstance(last, ast.Expr):

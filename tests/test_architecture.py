@@ -22,6 +22,7 @@ FOUNDATIONS = [
     "statistics",
     "report",
     "runs",
+    "output",
 ]
 LAYERS = [
     *FOUNDATIONS,

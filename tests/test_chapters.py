@@ -16,7 +16,8 @@ import yaml
 import korlab
 from book import data, record, refresh
 from korlab.cli import main
-from korlab.cli._chapters import CHAPTERS, declared, gather, studies, tags
+from korlab.cli._commands import gather
+from korlab.study import CHAPTERS, open_chapter, studies, tags
 
 RESULTS = Path(__file__).parent.parent / "book/results"
 RECIPES = sorted(RESULTS.glob("*.yaml"))
@@ -39,14 +40,16 @@ def test_the_pair_is_in_sync(study):
 @pytest.mark.parametrize("study", korlab.STUDIES)
 def test_the_parameters_cell_matches_the_declaration(study):
     seen = papermill.inspect_notebook(str(CHAPTERS / f"{study}.ipynb"))
-    assert {name: (eval(p["default"]), p["help"]) for name, p in seen.items()} == declared(study)
+    assert {name: (eval(p["default"]), p["help"]) for name, p in seen.items()} == open_chapter(
+        study
+    ).declared()
     assert refresh.with_parameters(study) == (CHAPTERS / f"{study}.py").read_text(), "make chapters"
 
 
 @pytest.mark.parametrize("study", [name for name in studies() if name not in korlab.STUDIES])
 def test_papermill_sees_every_parameter_of_a_study_that_is_only_a_chapter(study):
     seen = papermill.inspect_notebook(str(CHAPTERS / f"{study}.ipynb"))
-    defaults = {name: default for name, (default, _) in declared(study).items()}
+    defaults = {name: default for name, (default, _) in open_chapter(study).declared().items()}
     assert {name: eval(p["default"]) for name, p in seen.items()} == defaults
     assert all(p["help"] for p in seen.values())
 
@@ -62,7 +65,7 @@ def test_a_lesson_builds_and_checks_its_method_apart_from_the_parameters(study):
         for name in symtable.symtable(ast.unparse(code), "", "exec").get_symbols()
         if name.is_assigned() or name.is_imported()
     }
-    assert not names & {*declared(study), "settings"}
+    assert not names & {*open_chapter(study).declared(), "settings"}
     assert not {"settings", "report"} & {n.id for n in ast.walk(code) if isinstance(n, ast.Name)}
 
 
@@ -121,7 +124,7 @@ def test_a_lesson_uses_only_documented_names(name, root):
 
 @pytest.mark.parametrize("path", sorted((CHAPTERS / "recipes").iterdir()), ids=lambda p: p.name)
 def test_recipes_are_valid(path):
-    assert gather(yaml.safe_load(path.read_text())["study"], [path.name], [])
+    assert gather(open_chapter(yaml.safe_load(path.read_text())["study"]), [path.name], [])
 
 
 @pytest.mark.slow

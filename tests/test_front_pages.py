@@ -12,7 +12,7 @@ import yaml
 
 from korlab import display
 from korlab.cli import main
-from korlab.cli._chapters import declared, studies
+from korlab.study import open_chapter, studies
 
 RESULTS = Path(__file__).parent.parent / "book/results"
 
@@ -125,6 +125,6 @@ def test_the_defaults_on_the_parameters_page_can_be_pasted(root, tmp_path, monke
         name, _, default = html.unescape(re.sub(r"<[^>]+>", "", term)).partition(" = ")
         shown[study, name] = yaml.safe_load(default)
     for study in studies():
-        for name, (default, _) in declared(study).items():
+        for name, (default, _) in open_chapter(study).declared().items():
             if name != "output_dir":  # the page explains its two defaults in prose
                 assert shown.get((study, name), shown.get(("shared", name))) == default, name

@@ -13,7 +13,8 @@ import pytest
 from typesafe_sdk import SystemOneResponse
 
 from korlab import load_corpus, load_tokenizer, read_report
-from korlab.cli._chapters import gather
+from korlab.cli._commands import gather
+from korlab.study import open_chapter
 
 pytestmark = pytest.mark.slow
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -120,7 +121,7 @@ def test_a_guide_runs(guide, tmp_path):
     if check := globals().get(f"check_{guide.stem}"):
         check(tmp_path)
     if guide.stem == "vocabulary":
-        assert gather("training", [str(tmp_path / "train.yaml")], [])
+        assert gather(open_chapter("training"), [str(tmp_path / "train.yaml")], [])
         assert load_tokenizer(tmp_path / "mine.gguf").vocab_size == 4000
         law = load_corpus("ko-constitution")["ko-constitution"]
         base, swapped = map(load_tokenizer, [SMOL, tmp_path / "swapped"])

@@ -13,7 +13,7 @@ from tokenizers import decoders, models, pre_tokenizers, processors, trainers
 
 import korlab
 from korlab import Corpus, InputError, adaptation
-from korlab.cli._chapters import CHAPTERS
+from korlab.study import CHAPTERS
 
 pytestmark = pytest.mark.pinned
 WORDS = ["кот", "дом", "лес", "сад", "мир"]

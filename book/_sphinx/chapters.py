@@ -13,7 +13,7 @@ from urllib.parse import urljoin
 import nbformat
 from nbformat.v4 import new_markdown_cell
 
-from korlab.cli._copy import without_book_links
+from korlab.cli._commands import without_book_links
 
 NOTE = re.compile(r'> \*\*To run this notebook.*`pip install "\.(\[.*?\])"`.*')
 RELATIVE_LINK = re.compile(r"(?<=\]\()((?:\.\./)?[\w/-]+)\.(?:md|ipynb)(?=[#)])")

@@ -10,8 +10,7 @@ from docutils import nodes
 from sphinx.util.docutils import SphinxDirective
 
 import korlab
-from korlab.cli._chapters import declared, studies
-from korlab.study import ScaledParameters, StudyParameters
+from korlab.study import ScaledParameters, StudyParameters, open_chapter, studies
 
 
 def inline(text):
@@ -47,7 +46,7 @@ class Parameters(Fields):
         if study == "shared":
             del shared["corpus"]  # each study has a default of its own
             return [self.parameters(study, shared)]
-        every = declared(study)
+        every = open_chapter(study).declared()
         own = {n: entry for n, entry in every.items() if entry != shared.get(n)}
         del own["output_dir"]
         also = "`, `".join(name for name in every if name not in own)

@@ -5,7 +5,7 @@ import warnings
 from typing import Any
 
 from korlab.errors import InputError, require
-from korlab.files import full_path, saving
+from korlab.output import full_path, writing
 from korlab.tokenization import load_tokenizer
 
 
@@ -31,7 +31,7 @@ def retokenize(
         raise InputError(f"{output_dir} is in the model's own folder. Choose another output_dir.")
     old = load_tokenizer(stored.folder if stored.local else model)
     change = stored.change(old, load_tokenizer(tokenizer))
-    with saving(target) as draft:
+    with writing(target, "retokenize", expected=["config.json", "tokenizer.json"]) as draft:
         stored.write(draft, change, learned={})
         try:
             change.new.save(draft)

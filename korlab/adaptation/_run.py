@@ -62,7 +62,7 @@ def _adapt(parameters: Parameters, folder: Path) -> Findings:
     fits = init == "fitted" and change.new_ids.size > 0
     base.save_tokenizer(folder)
     inputs = Inputs(
-        tokenizers=[change.new.describe(), change.old.describe()], corpora=material.read
+        tokenizers=[change.new.describe(), change.old.describe()], corpora=material.inputs
     )
     prompts = Prompts(base, material.scored, parameters)
     exam_of = NextToken if base.generates else MaskedWords
@@ -124,7 +124,7 @@ def _adapt(parameters: Parameters, folder: Path) -> Findings:
         kind="generator" if model.generates else "encoder",
         init=init,
         rows=rows,
-        dropped_overlapping=material.dropped,
+        dropped_overlapping=material.dropped + material.replay.dropped,
         bits_per_byte={d: exams[d].cost(before[d], after[d], material.available[d]) for d in exams},
         curve=curve,
         bytes_per_second={},
@@ -137,7 +137,7 @@ def _adapt(parameters: Parameters, folder: Path) -> Findings:
             f"Fitting untied the input and output embeddings: {rows.parameters_after:,} parameters "
             f"in place of {size:,}. If they must stay tied, set init to mean."
         )
-    if not material.evaluates:
+    if material.scored.keys() <= material.splits.keys():
         warnings.append("Only the corpus was scored. Put the model's old languages in evaluate.")
     verdict = judge(results, parameters.max_regression_percent, warnings)
     return Findings(inputs, results, verdict, spent=kept)

@@ -2,10 +2,15 @@
 
 import argparse
 import io
+import os
 import sys
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import Any
 
 from korlab.errors import InputError, first_line, visible
+from korlab.progress import QUIET
 
 __all__ = ["main"]
 
@@ -75,15 +80,50 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+@contextmanager
+def _kernel() -> Iterator[Any]:
+    """Yield the manager of a kernel in this interpreter, whose bars reach the terminal.
+
+    It starts before all else, so that its imports and those of this process go side by side.
+    """
+    from jupyter_client.kernelspec import KernelSpecManager
+    from jupyter_client.manager import KernelManager
+
+    # No kernel folders: a user's own `python3` kernel may belong to another environment.
+    manager = KernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
+    manager.client_class = "jupyter_client.asynchronous.AsyncKernelClient"
+    spec: Any = manager.kernel_spec
+    # -P: a user's own statistics.py or korlab folder must not shadow the real ones.
+    spec.argv[1:1] = ["-P", "-Xfrozen_modules=off"]
+    spec.argv += [
+        "--IPKernelApp.capture_fd_output=False",
+        "--IPKernelApp.log_level=ERROR",
+        "--IPKernelApp.exec_lines=import korlab.study, korlab.display",
+        "--InteractiveShellApp.ignore_cwd=True",
+        "--HistoryManager.enabled=False",
+    ]
+    # The kernel gets killed, so it cannot remove its own temporary files.
+    with tempfile.TemporaryDirectory(prefix="korlab-") as scratch:
+        environment = QUIET | {"KORLAB_PROGRESS": "terminal"} | os.environ | {"TMPDIR": scratch}
+        # It inherits open files, since the corpus may be a pipe: /dev/stdin or /dev/fd/63.
+        manager.start_kernel(env=environment, stdin=sys.__stdin__, close_fds=False)
+        try:
+            yield manager
+        finally:
+            if manager.has_kernel:
+                manager.shutdown_kernel(now=True)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console or a CI log may lack Hangul
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = _parser().parse_args(argv)
     try:
-        from korlab.cli import _commands
+        with _kernel() if arguments.command == "run" else nullcontext() as arguments.kernel:
+            from korlab.cli import _commands
 
-        return int(getattr(_commands, f"{arguments.command}_command")(arguments))
+            return int(getattr(_commands, f"{arguments.command}_command")(arguments))
     except InputError as error:
         print(f"korlab: {visible(str(error))}", file=sys.stderr)
         return 2

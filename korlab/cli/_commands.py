@@ -1,64 +1,82 @@
 """What each subcommand does. Each returns its exit status."""
 
 import json
+import os
+import re
+import sys
 import textwrap
 from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from korlab import display
-from korlab.cli._chapters import (
-    check_study,
-    declared,
-    gather,
-    open_chapter,
-    question,
-    recipes,
-    studies,
-)
-from korlab.errors import InputError, visible
-from korlab.report import Report, read_report
-from korlab.study import output_folder
+from korlab.cli._diff import compare, describe, parse_tolerance
+from korlab.errors import InputError, suggest, visible
+from korlab.files import write_atomically
+from korlab.notation import read_yaml
+from korlab.output import drafting, full_path
+from korlab.report import REPORT, Report, read_report
+from korlab.study import CHAPTERS, Chapter, open_chapter, studies
 from korlab.tokenization import load_tokenizer
+
+_RECIPES = {path.stem: path for path in sorted(CHAPTERS.glob("recipes/*.yaml"))}
+_BOOK_LINK = re.compile(r"\[([^][]*)\]\(\.\./(book/[^)#]*)[^)]*\)")
+
+
+def _print(text: str) -> None:
+    """Print at once, also into a pipe. If its reader has left, as `head` does, the work goes on."""
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def list_command(arguments: Namespace) -> int:
     if not arguments.study:
         for study in studies():
-            print(f"{study:14} {question(study)}")
-        print("\n`korlab list STUDY` shows a study's parameters.")
-        print("`korlab copy all lessons` writes the chapters; the first is lessons/basics.ipynb.")
+            _print(f"{study:14} {open_chapter(study).question}")
+        _print("\n`korlab list STUDY` shows a study's parameters.")
+        _print("`korlab copy all lessons` writes the chapters; the first is lessons/basics.ipynb.")
         return 0
-    print(f"{question(arguments.study)}\n")
-    for name, (default, text) in declared(arguments.study).items():
-        print(f"{name} = {json.dumps(default, ensure_ascii=False)}")
-        print(textwrap.fill(text, 88, initial_indent="    ", subsequent_indent="    "))
-    if shipped := recipes(arguments.study):
-        print(f"\nRecipes for -f: {', '.join(shipped)}")
+    chapter = open_chapter(arguments.study)
+    _print(f"{chapter.question}\n")
+    for name, (default, text) in chapter.declared().items():
+        _print(f"{name} = {json.dumps(default, ensure_ascii=False)}")
+        _print(textwrap.fill(text, 88, initial_indent="    ", subsequent_indent="    "))
+    if shipped := recipes(chapter.study):
+        _print(f"\nRecipes for -f: {', '.join(shipped)}")
     return 0
 
 
 def run_command(arguments: Namespace) -> int:
-    from korlab.cli._execute import execute
+    from korlab.cli._execute import execute, render, save_notebook
 
     chapter = open_chapter(arguments.study)
-    model, name = chapter.parameters, chapter.path.stem
-    values = gather(chapter.study, arguments.file, arguments.parameter, model)
-    given = model.check(values)
+    values, name = gather(chapter, arguments.file, arguments.parameter), chapter.path.stem
+    given = chapter.parameters.check(values)
     if arguments.check and not given.gives_verdict():
         raise _nothing_to_check(chapter.study)
     target = arguments.output or values.get("output_dir") or f"korlab-out/{name}"
     inputs = [chapter.path, *(Path(file).expanduser() for file in arguments.file)]
-    inputs += given.input_files()
-    with output_folder(target, inputs, [*given.writes, f"{name}.ipynb", f"{name}.html"]) as folder:
-        private = not given.include_examples
-        execute(chapter, values | {"output_dir": target}, folder, private=private)
-        # A reader's copy may name other inputs in its own cells.
-        inputs += model.model_construct(**read_report(folder).parameters).input_files()
-        written = sorted(entry.name for entry in folder.iterdir())
-    report = read_report(Path(target).expanduser())
-    print(display.answer(report).text, end="\n\n")
-    for entry in written:
-        print(visible(str(Path(target) / entry)))
+    with drafting(target, chapter.study, is_run=True) as draft:
+        draft.check([REPORT, f"{name}.ipynb", f"{name}.html"], [*inputs, *given.input_files()])
+        values, report = values | {"output_dir": target}, None
+        for _ in execute(arguments.kernel, chapter, values, draft.path, given.include_examples):
+            # A shipped chapter makes one report, and its later cells only show it.
+            if not report and chapter.path.parent == CHAPTERS and (draft.path / REPORT).exists():
+                report = _answered(draft.path)
+        if not (draft.path / REPORT).exists():
+            raise InputError(f"{chapter.path} wrote no report. It must call run or finish.")
+        report = report or _answered(draft.path)
+        while any((draft.path / f"{name}.{suffix}").exists() for suffix in ("html", "ipynb")):
+            name += "-run"  # the study has a file of that name
+        write_atomically(draft.path / f"{name}.html", render(chapter.notebook, report))
+        save_notebook(chapter.notebook, draft.path / f"{name}.ipynb")
+        written = sorted(Path(target, entry.name) for entry in draft.path.iterdir())
+        notes = draft.commit(report)
+    for line in [*(f"Warning: {note}" for note in notes), *map(str, written)]:
+        _print(visible(line))
     if not arguments.check:
         return 0
     if report.verdict is None:  # a notebook's own code decides that, so it is known only now
@@ -66,11 +84,11 @@ def run_command(arguments: Namespace) -> int:
     return int(report.verdict.status != "pass")
 
 
-def copy_command(arguments: Namespace) -> int:
-    from korlab.cli._copy import copy_chapters
-
-    copy_chapters(arguments.chapter, arguments.folder)
-    return 0
+def _answered(folder: Path) -> Report:
+    """Print the answer of the report in a folder, and return that report."""
+    report = read_report(folder)
+    _print(f"{display.answer(report).text}\n")
+    return report
 
 
 def _nothing_to_check(study: str) -> InputError:
@@ -80,30 +98,125 @@ def _nothing_to_check(study: str) -> InputError:
     )
 
 
-def _known_report(path: str) -> Report:
-    """Open a report, unless only a package that this korlab lacks could explain it."""
-    report = read_report(path)
-    if report.headline is None:
-        check_study(report.study)
-    return report
+def recipes(study: str) -> dict[str, Path]:
+    """Return the shipped recipes of a study, by name."""
+    return {
+        name: path for name, path in _RECIPES.items() if _read_recipe(path).get("study") == study
+    }
+
+
+def _read_recipe(path: Path) -> dict[str, Any]:
+    return _by_name(list(read_yaml(path, "parameters").items()), str(path))
+
+
+def _by_name(pairs: Sequence[Sequence[Any]], where: str) -> dict[str, Any]:
+    values = {}
+    for key, value in pairs:
+        name = str(key).strip().lower().replace("-", "_")
+        if name in values:
+            raise InputError(f"{name} is given twice in {where}. For several values write [a, b].")
+        values[name] = value
+    return values
+
+
+def gather(
+    chapter: Chapter,
+    files: Sequence[str],
+    pairs: Sequence[Sequence[str]],
+) -> dict[str, Any]:
+    """Return the parameters that files and then `-p` give, coerced and checked, as plain data."""
+    values: dict[str, Any] = {}
+    for file in files:
+        path = Path(file).expanduser()
+        if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a long name)
+            if (name := file.removesuffix(".yaml")) not in _RECIPES:
+                raise InputError(f"No such file or recipe: {file}.{suggest(name, _RECIPES)}")
+            path = _RECIPES[name]
+        recipe = _read_recipe(path)
+        if (meant := recipe.pop("study", chapter.study)) != chapter.study:
+            raise InputError(f"{file} is a recipe for {meant}, not for {chapter.study}.")
+        values |= recipe
+    values |= _by_name(pairs, "the command")
+    checked = chapter.parameters.check(values).model_dump(mode="json")
+    return {name: checked[name] for name in values}
 
 
 def diff_command(arguments: Namespace) -> int:
-    from korlab.cli._diff import compare, describe, parse_tolerance
-
     tolerance = parse_tolerance(arguments.tolerance)
-    changes = compare(_known_report(arguments.old), read_report(arguments.new), tolerance)
-    print(describe(changes))
+    changes = compare(read_report(arguments.old), read_report(arguments.new), tolerance)
+    _print(describe(changes))
     return int(any(change.counts for change in changes))
 
 
 def summary_command(arguments: Namespace) -> int:
-    print(display.summary(_known_report(arguments.report)))
+    _print(display.summary(read_report(arguments.report)))
     return 0
 
 
 def export_command(arguments: Namespace) -> int:
     tokenizer = load_tokenizer(arguments.tokenizer)
     for path in tokenizer.export(arguments.file, accept_difference=arguments.accept_difference):
-        print(visible(str(path)))
+        _print(visible(str(path)))
     return 0
+
+
+def without_book_links(markdown: str) -> str:
+    """Name the book's pages instead of linking to them. The first cell names the glossary.
+
+    >>> without_book_links("[A token](../book/glossary.md#token), [v2](../book/choosing.md).")
+    'A token, v2 (`book/choosing.md`).'
+    """
+    return _BOOK_LINK.sub(
+        lambda link: link[1] if link[2] == "book/glossary.md" else f"{link[1]} (`{link[2]}`)",
+        markdown,
+    )
+
+
+def copy_command(arguments: Namespace) -> int:
+    """Write a chapter, or `all`, into `folder`. A file that is there is never replaced."""
+    import nbformat
+
+    name, folder = arguments.chapter, arguments.folder
+    known = sorted(path.stem for path in CHAPTERS.glob("*.ipynb"))
+    wanted = name.lower().removesuffix(".ipynb")
+    if wanted not in (*known, "all"):
+        hint = suggest(name, known) or f" Choose all, or one of {', '.join(known)}."
+        raise InputError(f"Unknown chapter {name!r}.{hint}")
+    kept = []
+    for chapter in known if wanted == "all" else [wanted]:
+        notebook = nbformat.read(CHAPTERS / f"{chapter}.ipynb", as_version=4)
+        for cell in notebook.cells:
+            if cell.cell_type == "markdown":
+                cell.source = without_book_links(cell.source)
+        content = f"{nbformat.writes(notebook)}\n".encode()
+        path = full_path(folder) / f"{chapter}.ipynb"
+        shown = visible(str(Path(folder) / path.name))
+        if _create(path, content):
+            _print(shown)
+        elif path.is_file() and path.read_bytes() == content:
+            _print(f"{shown} is already there")
+        else:
+            kept.append(shown)
+    if kept:
+        raise InputError(
+            f"Not replaced, since it may be your work: {', '.join(kept)}. "
+            "For a fresh copy, choose another folder."
+        )
+    return 0
+
+
+def _create(path: Path, content: bytes) -> bool:
+    """Write a new file, or return False if anything has its name."""
+    is_ours = False
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_symlink() or path.exists():
+            return False
+        with path.open("xb") as file:
+            is_ours = True
+            file.write(content)
+    except OSError as error:
+        if is_ours:  # half a notebook would pass for the reader's work next time
+            path.unlink()
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+    return True

@@ -11,8 +11,7 @@ from pydantic import BaseModel
 
 from korlab.errors import InputError, visible
 from korlab.report import Kind, Report, Verdict
-from korlab.studies import module_of
-from korlab.study import NotebookResults
+from korlab.study import results_of
 
 _ABSENT = object()
 _SHOWN = 60
@@ -46,13 +45,10 @@ def compare(old: Report, new: Report, tolerance: float) -> list[Difference]:
     """Return the changes in the inputs, the parameters, the results and the verdict."""
     if old.study != new.study:
         raise InputError(f"The reports are of different studies: {old.study} and {new.study}.")
-    results: Any = NotebookResults
-    if old.headline is None:
-        results = module_of(old.study, ".results").Results
     types = {
         "inputs": Annotated[Any, Kind.WORDING],
         "parameters": Annotated[Any, Kind.WORDING],
-        "results": results,
+        "results": results_of(old.study),
         "verdict": Verdict,
     }
     before, after = _comparable(old), _comparable(new)

@@ -1,103 +1,127 @@
-"""Running a chapter through papermill, in this interpreter."""
+"""Executing a chapter, and saving it as a notebook and as one HTML file that needs no network."""
 
-import logging
-import os
-import sys
-import tempfile
-from collections.abc import Mapping
+import copy
+import html
+import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import nbformat
-import papermill
-from jupyter_client.kernelspec import KernelSpecManager
-from jupyter_client.manager import KernelManager
+from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionError
 
-from korlab.cli._chapters import Chapter, tags
-from korlab.cli._page import render
+from korlab import display
 from korlab.errors import MORE_DETAIL, InputError
 from korlab.files import write_atomically
-from korlab.report import read_report
-from korlab.study import INJECTED
+from korlab.output import refuse_full_disk
+from korlab.report import Report
+from korlab.study import CHAPTERS, Chapter, tags
 
-_PARAMETERS = {"parameters", "injected-parameters"}
+_INJECTED = "injected-parameters"  # papermill's tag for the cell that sets a run's values
 _HOME = "# where relative paths start"
+_GUIDES = CHAPTERS.parent / "book/guides"  # an installed package holds a copy of the book's
+# The book is not beside a run's page. So the page carries its guides, and names its other pages.
+_LINKS = {
+    r"<blockquote>\s*<p><strong>To run this notebook.*</p>\s*</blockquote>": "",
+    r'<a href="\.\./book/glossary[^"]*">(.*?)</a>': r"\1",
+    r'href="\.\./book/guides/([\w-]+)\.md[^"]*"': r'href="#guide-\1"',
+    r'<a href="\.\./(book/[^"#]*)[^"]*">(.*?)</a>': r"\2 <small>(korlab's \1)</small>",
+    r'<a href="(?!https?:|#guide-)[^"]*">(.*?)</a>': r"\1",
+}
+# nbconvert's `basic` template, with each cell's code folded away.
+_TEMPLATE = """{% extends "basic/index.html.j2" %}
+{% block input_group %}<details><summary>code</summary>{{ super() }}</details>{% endblock %}
+"""
+_STYLE = """
+:root { color-scheme: light dark }
+body { font: 16px/1.55 system-ui, sans-serif; max-width: 54rem; margin: auto; padding: 1rem;
+  overflow-wrap: break-word }
+.prompt, .anchor-link, .output_stderr { display: none }
+summary { cursor: pointer; font-size: .8em; opacity: .7 }
+pre { white-space: pre-wrap; overflow-wrap: anywhere; padding: .5em }
+.highlight { color: #111 }
+header { font-size: .95em; line-height: 1.4; border-bottom: 1px solid #8886 }
+h1 { font-size: 1.5em; line-height: 1.25 }
+.guide:not(:target) { display: none }
+.guide { border-top: 1px solid #8886 }
+@media print { details:not([open]) { display: none } }
+img { max-width: 100%; height: auto }
+table { border-collapse: collapse; font-size: .9em }
+th, td { padding: .2em .6em; text-align: left; border-bottom: 1px solid #8886 }
+"""
 
 
-def execute(chapter: Chapter, values: Mapping[str, Any], folder: Path, *, private: bool) -> None:
-    """Run a chapter, and put everything that it writes in `folder`."""
+def execute(
+    kernel: Any, chapter: Chapter, values: Mapping[str, Any], folder: Path, quotes: bool | None
+) -> Iterator[None]:
+    """Run a chapter's notebook with these values, writing to `folder`. Pause after each cell."""
     notebook = chapter.notebook
-    at = 1 + max(i for i, cell in enumerate(notebook.cells) if _PARAMETERS & set(tags(cell)))
-    # papermill's own injection would spell Hangul and Cyrillic values as \u escapes.
-    injected = nbformat.v4.new_code_cell(_assignments({**values, "output_dir": str(folder)}))
-    injected.metadata.tags = ["injected-parameters"]
-    notebook.cells.insert(at, injected)
-    with tempfile.TemporaryDirectory(prefix="korlab-") as scratch:
-        done = _run(notebook, scratch, private=private)
-    if not (folder / "report.json").exists():
-        raise InputError(f"{chapter.path} wrote no report. It must call run or finish.")
-
-    done.cells[at].source = _assignments(values)
-    done.metadata.pop("papermill", None)
-    write_atomically(folder / f"{chapter.path.stem}.html", render(done, read_report(folder)))
-    if not any(cell.source.endswith(_HOME) for cell in done.cells):
-        # Jupyter starts a kernel in the notebook's folder, where relative paths would break.
-        home = f"import os\n\nos.chdir({str(Path.cwd())!r})  {_HOME}"
-        done.cells.insert(at + 1, nbformat.v4.new_code_cell(home))
-    write_atomically(folder / f"{chapter.path.stem}.ipynb", nbformat.writes(done) + "\n")
-
-
-def _run(notebook: Any, scratch: str, *, private: bool) -> Any:
-    """Execute a notebook. Its kernel gets killed, so `scratch` takes its temporary files."""
     notebook.metadata.kernelspec = {
         "name": "python3",
         "display_name": "Python 3",
         "language": "python",
     }
-    # No kernel folders: a user's own `python3` kernel may belong to another environment.
-    manager = KernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
-    manager.client_class = "jupyter_client.asynchronous.AsyncKernelClient"
-    _start_quietly(manager, scratch)
-    logging.getLogger("papermill").setLevel(logging.CRITICAL)
+    # These come after any values of an earlier run, whose notebook this may be.
+    setting = {"parameters", _INJECTED}
+    at = 1 + max(index for index, cell in enumerate(notebook.cells) if setting & set(tags(cell)))
+    injected = nbformat.v4.new_code_cell(_assignments({**values, "output_dir": str(folder)}))
+    injected.metadata.tags = [_INJECTED]
+    notebook.cells.insert(at, injected)
+    client = NotebookClient(notebook, km=kernel, record_timing=False, shutdown_kernel="immediate")
     try:
-        return papermill.execute_notebook(
-            notebook, None, kernel_name="python3", progress_bar=False, km=manager
-        )
-    except papermill.PapermillExecutionError as error:
+        with client.setup_kernel(cleanup_kc=True):
+            for index, cell in enumerate(notebook.cells):
+                client.execute_cell(cell, index, execution_count=client.code_cells_executed + 1)
+                yield
+    except CellExecutionError as error:
         if error.ename == "InputError":
             raise InputError(error.evalue) from None
         if error.ename == "KeyboardInterrupt":
             raise KeyboardInterrupt from None
-        detail = f". {MORE_DETAIL}" if private else f": {error.evalue}"
+        refuse_full_disk(error.evalue, values["output_dir"])
+        detail = f": {error.evalue}" if quotes else f". {MORE_DETAIL}"
         raise RuntimeError(f"the chapter raised {error.ename}{detail}") from None
-    finally:
-        if manager.has_kernel:
-            manager.shutdown_kernel(now=True)
+    injected.source = _assignments(values)
 
 
 def _assignments(values: Mapping[str, Any]) -> str:
     """Return code that sets checked values, all of them plain data, so none can execute."""
-    return "\n".join([INJECTED, *(f"{name} = {value!r}" for name, value in values.items())])
+    return "\n".join(["# Parameters", *(f"{name} = {value!r}" for name, value in values.items())])
 
 
-def _start_quietly(manager: KernelManager, scratch: str) -> None:
-    """Start the kernel so that its progress bars reach the terminal and not the notebook."""
-    spec: Any = manager.kernel_spec
-    # -P: a user's own statistics.py or korlab folder must not shadow the real ones.
-    spec.argv[1:1] = ["-P", "-Xfrozen_modules=off"]
-    spec.argv += [
-        "--IPKernelApp.capture_fd_output=False",
-        "--IPKernelApp.log_level=ERROR",
-        "--InteractiveShellApp.ignore_cwd=True",
-        "--HistoryManager.enabled=False",
-    ]
-    quiet = {
-        "KORLAB_PROGRESS": "terminal",
-        "HF_HUB_DISABLE_PROGRESS_BARS": "1",
-        "HF_DATASETS_DISABLE_PROGRESS_BARS": "1",
-        "HF_HUB_VERBOSITY": "error",
-        "TRANSFORMERS_VERBOSITY": "error",
-    }
-    # The kernel inherits open files, since the corpus may be a pipe: /dev/stdin or /dev/fd/63.
-    environment = quiet | dict(os.environ) | {"TMPDIR": scratch}
-    manager.start_kernel(env=environment, stdin=sys.__stdin__, close_fds=False)
+def save_notebook(notebook: Any, path: Path) -> None:
+    """Write an executed notebook so that it runs again from where it lies."""
+    if not any(cell.source.endswith(_HOME) for cell in notebook.cells):
+        # Jupyter starts a kernel in the notebook's folder, where relative paths would break.
+        home = f"import os\n\nos.chdir({str(Path.cwd())!r})  {_HOME}"
+        at = max(index for index, cell in enumerate(notebook.cells) if _INJECTED in tags(cell))
+        notebook.cells.insert(at + 1, nbformat.v4.new_code_cell(home))
+    write_atomically(path, nbformat.writes(notebook) + "\n")
+
+
+def render(notebook: Any, report: Report) -> str:
+    """Return the page of an executed notebook: the answer first, then the evidence."""
+    # These take seconds to import, and the answer does not wait for them.
+    from nbconvert import HTMLExporter
+    from nbconvert.filters import markdown2html
+    from pygments.formatters.html import HtmlFormatter
+
+    page = copy.copy(notebook)
+    page.cells = [cell for cell in page.cells if "answer" not in tags(cell)]
+    body, _ = HTMLExporter(template_name="basic", raw_template=_TEMPLATE).from_notebook_node(page)
+    for source in sorted(_GUIDES.glob("*.md")):
+        if f'href="../book/guides/{source.name}' in body:  # it shows when its link is followed
+            guide = markdown2html(source.read_text(encoding="utf-8"))
+            body += f'<div class="guide" id="guide-{source.stem}">{guide}</div>'
+    for link, replacement in _LINKS.items():
+        body = re.sub(link, replacement, body)
+    answer = (display.answer(report) + display.signature(report))._repr_html_()
+    shared = (Path(display.__file__).parent / "korlab.css").read_text(encoding="utf-8")
+    return (
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        f'<link rel="icon" href="data:,"><title>{html.escape(display.title(report))}</title>'
+        f"<style>{HtmlFormatter().get_style_defs('.highlight')}{_STYLE}{shared}</style></head>"
+        f"<body><header>{answer}</header><main>{body}</main></body></html>\n"
+    )

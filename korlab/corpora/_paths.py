@@ -10,7 +10,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 from itertools import filterfalse, islice
 from pathlib import Path
 from typing import Any
@@ -24,7 +23,7 @@ from korlab.corpora._sources import Seal, WholeFiles, read_lines, scratch_file
 from korlab.corpora._tables import HEAD_ROWS, names_wanted
 from korlab.errors import InputError, suggest
 from korlab.files import joint_hash
-from korlab.report import outputs_in
+from korlab.output import Records
 
 Paths = list[Path]
 
@@ -102,13 +101,8 @@ def matching_files(spec: str) -> Paths:
     paths = list(filter(Path.is_file, named)) or [
         path for folder in named for path in _walk(folder, set())
     ]
-    recorded = cache(outputs_in)
-
-    def is_output(path: Path) -> bool:
-        path = path.absolute()
-        return any(path.relative_to(up).as_posix() in recorded(up) for up in path.parents[:3])
-
-    return sorted(p for p in paths if not _is_clutter(p) and not is_output(p))
+    records = Records()
+    return sorted(p for p in paths if not _is_clutter(p) and not records.of(p))
 
 
 def _matches(pattern: str) -> Paths:

@@ -10,21 +10,26 @@ from korlab.display._answer import (
     name_of,
     recorded,
     signature,
+    summary,
     title,
     what_was_read,
 )
-from korlab.display._cells import Cell, estimate, fewer, interval, number, percent
-from korlab.display._html import (
+from korlab.display._plots import BLUE, GREY, ORANGE, Plot, logarithmic, plot, short
+from korlab.display._tables import (
     TINTS,
     WITHHELD,
+    Cell,
     Shown,
     caption,
+    estimate,
+    fewer,
+    interval,
+    number,
     paragraphs,
+    percent,
     strips,
     table,
 )
-from korlab.display._markdown import summary
-from korlab.display._plots import BLUE, GREY, ORANGE, Plot, logarithmic, plot, short
 
 __all__ = [
     "BLUE",

@@ -6,13 +6,11 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from korlab.display._cells import Cell
-from korlab.display._html import Shown, escape, paragraphs, table
 from korlab.display._plots import short
+from korlab.display._tables import Cell, Shown, escape, paragraphs, table
 from korlab.errors import counted, some, visible
 from korlab.files import joint_hash
 from korlab.report import CorpusInput, Report, Status, Verdict, cause_of, read_report
-from korlab.studies import STUDIES, module_of
 
 _PACKAGE = Path(__file__).parent.parent
 _RECORDED = _PACKAGE / "results"  # an installed package holds a copy of the book's
@@ -43,20 +41,13 @@ def name_of(report: Report, name: str, limit: int = 40) -> Cell:
     return short(name, limit) if whole == name and len(alike) < 2 else Cell(whole, value=name)
 
 
-def _subject(report: Report) -> str:
-    """Return what a verdict is about: the first tokenizer, unless the study names another thing."""
-    if report.study not in STUDIES:
-        return report.subject or "this run"
-    if subject := getattr(module_of(report.study, ".views"), "subject", None):
-        return subject(report)
-    return report.inputs.tokenizers[0].label
-
-
 def title(report: Report) -> str:
     """Return the verdict, its subject and the corpus in one line."""
     line = f"Done: {report.study}"
     if report.verdict:
-        line = f"{report.verdict.status.capitalize()}: {report.study} of {_subject(report)}"
+        line = (
+            f"{report.verdict.status.capitalize()}: {report.study} of {report.summarized().subject}"
+        )
     if report.inputs.corpora:
         line += f" on {some([item.name for item in report.inputs.corpora], 2)}"
     return visible(line)
@@ -68,20 +59,17 @@ def answer(report: Report) -> Shown:
     It opens with the verdict and its subject, the main figure, and the reasons. A run with no
     verdict opens with its conclusion. The other tokenizers, the warnings and the input follow.
     """
-    verdict, headline = report.verdict, report.headline
-    if report.study in STUDIES:
-        headline = module_of(report.study, ".views").headline(report)
-    lead, *details = headline or [""]
-    if verdict:
-        shown = _banner(f"Verdict: {verdict.status} for {_subject(report)}", verdict.status)
+    report = report.summarized()
+    lead, *details = report.headline or [""]
+    if verdict := report.verdict:
+        shown = _banner(f"Verdict: {verdict.status} for {report.subject}", verdict.status)
         shown += paragraphs(lead) + bullets(verdict.reasons)
     else:
         shown = _banner(lead or "Done. This run gives no verdict.", None)
-    warnings = verdict.warnings if verdict else report.results.get("warnings", [])
     return (
         shown
         + paragraphs(*details)
-        + bullets(f"Warning: {text}" for text in warnings if text != lead)
+        + bullets(f"Warning: {text}" for text in report.warnings if text != lead)
         + paragraphs(*_read(report.inputs.corpora))
     )
 
@@ -185,3 +173,26 @@ def signature(report: Report) -> Shown:
         parts.append(f"seed:{report.parameters['seed']}")
     text = f"Signature: {' | '.join(parts)} | korlab:{report.environment['packages'].get('korlab')}"
     return Shown(f"<p><small>{escape(text)}</small></p>", visible(text))
+
+
+def literal(text: str) -> str:
+    """Return Markdown that renders as `text`.
+
+    >>> print(literal("a_b <i> 5.2%"))
+    a\\_b \\<i\\> 5.2%
+    """
+    return re.sub(r"[\\`*_\[\]{}<>#|~$&!@]|:(?=\S)|^[-+=]|(?<=www)\.", r"\\\g<0>", text)
+
+
+def _block(line: str) -> str:
+    """Return the Markdown of one line of an answer: a list's item, its command, or a paragraph."""
+    if line.startswith("    korlab "):
+        return f"```\n{line.strip()}\n```"
+    return f"- {literal(line[2:])}" if line.startswith("- ") else literal(line)
+
+
+def summary(report: Report) -> str:
+    """Return the answer and the signature under a heading that gives the verdict."""
+    status = f": {report.verdict.status}" if report.verdict else ""
+    lines = (answer(report) + signature(report)).text.splitlines()
+    return "\n\n".join([f"## korlab {report.study}{status}", *map(_block, lines)]) + "\n"

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from korlab.display._cells import Cell
-from korlab.display._html import caption
+from korlab.display._tables import Cell, caption
 from korlab.errors import require, visible
 
 # Told apart with any common kind of colour blindness.

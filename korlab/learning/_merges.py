@@ -16,9 +16,9 @@ from korlab.errors import InputError, counted
 from korlab.learning._characters import lost_to_unknown, spelled_in_bytes
 from korlab.learning._coding import Rules, coded
 from korlab.learning._pairs import Merger
-from korlab.learning._texts import Split
 from korlab.learning._vocabulary import Entry, Vocabulary
 from korlab.progress import progress
+from korlab.study import Split
 from korlab.tokenization import is_whole, merged, ranks_of
 
 MAX_WORDS = 4

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from korlab.errors import InputError, refusing, require
-from korlab.files import saving
+from korlab.output import writing
 from korlab.serialization import _state
 from korlab.serialization._requests import (
     TYPES,
@@ -227,7 +227,7 @@ class Serializer:
         geometry = None
         with suppress(InputError):  # then `collate` will ask for the model, as it does now
             geometry = asdict(self._geometry())
-        with saving(folder) as draft:
+        with writing(folder, "Serializer.save") as draft:
             self.tokenizer.save(draft)
             saved = {
                 "schema_version": _VERSION,

@@ -1,9 +1,18 @@
-"""What running any study takes: parameters, sampling, shards, the cluster, output folders."""
+"""What every study takes: parameters, sampling, holding out, models, the cluster, and finishing."""
 
-from korlab.study._declaration import INJECTED, declare_notebook
+from korlab.study._chapters import CHAPTERS, Chapter, open_chapter, studies, tags
+from korlab.study._holding_out import (
+    LAYOUT,
+    MEMORY_GIB,
+    EvaluationText,
+    HeldOut,
+    Split,
+    hold_out,
+    is_given,
+    over_budget,
+    split_corpus,
+)
 from korlab.study._models import from_pretrained, load_config, load_model, model_name, padded
-from korlab.study._notebook import NotebookResults, Study
-from korlab.study._output import output_folder
 from korlab.study._parameters import (
     ANY_CASE,
     CorpusParameters,
@@ -18,20 +27,23 @@ from korlab.study._parameters import (
     like,
 )
 from korlab.study._reading import Reading, Scan, reading_beside
-from korlab.study._results import Float32, Interval, Number, Part, Timing, Warnings
-from korlab.study._run import Findings, study
-from korlab.study._scan import Runner
-from korlab.study._summaries import merge, merge_all
+from korlab.study._results import Float32, Interval, Number, Part, Timing, Warnings, results_of
+from korlab.study._scan import Runner, merge, merge_all
+from korlab.study._study import Findings, Study, study
 
 __all__ = [
     "ANY_CASE",
-    "INJECTED",
+    "CHAPTERS",
+    "LAYOUT",
+    "MEMORY_GIB",
+    "Chapter",
     "CorpusParameters",
     "Count",
+    "EvaluationText",
     "Findings",
     "Float32",
+    "HeldOut",
     "Interval",
-    "NotebookResults",
     "Number",
     "Part",
     "Percent",
@@ -42,21 +54,28 @@ __all__ = [
     "Scan",
     "Spec",
     "Specs",
+    "Split",
     "Study",
     "StudyParameters",
     "Texts",
     "Timing",
     "Warnings",
-    "declare_notebook",
     "from_pretrained",
+    "hold_out",
+    "is_given",
     "like",
     "load_config",
     "load_model",
     "merge",
     "merge_all",
     "model_name",
-    "output_folder",
+    "open_chapter",
+    "over_budget",
     "padded",
     "reading_beside",
+    "results_of",
+    "split_corpus",
+    "studies",
     "study",
+    "tags",
 ]

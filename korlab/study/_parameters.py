@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from types import NoneType
-from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
 from pydantic import (
     BaseModel,
@@ -44,8 +44,8 @@ def _describe(value: Any) -> Any:
 ANY_CASE = BeforeValidator(lambda name: str(name).lower())  # for a choice among names
 
 Spec = Annotated[Any, BeforeValidator(structured)]
-Specs = Annotated[list[Any], BeforeValidator(listed)]
-Texts = Annotated[list[str], BeforeValidator(listed)]
+Specs = list[Any]
+Texts = list[str]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 Positive = Annotated[int, Field(ge=1, lt=2**63)]
 Percent = Annotated[float, Field(ge=0, le=100)]
@@ -76,7 +76,7 @@ class StudyParameters(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _read_unset(cls, value: Any, info: ValidationInfo) -> Any:
+    def _read_as_typed(cls, value: Any, info: ValidationInfo) -> Any:
         """Take None, or its spelling on a command line, for an optional value left unset."""
         field = cls.model_fields[info.field_name or ""]
         unset = value is None or (isinstance(value, str) and value in ("", "null", "None"))
@@ -86,6 +86,13 @@ class StudyParameters(BaseModel):
             return None
         if isinstance(value, bool) and bool not in (field.annotation, *get_args(field.annotation)):
             raise ValueError("true or false is not a value of this parameter")
+        # A command line gives a list or a mapping as text.
+        options = get_args(field.annotation) if NoneType in get_args(field.annotation) else ()
+        kinds = {get_origin(kind) or kind for kind in options or [field.annotation]} - {NoneType}
+        if kinds == {list}:
+            return listed(value)
+        if kinds == {dict}:
+            return structured(value)
         return os.fspath(value) if isinstance(value, os.PathLike) else value
 
     @classmethod
@@ -140,6 +147,9 @@ class StudyParameters(BaseModel):
                 yield from tokenizer_files(spec)
         for name in self.file_specs:
             yield from corpus_files(getattr(self, name))
+        for _, value in self:  # such as a chat template
+            if isinstance(value, str) and os.path.isfile(os.path.expanduser(value)):  # noqa: PTH111, PTH113
+                yield Path(value).expanduser()
 
     @classmethod
     def gather(cls, namespace: Mapping[str, Any]) -> Self:

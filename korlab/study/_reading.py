@@ -1,31 +1,41 @@
 """A study's reading of its corpus: open it, sample it, and describe it in the report."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from korlab.corpora import (
     FIELDLESS,
     VIEWS,
     Batch,
+    Beside,
     Corpus,
     Domain,
     Fields,
+    InMemory,
+    OnRead,
     Options,
+    Shard,
     resolve,
 )
 from korlab.errors import InputError, counted, some
 from korlab.report import CorpusInput, Inputs
-from korlab.study import _sampling
+from korlab.statistics import hashes_of, mix
 from korlab.study._parameters import CorpusParameters
-from korlab.study._scan import Census, Runner
-from korlab.study._summaries import merge_all
+from korlab.study._scan import Census, Runner, merge, merge_all
 from korlab.tokenization import Tokenizer, load_tokenizers, spread
 
 S = TypeVar("S")
 _CHECKED_SHARDS = 8
 _WORTH_AN_ENGINE = 1_800_000  # bytes; less is encoded before a fast engine has loaded
 _FIRST_TEXTS, _EXCERPT = 3, 120
+_BATCH_CHARACTERS = 1_900_000
 
 
 class Reading:
@@ -62,10 +72,10 @@ class Reading:
         self._whole: Mapping[str, Census] = {}
         if limit := parameters.limit_per_domain:
             # The sample is kept in memory. Choosing it costs 8 bytes per text.
-            hashes, self._whole = self._runner.scan(self.corpus, _sampling.hashes, "sampling")
+            hashes, self._whole = self._runner.scan(self.corpus, _hashes, "sampling")
             if any(census.texts > limit for census in self._whole.values()):
                 seed = parameters.seed
-                self.corpus = _sampling.draw(self.corpus, hashes, self._runner, limit, seed)
+                self.corpus = _draw(self.corpus, hashes, self._runner, limit, seed)
                 self._runner = Runner()  # the sample is small, and already here
 
     def prepare(self, specs: Iterable[Any]) -> list[Tokenizer]:
@@ -147,18 +157,19 @@ class Scan(Generic[S]):
         )
 
 
-def reading_beside(spec: Any, parameters: CorpusParameters, layout: set[str]) -> Reading:
-    """Open a further corpus whole: with the main one's `layout` parameters, or else by its own."""
-    shared = {"encoding", "normalize", "seed", "include_examples"}
+def reading_beside(spec: Any, parameters: CorpusParameters, *layouts: set[str]) -> Reading:
+    """Open a further corpus whole. It takes the first of `layouts` that fits it, each a set of the
+    main corpus's parameters, and otherwise is read by its own layout."""
 
-    def opened(names: set[str]) -> Reading:
+    def opened(layout: set[str]) -> Reading:
+        names = {"encoding", "normalize", "seed", "include_examples", *layout}
         values = parameters.model_dump(include=names)
         return Reading(CorpusParameters.model_construct(corpus=spec, **values))
 
-    try:
-        return opened(shared | layout)
-    except InputError:
-        return opened(shared)
+    for layout in layouts:
+        with suppress(InputError):
+            return opened(layout)
+    return opened(set())
 
 
 def _first_texts(corpus: Corpus) -> dict[str, list[str]]:
@@ -173,3 +184,80 @@ def _first_texts(corpus: Corpus) -> dict[str, list[str]]:
             if shard.domain in firsts or len(firsts) == len(corpus):
                 break
     return firsts
+
+
+class _Item(NamedTuple):
+    """One chosen text. Of its copies, the same one wins in any order."""
+
+    text: str
+    beside: Beside
+
+    def merge(self, other: "_Item") -> "_Item":
+        return min(self, other, key=lambda item: repr(item.beside))
+
+
+@dataclass(frozen=True)
+class _Sample(Shard):
+    """Texts that were read already, with what stood beside them."""
+
+    items: Sequence[_Item] = ()
+
+    def batches(self, on_read: OnRead | None = None) -> Iterator[Batch]:
+        batch, size = Batch(self.domain or ""), 0
+        for item in self.items:
+            batch.add(*item)
+            if (size := size + len(item.text)) >= _BATCH_CHARACTERS:
+                yield batch
+                batch, size = Batch(batch.domain), 0
+        yield batch
+
+
+def _hashes(batch: Batch) -> list[NDArray[np.uint64]]:
+    return [batch.hashes]
+
+
+def _draw(
+    corpus: Corpus,
+    all_hashes: Mapping[str, list[NDArray[np.uint64]]],
+    runner: Runner,
+    limit: int,
+    seed: int,
+) -> Corpus:
+    """Choose by the hashes of a first pass, and collect the chosen texts in a second."""
+    chosen = {name: _choose(np.concatenate(all_hashes[name]), limit, seed) for name in corpus}
+    collected, _ = runner.scan(corpus, partial(_collect, chosen), "sampling")
+    domains = []
+    for name, domain in corpus.items():
+        items = [collected[name][key] for key in sorted(chosen[name].elements())]
+        sample = _Sample(InMemory([], domain.source, 0), name, items=items)
+        domains.append(replace(domain, shards=(sample,)))
+    return corpus.with_domains(domains)
+
+
+def _choose(hashes: NDArray[np.uint64], limit: int, seed: int) -> Counter[int]:
+    """Return a uniform sample of `hashes` that does not depend on their order.
+
+    Each copy of a text draws its own lot, so a text that fills a third of the corpus fills
+    about a third of the sample, not all of it or none.
+    """
+    hashes.sort()
+    copy_number = np.arange(len(hashes)) - np.searchsorted(hashes, hashes)
+    lots = mix(mix(hashes, seed) + copy_number.astype(np.uint64))
+    return Counter(hashes[np.argpartition(lots, min(limit, len(lots)) - 1)[:limit]].tolist())
+
+
+def sample(texts: Iterable[str], limit: int, seed: int) -> list[str]:
+    """Return the `limit` texts that `limit_per_domain` would choose, or all if that is 0."""
+    texts = list(texts)
+    hashes = hashes_of(text.encode() for text in texts)
+    by_hash = dict(zip(hashes.tolist(), texts, strict=True))
+    chosen = _choose(hashes, limit or len(texts), seed).elements() if texts else ()
+    return [by_hash[key] for key in sorted(chosen)]
+
+
+def _collect(chosen: Mapping[str, Counter[int]], batch: Batch) -> dict[int, _Item]:
+    wanted, items = chosen[batch.domain], dict[int, _Item]()
+    for key, text, beside in zip(batch.hashes.tolist(), batch.texts, batch.beside, strict=True):
+        if key in wanted:
+            items[key] = merge(items.get(key), _Item(text, beside))
+    return items

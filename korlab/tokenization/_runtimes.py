@@ -18,7 +18,8 @@ import numpy as np
 import regex
 
 from korlab.errors import InputError, first_line, refusing, require
-from korlab.files import full_path, staged, write_atomically
+from korlab.files import write_atomically
+from korlab.output import full_path, writing
 from korlab.tokenization._backend import EVERYDAY, EXOTIC, differing, step_types
 from korlab.tokenization._chat import templates_of
 from korlab.tokenization._definition import added_token, byte_level_definition, dump, merges_of
@@ -82,7 +83,7 @@ def export(
                 f"{'; '.join(differences)}. Such text would get other ids. To write it all the "
                 "same, pass --accept-difference, or accept_difference=True in Python"
             )
-        with staged(path.parent) as draft:
+        with writing(path.parent, "") as draft:
             _compare(lexicon, write(lexicon, data, draft / path.name))
             names = sorted(entry.name for entry in draft.iterdir())
     except _InexpressibleError as reason:

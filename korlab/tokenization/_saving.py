@@ -8,7 +8,8 @@ from itertools import product
 from pathlib import Path
 
 from korlab.errors import InputError
-from korlab.files import full_path, saving, write_atomically
+from korlab.files import write_atomically
+from korlab.output import full_path, writing
 from korlab.tokenization._backend import EVERYDAY, EXOTIC, differing
 from korlab.tokenization._encoders import REFERENCE, ids_of
 from korlab.tokenization._folders import from_folder, settings_files
@@ -39,7 +40,8 @@ def save(lexicon: Lexicon, folder: str | os.PathLike[str]) -> None:
     earlier = read_model(destination / _MODEL)
     fits = earlier and [p.piece for p in earlier.pieces] == again.backend.spellings
     model = None if fits else _verified_model(again)
-    with saving(folder, remove=[_MODEL] if earlier and not (fits or model) else []) as draft:
+    stale = [_MODEL] if earlier and not (fits or model) else []
+    with writing(folder, "Tokenizer.save", remove=stale) as draft:
         for name, content in files.items():
             write_atomically(draft / name, content)
         if model:

@@ -15,9 +15,7 @@ from numpy.typing import NDArray
 
 from korlab.errors import InputError, some, suggest
 from korlab.learning import (
-    EvaluationText,
     Rules,
-    Split,
     TrainedTokenizer,
     Vocabulary,
     alphabets_for,
@@ -25,8 +23,6 @@ from korlab.learning import (
     character_merges,
     extend_vocabulary,
     learn,
-    over_budget,
-    split_corpus,
     vocabulary_of,
     write_longest,
 )
@@ -34,7 +30,17 @@ from korlab.notation import as_spec
 from korlab.progress import progress
 from korlab.report import Inputs
 from korlab.statistics import MIN_TEXTS, bucket_sums, hashes_of, paired_bootstrap, reduction
-from korlab.study import Findings, Reading, Scan, reading_beside, study
+from korlab.study import (
+    EvaluationText,
+    Findings,
+    Reading,
+    Scan,
+    Split,
+    over_budget,
+    reading_beside,
+    split_corpus,
+    study,
+)
 from korlab.tokenization import (
     SPLITS,
     ChatTemplate,

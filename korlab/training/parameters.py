@@ -10,9 +10,8 @@ import tokenizers
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from korlab.errors import first_line, refusing
-from korlab.learning import MEMORY_GIB
 from korlab.notation import listed, structured
-from korlab.study import CorpusParameters, Count, Positive, Spec, Specs, like
+from korlab.study import MEMORY_GIB, CorpusParameters, Count, Positive, Spec, Specs, like
 from korlab.tokenization import SPLITS
 
 MAX_VOCAB_SIZE = 1_000_000

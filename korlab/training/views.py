@@ -25,6 +25,11 @@ from korlab.training.results import Results, Size
 _NOTHING_HELD_OUT = "No text was held out to measure it."
 
 
+def subject(report: Report) -> str:
+    """Return what the run is about. Its inputs hold only its base and its baselines."""
+    return "trained"
+
+
 def headline(report: Report) -> list[str]:
     """Return the saving against the base and each baseline, then the size and the next step."""
     results = Results.of(report)

@@ -13,3 +13,4 @@ batch_bytes: 1048576
 tokens_at_once: 8192
 learning_rates: [0.0003, 0.0006, 0.0012]
 warmup_steps: 500
+holdout_percent: 0.1

@@ -15,7 +15,7 @@ from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers
 import korlab
 from korlab import Corpus, InputError, adaptation
 from korlab.adaptation import _learning, retokenize
-from korlab.files import hashes_under
+from korlab.files import file_sha256, files_under
 
 pytestmark = pytest.mark.filterwarnings("ignore:The new tokenizer has nothing in place")
 
@@ -26,6 +26,10 @@ NEW = ["er", "th", "le", "fi"]  # two move, ten go, two are new
 QWEN = transformers.Qwen3_5Tokenizer().backend_tokenizer  # its models get no other pipeline
 TEXT = "the other file</s>"
 TEMPLATE = "{% for m in messages %}{{ m.content }}<turn>{% endfor %}"
+
+
+def hashes_under(folder):
+    return {name: file_sha256(folder / name) for name in files_under(folder)}
 
 
 def tokenizer_of(pairs, others=OTHERS, **settings):
@@ -434,6 +438,14 @@ def test_no_file_in_the_output_folder_is_lost(make, out, tmp_path):
     retokenize(folder, AFTER, out)  # its own files need no copy
     assert_same_model(folder, out)
     assert [path.read_text() for path in (*out.glob("*.bak*"), out / "notes.txt")] == ["{}", "{}"]
+
+
+def test_save_does_not_replace_the_tokenizer_of_a_retokenized_model(make, out):
+    retokenize(make("llama"), AFTER, out)
+    before = hashes_under(out)
+    with pytest.raises(InputError, match="written by retokenize"):
+        korlab.load_tokenizer(BEFORE).save(out)
+    assert hashes_under(out) == before
 
 
 def test_importing_needs_no_torch():

@@ -14,7 +14,7 @@ import yaml
 from playwright.sync_api import sync_playwright
 
 from korlab.cli import main
-from korlab.cli._chapters import studies
+from korlab.study import studies
 
 pytestmark = pytest.mark.browser
 ROOT = Path(__file__).parent.parent.parent
@@ -159,15 +159,14 @@ def test_search_finds_the_reference_first_and_opens_at_a_marked_match(visit, sit
         """() => [...document.querySelectorAll('article .highlighted')].some(mark => {
           const box = mark.getBoundingClientRect();
           return box.height && box.top >= 0 && box.bottom <= innerHeight;
-        })""",
-        timeout=5000,
+        })"""
     )
 
 
 def test_a_search_hit_inside_a_folded_cell_opens(visit, site):
-    page = visit(f"{site}/search.html?q=at_least_one")
+    page = visit(f"{site}/search.html?q=behind_most")
     page.click("#search-results a[href*='pretraining']")
-    page.wait_for_selector("article details[open] .highlighted", state="visible", timeout=5000)
+    page.wait_for_selector("article details[open] .highlighted", state="visible")
 
 
 def test_solutions_are_folded_and_the_download_has_them(visit, site):

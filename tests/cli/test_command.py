@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -9,7 +10,8 @@ from nbclient import NotebookClient
 
 from korlab import read_report
 from korlab.cli import main
-from korlab.cli._chapters import CHAPTERS, gather
+from korlab.cli._commands import gather
+from korlab.study import CHAPTERS, open_chapter
 
 HOSTILE = "<script>alert(1)</script> $x^$ {{ a }} `b`"
 
@@ -45,7 +47,7 @@ def test_a_run_writes_three_files_whatever_surrounds_it(run, tmp_path, monkeypat
     (out / "notes.txt").write_text("mine")
 
     assert run("-o", out.name, "--check", corpus=json.dumps({HOSTILE: "내 글.txt"})) == 0
-    names = ["compression.html", "compression.ipynb", "notes.txt", "report.json"]
+    names = [".korlab.json", "compression.html", "compression.ipynb", "notes.txt", "report.json"]
     assert sorted(path.name for path in out.iterdir()) == names
     assert "fewer tokens than bytes.json" in capsys.readouterr().out
     page = (out / "compression.html").read_text()
@@ -102,7 +104,9 @@ def test_bad_commands_exit_2(run, extra, message, capsys):
 def test_values_keep_their_meaning(tmp_path):
     (tmp_path / "a.yaml").write_text("\ufeffText_Field: 007\nseed: 1\nrequire_lossless: no\n")
     pairs = [("seed", "2"), ("baselines", "[a, 'b c']"), ("domain_field", "no")]
-    assert gather("compression", ["klue-kanana", str(tmp_path / "a.yaml")], pairs) == {
+    assert gather(
+        open_chapter("compression"), ["klue-kanana", str(tmp_path / "a.yaml")], pairs
+    ) == {
         "baselines": ["a", "b c"],
         "corpus": "klue",
         "limit_per_domain": 1000,
@@ -157,3 +161,12 @@ def test_a_readers_copy_runs_with_its_edits_and_without_its_lesson(
     (tmp_path / "other.py").write_text("print(1)")
     assert main(["run", "other.py"]) == 2
     assert "not a copy of a chapter" in capsys.readouterr().err
+
+
+def test_a_reader_that_leaves_the_pipe_ends_it_quietly(root):
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "korlab", "summary", root / "tests/fixtures/v3/trimming"]
+    done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (0, b"")

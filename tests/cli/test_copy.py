@@ -2,7 +2,7 @@ import nbformat
 import pytest
 
 from korlab.cli import main
-from korlab.cli._chapters import CHAPTERS, open_chapter, studies
+from korlab.study import CHAPTERS, open_chapter, studies
 
 
 @pytest.fixture(autouse=True)

@@ -16,8 +16,8 @@ from markdown_it import MarkdownIt
 
 import korlab
 from korlab import Corpus, InputError, Report, display
-from korlab.cli._chapters import open_chapter
-from korlab.cli._page import render
+from korlab.cli._execute import render
+from korlab.study import open_chapter
 
 ROOT = Path(__file__).parent.parent.parent
 RELEASED = [

@@ -6,7 +6,7 @@ from pathlib import Path
 import jupytext
 import pytest
 
-from korlab.cli._chapters import CHAPTERS, studies
+from korlab.study import CHAPTERS, studies
 
 SECRET = "тайна"
 HOSTILE = f"<script>{SECRET}</script> $x^$ {{{{ a }}}} `b` 비밀 свeт"

@@ -12,7 +12,7 @@ import torch
 
 import korlab
 from korlab import InputError
-from korlab.cli._chapters import CHAPTERS
+from korlab.study import CHAPTERS
 
 SCRIPT = (CHAPTERS / "pretraining.py").read_text(encoding="utf-8")
 TINY = {

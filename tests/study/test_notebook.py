@@ -5,6 +5,9 @@ import re
 import shlex
 import subprocess
 import sys
+import threading
+import typing
+from concurrent.futures import ThreadPoolExecutor
 
 import jupytext
 import numpy as np
@@ -14,7 +17,8 @@ import pytest
 
 import korlab
 from korlab import InputError, Study, paired_interval, read_report
-from korlab.cli import _chapters, main
+from korlab.cli import main
+from korlab.study import Spec, _chapters
 
 
 @pytest.fixture(autouse=True)
@@ -30,13 +34,19 @@ def example(root, tmp_path):
     return page
 
 
-def start(*cells, **values):
-    """Return a study and its variables, as a kernel has them after these cells."""
-    namespace = {"In": [*cells, "study = Study('mine', globals())"]}
-    for cell in cells:
-        exec(cell, namespace)
+def start(*types, name="mine", **values):
+    """Return a study with parameters of these types, and its variables, as a kernel has them."""
+    namespace = {
+        "korlab": korlab,
+        "Spec": Spec,
+        "Optional": typing.Optional,
+        "Literal": typing.Literal,
+        "ClassVar": typing.ClassVar,
+        "__name__": "__main__",
+    }
+    exec("\n    ".join(["class Parameters(korlab.StudyParameters):", "pass", *types]), namespace)
     namespace |= values
-    return Study("mine", namespace), namespace
+    return Study(name, namespace, namespace["Parameters"]), namespace
 
 
 def test_the_example_runs_with_the_pages_commands(example, loaded, law, tmp_path, capsys):
@@ -67,10 +77,9 @@ def test_papermill_python_and_a_shipped_chapter_agree(
     (tmp_path / "chapters").mkdir()
     jupytext.write(jupytext.read("digits.py"), "chapters/digits.ipynb")
     values = {"output_dir": "milled", "max_percent": "5", "corpus": "[ko-bills]"}
-    papermill.execute_notebook(
-        "chapters/digits.ipynb", None, values, kernel_name="python3", language="python"
-    )
+    papermill.execute_notebook("chapters/digits.ipynb", "done.ipynb", values)
     assert read_report("milled").parameters["max_percent"] == 5.0
+    subprocess.run([sys.executable, "-m", "pytest", "--nbval", "done.ipynb"], check=True)
 
     monkeypatch.setattr(_chapters, "CHAPTERS", tmp_path / "chapters")
     assert main(["list"]) == main(["list", "digits"]) == 0
@@ -100,10 +109,10 @@ def test_a_shipped_chapter_appears_in_the_reference(example, root, tmp_path, mon
         ("", "", ["-p", "sead", "1"], "Did you mean 'seed'"),
         ("", "", ["-p", "seed", "1.5"], "seed: Input should be a valid integer"),
         ("", "", ["-p", "corpus", "[report.json]", "-o", "."], "one of its own inputs"),
-        ("seed = 0", "seed = int('0')", [], "assign plain values"),
-        ("seed = 0", "seed: Count = 0", [], "'Count' is not defined"),
+        ("", "", ["-p", "max_percent", "few"], "max_percent: Input should be a valid number"),
+        ("    max_percent: float\n", "", [], "max_percent of digits has no type"),
+        ("globals(), Parameters", "globals()", [], "Give each parameter a type"),
         ("seed = 0", "check = 0", [], "reserves the name check"),
-        ("# %%\nimport", "# %%\nSIZE = 3\n\n# %%\nimport", [], "right before"),
         ('Study("digits"', 'Study("audit"', [], "cannot name a study"),
     ],
 )
@@ -117,21 +126,21 @@ def test_refusals_come_before_the_run(old, new, extra, message, example, tmp_pat
 @pytest.mark.parametrize(
     ("declaration", "given", "right"),
     [
-        ("x = 2**10", "7", 7),
-        ("x = 0.5", "2e11", 2e11),
-        ("x = True", "no", False),
-        ("x = 'a'", "[INST] hi [/INST]", "[INST] hi [/INST]"),
-        ("x = 'a'", 7, "7"),
-        ("x = 'a'", {"chat": "a.txt"}, {"chat": "a.txt"}),
-        ("x = ['a']", "b", ["b"]),
-        ("x = ['a']", "{chat: a.txt}", {"chat": "a.txt"}),
-        ("x = [1, 2.5]", "[3, 4]", [3.0, 4.0]),
-        ("x = {'a': 1}", "{b: 2}", {"b": 2}),
-        ("x = None", "5", 5),
-        ("x = None", True, True),
-        ("x = None", "[a, b]", ["a", "b"]),
+        ("x: int", "7", 7),
+        ("x: float", "2e11", 2e11),
+        ("x: bool", "no", False),
+        ("x: str", "[INST] hi [/INST]", "[INST] hi [/INST]"),
+        ("x: str", 7, "7"),
+        ("x: Spec", {"chat": "a.txt"}, {"chat": "a.txt"}),
+        ("x: list[str]", "b", ["b"]),
+        ("x: Spec", "{chat: a.txt}", {"chat": "a.txt"}),
+        ("x: list[float]", "[3, 4]", [3.0, 4.0]),
+        ("x: dict[str, int]", "{b: 2}", {"b": 2}),
+        ("x: int | None", "5", 5),
+        ("x: bool | None", True, True),
+        ("x: list[str] | None", "[a, b]", ["a", "b"]),
         ("x: float = 1", "0.5", 0.5),
-        ("from typing import Optional\nx: Optional[int] = 1", "null", None),
+        ("x: Optional[int] = 1", "null", None),
         ("x: list[int] | None = None", "3", [3]),
     ],
 )
@@ -143,11 +152,11 @@ def test_a_value_takes_its_declared_type(declaration, given, right):
 @pytest.mark.parametrize(
     ("declaration", "given"),
     [
-        ("x = 1", "many"),
-        ("x = 1", True),
-        ("x = 0.5", "nan"),
-        ("x = [1]", "[1, a]"),
-        ("from typing import Literal\nx: Literal['a', 'b'] = 'a'", "c"),
+        ("x: int", "many"),
+        ("x: int", True),
+        ("x: float", "nan"),
+        ("x: list[int]", "[1, a]"),
+        ("x: Literal['a', 'b'] = 'a'", "c"),
     ],
 )
 def test_another_is_refused(declaration, given):
@@ -156,16 +165,29 @@ def test_another_is_refused(declaration, given):
 
 
 def test_a_cell_edited_in_jupyter_replaces_its_earlier_version():
-    begin = "'Study(\"mine\"'"
-    study, _ = start("example = 1", "share = 1", begin, "SIZE = 3", "share = 0.5\nseed = 2")
-    report = study.finish({}, read=[])
+    _, namespace = start("share: float", "seed: int = 0", share=1, example=1)
+    namespace |= {"share": 0.5, "seed": 2, "SIZE": 3}
+    report = Study("mine", namespace, namespace["Parameters"]).finish({})
     assert report.parameters == {"include_examples": None, "share": 0.5, "seed": 2}
+
+
+def test_a_copy_of_a_shipped_chapter_needs_no_class():
+    namespace = {"seeds": "2", "flops": "1e9", "learning_rates": "0.5", "baselines": "tekken"}
+    Study("pretraining", namespace)
+    assert [namespace[name] for name in ("seeds", "flops", "learning_rates", "baselines")] == [
+        2,
+        1e9,
+        [0.5],
+        ["tekken"],
+    ]
+    with pytest.raises(InputError, match="Give each parameter a type"):
+        Study("mine", namespace)
 
 
 def test_files_arrive_with_the_report_and_lose_nothing(tmp_path):
     (tmp_path / "out").mkdir()
     (tmp_path / "out/table.csv").write_text("mine")
-    study, _ = start("output_dir = 'out'")
+    study, _ = start(output_dir="out")
     (study.folder / "table.csv").write_text("new")
     with pytest.raises(InputError, match="plain data"):
         study.finish({"a": object()}, read=[])
@@ -176,11 +198,11 @@ def test_files_arrive_with_the_report_and_lose_nothing(tmp_path):
     assert report.results["mean"] is None and "table.csv.bak" in report.results["warnings"][0]
     assert list(study.finish({}, read=[]).outputs) == ["table.csv"]  # the cell is run again
     names = sorted(path.name for path in tmp_path.rglob("*"))
-    assert names == ["out", "report.json", "table.csv", "table.csv.bak"]
+    assert names == [".korlab.json", "out", "report.json", "table.csv", "table.csv.bak"]
 
 
 def test_a_study_that_never_finishes_leaves_nothing(tmp_path):
-    study, _ = start("seed = 0")
+    study, _ = start()
     (study.folder / "half").write_text("")
     del study
     assert not list(tmp_path.iterdir())
@@ -196,11 +218,11 @@ def test_a_study_that_never_finishes_leaves_nothing(tmp_path):
 )
 def test_finish_refuses(arguments, message):
     with pytest.raises(InputError, match=message):
-        start("seed = 0")[0].finish({}, **{"read": []} | arguments)
+        start()[0].finish({}, **{"read": []} | arguments)
 
 
 def test_a_private_study_quotes_nothing():
-    study, _ = start("seed = 0", include_examples="false")
+    study, _ = start(include_examples="false")
     assert "тайна" not in str(InputError("Bad.", quoting="тайна"))
     report = study.finish({"examples": ["тайна"]}, read=[korlab.Corpus.from_texts(["тайна"])])
     assert "тайна" not in report.model_dump_json() and report.inputs.corpora[0].texts == 1
@@ -209,7 +231,7 @@ def test_a_private_study_quotes_nothing():
 @pytest.mark.parametrize(("key", "status"), [("timings", 0), ("examples", 0), ("tokens", 1)])
 def test_diff_judges_all_but_timings_and_examples(key, status):
     for folder, value in (("old", 1), ("new", 2)):
-        start("seed = 0", output_dir=folder)[0].finish({key: {"a": value}}, read=[])
+        start(output_dir=folder)[0].finish({key: {"a": value}}, read=[])
     assert main(["diff", "old", "new"]) == status
 
 
@@ -217,16 +239,109 @@ def test_diff_judges_all_but_timings_and_examples(key, status):
 @pytest.mark.parametrize(("moved", "status"), [(0.50001, 0), (0.6, 1), (None, 1)])
 def test_diff_allows_for_noise_in_a_models_outputs(key, moved, status):
     for folder, value in (("old", 0.5), ("new", moved)):
-        start("seed = 0", output_dir=folder)[0].finish({key: {"a": [{"b": value}]}}, read=[])
+        start(output_dir=folder)[0].finish({key: {"a": [{"b": value}]}}, read=[])
     assert main(["diff", "old", "new"]) == status
 
 
+OWN = """# %% tags=["parameters"]
+seed = 0
+
+# %%
+import korlab
+
+class Parameters(korlab.StudyParameters):
+    seed: int
+
+study = korlab.Study("a", globals(), Parameters)
+"""
+
+
+def test_a_studys_own_page_is_kept_beside_the_runs(tmp_path):
+    script = OWN + "(study.folder / 'a.html').write_text('mine')\nstudy.finish({})"
+    (tmp_path / "a.py").write_text(script)
+    assert main(["run", "a.py", "-o", "out"]) == 0
+    assert (tmp_path / "out/a.html").read_text() == "mine"
+    assert "<header>" in (tmp_path / "out/a-run.html").read_text()
+
+
 def test_check_without_a_verdict_exits_2(tmp_path, capsys):
-    cells = ['tags=["parameters"]\nseed = 0', "\nimport korlab\nkorlab.Study('a', globals())"]
-    (tmp_path / "a.py").write_text("\n\n".join(f"# %% {c}" for c in cells) + ".finish({}, read=[])")
+    (tmp_path / "a.py").write_text(OWN + "study.finish({})")
     assert main(["run", "a.py", "--check"]) == 2
     assert "gives no verdict" in capsys.readouterr().err
     assert json.loads((tmp_path / "korlab-out/a/report.json").read_bytes())["study"] == "a"
+
+
+def test_runs_that_finish_at_once_each_get_their_report_and_leave_one_runs_folder(tmp_path):
+    together = threading.Barrier(2)
+
+    def run(status):
+        study, _ = start(output_dir="out")
+        for number in range(20):
+            (study.folder / f"{number}.txt").write_text(status)
+        together.wait()
+        return study.finish({}, verdict=status, reasons="a").verdict.status
+
+    for _ in range(8):
+        with ThreadPoolExecutor(2) as pool:
+            assert list(pool.map(run, ["pass", "fail"])) == ["pass", "fail"]
+        written = {path.read_text() for path in tmp_path.glob("out/*.txt")}
+        assert written == {read_report("out").verdict.status}
+        assert len(list(tmp_path.rglob("*"))) == 23  # with the folder, its record and the report
+
+
+def test_a_refusal_keeps_the_work_and_no_report_names_a_missing_file(tmp_path):
+    writes, theirs = "writes: ClassVar = ('model/a.safetensors',)", tmp_path / "out/model/b.bin"
+    study, _ = start(writes, output_dir="out")
+    with pytest.raises(InputError, match="has not written"):
+        study.finish({})
+    (study.folder / "model").mkdir()
+    (study.folder / "model/a.safetensors").write_text("work")
+    theirs.parent.mkdir(parents=True)
+    theirs.write_text("weights")
+    for refused in (lambda: start(writes, output_dir="out"), lambda: study.finish({})):
+        with pytest.raises(InputError, match="holds a model"):
+            refused()
+    theirs.unlink()
+    assert list(study.finish({}).outputs) == ["model/a.safetensors"]
+    (tmp_path / "out/model/a.safetensors").rename(tmp_path / "moved")
+    with pytest.raises(InputError, match="moved or changed"):
+        study.finish({})
+
+
+def test_namesakes_get_a_row_each_and_the_verdict_goes_to_the_subject(small, tmp_path):
+    for folder, path in zip("ab", small.values(), strict=True):
+        korlab.load_tokenizer(path).save(f"{folder}/tokenizer")
+    ours, theirs = map(korlab.load_tokenizer, ["a/tokenizer", "b/tokenizer"])
+    verdict = korlab.Verdict.of([], ["Too few."], ["Fine."])
+    report = start()[0].finish({"run": 7}, read=[theirs, ours], subject=ours, verdict=verdict)
+    rows = korlab.read_reports(report).set_index("tokenizer_sha256")
+    assert rows["verdict"].dropna().to_dict() == {ours.sha256: "undecided"} and len(rows) == 2
+    assert rows.loc[ours.sha256, ["run", "run_result"]].tolist() == ["#0", 7]
+
+
+def test_an_array_comes_back_from_the_cache_as_it_went_in(tmp_path, monkeypatch):
+    monkeypatch.setenv("KORLAB_CACHE", str(tmp_path / "cache"))
+    study, counts = start()[0], np.array([[1, 2]], np.int32)
+    for compute in (lambda: {"counts": counts, "loss": np.float32("nan")}, None):
+        kept = study.cached(["k", np.int64(1)], compute)
+        assert (kept["counts"] == counts).all() and kept["counts"].dtype == counts.dtype
+        assert np.isnan(kept["loss"])
+
+
+def test_the_shared_parameters_read_the_corpus(tmp_path):
+    class Parameters(korlab.CorpusParameters):
+        pass
+
+    (tmp_path / "a.csv").write_text("".join(f"{n},текст номер {n}\n" for n in range(90)))
+    given = {"corpus": "a.csv", "header": "[id, text]", "limit_per_domain": "50"}
+    study = Study("mine", given, Parameters)
+    texts = list(study.read()["a"])
+    assert texts == study.sample((f"текст номер {n}" for n in range(90)), 50)
+    split = study.hold_out(30)
+    assert sorted(split.learned["a"] + split.scored["a"]) == sorted(texts) and split.scored["a"]
+    report = study.finish({"examples": texts})
+    assert [(item.texts, item.used_texts) for item in report.inputs.corpora] == [(90, 50)]
+    assert "текст" not in report.model_dump_json()
 
 
 def test_the_paired_interval_covers_the_truth_and_ignores_copies():

@@ -15,7 +15,8 @@ import pytest
 import korlab
 from korlab import InputError, read_report, training
 from korlab.cli import main
-from korlab.files import files_under, staged
+from korlab.files import files_under
+from korlab.output import _draft, _moving, writing
 
 train = partial(training.run, corpus="ko-constitution", vocab_size=400, baselines=[])
 
@@ -76,7 +77,8 @@ def test_nor_any_other_input(name, line, tmp_path, capsys):
 @pytest.mark.parametrize("edited", [False, True])
 def test_only_a_recorded_and_unedited_file_is_removed(edited, small, tmp_path):
     training.run(base=small["bytes"], corpus="ko-constitution", new_tokens=9, output_dir="out")
-    korlab.structure.run(token_ids=[1, 2], output_dir="out")  # another study removes nothing
+    with pytest.raises(InputError, match="written by training"):  # another study removes nothing
+        korlab.structure.run(token_ids=[1, 2], output_dir="out")
     left = tmp_path / "out/tokenizer/new_tokens.jsonl"
     assert left.exists()
     if edited:
@@ -90,6 +92,7 @@ def test_a_record_cannot_reach_outside_its_folder(tmp_path):
     report = train(output_dir="out")
     report.outputs["tokenizer/../../precious"] = korlab.files.file_sha256(tmp_path / "precious")
     report.write("out/report.json")
+    (tmp_path / "out/.korlab.json").unlink()  # then the report serves as the record
     train(output_dir="out")
     assert (tmp_path / "precious").exists()
 
@@ -99,14 +102,14 @@ def test_a_file_in_the_way_is_kept_and_a_failed_move_is_undone(tmp_path, monkeyp
     with pytest.raises(InputError, match="in the way"):
         train(output_dir=".")
     train(output_dir="out")
-    before, move = contents(tmp_path), korlab.files.shutil.move
+    before, move = contents(tmp_path), _moving.shutil.move
 
     def failing(source, target):
         if source.name == "report.json" and source.parent.name == "new":
             raise OSError(28, "No space left on device")
         move(source, target)
 
-    monkeypatch.setattr(korlab.files.shutil, "move", failing)
+    monkeypatch.setattr(_moving.shutil, "move", failing)
     with pytest.raises(InputError, match="No space"):
         train(output_dir="out", vocab_size=300)
     assert contents(tmp_path) == before
@@ -170,8 +173,10 @@ def test_a_path_that_cannot_exist_is_refused_before_the_work(folder, small, tmp_
 
 
 KILLED = """
-import os, shutil, sys
-from korlab.files import staged
+import os, shutil, signal, sys
+from korlab.output import writing
+
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # nohup would have it ignored
 
 def move(source, path, move=shutil.move, left=[int(sys.argv[2])]):
     if not left[0]:
@@ -181,36 +186,37 @@ def move(source, path, move=shutil.move, left=[int(sys.argv[2])]):
     move(source, path)
 
 shutil.move = move
-with staged("out", remove=["stale"]) as draft:
+with writing("out", "training", remove=["stale"]) as draft:
     for name in ("a", "added", "report.json"):
         (draft / name).write_text("new")
 """
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGHUP])
-@pytest.mark.parametrize("moves", range(6))
+@pytest.mark.parametrize("moves", range(8))
 def test_a_stop_between_any_two_moves_is_undone(stop, moves, tmp_path):
     out = tmp_path / "out"
-    out.mkdir()
-    for name in ("a", "stale", "report.json"):
-        (out / name).write_text("old")
+    with writing(out, "training") as draft:
+        for name in ("a", "stale", "report.json"):
+            (draft / name).write_text("old")
+    (out / "a").write_text("edited, so that it gets a backup")
     before = contents(out)
     command = [sys.executable, "-c", KILLED, str(int(stop)), str(moves)]
     assert subprocess.run(command, capture_output=True).returncode != 0
     assert (contents(out) == before) == (stop == signal.SIGHUP)
     with pytest.raises(InputError, match="missing"):  # even a run that fails mends the folder
         train(corpus="missing.txt", output_dir="out")
-    assert contents(out) == before and not list(tmp_path.rglob(".korlab*"))
+    assert contents(out) == before and not list(tmp_path.rglob(".korlab-*"))
 
 
 def test_recovery_spares_later_edits_and_live_runs(tmp_path):
     (tmp_path / "out").mkdir()
     (tmp_path / "out/a").write_text("old")
-    subprocess.run([sys.executable, "-c", KILLED, str(int(signal.SIGKILL)), "2"])
+    subprocess.run([sys.executable, "-c", KILLED, str(int(signal.SIGKILL)), "3"])
     (tmp_path / "out/a").write_text("edited")
-    with staged("out") as outer:
+    with writing("out", "") as outer:
         (outer / "b").write_text("live")
-        with staged("out"):
+        with writing("out", ""):
             pass
     assert contents(tmp_path / "out") == {"a": b"edited", "a.bak": b"old", "b": b"live"}
 
@@ -254,3 +260,57 @@ def test_the_corpus_folder_as_output_gives_the_same_twice(law, small, tmp_path, 
         reports.append(read_report("."))
     first, second = ((untimed(r.results), r.inputs, r.verdict) for r in reports)
     assert first == second
+
+
+@pytest.mark.parametrize("has_record", [True, False])
+def test_another_studys_folder_is_refused_before_the_work(has_record, tmp_path):
+    train(output_dir="one")
+    if not has_record:  # as a folder of commit cb1322f, or one copied without its hidden files
+        (tmp_path / "one/.korlab.json").unlink()
+    before = contents(tmp_path)
+    with pytest.raises(InputError, match="written by training, so audit does not"):
+        korlab.audit.run(corpus="missing.txt", output_dir="one")
+    assert main(["run", "trimming", "-p", "model", "missing", "-o", "one"]) == 2
+    assert contents(tmp_path) == before
+
+
+def test_save_replaces_no_tokenizer_of_a_run_but_may_repeat_it(small, tmp_path):
+    train(output_dir="out")
+    before = contents(tmp_path)
+    with pytest.raises(InputError, match=r"written by training, so Tokenizer\.save does not"):
+        korlab.load_tokenizer(small["bytes"]).save("out/tokenizer")
+    assert contents(tmp_path) == before
+    korlab.load_tokenizer("out/tokenizer").save("out/tokenizer")
+    train(output_dir="out", vocab_size=300)
+    assert not list(tmp_path.rglob("*.bak"))
+
+
+def test_each_file_is_hashed_once(tmp_path, monkeypatch):
+    hashed, file_sha256 = [], _draft.file_sha256
+
+    def counting(path):
+        hashed.append((path.stat().st_ino, path.name))
+        return file_sha256(path)
+
+    train(output_dir="out")
+    for module in (_draft, _moving):
+        monkeypatch.setattr(module, "file_sha256", counting)
+    train(output_dir="out", vocab_size=300)
+    assert len(set(hashed)) == len(hashed)
+    assert [name for _, name in hashed].count("tokenizer.json") == 2  # the old one and the new
+
+
+FULL = """
+import resource, signal, korlab
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
+korlab.training.run(corpus="ko-constitution", vocab_size=400, baselines=[], output_dir="out")
+"""
+
+
+def test_a_full_disk_is_a_refusal(tmp_path):
+    error = subprocess.run([sys.executable, "-Bc", FULL], capture_output=True, text=True).stderr
+    assert "InputError: Cannot write the files for out: File too large" in error
+    with pytest.raises(InputError, match="No space left"), writing("out", "a"):
+        raise RuntimeError("Error while serializing: No space left on device (os error 28)")
+    assert not list(tmp_path.iterdir())

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 
 import korlab
 from korlab import training
-from korlab.learning import _coding, _pairs, _texts
+from korlab.learning import _coding, _pairs
 from korlab.learning._vocabulary import Entry
 from korlab.statistics import sort_stably
+from korlab.study import _holding_out
 from korlab.tokenization import _encoders
 
 WORDS = st.lists(st.tuples(st.text("abc", min_size=1, max_size=14), st.integers(1, 3)), min_size=1)
@@ -53,7 +54,7 @@ def test_the_quick_way_to_words_gives_the_same_tokenizer(law, monkeypatch):
 
 
 def test_a_corpus_over_the_budget_is_sampled_whatever_its_order(law, monkeypatch):
-    monkeypatch.setattr(_texts, "_PER_TEXT", 2**28 // 100)  # so that about 100 texts fit
+    monkeypatch.setattr(_holding_out, "_PER_TEXT", 2**28 // 100)  # so that about 100 texts fit
     made = [
         training.train(korlab.Corpus.from_texts(texts), 400, memory_gib=1.5, seed=seed)
         for texts, seed in ((law, 0), (law[::-1], 0), (law, 1))

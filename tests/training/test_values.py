@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from korlab import Corpus, InputError, training
-from korlab.cli._chapters import gather
+from korlab.cli._commands import gather
+from korlab.study import open_chapter
 
 TEXTS = Corpus.from_texts([f"{n}번 방의 불을 {verb}" for n in range(20) for verb in ("켜", "꺼")])
 
@@ -26,7 +27,9 @@ TEXTS = Corpus.from_texts([f"{n}번 방의 불을 {verb}" for n in range(20) for
     ],
 )
 def test_special_tokens_as_they_are_typed(typed, tokens, recwarn):
-    assert gather("training", [], [("special_tokens", typed)]) == {"special_tokens": tokens}
+    assert gather(open_chapter("training"), [], [("special_tokens", typed)]) == {
+        "special_tokens": tokens
+    }
     made = training.train(TEXTS, 270, special_tokens=typed)
     assert list(made.special_tokens.values())[3:] == tokens
     assert not recwarn
@@ -34,7 +37,7 @@ def test_special_tokens_as_they_are_typed(typed, tokens, recwarn):
 
 def test_a_recipe_may_leave_bracketed_tokens_unquoted(tmp_path):
     (tmp_path / "recipe.yaml").write_text("special_tokens:\n  - [INST]\n  - <a>\n")
-    values = gather("training", [str(tmp_path / "recipe.yaml")], [])
+    values = gather(open_chapter("training"), [str(tmp_path / "recipe.yaml")], [])
     assert values == {"special_tokens": ["[INST]", "<a>"]}
 
 
@@ -51,7 +54,7 @@ def test_a_recipe_may_leave_bracketed_tokens_unquoted(tmp_path):
 def test_one_value_that_looks_like_several_gets_a_warning(name, typed):
     with pytest.warns(UserWarning, match="taken as one"):
         training.train(TEXTS, 270, **{name: typed})
-    values = gather("training", [], [(name, typed)])
+    values = gather(open_chapter("training"), [], [(name, typed)])
     report = training.run(corpus=TEXTS, vocab_size=270, baselines=[], **values)
     assert report.parameters[name] == [typed]
     assert f"{name}: {typed!r} was taken as one" in report.results["warnings"][0]
