@@ -1,11 +1,15 @@
 """Counting whole corpora, against `encode_batch` and `len`."""
 
 import json
+import os
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 import pyarrow.parquet as pq
@@ -141,15 +145,29 @@ def gigabyte_audit() -> Iterator[Row]:
 
 
 def start_up() -> Iterator[Row]:
-    """The default run, against importing the libraries that any run of a notebook needs."""
+    """The README's command through a pipe, against importing the libraries of a notebook's run."""
     imports = seconds(
         partial(python, "-c", "import pandas, matplotlib.pyplot, papermill, nbconvert"), 3
     )
     with tempfile.TemporaryDirectory() as folder:
-        command = ("-m", "korlab", "run", "compression", "-o", f"{folder}/out")
-        run = partial(python, *command, KORLAB_CACHE=f"{folder}/cache")
-        for cache, elapsed in (("empty", seconds(run)), ("filled", seconds(run, 2))):
-            what = (
-                f"korlab run compression, cache {cache}: times as long as importing its libraries"
+
+        def run() -> tuple[float, float]:
+            """Return the seconds until the answer is printed, and until the command ends."""
+            command = [sys.executable, "-m", "korlab", "run", "compression", "-o", f"{folder}/out"]
+            environment, start = os.environ | {"KORLAB_CACHE": f"{folder}/cache"}, perf_counter()
+            with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as running:
+                assert running.stdout.readline().startswith(b"Verdict: pass")
+                answered = perf_counter() - start
+                running.communicate()
+            assert running.returncode == 0
+            return answered, perf_counter() - start
+
+        for cache, target, times in (
+            ("empty", "≤ 3", run()),
+            ("filled", "≤ 1.2", min(run(), run())),
+        ):
+            what = f"korlab run compression until its answer, cache {cache}: times those imports"
+            detail = (
+                f"{times[0]:.1f} against {imports:.1f} s; the page is there after {times[1]:.1f}"
             )
-            yield Row(what, elapsed / imports, "", f"{elapsed:.1f} against {imports:.1f} s")
+            yield Row(what, times[0] / imports, target, detail)

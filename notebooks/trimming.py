@@ -468,7 +468,7 @@ display.table(
 )
 
 # %% [markdown] tags=["lesson"]
-# With the default parameters, 90.6% of the voice commands and 70.6% of the interface messages are identical. Both are below 95%, as we expected from so small a corpus.
+# With the default parameters, 92.5% of the voice commands and 71.7% of the interface messages are identical. Both are below 95%, as we expected from so small a corpus.
 
 # %% [markdown]
 # Here are some texts that changed. In each pair of lines, look for a token of the original that is now spelled in smaller pieces. A `▁` in a token stands for a space. Your own texts are shown only if you set `include_examples` to true.

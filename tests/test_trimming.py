@@ -123,10 +123,14 @@ def test_the_suggested_size_is_the_smallest_that_passes(trim):
 def test_text_that_chose_the_tokens_never_judges_them(trim):
     copies = [unicodedata.normalize("NFD", f" {text.upper()}.") for text in NEW]
     article = " ".join(f"{text}." for text in NEW)
-    report = trim(corpus=[*SEEN, article], evaluate={"same": SEEN, "inside": copies, "new": NEW})
-    assert report.results["left_out_texts"] == {"same": 25, "inside": 25, "new": 0}
-    assert report.results["identical_percent"] == {"same": None, "inside": None, "new": 100}
+    new = [f"{text} {text}" for text in SEEN]
+    report = trim(corpus=[*SEEN, article], evaluate={"same": SEEN, "inside": copies, "new": new})
+    assert any("were not used: 25." in note for note in report.verdict.warnings)  # those of same
+    assert report.results["left_out_texts"] == {"same": 0, "inside": 25, "new": 0}
+    assert report.results["identical_percent"] == {"same": 100, "inside": None, "new": 100}
     assert report.verdict.status == "undecided"
+    with pytest.raises(InputError, match="No text of the corpus is left"):
+        trim(corpus=SEEN, evaluate=SEEN)
 
 
 @pytest.mark.parametrize(
@@ -180,10 +184,10 @@ def test_a_lost_alphabet_is_counted(trim):
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"min_identical_percent": -1}, "from 0 to 100"),
+        ({"min_identical_percent": -1}, "min_identical_percent: .* equal to 0"),
         ({"vocab_size": 5}, "at least"),
         ({"vocab_size": 10**6}, "whole number under"),
-        ({"corpus": ["кот"], "evaluate": "", "holdout_percent": 99.99}, "Every text was held out"),
+        ({"corpus": ["кот"], "evaluate": "", "holdout_percent": 99.99}, "all are held out"),
     ],
 )
 def test_bad_input_is_refused_and_writes_nothing(given, message, trim, tmp_path):

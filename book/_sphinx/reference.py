@@ -10,7 +10,7 @@ from docutils import nodes
 from sphinx.util.docutils import SphinxDirective
 
 import korlab
-from korlab.study import ScaledParameters, StudyParameters, open_chapter, studies
+from korlab.study import ScaledParameters, open_chapter, studies
 
 
 def inline(text):
@@ -41,8 +41,7 @@ class Parameters(Fields):
 
     def run(self):
         (study,) = self.arguments
-        common = ScaledParameters if study in (*korlab.STUDIES, "shared") else StudyParameters
-        shared = {n: (f.default, f.description) for n, f in common.model_fields.items()}
+        shared = {n: (f.default, f.description) for n, f in ScaledParameters.model_fields.items()}
         if study == "shared":
             del shared["corpus"]  # each study has a default of its own
             return [self.parameters(study, shared)]

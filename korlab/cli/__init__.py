@@ -86,6 +86,8 @@ def _kernel() -> Iterator[Any]:
 
     It starts before all else, so that its imports and those of this process go side by side.
     """
+    # jsonschema does without this checker of web addresses, which takes seconds to import.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     from jupyter_client.kernelspec import KernelSpecManager
     from jupyter_client.manager import KernelManager
 

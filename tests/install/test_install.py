@@ -13,6 +13,8 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 
+from korlab.progress import QUIET
+
 pytestmark = pytest.mark.install
 
 
@@ -102,9 +104,7 @@ def test_the_others_name_their_extra(run, line, extra):
 
 
 @by_wheel
-@pytest.mark.parametrize(
-    "study", ["basics", "compression", "training", "vocabulary", "audit", "structure", "alignment"]
-)
+@pytest.mark.parametrize("study", ["basics", "training", "vocabulary", "structure", "alignment"])
 def test_a_copied_chapter_runs_with_its_lesson(command, study, tmp_path):
     subprocess.run([command, "copy", study], cwd=tmp_path, check=True)
     (tmp_path / f"{study}.ipynb").rename(tmp_path / "my.ipynb")
@@ -113,6 +113,27 @@ def test_a_copied_chapter_runs_with_its_lesson(command, study, tmp_path):
     arguments = [command.with_name("papermill"), "my.ipynb", "done.ipynb", *no_extras]
     subprocess.run(arguments, cwd=tmp_path, env=environment, check=True)
     assert (tmp_path / f"korlab-out/{study}/report.json").exists() == (study != "basics")
+
+
+@by_wheel
+def test_nbval_checks_notebooks_as_the_ci_guide_says(command, root, tmp_path):
+    """With none of this repository's settings, and a cache so empty that bars would appear."""
+    section = (root / "book/guides/ci.md").read_text().partition("## Keep a notebook")[2]
+    install = re.search(r"`(pip install [^`]*)`", section)[1]
+    commands = re.search(r"(?s)```bash\n(.*?)```", section)[1].replace("pytest ", "pytest -q ")
+    page = (root / "book/architecture.md").read_text()
+    (tmp_path / "digits.py").write_text(re.search(r"(?s)```python\n(.*?)```", page)[1])
+    script = f"""{install} -q
+        korlab copy compression checks
+        jupytext --to ipynb digits.py
+        papermill digits.ipynb checks/digits.ipynb
+        rm -r cache
+        {commands}"""
+    kept = {key: value for key, value in os.environ.items() if key not in (*QUIET, "PYTHONPATH")}
+    kept |= {"PATH": f"{command.parent}{os.pathsep}{kept['PATH']}"}
+    kept |= {"KORLAB_CACHE": str(tmp_path / "cache")}
+    subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=kept, check=True)
+    assert len(list(tmp_path.glob("checks/korlab-out/*/report.json"))) == 3
 
 
 def test_saved_tokenizers_open_in_transformers_4(loaded, tmp_path):

@@ -3,7 +3,7 @@
 import itertools
 import math
 import random
-from hashlib import sha256
+import re
 
 import jupytext
 import numpy as np
@@ -118,7 +118,7 @@ def test_a_tokenizer_cannot_win_on_its_own_training_text(run, small):
 def test_the_default_budget_follows_the_tokenizers(run_cells, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     before_training = SCRIPT.split('# %% tags=["remove-stderr"]\nseconds = 0')[0]
-    ending = '# %%\nreport = study.finish({"flops": flops}, read=[source], headline="")\n'
+    ending = '# %%\nreport = study.finish({"flops": flops}, headline="")\n'
     notebook = jupytext.reads(before_training + ending, "py:percent")
 
     def budget(**given):
@@ -163,19 +163,32 @@ def test_copies_of_the_corpus_are_left_out_and_a_second_pass_is_named(run, words
     copies = [known[0], known[1].replace(" ", ", ") + "!", known[2].split(" ", 2)[2]]
     (tmp_path / "test.txt").write_text("\n".join(sentences(30, 1) + copies), encoding="utf-8")
     report = run(baselines=[words], seeds=1)
-    assert report.results["held_out"]["test"]["left_out"] == 3
-    assert report.results["held_out"]["test"]["texts"] == 30
+    assert report.results["held_out"]["test"]["left_out"] == 0  # they left the training text
+    assert report.results["held_out"]["test"]["texts"] == 33
     warnings = " ".join(report.verdict.warnings)
-    assert "3 of test" in warnings and "read more than once" in warnings
+    assert re.search("overlap evaluate, and were not used: [3-9]", warnings)
+    assert "read more than once" in warnings
 
 
 def test_one_giant_text_does_not_make_up_the_held_out_part(run, words, tmp_path):
-    giants = (" ".join(sentences(50, seed)) for seed in itertools.count(2))
-    giant = next(text for text in giants if sha256(f"0 {text}".encode()).digest()[0] == 0)
-    texts = "\n".join([*sentences(600, 0), giant])  # by its hash, it is among the first held out
-    (tmp_path / "train.txt").write_text(texts, encoding="utf-8")
-    held = run(baselines=[words], seeds=1, evaluate="").results["held_out"]["train"]
-    assert held["texts"] + held["left_out"] == 59 and held["bytes"] < 59 * 100
+    """Whether one is held out goes by its hash, so some seed has it among the scored texts."""
+    giant = " ".join(sentences(50, 2))
+    (tmp_path / "train.txt").write_text("\n".join([*sentences(300, 0), giant]), encoding="utf-8")
+    until_split = SCRIPT.split("# ### Does every tokenizer keep")[0]
+    script = f"{until_split}\n# %%\nreport = texts_scored['train'], split.scored['train']\n"
+    for seed in range(99):
+        held, offered = run(script, evaluate="", holdout_percent=30, seed=seed)
+        assert held["bytes"] < held["texts"] * 100
+        if giant in offered[1::2]:
+            break
+    assert held["texts"] == len(offered[1::2]) - 1 and held["left_out"] >= 1
+
+
+def test_it_takes_the_shared_corpus_parameters(run, words, tmp_path):
+    rows = [f"{number},{text}" for number, text in enumerate(sentences(600, 0))]
+    (tmp_path / "a.csv").write_text("\n".join(rows), encoding="utf-8")
+    report = run(corpus="a.csv", header="[id, text]", baselines=[words], seeds=1)
+    assert [item.texts for item in report.inputs.corpora] == [600, 30]
 
 
 @pytest.mark.parametrize(
@@ -184,10 +197,10 @@ def test_one_giant_text_does_not_make_up_the_held_out_part(run, words, tmp_path)
         ({"baselines": ["google-bert/bert-base-uncased"]}, "bert-base-uncased loses text"),
         ({"flops": 1e6}, "too small .* Set flops to"),
         ({"flops": 1e30}, "over 100 times"),
-        ({"evaluate": "train.txt"}, "all of its texts also stand in the corpus"),
-        ({"seeds": 0}, "seeds must be at least 1"),
+        ({"evaluate": "train.txt"}, "No text of the corpus is left"),
+        ({"seeds": 0}, "seeds: .* equal to 1"),
         ({"heads": 3}, "width must be a multiple"),
-        ({"baselines": []}, "baselines is empty"),
+        ({"baselines": []}, "baselines: .* at least 1 item"),
     ],
 )
 def test_what_cannot_be_compared_is_refused(run, parameters, message):
