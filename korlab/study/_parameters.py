@@ -89,10 +89,9 @@ class StudyParameters(BaseModel):
         # A command line gives a list or a mapping as text.
         options = get_args(field.annotation) if NoneType in get_args(field.annotation) else ()
         kinds = {get_origin(kind) or kind for kind in options or [field.annotation]} - {NoneType}
-        if kinds == {list}:
-            return listed(value)
-        if kinds == {dict}:
-            return structured(value)
+        reads_itself = any(isinstance(step, BeforeValidator) for step in field.metadata)
+        if kinds in ({list}, {dict}) and not reads_itself:
+            return listed(value) if list in kinds else structured(value)
         return os.fspath(value) if isinstance(value, os.PathLike) else value
 
     @classmethod
