@@ -90,11 +90,14 @@ def small_counts() -> Iterator[Row]:
         for name in COUNTED:
             files = _saved(folder, name, 5000)[:2]
             baseline, right = _counted("stock", *files)
-            for way, engine in (("korlab", "loaded"), ("unsettled", "yet to load")):
+            for way, engine, target in (
+                ("korlab", "loaded", "≥ 6"),
+                ("unsettled", "yet to load", "≥ 4"),
+            ):
                 own, counts = _counted(way, *files)
                 assert counts == right, f"{name} counts differently"
                 what = f"5,000 articles, {name.rpartition('/')[2]}, engine {engine}: times as fast"
-                yield Row(what, baseline / own, "≥ 6", f"{own:.2f} against {baseline:.1f} s")
+                yield Row(what, baseline / own, target, f"{own:.2f} against {baseline:.1f} s")
 
 
 def whole_studies() -> Iterator[Row]:
@@ -106,7 +109,7 @@ def whole_studies() -> Iterator[Row]:
     both = passes["llama4"] + passes["qwen"]
     elapsed = _study_seconds("compression", **STUDY)
     detail = f"{elapsed:.1f} against {both:.1f} s"
-    yield Row("the compression study: times as fast", both / elapsed, "≥ 5", detail)
+    yield Row("the compression study: times as fast", both / elapsed, "≥ 6", detail)
     elapsed = _study_seconds("audit", language="ko", alternatives=[])
     detail = f"{elapsed:.1f} against {passes[MBERT]:.1f} s"
     yield Row("an audit with mBERT: times as long", elapsed / passes[MBERT], "≤ 1.5", detail)

@@ -13,6 +13,7 @@ from importlib import metadata
 from pathlib import Path
 
 from korlab.compression.results import Morphemes
+from korlab.errors import first_line
 from korlab.files import CacheEntry
 
 _PACKAGES = {"okt": "konlpy", "mecab-ko": "mecab-ko"}
@@ -64,8 +65,7 @@ def _serve(name: str) -> list[int] | str:
     try:
         analyze = _start(name)
     except Exception as error:
-        cause = next(iter(str(error).strip().splitlines()), type(error).__name__)
-        return f"cannot start{' (it needs Java)' if name == 'okt' else ''}: {cause}"
+        return f"cannot start{' (it needs Java)' if name == 'okt' else ''}: {first_line(error)}"
     samples = json.load(sys.stdin)
     try:
         return [sum(len(analyze(text)) for text in texts) for texts in samples]

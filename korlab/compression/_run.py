@@ -1,7 +1,6 @@
 """The compression study: one pass that counts a corpus, and the figures that come from it."""
 
 import os
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -9,7 +8,6 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 from time import perf_counter, perf_counter_ns
-from typing import Any
 from unicodedata import normalize
 
 import numpy as np
@@ -57,18 +55,17 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
     templates = list(map(ChatTemplate.of, tokenizers)) if parameters.chat_template else []
     settings = Settings(parameters.seed, parameters.unit, parameters.context_length, templates)
     scan = reading.scan(partial(count, tokenizers, settings), "counting")
-    totals, traffic = scan.summaries, Traffic(scan, parameters)
-    samples = {domain: [text for _, text in own.sample.items] for domain, own in totals.items()}
+    traffic = Traffic(scan, parameters)
+    samples = {d: [text for _, text in own.sample.items] for d, own in scan.summaries.items()}
     comparisons, lossless, verdict = judge(tokenizers, templates, scan, traffic, parameters)
     lossy = [bool(lossless.lost_texts or lossless.lost_probes)]
     lossy += [comparison.lossy for comparison in comparisons.values()]
-    nfd = {tokenizer.name: nfd_cost(tokenizer, samples.values()) for tokenizer in tokenizers}
+    excerpts = [text[:_NFD_CHARACTERS] for own in samples.values() for text in own[:_NFD_TEXTS]]
     messages = interface_pairs("ko")
-    parallel = {tokenizer.name: parallel_cost(tokenizer, messages) for tokenizer in tokenizers}
     morphemes, missing = count_morphemes(samples) if parameters.include_morphological else ({}, {})
     results = Results(
         candidate=tokenizers[0].name,
-        sample={d: f"{scan.used[d].texts:,} of {scan.whole[d].texts:,} texts" for d in totals},
+        sample={d: f"{scan.used[d].texts:,} of {scan.whole[d].texts:,} texts" for d in samples},
         metrics={
             tokenizer.name: _metrics(tokenizer, column, scan, samples, parameters.repeats)
             for column, tokenizer in enumerate(tokenizers)
@@ -80,11 +77,11 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
         small_domains=traffic.small,
         lossless=lossless,
         morphemes=morphemes,
-        nfd=nfd,
-        parallel=parallel,
+        nfd={tokenizer.name: _nfd_cost(tokenizer, excerpts) for tokenizer in tokenizers},
+        parallel={tokenizer.name: _parallel_cost(tokenizer, messages) for tokenizer in tokenizers},
         unavailable=reading.corpus.unavailable | missing,
         skipped_files=reading.corpus.skipped,
-        examples=examples(tokenizers, totals) if parameters.quotes else None,
+        examples=_examples(tokenizers, scan.total()) if parameters.quotes else None,
     )
     return Findings(scan.inputs(tokenizers), results, verdict)
 
@@ -115,16 +112,15 @@ def count(tokenizers: Sequence[Tokenizer], settings: Settings, batch: Batch) -> 
         intact = [future.result() for future in decoding]
     lengths = [rows.lengths for rows in encoded]
     unknown = [np.count_nonzero(rows.ids == t.unknown_id) for t, rows in pairs]
-    chats = [row for row, beside in enumerate(batch.beside) if beside.conversation]
-    conversations = [batch.beside[row].conversation for row in chats]
-    for own, template in zip(lengths, settings.templates, strict=False):
-        own[chats] = template.count(conversations)
+    chats = {row: own.conversation for row, own in enumerate(batch.beside) if own.conversation}
+    for counts, template in zip(lengths, settings.templates, strict=False):
+        counts[list(chats)] = template.count(chats.values())
 
     def worst_against(baseline: NDArray[np.int64]) -> Smallest:
         return Smallest.of(
             EXAMPLES,
             baseline - lengths[0],
-            lambda row: (int(lots[row]), texts[row][:EXCERPT], int(lengths[0][row])),
+            lambda row: (lots.item(row), texts[row][:EXCERPT], lengths[0].item(row), batch.domain),
             distinct=True,
         )
 
@@ -133,13 +129,15 @@ def count(tokenizers: Sequence[Tokenizer], settings: Settings, batch: Batch) -> 
         whitespace_units=words,
         buckets=bucket_sums(batch.groups, [*lengths, batch.sizes(settings.unit)]),
         too_long=np.sum(np.array(lengths) > (settings.context_length or np.inf), axis=1),
-        with_tools=sum('"tools": [' in text or '"tool_calls": [' in text for text in conversations),
+        with_tools=sum('"tools": [' in c or '"tool_calls": [' in c for c in chats.values()),
         unknown=np.array(unknown),
         lossless=np.sum(intact, axis=1),
         nanoseconds=np.array(times),
         sample=Smallest.of(SIDE_SAMPLE, lots, lambda row: (texts[row],)),
         worst=tuple(map(worst_against, lengths[1:])),
-        lost=Smallest.of(EXAMPLES, lots[lost], lambda row: (texts[lost[row]],), distinct=True),
+        lost=Smallest.of(
+            EXAMPLES, lots[lost], lambda row: (texts[lost[row]], batch.domain), distinct=True
+        ),
     )
 
 
@@ -210,9 +208,8 @@ def time_counting(
     return {domain: median(seconds) for domain, seconds in elapsed.items()}
 
 
-def nfd_cost(tokenizer: Tokenizer, samples: Iterable[Sequence[str]]) -> NfdCost:
-    """Count the beginnings of some texts of each domain, composed and decomposed."""
-    texts = [text[:_NFD_CHARACTERS] for sample in samples for text in sample[:_NFD_TEXTS]]
+def _nfd_cost(tokenizer: Tokenizer, texts: Sequence[str]) -> NfdCost:
+    """Count the same texts composed and decomposed."""
     composed, decomposed = (
         tokenizer.encode(normalize(form, text) for text in texts).ids for form in ("NFC", "NFD")
     )
@@ -226,7 +223,7 @@ def nfd_cost(tokenizer: Tokenizer, samples: Iterable[Sequence[str]]) -> NfdCost:
     )
 
 
-def parallel_cost(tokenizer: Tokenizer, pairs: Iterable[tuple[str, str]]) -> ParallelCost:
+def _parallel_cost(tokenizer: Tokenizer, pairs: Iterable[tuple[str, str]]) -> ParallelCost:
     """Count the same interface messages in English and in Korean."""
     english, korean = map(tokenizer.count, zip(*pairs, strict=True))
     return ParallelCost(
@@ -237,27 +234,25 @@ def parallel_cost(tokenizer: Tokenizer, pairs: Iterable[tuple[str, str]]) -> Par
     )
 
 
-def examples(tokenizers: Sequence[Tokenizer], totals: Mapping[str, DomainTotals]) -> Examples:
+def _examples(tokenizers: Sequence[Tokenizer], total: DomainTotals) -> Examples:
+    """Return the texts that a report quotes: where the candidate does worst, and what it loses."""
     candidate, *baselines = tokenizers
-    worst = {}
-    for index, baseline in enumerate(baselines):
-        costliest: list[Any] = sorted(
-            (*item, domain) for domain, own in totals.items() for item in own.worst[index].items
-        )
-        worst[baseline.name] = [
-            WorstText(domain=domain, text=text, tokens=tokens, baseline_tokens=tokens + saved)
-            for saved, _, text, tokens, domain in costliest[:EXAMPLES]
-        ]
-    lost = sorted((*item, domain) for domain, own in totals.items() for item in own.lost.items)
     return Examples(
-        worst=worst, lost=[_loss(candidate, text, domain) for _, text, domain in lost[:EXAMPLES]]
+        worst={
+            baseline.name: [
+                WorstText(domain=domain, text=text, tokens=tokens, baseline_tokens=tokens + saved)
+                for saved, _, text, tokens, domain in worst.items
+            ]
+            for baseline, worst in zip(baselines, total.worst, strict=True)
+        },
+        lost=[_loss(candidate, text, domain) for _, text, domain in total.lost.items],
     )
 
 
 def _loss(candidate: Tokenizer, text: str, domain: str) -> LostText:
     """Return the text and what comes back, around the place where they part."""
     decoded = candidate.decode(candidate.encode([text])[0])
-    forms = (text, unicodedata.normalize("NFC", text))
+    forms = (text, normalize("NFC", text))
     same, text = max((len(os.path.commonprefix([form, decoded])), form) for form in forms)  # noqa: RUF071
     start = max(0, same - EXCERPT // 2)
     shown = slice(start, start + EXCERPT)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress, zip_longest
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -76,7 +77,7 @@ class Traffic:
         strata = [scan.summaries[domain].buckets for domain in domains]
         shares = np.array([self.weights[domain] for domain in domains])
         self.rates = shares @ [_per_1000(stratum.sum(axis=0)) for stratum in strata]
-        self._replicates = np.tensordot(shares, resampled(strata, _per_1000, parameters.seed), 1)
+        self.replicates = np.tensordot(shares, resampled(strata, _per_1000, parameters.seed), 1)
         self.distinct = {domain: scan.used[domain].distinct for domain in domains}
         self.small = {domain: count for domain, count in self.distinct.items() if count < MIN_TEXTS}
 
@@ -85,11 +86,6 @@ class Traffic:
         texts = per_unit @ [scan.used[domain].texts for domain in domains]
         too_long = per_unit @ [scan.summaries[domain].too_long for domain in domains]
         self._percent_too_long = 100 * too_long / texts
-
-    def reduction(self, baseline: int) -> tuple[float, tuple[float, float]]:
-        """Return what the candidate saves against a column, with its interval."""
-        pair = [0, baseline]
-        return float(reduction(self.rates[pair])), interval_of(reduction(self._replicates[:, pair]))
 
     def ranking(self, tokenizers: Sequence[Tokenizer], lossy: Sequence[bool]) -> list[Rank]:
         """Return the tokenizers, shortest first."""
@@ -103,7 +99,7 @@ class Traffic:
                 Rank(
                     name=name,
                     tokens_per_1000=rate,
-                    interval=interval_of(self._replicates[:, column]),
+                    interval=interval_of(self.replicates[:, column]),
                     lossy=lossy[column],
                     vocab_size=tokenizers[column].vocab_size,
                     distinct_from_next=None
@@ -118,7 +114,7 @@ class Traffic:
 
     def _leads(self, column: int, other: int) -> bool:
         """Whether one is clearly shorter than the other. On too few texts, none is."""
-        low, _ = interval_of(self._replicates[:, other] - self._replicates[:, column])
+        low, _ = interval_of(self.replicates[:, other] - self.replicates[:, column])
         return low > 0 and not self.small
 
 
@@ -137,10 +133,10 @@ def judge(
     """Return the comparison with each baseline, what the candidate loses, and the verdict."""
     candidate, *baselines = tokenizers
     texts = sum(census.texts for census in scan.used.values())
-    lost = texts - np.sum([totals.lossless for totals in scan.summaries.values()], axis=0)
+    lost = texts - scan.total().lossless
     comparisons, against = {}, defaultdict(list)
     warnings = scan.warnings(tokenizers)
-    flattered = dict(_flattery(tokenizers, templates, scan, traffic))
+    flattered = dict(_flattery(tokenizers, templates, scan, traffic.distinct))
     for column, baseline in enumerate(baselines, 1):
         comparison, own = compare(column, scan, traffic, parameters, lost[column] > 0)
         comparisons[baseline.name] = comparison
@@ -203,11 +199,12 @@ def compare(
     column: int, scan: Scan[DomainTotals], traffic: Traffic, parameters: Parameters, lossy: bool
 ) -> tuple[Comparison, list[str]]:
     """Judge the candidate against the baseline in a column. Return that, and any objections."""
-    pairs = {domain: totals.buckets[:, [0, column]] for domain, totals in scan.summaries.items()}
-    by_domain = {domain: float(reduction(sums.sum(axis=0))) for domain, sums in pairs.items()}
+    pair = [0, column]
+    pairs = {domain: totals.buckets[:, pair] for domain, totals in scan.summaries.items()}
+    by_domain: dict[str, Any] = {d: reduction(sums.sum(axis=0)) for d, sums in pairs.items()}
     ordered, limit = sorted(pairs), parameters.max_domain_regression_percent
     interval = paired_bootstrap([pairs[d] for d in ordered], reduction, seed=parameters.seed)
-    weighted, weighted_interval = traffic.reduction(column)
+    weighted_interval = interval_of(reduction(traffic.replicates[:, pair]))
     # Without weights, the traffic is the corpus as a whole, and the mean of domains must pass too.
     gated = [] if parameters.weights else [interval]
     if parameters.weights or len(pairs) > 1:
@@ -224,10 +221,10 @@ def compare(
             "text."
         )
     comparison = Comparison(
-        reduction_percent=dict(by_domain),
-        macro_reduction_percent=float(np.mean([by_domain[domain] for domain in ordered])),
+        reduction_percent=by_domain,
+        macro_reduction_percent=np.mean([by_domain[domain] for domain in ordered]),
         interval=interval,
-        weighted_reduction_percent=weighted,
+        weighted_reduction_percent=float(reduction(traffic.rates[pair])),
         weighted_interval=weighted_interval,
         status=status,
         lossy=lossy,
@@ -282,13 +279,13 @@ def _flattery(
     tokenizers: Sequence[Tokenizer],
     templates: Sequence[ChatTemplate],
     scan: Scan[DomainTotals],
-    traffic: Traffic,
+    domains: Collection[str],
 ) -> Iterator[tuple[str, str]]:
     """Yield the name of each tokenizer whose count is too low, and why."""
     for tokenizer in tokenizers:
         if seen := [
             domain
-            for domain in traffic.distinct
+            for domain in domains
             if share_trained_on(tokenizer, [key for (key,) in scan.whole[domain].sketch.items])
             >= _TRAINED_ON
         ]:
@@ -298,7 +295,7 @@ def _flattery(
                 "it look better than it is. Measure it on text that it has not seen.",
             )
     for template in templates:
-        if any(own.with_tools for own in scan.summaries.values()) and not template.shows_tools:
+        if scan.total().with_tools and not template.shows_tools:
             yield (
                 template.tokenizer.name,
                 f"The chat template of {template.tokenizer.name} leaves tools out, so its count is "

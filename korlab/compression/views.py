@@ -36,10 +36,6 @@ def _gated(report: Report, comparison: Comparison) -> tuple[Number, Interval]:
     return comparison.macro_reduction_percent, comparison.interval
 
 
-def _gated_name(report: Report) -> str:
-    return "on your traffic" if report.parameters.get("weights") else "mean of domains"
-
-
 def _deciding(report: Report, comparison: Comparison) -> tuple[Number, Interval, str]:
     """Return the reduction that decides the verdict, its interval, and the words for it."""
     saved, bounds = _gated(report, comparison)
@@ -210,20 +206,19 @@ def counts(report: Report) -> Shown:
 
 def reductions(report: Report) -> Shown:
     """Return the reductions against each baseline."""
-    results = Results.of(report)
-    rows = [
-        {
+    results, weights, rows = Results.of(report), report.parameters.get("weights"), []
+    for name, comparison in results.comparisons.items():
+        saved, bounds = _gated(report, comparison)
+        row = {
             "baseline": _named(report, name, comparison),
             "status": comparison.status,
-            _gated_name(report): percent(_gated(report, comparison)[0]),
-            "95% interval": interval(_gated(report, comparison)[1]),
-            **{f"in {d}": percent(saved) for d, saved in comparison.reduction_percent.items()},
+            "on your traffic" if weights else "mean of domains": percent(saved),
+            "95% interval": interval(bounds),
+            **{f"in {d}": percent(own) for d, own in comparison.reduction_percent.items()},
         }
-        for name, comparison in results.comparisons.items()
-    ]
-    if len(results.sample) > 1 and not report.parameters.get("weights"):
-        for row, comparison in zip(rows, results.comparisons.values(), strict=True):
+        if len(results.sample) > 1 and not weights:
             row["whole corpus"] = percent(comparison.weighted_reduction_percent)
+        rows.append(row)
     candidate = name_of(report, results.candidate)
     return table(rows, f"The share of tokens that {candidate} saves. Below zero, it needs more.")
 

@@ -15,7 +15,6 @@ from operator import contains
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import tokenizers
 from numpy.typing import NDArray
 from pydantic_core import to_json
@@ -85,7 +84,7 @@ class Backend:
 
     def __post_init__(self) -> None:
         self.fast: dict[str, Encode] = {}
-        self.token_bytes: pa.Array = None
+        self.token_bytes: list[bytes] = []
         engine: Any = tokenizers.Tokenizer.from_str(self.definition)
         self.engine = engine
         engine.no_padding()
@@ -109,6 +108,23 @@ class Backend:
     def count(self, texts: list[str]) -> NDArray[np.int64]:
         encodings = self.engine.encode_batch_fast(texts, add_special_tokens=False)
         return np.fromiter(map(len, encodings), np.int64)
+
+    def encode_with_offsets(self, texts: list[str]) -> TokenBatch:
+        """Return the ids with their offsets. `tokenizers` misplaces some after a normalizer."""
+        normalizer, skips = self.engine.normalizer, [0] * len(texts)
+        if "Precompiled" in step_types(normalizer):
+            skips = [_deleted_start(normalizer, text) for text in texts]
+        rests = [text[skip:] for text, skip in zip(texts, skips, strict=True)]
+        encodings = self.engine.encode_batch(rests, add_special_tokens=False)
+        batch = TokenBatch.from_rows([encoding.ids for encoding in encodings])
+        pairs = chain.from_iterable(encoding.offsets for encoding in encodings)
+        spans = np.fromiter(chain.from_iterable(pairs), np.int64, 2 * len(batch.ids)).reshape(-1, 2)
+        if normalizer is not None:
+            spans += np.repeat(skips, batch.lengths)[:, None]
+            for row, text in enumerate(texts):
+                if not unicodedata.is_normalized("NFKC", text):
+                    _cover_composed(text, spans[batch.span(row)])
+        return replace(batch, offsets=spans)
 
     @cached_property
     def spellings(self) -> list[Any]:
@@ -217,25 +233,6 @@ def step_types(component: Any) -> list[str]:
     """Return the types of a pipeline component and of those nested in it."""
     state = component.__getstate__().decode() if component is not None else ""
     return re.findall(r'"type":\s*"(\w+)"', state)
-
-
-def encode_with_offsets(engine: Any, texts: list[str]) -> TokenBatch:
-    """Return the ids of a `tokenizers` engine, with their offsets."""
-    normalizer, skips = engine.normalizer, [0] * len(texts)
-    if "Precompiled" in step_types(normalizer):
-        skips = [_deleted_start(normalizer, text) for text in texts]
-    rests = [text[skip:] for text, skip in zip(texts, skips, strict=True)]
-    encodings = engine.encode_batch(rests, add_special_tokens=False)
-    batch = TokenBatch.from_rows([encoding.ids for encoding in encodings])
-    pairs = chain.from_iterable(encoding.offsets for encoding in encodings)
-    spans = np.fromiter(chain.from_iterable(pairs), np.int64, 2 * len(batch.ids)).reshape(-1, 2)
-    if any(skips):
-        spans += np.repeat(skips, batch.lengths)[:, None]
-    if normalizer is not None:
-        for row, text in enumerate(texts):
-            if not unicodedata.is_normalized("NFKC", text):
-                _cover_composed(text, spans[batch.span(row)])
-    return TokenBatch(batch.ids, batch.boundaries, spans)
 
 
 def _deleted_start(normalizer: Any, text: str) -> int:

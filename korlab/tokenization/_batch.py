@@ -100,13 +100,6 @@ def chunks(texts: Iterable[str]) -> Iterator[list[str]]:
     """Yield the texts in lists of about two million characters."""
     if isinstance(texts, str):
         raise InputError("Pass a list of texts, not one string: encode([text]).")
-    if (
-        isinstance(texts, list)
-        and set(map(type, texts)) == {str}
-        and sum(map(len, texts)) + len(texts) <= _CHUNK_CHARACTERS
-    ):
-        yield texts
-        return
     chunk: list[str] = []
     size = 0
     for text in texts:

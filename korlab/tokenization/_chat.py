@@ -3,12 +3,12 @@
 import json
 import re
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -82,7 +82,7 @@ class ChatTemplate:
     templates: dict[str, str]
 
     @classmethod
-    def of(cls, tokenizer: Lexicon) -> "ChatTemplate":
+    def of(cls, tokenizer: Lexicon) -> Self:
         templates = templates_of(tokenizer)
         if "default" not in templates:
             raise InputError(
@@ -96,7 +96,7 @@ class ChatTemplate:
         """Whether any of its templates reads the tools or the calls of them."""
         return any("tool" in template for template in self.templates.values())
 
-    def count(self, conversations: Sequence[str]) -> NDArray[np.int64]:
+    def count(self, conversations: Iterable[str]) -> NDArray[np.int64]:
         """Return the tokens of each conversation, given as JSON with `messages` and `tools`."""
         rendered = chunks(map(self._render, conversations))
         return np.concatenate([np.empty(0, np.int64), *map(self._backend.count, rendered)])

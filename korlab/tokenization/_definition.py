@@ -55,17 +55,6 @@ def is_whole(data: bytes) -> bool:
     return data.decode(errors="ignore").encode() == data
 
 
-def piece_bytes(piece: str, *, byte_fallback: bool) -> bytes:
-    """Return the bytes of a SentencePiece piece.
-
-    >>> piece_bytes("▁a", byte_fallback=True), piece_bytes("<0xEA>", byte_fallback=True)
-    (b' a', b'\\xea')
-    """
-    if byte_fallback and (match := FALLBACK.fullmatch(piece)):
-        return bytes.fromhex(match[1])
-    return piece.replace("▁", " ").encode()
-
-
 def readable(tokens: Sequence[bytes]) -> list[str]:
     """Return neighbouring tokens as text. Part of a character is that character with the
     numbers of the bytes that the token holds, and a stray byte is its hex code.

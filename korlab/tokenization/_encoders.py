@@ -18,7 +18,7 @@ import tokenizers
 
 from korlab.errors import InputError, first_line
 from korlab.files import CacheEntry
-from korlab.tokenization._backend import EVERYDAY, EXOTIC, encode_with_offsets
+from korlab.tokenization._backend import EVERYDAY, EXOTIC
 from korlab.tokenization._batch import Encode, TokenBatch, any_of, boundaries_of, routed
 from korlab.tokenization._engines import (
     ENGINES,
@@ -57,14 +57,14 @@ def ids_of(lexicon: Lexicon, texts: Sequence[str], engine: str = "") -> list[lis
         return encoder(lexicon, engine or lexicon.engine)(list(texts)).tolist()
 
 
-def with_offsets(lexicon: Lexicon, engine: str, texts: list[str]) -> TokenBatch:
+def with_offsets(lexicon: Lexicon, texts: list[str]) -> TokenBatch:
     """Return ids and their offsets, which only `tokenizers` and `sentencepiece` give."""
-    maker, converted = lexicon.maker, partial(encode_with_offsets, lexicon.backend.engine)
+    maker, converted = lexicon.maker, lexicon.backend.encode_with_offsets
     if isinstance(maker, SentencePiece):
         return _by_maker(lexicon, maker.encode_with_offsets, converted, texts)
     batch = converted(texts)
-    if maker and engine == maker.name and ids_of(lexicon, texts, engine) != batch.tolist():
-        raise InputError(f"{engine} gives no offsets, and the conversion has other ids.")
+    if maker and lexicon.engine == maker.name and ids_of(lexicon, texts) != batch.tolist():
+        raise InputError(f"{maker.name} gives no offsets, and the conversion has other ids.")
     return batch
 
 
@@ -88,6 +88,9 @@ def refusals(lexicon: Lexicon) -> Iterator[None]:
         raise InputError("A text holds half of a surrogate pair; repair it.") from None
     except Exception as error:  # such as an unknown word and no unknown token
         raise InputError(f"{lexicon.name} cannot encode: {first_line(error)}.") from None
+
+
+# Choosing one that gives the right ids.
 
 
 def choose(lexicon: Lexicon, asked: str, texts: Sequence[str]) -> tuple[str, str]:
@@ -181,8 +184,14 @@ def spread(texts: Sequence[str], share: int = 1) -> list[str]:
     return [text[: _CHECKED_CHARACTERS // share // len(chosen)] for text in chosen]
 
 
+# Ids together with where words start, for training.
+
+
 def word_encoder(lexicon: Lexicon, texts: list[str]) -> Encode:
     """Return the quickest way to the words of such texts. What it loads is freed with it.
+
+    It gives each token as `2 * id + 1` if a word starts there, and else as `2 * id`. A word is a
+    stretch of text that the pre-tokenizer hands to the model alone.
 
     Where a pipeline only cuts by a known pattern, `regex` finds the words and any engine the ids.
     """

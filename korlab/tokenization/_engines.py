@@ -27,6 +27,8 @@ from korlab.tokenization._lexicon import Lexicon
 from korlab.tokenization._splits import KNOWN, LINEAR, own_pattern
 from korlab.unicode import CODE_POINTS, code_points
 
+ENGINES = ("fastokens", "splintr")  # the first is for BPE, the second for WordPiece and Unigram
+
 UNKNOWN_PIECE = "<unk>"
 _MARK_SPACES = {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}
 _MARK_START = {"type": "Prepend", "prepend": "▁"}
@@ -47,14 +49,15 @@ _DROPOUT = re.compile(r'"dropout"\s*:\s*\d+[.e][\de-]+')  # a whole number is th
 _UNBEATABLE_SCORE = 1000.0  # the others are logarithms of probabilities
 
 
-ENGINES = ("fastokens", "splintr")  # the first is for BPE, the second for WordPiece and Unigram
-
 _AGREED, _UNTRIED, _DISPUTED = range(3)
 _BLOCK = 2**15  # characters whose arrays stay in the processor's cache
 _LONG_NUMBER = re.compile(b"\x01" * 60)  # in flags for digits; fastokens allows for 64 bytes
 _COMPARED_SHARE = 1 / 400  # the reference is ten times slower, so this costs a fortieth
 _ALWAYS_COMPARABLE = 2000  # characters of a text
 _DECOMPOSE = normalizers.NFKD()
+
+
+# Where an engine is right.
 
 
 def steps(component: Any) -> list[dict[str, Any]]:
@@ -75,25 +78,6 @@ def engine_for(lexicon: Lexicon) -> str | None:
     if lexicon.kind == "BPE":
         return "fastokens" if _suits_fastokens(lexicon, normalizers, cuts) else None
     return "splintr" if _suits_splintr(lexicon, normalizers, cuts) else None
-
-
-def rewritten_steps(lexicon: Lexicon) -> dict[str, Any]:
-    """Return the parts of a definition that an engine gets in another form that does the same."""
-    reference = lexicon.backend.engine
-    # `tokenizers` renumbers added tokens whose ids leave a gap, so the file's ids will not do.
-    added = [token.__getstate__() | {"id": i} for i, token in lexicon.added_tokens.items()]
-    parts: dict[str, Any] = {"added_tokens": added}
-    if added and reference.normalizer is None:
-        # Only with a normalizer does fastokens match the raw tokens before the normalized ones.
-        parts["normalizer"] = {"type": "Sequence", "normalizers": []}
-    if pattern := split_pattern(lexicon):
-        parts["pre_tokenizer"] = splitting_by(pattern)
-    if steps(reference.pre_tokenizer) in _UNCUT_METASPACES:
-        # fastokens has no such step. It marks a start only once.
-        once = {"type": "Replace", "pattern": {"Regex": r"\A▁▁"}, "content": "▁"}
-        parts["normalizer"] = {"type": "Sequence", "normalizers": [_MARK_START, _MARK_SPACES, once]}
-        parts["pre_tokenizer"] = None
-    return parts
 
 
 def split_pattern(lexicon: Lexicon) -> str | None:
@@ -159,6 +143,23 @@ def _is_sentencepiece_step(normalizer: dict[str, Any]) -> bool:
     return normalizer["type"] in ("Precompiled", "Strip")
 
 
+# How it loads.
+
+
+def guarded(name: str, lexicon: Lexicon) -> Encode:
+    """Load the engine `name`, or return the reference where it is not known to be right."""
+    reference = lexicon.backend.encode
+    if engine_for(lexicon) != name:
+        return reference
+    definition, alarm = lexicon.backend.definition, None
+    if lexicon.kind == "Unigram":
+        definition, alarm = with_unknown_piece(definition)
+    engine: Encode = Engine(name, definition, **_rewritten_steps(lexicon))
+    if alarm:
+        engine = partial(_unless_alarmed, engine, reference, alarm)
+    return Guarded(name, engine, reference, lexicon)
+
+
 class Engine:
     """A compiled package, loaded with a `tokenizer.json` of which some parts are `replaced`."""
 
@@ -175,28 +176,32 @@ class Engine:
         return TokenBatch(np.frombuffer(ids, "<i4"), np.frombuffer(boundaries, "<i8"))
 
 
-def guarded(name: str, lexicon: Lexicon) -> Encode:
-    """Load the engine `name`, or return the reference where it is not known to be right."""
-    reference = lexicon.backend.encode
-    if engine_for(lexicon) != name:
-        return reference
-    definition, alarm = lexicon.backend.definition, None
-    if lexicon.kind == "Unigram":
-        definition, alarm = with_unknown_piece(definition)
-    engine: Encode = Engine(name, definition, **rewritten_steps(lexicon))
-    if alarm:
-        engine = partial(_unless_alarmed, engine, reference, alarm)
-    return Guarded(name, engine, reference, lexicon)
+def _rewritten_steps(lexicon: Lexicon) -> dict[str, Any]:
+    """Return the parts of a definition that an engine gets in another form that does the same."""
+    reference = lexicon.backend.engine
+    # `tokenizers` renumbers added tokens whose ids leave a gap, so the file's ids will not do.
+    added = [token.__getstate__() | {"id": i} for i, token in lexicon.added_tokens.items()]
+    parts: dict[str, Any] = {"added_tokens": added}
+    if added and reference.normalizer is None:
+        # Only with a normalizer does fastokens match the raw tokens before the normalized ones.
+        parts["normalizer"] = {"type": "Sequence", "normalizers": []}
+    if pattern := split_pattern(lexicon):
+        parts["pre_tokenizer"] = splitting_by(pattern)
+    if steps(reference.pre_tokenizer) in _UNCUT_METASPACES:
+        # fastokens has no such step. It marks a start only once.
+        once = {"type": "Replace", "pattern": {"Regex": r"\A▁▁"}, "content": "▁"}
+        parts["normalizer"] = {"type": "Sequence", "normalizers": [_MARK_START, _MARK_SPACES, once]}
+        parts["pre_tokenizer"] = None
+    return parts
 
 
 def _unless_alarmed(engine: Encode, reference: Encode, alarm: int, texts: list[str]) -> TokenBatch:
-    """Have the reference redo the texts for which the engine gave the id `alarm`."""
+    """Leave to the reference the texts for which the engine gives the id `alarm`."""
     batch = engine(texts)
     if alarm not in batch.ids:
         return batch
     alarmed = np.unique(batch.row_numbers[batch.ids == alarm])
-    others = np.setdiff1d(np.arange(len(texts)), alarmed)
-    return routed(texts, alarmed.tolist(), lambda _: batch.take(others), reference)
+    return routed(texts, alarmed.tolist(), engine, reference)
 
 
 def with_unknown_piece(definition: str) -> tuple[str, int]:
@@ -225,6 +230,9 @@ def _bare(definition: str, **replaced: Any) -> str:
             return json.dumps(parts | replaced)[:-1] + ',"model":' + definition[key.end() :]
         parts[key[1]], at = decoder.raw_decode(definition, key.end())
     return json.dumps(parts | replaced)
+
+
+# What stands between it and its caller.
 
 
 class EngineDiffers(InputError):

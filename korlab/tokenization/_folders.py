@@ -10,6 +10,7 @@ from typing import Any
 
 import tokenizers
 from tokenizers.models import BPE
+from tokenizers.normalizers import BertNormalizer
 
 from korlab.errors import InputError, refusing
 from korlab.tokenization._aliases import from_rank_file, from_tekken
@@ -40,7 +41,9 @@ COMPANIONS = (
     RECORD,
 )
 MODELS = ("*.model", "*.model.v[0-9]*")
-OLDER_VOCABULARIES = ("vocab.txt", "vocab.json", "merges.txt", *MODELS)
+# What a hub's repository is asked for: first these, and the next if it has no `tokenizer.json`.
+USUAL_FILES = ("tokenizer.json", "tekken.json", "config.json", *COMPANIONS)
+PLAIN_VOCABULARIES = ("vocab.txt", "vocab.json", "merges.txt", *MODELS)
 _BESIDE_A_LIST = (
     "{} was read alone, with SentencePiece's own ids. For those of the vocab.txt beside it, "
     "pass the folder."
@@ -67,8 +70,7 @@ def tokenizer_files(spec: Any) -> Iterator[Path]:
             yield path
         folder = path.parent if path.name == "tokenizer.json" else path
         if os.path.isdir(folder):  # noqa: PTH112
-            names = ("tokenizer.json", "tekken.json", "config.json", "*.safetensors")
-            yield from _matching(folder, *names, *COMPANIONS, *OLDER_VOCABULARIES)
+            yield from _matching(folder, *USUAL_FILES, *PLAIN_VOCABULARIES, "*.safetensors")
 
 
 def is_model_file(path: Path) -> bool:
@@ -86,10 +88,10 @@ def from_file(path: Path, name: str, source: str) -> Lexicon:
             converted = Lexicon(name, definition, source, read_as=read_as, note=note)
             return run_by(proto, converted)
         return from_rank_file(path)
-    if path.name in ("tokenizer.json", "vocab.json", "merges.txt", "vocab.txt"):
-        folder = path.parent
-        if path.name == "tokenizer.json" or not (folder / "tokenizer.json").exists():
-            return from_folder(folder, name, source)
+    if path.name == "tokenizer.json" or (
+        path.name in PLAIN_VOCABULARIES and not path.with_name("tokenizer.json").exists()
+    ):
+        return from_folder(path.parent, name, source)
     text = read_text(path)
     if '"token_bytes"' in text[:5000] and '"pattern"' in text:
         return from_tekken(path)
@@ -109,17 +111,17 @@ def from_folder(folder: Path, name: str, source: str) -> Lexicon:
     described = Lexicon(name, "", source, files=files, model_settings=settings)
     tekken = from_tekken(folder / "tekken.json") if (folder / "tekken.json").exists() else None
     if (folder / "tokenizer.json").exists():
-        own = with_settings(replace(described, definition=read_text(folder / "tokenizer.json")))
+        own = _with_settings(replace(described, definition=read_text(folder / "tokenizer.json")))
         if not tekken or own.vocab_size != tekken.vocab_size:  # then it was changed since
             return own
     if tekken:
         return replace(tekken, files={**tekken.files, **files}, model_settings=settings)
     if models := _matching(folder, *MODELS):
-        return from_model(folder, models, described)
+        return _from_model(folder, models, described)
     if (folder / "vocab.json").exists() and (folder / "merges.txt").exists():
-        return from_merges(folder, described)
+        return _from_merges(folder, described)
     if (folder / "vocab.txt").exists():
-        return from_word_list(folder, described)
+        return _from_word_list(folder, described)
     raise InputError(
         f"{source} holds no tokenizer.json, tekken.json, .model file, vocab.txt, or vocab.json "
         "with merges.txt."
@@ -130,7 +132,28 @@ def _matching(folder: Path, *patterns: str) -> list[Path]:
     return [path for pattern in patterns for path in sorted(folder.glob(pattern)) if path.is_file()]
 
 
-def listed_tokens(lexicon: Lexicon) -> list[dict[str, Any]]:
+# A folder's other files change its `tokenizer.json`, as they do in transformers.
+
+
+def _with_settings(lexicon: Lexicon) -> Lexicon:
+    """Return the tokenizer with the added tokens and BERT settings that its folder gives."""
+    changes = []
+    missing = [
+        token
+        for token in _listed_tokens(lexicon)
+        if lexicon.id_of(token["content"]) is None
+        and (token["id"] >= lexicon.vocab_size or token["id"] in lexicon.free_ids)
+    ]
+    if missing:
+        lexicon = _with_tokens(lexicon, missing)
+        changes.append("added tokens")
+    if (adjusted := _with_bert_settings(lexicon)) is not lexicon:
+        changes.append("normalizer settings")
+    how = f"with the {' and '.join(changes)} of its folder" if changes else "as it is"
+    return replace(adjusted, read_as=f"tokenizer.json, {how}", rebuilt=True)
+
+
+def _listed_tokens(lexicon: Lexicon) -> list[dict[str, Any]]:
     """Return the added tokens that the folder's other files list, in order of id."""
     decoder = lexicon.config.get("added_tokens_decoder") or {}
     try:
@@ -144,24 +167,6 @@ def listed_tokens(lexicon: Lexicon) -> list[dict[str, Any]]:
         return [listed[index] for index in sorted(listed)]
     except (AttributeError, KeyError, TypeError, ValueError):
         raise InputError(f"The list of added tokens in {lexicon.source} is broken.") from None
-
-
-def with_settings(lexicon: Lexicon) -> Lexicon:
-    """Return the tokenizer with the added tokens and BERT settings that its folder gives."""
-    changes = []
-    missing = [
-        token
-        for token in listed_tokens(lexicon)
-        if lexicon.id_of(token["content"]) is None
-        and (token["id"] >= lexicon.vocab_size or token["id"] in lexicon.free_ids)
-    ]
-    if missing:
-        lexicon = _with_tokens(lexicon, missing)
-        changes.append("added tokens")
-    if (adjusted := _with_bert_settings(lexicon)) is not lexicon:
-        changes.append("normalizer settings")
-    how = f"with the {' and '.join(changes)} of its folder" if changes else "as it is"
-    return replace(adjusted, read_as=f"tokenizer.json, {how}", rebuilt=True)
 
 
 def _with_tokens(lexicon: Lexicon, tokens: list[dict[str, Any]]) -> Lexicon:
@@ -181,49 +186,32 @@ def _with_tokens(lexicon: Lexicon, tokens: list[dict[str, Any]]) -> Lexicon:
 
 def _with_bert_settings(lexicon: Lexicon) -> Lexicon:
     """BERT's class builds its normalizer anew from the configuration, and so from its defaults."""
-    config = lexicon.config
+    config, normalizer = lexicon.config, lexicon.backend.engine.normalizer
     named = config.get("tokenizer_class")
-    if '"BertNormalizer"' not in lexicon.definition or named in AS_IT_IS:
+    if not isinstance(normalizer, BertNormalizer) or named in AS_IT_IS:
         return lexicon
     is_bert = "bert" in str(named or lexicon.model_settings.get("model_type")).lower()
-    if not is_bert and not config.keys() & _BERT.keys():
+    wanted = {name: config.get(key, default) for key, (name, default) in _BERT.items()}
+    differs = any(getattr(normalizer, name) != wanted[name] for name in wanted)
+    if not differs or not (is_bert or config.keys() & _BERT):
         return lexicon
     data = json.loads(lexicon.definition)
-    if (normalizer := data["normalizer"])["type"] != "BertNormalizer":
-        return lexicon
-    data["normalizer"] = normalizer | {
-        name: config.get(key, default) for key, (name, default) in _BERT.items()
-    }
-    unchanged = data["normalizer"] == normalizer
-    return lexicon if unchanged else replace(lexicon, definition=dump(data))
+    data["normalizer"] |= wanted
+    return replace(lexicon, definition=dump(data))
 
 
-def _stock_if_it_holds(folder: Path, tokens: Any, *classes: str) -> Any:
-    """Return the first of these classes that loads the folder with all its `tokens`."""
-    for class_name in classes:
-        loaded = load_stock(folder, class_name)
-        if loaded is not None and loaded.get_vocab().keys() >= set(tokens):
-            return loaded
-    return None
+# A folder without a `tokenizer.json` has a word list, merges, or a `.model`.
 
 
-def _as_stock(loaded: Any, described: Lexicon, files: str) -> Lexicon:
-    return replace(
-        from_object(loaded),
-        model_settings=described.model_settings,
-        read_as=f"{files}, by {type(loaded).__name__} of transformers",
-    )
-
-
-def from_word_list(folder: Path, described: Lexicon) -> Lexicon:
-    words = filter(None, map(str.strip, read_text(folder / "vocab.txt").split("\n")))
-    loaded = _stock_if_it_holds(folder, set(words), "AutoTokenizer", "BertTokenizer")
+def _from_word_list(folder: Path, described: Lexicon) -> Lexicon:
+    words = set(map(str.strip, read_text(folder / "vocab.txt").split("\n"))) - {""}
+    loaded = _stock_if_it_holds(folder, words, "AutoTokenizer", "BertTokenizer")
     if loaded is None:
         raise InputError(f"Cannot load the vocab.txt in {described.source} as BERT's would load.")
     return _as_stock(loaded, described, "vocab.txt")
 
 
-def from_merges(folder: Path, described: Lexicon) -> Lexicon:
+def _from_merges(folder: Path, described: Lexicon) -> Lexicon:
     with refusing(f"Cannot read vocab.json and merges.txt in {folder}", Exception):
         vocab, merges = BPE.read_file(f"{folder}/vocab.json", f"{folder}/merges.txt")
         engine = tokenizers.Tokenizer(BPE(vocab, merges))
@@ -239,11 +227,11 @@ def from_merges(folder: Path, described: Lexicon) -> Lexicon:
     engine.decoder = tokenizers.decoders.ByteLevel()
     learned = {left + right for left, right in merges}
     engine.add_special_tokens([t for t in vocab if t not in learned and _BRACKETED.fullmatch(t)])
-    made = with_settings(replace(described, definition=engine.to_str()))
+    made = _with_settings(replace(described, definition=engine.to_str()))
     return replace(made, read_as="vocab.json and merges.txt, as byte-level BPE", rebuilt=False)
 
 
-def from_model(folder: Path, models: list[Path], described: Lexicon) -> Lexicon:
+def _from_model(folder: Path, models: list[Path], described: Lexicon) -> Lexicon:
     """SentencePiece cuts the text. The folder's other files number the pieces and frame a text."""
     if len(models) > 1:
         names = " and ".join(path.name for path in models)
@@ -277,6 +265,23 @@ def from_model(folder: Path, models: list[Path], described: Lexicon) -> Lexicon:
     return replace(made, note=two_readings(made, read_as, describe_stock(stock)))
 
 
+def _stock_if_it_holds(folder: Path, tokens: Any, *classes: str) -> Any:
+    """Return the first of these classes that loads the folder with all its `tokens`."""
+    for class_name in classes:
+        loaded = load_stock(folder, class_name)
+        if loaded is not None and loaded.get_vocab().keys() >= set(tokens):
+            return loaded
+    return None
+
+
+def _as_stock(loaded: Any, described: Lexicon, files: str) -> Lexicon:
+    return replace(
+        from_object(loaded),
+        model_settings=described.model_settings,
+        read_as=f"{files}, by {type(loaded).__name__} of transformers",
+    )
+
+
 def _listed_ids(path: Path, proto: Any, described: Lexicon) -> dict[str, int]:
     """Return the ids that a `vocab.txt` gives to a model's pieces, a line each, if there is one.
 
@@ -307,7 +312,7 @@ def _numbering(
 ) -> tuple[dict[str, int], set[str]]:
     """Return the model's id of every token, and which of the added ones are not special."""
     ids = {piece.piece: index for index, piece in enumerate(proto.pieces)}
-    added = listed_tokens(described)
+    added = _listed_tokens(described)
     if listed:
         ids = dict(listed)
     elif stock is not None and stock.get_vocab().keys() >= ids.keys():

@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 
 from korlab.errors import InputError, refusing
 from korlab.tokenization._backend import HIDDEN, Backend, build, step_types
-from korlab.tokenization._batch import TokenBatch
-from korlab.tokenization._definition import piece_bytes, readable, unspell
+from korlab.tokenization._batch import TokenBatch, starts_of
+from korlab.tokenization._definition import FALLBACK, readable, unspell
 
 RECORD = "korlab_training.json"
 _SIZE = 4096
@@ -105,12 +105,13 @@ class Lexicon:
 
     def token_bytes(self, index: int) -> bytes:
         """Return the bytes that a token stands for; WordPiece's `##` is left out."""
-        return bytes(self.join_bytes(np.array([index]))[0])
+        self.check_known(np.array([index]))
+        return self._bytes[index]
 
     def bytes_by_id(self) -> dict[int, bytes]:
         """Return the bytes of every token that is not special."""
-        table, specials = self._bytes.to_pylist(), self.special_tokens
-        return {i: data for i, data in enumerate(table) if data is not None and i not in specials}
+        others = self.free_ids.union(self.special_tokens)
+        return {index: data for index, data in enumerate(self._bytes) if index not in others}
 
     def check_known(self, ids: NDArray[Any]) -> None:
         """Refuse ids that are not in the vocabulary."""
@@ -126,7 +127,7 @@ class Lexicon:
     def join_bytes(self, ids: NDArray[Any]) -> tuple[Any, NDArray[np.int64]]:
         """Return a buffer of the tokens' bytes, and the boundaries of each token in it."""
         self.check_known(ids)
-        taken = self._bytes.take(ids) if len(ids) else pa.array([], pa.large_binary())
+        taken = self._byte_array.take(_arrow(pa.int32(), len(ids), ids.astype(np.int32)))
         _, ends, data = taken.buffers()
         return data or b"", np.frombuffer(ends, np.int64, len(ids) + 1)
 
@@ -134,7 +135,7 @@ class Lexicon:
         """Return the token of each id as a readable string, as `pieces` does."""
         marks_spaces = self.id_of("▁") is not None and not self.prefix
         if self.byte_level or self.byte_fallback or marks_spaces:
-            return readable([self._bytes[index].as_py() or b"" for index in ids])
+            return readable([self._bytes[index] for index in ids])
         find = self.backend.engine.id_to_token
         return [self.special_tokens.get(index) or find(index) or "" for index in ids]
 
@@ -241,24 +242,32 @@ class Lexicon:
             return build(self.definition, tuple(named.items()))
 
     @property
-    def _bytes(self) -> pa.Array:
+    def _bytes(self) -> list[bytes]:
+        """The bytes of each id, and none for a free one."""
         backend = self.backend
-        if backend.token_bytes is None:
-            table = [None if t is None else self.bytes_of(t) for t in backend.spellings]
+        if not backend.token_bytes:
+            table = [self.bytes_of(token or "") for token in backend.spellings]
             # An added token is plain text, unless it is also the vocabulary's sign for one byte.
             for index in backend.engine.get_added_tokens_decoder():
-                if self.byte_level and len(token := backend.spellings[index] or "") > 1:
+                if self.byte_level and len(token := backend.spellings[index]) > 1:
                     table[index] = token.encode()
-            backend.token_bytes = pa.array(table, pa.large_binary())
+            backend.token_bytes = table
         return backend.token_bytes
 
+    @cached_property
+    def _byte_array(self) -> pa.Array:
+        table = self._bytes
+        return _arrow(pa.large_binary(), len(table), starts_of(table), b"".join(table))
+
     def bytes_of(self, token: str) -> bytes:
-        """Return the bytes of a token as the vocabulary spells it."""
+        """Return the bytes of a token that is spelled as `Ġa`, `##a`, `▁a` or `<0x61>`."""
         if self.byte_level:
             return unspell(token)
         if self.prefix:
             return (token.removeprefix(self.prefix) or token).encode()
-        return piece_bytes(token, byte_fallback=self.byte_fallback)
+        if self.byte_fallback and (match := FALLBACK.fullmatch(token)):
+            return bytes.fromhex(match[1])
+        return token.replace("▁", " ").encode()
 
     def json_file(self, name: str) -> dict[str, Any]:
         with refusing(f"{name} of {self.source} is broken", ValueError, TypeError):
@@ -269,6 +278,11 @@ class Lexicon:
 
     def __repr__(self) -> str:
         return f"<Tokenizer {self.name}: {self.vocab_size:,} entries>"
+
+
+def _arrow(kind: pa.DataType, length: int, *buffers: Any) -> pa.Array:
+    """Make an array without `pa.array`, which takes half a second to import pandas."""
+    return pa.Array.from_buffers(kind, length, [None, *map(pa.py_buffer, buffers)])
 
 
 def position_offset(settings: Mapping[str, Any]) -> int:

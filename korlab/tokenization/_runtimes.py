@@ -25,7 +25,7 @@ from korlab.tokenization._chat import templates_of
 from korlab.tokenization._definition import added_token, byte_level_definition, dump, merges_of
 from korlab.tokenization._encoders import ids_of
 from korlab.tokenization._lexicon import Lexicon
-from korlab.tokenization._splits import SPLITS, known_split, pattern_of
+from korlab.tokenization._splits import SPLITS, pattern_of
 from korlab.tokenization._transformers import portable_files
 
 _Rows = Callable[[list[str]], list[list[int]]]
@@ -76,7 +76,10 @@ def export(
         differences = []
         if "NFC" in steps:
             differences.append("it applies NFC first, and that format does not")
-        if write is _to_gguf and known_split(data) in (SPLITS["o200k"], SPLITS["tekken"]):
+        if write is _to_gguf and pattern_of(data) in (
+            SPLITS["o200k"].pattern,
+            SPLITS["tekken"].pattern,
+        ):
             differences.append(_SIMPLER_SPLIT)
         if differences and not accept_difference:
             raise _InexpressibleError(
@@ -93,7 +96,7 @@ def export(
 
 def _to_gguf(lexicon: Lexicon, data: dict[str, Any], path: Path) -> _Rows:
     """Write a file that holds only the vocabulary."""
-    if not (split := known_split(data)):
+    if not (split := {own.pattern: own for own in SPLITS.values()}.get(pattern_of(data))):
         raise _InexpressibleError(
             f"llama.cpp takes splits by name, and its split is none of {', '.join(SPLITS)}"
         )

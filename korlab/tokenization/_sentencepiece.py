@@ -17,7 +17,14 @@ from numpy.typing import NDArray
 
 from korlab.errors import refusing
 from korlab.tokenization._batch import TokenBatch
-from korlab.tokenization._definition import added_token, by_id, merged, merges_of, ranks_of
+from korlab.tokenization._definition import (
+    FALLBACK,
+    added_token,
+    by_id,
+    merged,
+    merges_of,
+    ranks_of,
+)
 from korlab.tokenization._lexicon import Lexicon
 
 
@@ -154,7 +161,7 @@ def as_model(lexicon: Lexicon) -> Any:
             kind = "UNKNOWN"
         elif index in lexicon.special_tokens:
             kind = "CONTROL"
-        elif re.fullmatch(r"<0x[0-9A-F]{2}>", token):
+        elif FALLBACK.fullmatch(token):
             kind = "BYTE"
         elif looked_up or index in lexicon.added_tokens:
             kind = "USER_DEFINED"

@@ -8,22 +8,11 @@ from typing import Any, NamedTuple
 
 _CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 _LEAD = r"[^\r\n\p{L}\p{N}]?"
+_UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 _SIGNS = r" ?[^\s\p{L}\p{N}]+"
 _SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
 # Digits in threes from the right, as in 1|234|567.
 THOUSANDS = r"[0-9]{1,3}(?=(?:[0-9]{3})*(?![0-9]))|\p{N}"
-
-# `THOUSANDS` looks to a number's end from each of its groups, which takes quadratic time. Only
-# the first group can be short, so looking once is enough.
-_THOUSANDS_LOOKING_ONCE = r"(?<![0-9])[0-9]{1,2}(?=(?:[0-9]{3})*+(?![0-9]))|[0-9]{3}|\p{N}"
-
-# Stored tokenizers have these two, korlab-128k among them: a word, and a sentence up to a digit.
-_BREAKS = r"\n\r\x{0b}\x{0c}\x{85}\x{2028}\x{2029}"
-_ALONE = rf"\r\n|[{_BREAKS}]| ?\p{{N}}{{1,3}}"  # a line break or three digits join nothing
-_SPACE = rf"[^\S{_BREAKS}]"
-_WORDS = rf"{_ALONE}| ?[\p{{L}}\p{{M}}]+| ?[^\s\p{{L}}\p{{M}}\p{{N}}]+|{_SPACE}+(?!\S)|{_SPACE}"
-_PHRASES = rf"{_ALONE}|[^\p{{N}}{_BREAKS}.!?]+(?!(?<= )\p{{N}})[.!?]*|[.!?]+"
-_UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 
 
 def _by_letters(digits: str) -> str:
@@ -66,11 +55,22 @@ SPLITS = {
     "superbpe": NamedSplit(rf"{THOUSANDS}|\P{{N}}+", "superbpe", words=_by_letters(THOUSANDS)),
 }
 
+# `THOUSANDS` looks to a number's end from each of its groups, which takes quadratic time. Only
+# the first group can be short, so looking once is enough.
+_THOUSANDS_LOOKING_ONCE = r"(?<![0-9])[0-9]{1,2}(?=(?:[0-9]{3})*+(?![0-9]))|[0-9]{3}|\p{N}"
+
 # The two are equal only where no other alternative takes a digit, so whole patterns are listed.
 LINEAR = {
     pattern: pattern.replace(THOUSANDS, _THOUSANDS_LOOKING_ONCE)
     for pattern in (SPLITS["superbpe"].pattern, SPLITS["superbpe"].words)
 }
+
+# Stored tokenizers have these two, korlab-128k among them: a word, and a sentence up to a digit.
+_BREAKS = r"\n\r\x{0b}\x{0c}\x{85}\x{2028}\x{2029}"
+_ALONE = rf"\r\n|[{_BREAKS}]| ?\p{{N}}{{1,3}}"  # a line break or three digits join nothing
+_SPACE = rf"[^\S{_BREAKS}]"
+_WORDS = rf"{_ALONE}| ?[\p{{L}}\p{{M}}]+| ?[^\s\p{{L}}\p{{M}}\p{{N}}]+|{_SPACE}+(?!\S)|{_SPACE}"
+_PHRASES = rf"{_ALONE}|[^\p{{N}}{_BREAKS}.!?]+(?!(?<= )\p{{N}})[.!?]*|[.!?]+"
 
 # fastokens reuses the matches of the text before, and matches a long text in parts. Both assume
 # that a match looks no further ahead than a run of spaces and 64 bytes. These patterns keep to
@@ -84,8 +84,8 @@ KNOWN = {
 }
 
 
-def pattern_of(data: Mapping[str, Any]) -> str | None:
-    """Return the one pattern that a byte-level `tokenizer.json` splits by, if it has one."""
+def pattern_of(data: Mapping[str, Any]) -> str:
+    """Return the one pattern that a byte-level `tokenizer.json` splits by, or else nothing."""
     step = data.get("pre_tokenizer") or {}
     match step.get("pretokenizers") or [step]:
         case [{"type": "ByteLevel", "add_prefix_space": False} as spelling]:
@@ -93,10 +93,10 @@ def pattern_of(data: Mapping[str, Any]) -> str | None:
                 return SPLITS["gpt2"].pattern
         case cuts:
             return own_pattern(cuts)
-    return None
+    return ""
 
 
-def own_pattern(cuts: list[dict[str, Any]]) -> str | None:
+def own_pattern(cuts: list[dict[str, Any]]) -> str:
     """Return the pattern of steps that only keep each of its matches, and spell the bytes."""
     match cuts:
         case [
@@ -109,9 +109,4 @@ def own_pattern(cuts: list[dict[str, Any]]) -> str | None:
             {"type": "ByteLevel", "use_regex": False, "add_prefix_space": False},
         ] if (behavior, invert) in (("Isolated", False), ("Removed", True)):
             return pattern
-    return None
-
-
-def known_split(data: Mapping[str, Any]) -> NamedSplit | None:
-    pattern = pattern_of(data)
-    return next((split for split in SPLITS.values() if split.pattern == pattern), None)
+    return ""

@@ -29,8 +29,8 @@ from korlab.tokenization._encoders import (
 )
 from korlab.tokenization._engines import ENGINES
 from korlab.tokenization._folders import (
-    COMPANIONS,
-    OLDER_VOCABULARIES,
+    PLAIN_VOCABULARIES,
+    USUAL_FILES,
     from_file,
     from_folder,
     is_model_file,
@@ -178,7 +178,7 @@ class Tokenizer(Lexicon):
             engine = self._chosen  # it gives the same ids, so even a short text may have it
         for chunk in chunks(texts):
             if offsets:
-                yield chunk, partial(with_offsets, self, engine)
+                yield chunk, partial(with_offsets, self)
                 continue
             if engine == "auto" and is_worth_an_engine(chunk):
                 engine = self._chosen or choose_for(self, chunk)
@@ -212,7 +212,7 @@ def load_tokenizer(spec: Any) -> Tokenizer:
 def load_tokenizers(
     specs: Iterable[Any], settle: Callable[[Tokenizer], Tokenizer] = load_tokenizer
 ) -> dict[str, Tokenizer]:
-    """Load several tokenizers, by name. Each goes through `settle` while the next one loads.
+    """Load several tokenizers, by name. Each goes through `settle` in a thread, as the next loads.
 
     Files or folders of one name are told apart by their paths, as `a/tokenizer` and `b/tokenizer`.
     Any other two with one name are an error.
@@ -273,15 +273,15 @@ def _from_path(path: Path, source: str) -> Lexicon:
 def _from_hub(repository: str, revision: str | None) -> Lexicon:
     from huggingface_hub import snapshot_download
 
-    def download(*patterns: str) -> Path:
+    def download(patterns: Iterable[str]) -> Path:
         return Path(
             snapshot_download(repository, revision=revision or None, allow_patterns=list(patterns))
         )
 
     try:
-        folder = download("tokenizer.json", "tekken.json", "config.json", *COMPANIONS)
+        folder = download(USUAL_FILES)
         if not (folder / "tokenizer.json").exists():
-            folder = download(*OLDER_VOCABULARIES)
+            folder = download(PLAIN_VOCABULARIES)
     except Exception as error:
         hint = suggest(repository, [*ALIASES, *HUB_ALIASES])
         raise InputError(

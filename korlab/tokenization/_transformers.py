@@ -11,7 +11,6 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from importlib import metadata
 from pathlib import Path
-from subprocess import DEVNULL
 from typing import Any, NamedTuple
 
 import tokenizers
@@ -145,19 +144,16 @@ def stock_reading(lexicon: Lexicon) -> Stock | None:
 def _read_aside(files: Mapping[str, str]) -> str:
     """Unless `transformers` is here already, leave it to a process that runs this file.
 
-    That has a core of its own, and does without torch.
+    That has a core of its own, and does without torch. If it fails for any reason, read here.
     """
     with as_folder(files) as folder:
         if "transformers" not in sys.modules:
-            with suppress(OSError, subprocess.CalledProcessError):
-                command = [sys.executable, "-P", __file__, str(folder)]
-                return subprocess.check_output(command, stderr=DEVNULL, text=True).splitlines()[-1]
-        return _read(folder)
-
-
-def _read(folder: Path) -> str:
-    loaded = load_stock(folder)
-    return json.dumps(None if loaded is None else describe_stock(loaded))
+            command = [sys.executable, "-P", __file__, str(folder)]
+            done = subprocess.run(command, input="", capture_output=True, text=True)
+            if not done.returncode:
+                return done.stdout.splitlines()[-1]
+        loaded = load_stock(folder)
+        return json.dumps(None if loaded is None else describe_stock(loaded))
 
 
 @contextmanager
@@ -220,7 +216,7 @@ def model_settings(config: str) -> dict[str, Any]:
     return {}
 
 
-if __name__ == "__main__":
+if __name__ == "__main__":  # see `_read_aside`
     sys.modules["torch"] = None  # type: ignore[assignment]
-    print(_read(Path(sys.argv[1])), flush=True)
+    print(json.dumps(describe_stock(load_stock(Path(sys.argv[1])))), flush=True)
     os._exit(0)  # freeing a large vocabulary takes up to a second

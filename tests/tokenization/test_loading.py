@@ -1,6 +1,8 @@
 import json
 import pickle
 import shutil
+import subprocess
+import sys
 import unicodedata
 from importlib import import_module, resources
 
@@ -11,6 +13,7 @@ from hypothesis import strategies as st
 
 from korlab import InputError, load_tokenizer
 from korlab.tokenization import load_tokenizers
+from korlab.tokenization._aliases import ALIASES
 from korlab.tokenization._definition import cached
 
 AWKWARD = [
@@ -235,3 +238,34 @@ def test_cache_follows_content_and_survives_damage(tmp_path, monkeypatch):
     assert cached([source], lambda: "third") == "third"
     source.write_text("b")
     assert cached([source], lambda: "fourth") == "fourth"
+
+
+@pytest.mark.parametrize("ids", [[0, 1, 2], [0, 1, 5], [0, 3, 7]])
+def test_every_token_is_listed_at_its_id_whatever_the_gaps(ids):
+    vocab = dict(zip(["[UNK]", "a", "b"], ids, strict=True))
+    tokenizer = load_tokenizer(tokenizers.Tokenizer(tokenizers.models.WordLevel(vocab, "[UNK]")))
+    assert tokenizer.vocab_size == ids[-1] + 1
+    assert tokenizer.free_ids == set(range(ids[-1])) - set(ids)
+    assert tokenizer.bytes_by_id() == {ids[1]: b"a", ids[2]: b"b"}
+
+
+def test_several_tokenizers_keep_their_order_and_are_each_settled(small, loaded, monkeypatch):
+    monkeypatch.setitem(ALIASES, "mine", lambda _: loaded(small["bytes"]))
+    settled = load_tokenizers(["mine", small["merged"]], lambda one: one.with_engine("tokenizers"))
+    assert list(settled) == ["bytes.json", "merged.json"]
+    assert {tokenizer.engine for tokenizer in settled.values()} == {"tokenizers"}
+
+
+def test_a_process_of_its_own_finds_the_same_second_reading(small, tmp_path, monkeypatch):
+    from transformers import AutoTokenizer  # noqa: F401 (so this process reads for itself)
+
+    shutil.copy(small["merged"], tmp_path / "tokenizer.json")
+    (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "Qwen2Tokenizer"}')
+    (warning,) = load_tokenizer(tmp_path).warnings()
+    monkeypatch.setenv("KORLAB_CACHE", str(tmp_path / "cache"))
+    program = (
+        "import sys, korlab;"
+        "print(ascii(korlab.load_tokenizer(sys.argv[1]).warnings()), 'transformers' in sys.modules)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True)
+    assert printed == f"{[warning]!a} False\n"
