@@ -42,14 +42,34 @@ class TokenizerChange:
     untied = False  # whether the output gets a matrix of its own
 
     def __init__(self, old: Tokenizer, new: Tokenizer, rows: int) -> None:
-        self.old, self.new, self.rows = old, _with_model_settings(new, old), rows
-        sources, self.pieces = _match(old, self.new)
-        self.sources = np.array(sources)
-        self.new_ids = np.flatnonzero(self.sources < 0)
+        """Tokens match by what they stand for. A special one goes by its spelling, or its role."""
+        new = _with_model_settings(new, old)
+        self.old, self.new, self.rows = old, new, rows
+        self.sources = sources = np.full(new.vocab_size, -1)
+        old_tokens, new_tokens = _meanings(old), _meanings(new)
+        # Several may stand for the same bytes, as `A` and `<0x41>` do. Then the spelling decides.
+        exact = {token: index for index, token in old_tokens.items()}
+        bytes_first = sorted(exact, key=lambda token: not token[0].startswith("<0x"))
+        by_bytes = {token[1]: exact[token] for token in bytes_first}  # so that `A` wins
+        for index, token in new_tokens.items():
+            same_place = old_tokens.get(index) == token
+            sources[index] = index if same_place else exact.get(token, by_bytes.get(token[1], -1))
+
+        old_specials = {name: index for index, name in old.special_tokens.items()}
+        for index, name in new.special_tokens.items():
+            sources[index] = old_specials.get(name, -1)
+        for role, index in new.special_ids.items():
+            if sources[index] < 0:
+                sources[index] = old.special_ids.get(role, -1)
+
+        self.new_ids = np.flatnonzero(sources < 0)
         self.kept: dict[int, int] = {}
-        for index, source in enumerate(sources):
+        self.pieces = {}
+        for index, source in enumerate(sources.tolist()):
             if source >= 0:
                 self.kept.setdefault(source, index)
+            elif index in new_tokens:
+                self.pieces[index] = _pieces(old, new_tokens[index][1], by_bytes)
 
     @property
     def size(self) -> int:
@@ -156,32 +176,6 @@ def edited(settings: Settings, defaults: Settings, edit: Callable[[str, Any], An
         if after != value:
             made[name] = after
     return made
-
-
-def _match(old: Tokenizer, new: Tokenizer) -> tuple[list[int], dict[int, list[int]]]:
-    """Return each new id's old id or −1, and the old pieces of those that have none.
-
-    Tokens match by what they stand for. A special one goes by its spelling, or else its role.
-    """
-    sources = [-1] * new.vocab_size
-    old_tokens, new_tokens = _meanings(old), _meanings(new)
-    # Several may stand for the same bytes, as `A` and `<0x41>` do. Then the spelling decides.
-    exact = {token: index for index, token in old_tokens.items()}
-    bytes_first = sorted(exact, key=lambda token: not token[0].startswith("<0x"))
-    by_bytes = {token[1]: exact[token] for token in bytes_first}  # so that `A` wins
-    for index, token in new_tokens.items():
-        same_place = old_tokens.get(index) == token
-        sources[index] = index if same_place else exact.get(token, by_bytes.get(token[1], -1))
-
-    old_specials = {name: index for index, name in old.special_tokens.items()}
-    for index, name in new.special_tokens.items():
-        sources[index] = old_specials.get(name, -1)
-    for role, index in new.special_ids.items():
-        if sources[index] < 0:
-            sources[index] = old.special_ids.get(role, -1)
-
-    pieces = {i: _pieces(old, new_tokens[i][1], by_bytes) for i in new_tokens if sources[i] < 0}
-    return sources, pieces
 
 
 def _meanings(tokenizer: Tokenizer) -> dict[int, tuple[str, bytes]]:

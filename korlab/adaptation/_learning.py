@@ -7,8 +7,8 @@ go on after a stop.
 import json
 import math
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -77,19 +77,17 @@ def _obstacle(model: ChangingModel) -> str:
     if not model.generates:
         return "an encoder predicts no next token"
     # The regression takes a logit to be w·h + b, so the model must return the head's own output.
-    with _inputs_of(model.head) as hidden, torch.no_grad():
-        logits = model.net(input_ids=torch.tensor([[0, 1]], device=model.net.device)).logits
-        if hidden and torch.allclose(model.head(hidden[0]), logits, atol=1e-6):
-            return ""
+    logits, hidden = _forward(model, torch.tensor([[0, 1]], device=model.net.device))
+    if hidden and torch.allclose(model.head(hidden[0]), logits, atol=1e-6):
+        return ""
     return "this model scales or caps its logits"
 
 
-@contextmanager
-def _inputs_of(layer: Any) -> Iterator[list[Any]]:
-    """Yield a list that collects the input of each call to a layer."""
-    seen: list[Any] = []
-    with layer.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
-        yield seen
+def _forward(model: ChangingModel, ids: Any) -> tuple[Any, list[Any]]:
+    """Return the logits, and the input of each call to the head."""
+    hidden = []
+    with model.head.register_forward_pre_hook(lambda _, inputs: hidden.append(inputs[0])):
+        return model.net(input_ids=ids, use_cache=False).logits, hidden
 
 
 class TokenStream:
@@ -207,8 +205,7 @@ def _read(model: ChangingModel, sequences: Sequences, new: Any, count: int) -> _
         for first in range(0, count, _READ_AT_ONCE):
             numbers = range(first, min(first + _READ_AT_ONCE, count))
             ids, targets = sequences.stacked(numbers).to(new)
-            with _inputs_of(model.head) as hidden:
-                logits = model.net(input_ids=ids, use_cache=False).logits
+            logits, hidden = _forward(model, ids)
             # A few places at a time stay in the processor's cache, and need no fresh memory.
             places = logits.index_fill_(-1, new, -torch.inf).split(4, dim=1)
             log_old_mass = torch.cat([few.logsumexp(-1) for few in places], dim=1)

@@ -101,18 +101,14 @@ class Exam:
         """Return the domain's figures. For the interval, whole texts are resampled."""
         size = _size_of(self.stretches)
         before, after = ratio(old_bits.sum(), size), ratio(new_bits.sum(), size)
-        numbers = np.array([stretch.text for stretch in self.stretches])
-        interval = (np.nan, np.nan)
-        if np.isfinite([before, after]).all():
-            microbits = [np.round(1e6 * bits).astype(np.int64) for bits in (new_bits, old_bits)]
-            sums = bucket_sums(numbers, microbits)
-            interval = paired_bootstrap([sums], lambda totals: -reduction(totals), seed=self.seed)
+        numbers = np.array([stretch.text for stretch in self.stretches], int)
+        sums = bucket_sums(numbers, [new_bits, old_bits])
         old_tokens, new_tokens = (one.count(self.texts).sum() for one in self.tokenizers)
         return Cost(
             before=before,
             after=after,
             change_percent=100 * (ratio(after, before) - 1),
-            interval=interval,
+            interval=paired_bootstrap([sums], lambda totals: -reduction(totals), seed=self.seed),
             texts=len(set(numbers)),
             available_texts=available,
             scored_bytes=size,

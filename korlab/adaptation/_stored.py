@@ -21,7 +21,7 @@ from transformers.conversion_mapping import get_model_conversion_mapping
 from transformers.core_model_loading import WeightRenaming, rename_source_key
 
 from korlab.adaptation._change import Settings, TokenizerChange, edited, resized
-from korlab.errors import InputError, first_line, refusing
+from korlab.errors import InputError, refusing
 from korlab.study import load_config
 from korlab.tokenization import Tokenizer
 
@@ -213,14 +213,11 @@ class StoredModel:
             return json.loads((self.folder / name).read_bytes())
 
     def _shard(self, path: Path) -> Tensors:
-        try:
-            tensors = (
-                torch.load(path, "cpu", weights_only=True)
-                if path.suffix == ".bin"
-                else load_file(path)
-            )
-        except Exception as error:
-            raise self._refusal(f"{path.name} cannot be read: {first_line(error)}") from None
+        with refusing(
+            f"korlab cannot use the model {self.name}: {path.name} cannot be read", Exception
+        ):
+            is_pickle = path.suffix == ".bin"
+            tensors = torch.load(path, "cpu", weights_only=True) if is_pickle else load_file(path)
         for key, tensor in tensors.items():
             if tensor.isnan().any():
                 raise self._refusal(f"its weight {key} holds NaN. Use an earlier checkpoint")

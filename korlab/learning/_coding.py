@@ -3,13 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from korlab.errors import InputError
-from korlab.learning._pairs import BARRIER
+from korlab.learning._pairs import BARRIER, Ids
 from korlab.learning._vocabulary import Vocabulary
 from korlab.progress import progress
 from korlab.tokenization import (
@@ -18,6 +17,7 @@ from korlab.tokenization import (
     boundaries_of,
     chunks,
     run_hashes,
+    starts_of,
     word_encoder,
 )
 from korlab.unicode import covered
@@ -45,14 +45,6 @@ class Rules:
     multiword: bool = False
 
 
-class Coded(NamedTuple):
-    """`cells` has the ids and barriers. Row `i` starts at `starts[i]`, in text `owners[i]`."""
-
-    cells: NDArray[np.int32]
-    starts: NDArray[np.int64]
-    owners: NDArray[np.int64]
-
-
 def without_contacts(text: str) -> list[str]:
     """Return the parts of a text around its e-mail addresses and phone numbers.
 
@@ -75,10 +67,14 @@ def in_parts(text: str) -> Iterator[str]:
     yield text[start:]
 
 
-def coded(vocabulary: Vocabulary, texts: Sequence[str], rules: Rules) -> Coded:
+def coded(vocabulary: Vocabulary, texts: Sequence[str], rules: Rules) -> tuple[Ids, Ids]:
+    """Return the cells, which hold the ids and barriers, and where each text starts in them.
+
+    The last start is that of the closing barrier.
+    """
     tokenizer = vocabulary.tokenizer
     rows = [[part for rest in without_contacts(text) for part in in_parts(rest)] for text in texts]
-    owners = np.repeat(np.arange(len(texts)), list(map(len, rows)))
+    first_rows = starts_of(rows)
     texts = [part for parts in rows for part in parts]
     del rows
     closed, opens_word = np.zeros((2, vocabulary.size), bool)
@@ -115,7 +111,7 @@ def coded(vocabulary: Vocabulary, texts: Sequence[str], rules: Rules) -> Coded:
         cells[at : at + cuts[-1]] = np.insert(batch.ids, gaps, BARRIER)
         lengths.append(np.diff(cuts))
         at += cuts[-1]
-    return Coded(cells, boundaries_of(np.concatenate(lengths))[:-1], owners)
+    return cells, boundaries_of(np.concatenate(lengths))[first_rows].astype(np.int32)
 
 
 def _tokens_like(tokenizer: Tokenizer, pattern: bytes) -> NDArray[np.bool_]:

@@ -91,11 +91,9 @@ def _entries(vocabulary: Vocabulary, texts: Split, rules: Rules) -> Iterator[Ent
     A merge goes with all that builds on it. No other token's own text ever used it, so every
     token that stays can still be reached.
     """
-    cells, starts, owners = coded(vocabulary, texts.training, rules)
-    copies = np.array(texts.copies, np.uint8)[owners]
-    weights = np.repeat(copies, np.diff(starts, append=len(cells)))
-    contents, least = np.array(texts.contents, np.uint64)[owners], rules.min_documents
-    starts = starts.astype(np.int32)
+    cells, starts = coded(vocabulary, texts.training, rules)
+    weights = np.repeat(np.array([*texts.copies, 0], np.uint8), np.diff(starts, append=len(cells)))
+    contents, least = np.array(texts.contents, np.uint64), rules.min_documents
 
     def is_spread(places: Any) -> bool:
         return len(set(contents[starts.searchsorted(places, "right") - 1].tolist())) >= least

@@ -85,8 +85,7 @@ def prune(
         "uses": uses.tolist(),
         "removal_order": order,
     }
-    name = f"{tokenizer.name}-{tokenizer.vocab_size - made.vocab_size}"
-    return TrainedTokenizer(name, made.definition, "<pruned>", files=files, results=results)
+    return replace(made, files=files, results=results)
 
 
 def _removal_order(vocabulary: Vocabulary, uses: Any) -> list[int]:
@@ -110,7 +109,7 @@ def _removal_order(vocabulary: Vocabulary, uses: Any) -> list[int]:
     return _rarest_first(base, candidates, sum(row / (row.sum() or 1) for row in uses))
 
 
-def _without(vocabulary: Vocabulary, removed: Iterable[int]) -> Tokenizer:
+def _without(vocabulary: Vocabulary, removed: Iterable[int]) -> TrainedTokenizer:
     """Return the tokenizer that lacks these ids. The others keep their order."""
     base, original = vocabulary.base, vocabulary.data["model"]
     new_ids = {old: new for new, old in enumerate(sorted({*vocabulary.ids.values()} - {*removed}))}
@@ -132,7 +131,8 @@ def _without(vocabulary: Vocabulary, removed: Iterable[int]) -> Tokenizer:
         config["added_tokens_decoder"] = {str(new_ids[int(i)]): t for i, t in added.items()}
     files["tokenizer_config.json"] = json.dumps(config, ensure_ascii=False, indent=1) + "\n"
     files["old_to_new.json"] = dump([new_ids.get(old) for old in range(base.vocab_size)]) + "\n"
-    return replace(base.as_converted(), definition=dump(data), files=files, revision=None)
+    name = f"{base.name}-{base.vocab_size - len(new_ids)}"
+    return TrainedTokenizer(name, dump(data), "<pruned>", files=files)
 
 
 def _leaves_first(
