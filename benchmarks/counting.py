@@ -112,7 +112,7 @@ def whole_studies() -> Iterator[Row]:
     yield Row("the compression study: times as fast", both / elapsed, "≥ 6", detail)
     elapsed = _study_seconds("audit", language="ko", alternatives=[])
     detail = f"{elapsed:.1f} against {passes[MBERT]:.1f} s"
-    yield Row("an audit with mBERT: times as long", elapsed / passes[MBERT], "≤ 1.5", detail)
+    yield Row("an audit with mBERT: times as long", elapsed / passes[MBERT], "≤ 1.0", detail)
 
 
 @contextmanager

@@ -1,8 +1,8 @@
 """What differs in a text and not in its ids: letters that merge, and marks that are stripped."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, compress, groupby
+from itertools import chain, compress
 from unicodedata import normalize
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from korlab.audit._profiles import Hazard, Profile, characters_of
-from korlab.audit._words import Codes, Integers, among, distinct_runs
+from korlab.audit._words import Codes, Integers, distinct_runs, matches
 from korlab.audit.results import Collisions
 from korlab.statistics import Smallest
 from korlab.tokenization import TokenBatch, Tokenizer, ranges
@@ -54,8 +54,8 @@ class Folding:
         own = self.profile.letters
         folded = self.letters & (self.profile.alphabet | self.profile.signs)
         groups = _same_ids(self.tokenizer, [*own, *own.upper(), *"aA", *folded, *letters])
-        partners = ([word for _, word in same] for _, same in groupby(words.items, lambda w: w[0]))
-        merged = _same_ids(self.tokenizer, (w for same in partners if len(same) > 1 for w in same))
+        sharing = Counter(key for key, _ in words.items)
+        merged = _same_ids(self.tokenizer, (word for key, word in words.items if sharing[key] > 1))
         return Collisions(
             letters=sorted(group for group in map(_different, groups) if len(group) > 1),
             case_folding=any(len(_different(group)) < len(group) for group in groups),
@@ -73,15 +73,15 @@ class Marks:
 
     def __init__(self, tokenizer: Tokenizer, profile: Profile) -> None:
         self.tokenizer, self.profile = tokenizer, profile
-        self._accented = "".join(filter(profile.marks_in, characters_of(profile.letter)))
+        self._accented = [ord(c) for c in characters_of(profile.letter) if profile.marks_in(c)]
         self._flags: dict[str, list[int]] = {}
 
     def flags(self, codes: Codes, starts: Integers) -> NDArray[np.uint8]:
         """Return `SPELLS`, `STRIPPED` or 0 for each character of texts that begin at `starts`."""
-        attached = np.append(among(characters_of(_ATTACHED)).take(codes), False)
+        attached = np.append(matches(_ATTACHED, codes), False)
         attached[starts] = False  # a mark does not belong to the text before its own
         follows, goes_on = attached[:-1], attached[1:]
-        in_cluster = follows | goes_on | among(self._accented).take(codes)
+        in_cluster = follows | goes_on | np.isin(codes, self._accented)
         begins = np.flatnonzero(in_cluster & ~follows)
         sizes = (np.flatnonzero(in_cluster & ~goes_on) + 1 - begins).clip(max=_CLUSTER)
         places = ranges(begins, sizes)

@@ -1,10 +1,9 @@
 """What the model cannot see of a text: characters inside an unknown token, or dropped before it."""
 
-import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -13,7 +12,15 @@ from numpy.typing import NDArray
 
 from korlab.audit._collisions import SPELLS, STRIPPED, Folding, Marks
 from korlab.audit._profiles import Profile
-from korlab.audit._words import Codes, Integers, Mask, commonest, count_characters
+from korlab.audit._words import (
+    Codes,
+    Integers,
+    Mask,
+    commonest,
+    count_characters,
+    count_runs,
+    matches,
+)
 from korlab.audit.results import Culprit, Cut, LostLetters, LostWord, Names
 from korlab.statistics import Smallest, ratio
 from korlab.tokenization import Tokenizer, ranges, starts_of
@@ -26,7 +33,6 @@ _LISTED = 50
 _MOST_PIECES = 30
 _MOST_DAMAGED = 200
 _EDGE_PUNCTUATION = regex.compile(r"^\p{P}+|\p{P}+$")
-_RUN = re.compile(r"[A-Za-z0-9_./-]{3,}")
 
 
 @dataclass
@@ -99,13 +105,16 @@ class Sight:
         self.tokenizer = tokenizer
         self.marks, self.folding = Marks(tokenizer, profile), Folding(tokenizer, profile)
         self.specials = sum(map(len, tokenizer.frame))  # around each text
+        # splintr takes WordPiece only with BERT's steps, which never look across a space.
+        is_bert = (tokenizer.engine, tokenizer.kind) == ("splintr", "WordPiece")
+        self.word_by_word = is_bert and not tokenizer.added_tokens
         self._fates = np.full(CODE_POINTS, _UNTESTED, np.uint8)
 
-    def count(self, texts: Sequence[str]) -> tuple[Integers, Integers]:
+    def count(self, texts: Iterable[str]) -> Integers:
         """Return how many tokens each text has, and how many of those are unknown."""
         encoded = self.tokenizer.encode(texts)
         unknown = encoded.ids == self.tokenizer.unknown_id
-        return encoded.lengths, _count_between(unknown, encoded.boundaries)
+        return np.array([encoded.lengths, _count_between(unknown, encoded.boundaries)])
 
     def fates(self, codes: Codes) -> NDArray[np.uint8]:
         """Return whether each character is `_KEPT`, `_DROPPED` or `_UNKNOWN`."""
@@ -113,11 +122,14 @@ class Sight:
         _, unknowns = self.count(new)
         if not self.count(["a"])[1].any():  # some are known only at the start of a word
             unknowns += self.count(["a" + character for character in new])[1]
-        for character, ids, unknown in zip(new, self.tokenizer.encode(new), unknowns, strict=True):
+        alone = self.tokenizer.encode(new)
+        data, ends = self.tokenizer.join_bytes(alone.ids)
+        cuts = ends[alone.boundaries]
+        for row, character in enumerate(new):
             # A vocabulary with no unknown token skips what it lacks, even one byte of three.
-            seen = bytes(self.tokenizer.join_bytes(ids)[0]).decode(errors="ignore")
+            seen = str(data[cuts[row] : cuts[row + 1]], errors="ignore")
             kept = character.isspace() or seen.strip()
-            self._fates[ord(character)] = _UNKNOWN if unknown else _KEPT if kept else _DROPPED
+            self._fates[ord(character)] = _UNKNOWN if unknowns[row] else _KEPT if kept else _DROPPED
         return self._fates.take(codes)
 
     def describe(self, texts: Sequence[str]) -> list[Cut]:
@@ -147,8 +159,8 @@ class Damage:
     """
 
     def __init__(self, sight: Sight, texts: Sequence[str]) -> None:
-        self._tokenizer, self._text = sight.tokenizer, "".join(texts)
-        self._codes = codes = code_points(self._text)
+        self._tokenizer, text = sight.tokenizer, "".join(texts)
+        self._codes = codes = code_points(text)
         self._starts = starts = starts_of(texts)
         self.lengths, self.unknowns = sight.count(texts)
         fates, marks = sight.fates(codes), sight.marks.flags(codes, starts)
@@ -163,32 +175,26 @@ class Damage:
         lost = is_letter & (hidden | dropped)
         self.letters, self.lost = _count_between(is_letter, starts), _count_between(lost, starts)
 
-        characters = Counter[tuple[str, str]]()
-        for cause, where in (("unknown", unknown), ("dropped", dropped)):
-            for character, count in count_characters(codes[where]).items():
-                characters[character, cause] = count
-        words, by_word = self._damaged_words(lost)
         # WordPiece also gives up on a word of known characters, when it is too long.
         all_known = _count_between(unknown, spans) == 0
-        self.loss = Loss(
+        self.loss = loss = Loss(
             letters=self.letters.sum(),
             hidden=(lost & hidden).sum(),
             dropped=(lost & dropped).sum(),
             in_known_words=_count_between(lost & hidden, spans)[all_known].sum(),
-            characters=characters,
-            words=words,
-            by_word=by_word,
+            characters=Counter(),
+            words=Counter(),
+            by_word=Counter(),
         )
-
-    def _damaged_words(self, lost: Mask) -> tuple[Counter[str], ...]:
-        """A word here is a run of non-space characters, less its outer punctuation."""
-        words, by_word = Counter[str](), Counter[str]()
-        spaces = np.flatnonzero(table("isspace").take(self._codes))
+        for cause, where in (("unknown", unknown), ("dropped", dropped)):
+            for character, count in count_characters(codes[where]).items():
+                loss.characters[character, cause] = count
+        # A damaged word is a run of non-space characters, less its outer punctuation.
+        spaces = np.flatnonzero(table("isspace").take(codes))
         for start, end, count in zip(*self._runs(lost, spaces, spaces + 1), strict=True):
-            word = _EDGE_PUNCTUATION.sub("", self._text[start:end][:_WORD_CHARACTERS])
-            words[word] += 1
-            by_word[word] += count
-        return words, by_word
+            word = _EDGE_PUNCTUATION.sub("", text[start:end][:_WORD_CHARACTERS])
+            loss.words[word] += 1
+            loss.by_word[word] += count
 
     def _runs(self, flags: Mask, *cuts: Integers) -> tuple[Integers, ...]:
         """Cut the texts into runs. Return the start, end and flags of each run that has a flag."""
@@ -252,15 +258,14 @@ class Identifiers:
         names, counts = list(occurrences), np.fromiter(occurrences.values(), np.int64)
         damage = Damage(sight, names)
         damaged = np.flatnonzero(damage.lost)
+        longest = Smallest.of(_MOST_PIECES, -damage.lengths, lambda row: (names[row],))
         return cls(
             occurrences=counts.sum(),
             letters=counts.dot(damage.letters),
             lost=counts.dot(damage.lost),
             lasting=damage.loss.lasting,
             damaged_occurrences=counts[damaged].sum(),
-            most_pieces=Smallest.of(
-                _MOST_PIECES, -damage.lengths, lambda row: (names[row],), distinct=True
-            ),
+            most_pieces=replace(longest, distinct=True),  # as other batches have the same names
             damaged=Smallest(
                 _MOST_DAMAGED, [(-damage.lost[row], names[row]) for row in damaged], distinct=True
             ),
@@ -280,14 +285,14 @@ class Identifiers:
         )
 
 
-def find_identifiers(text: str) -> Counter[str]:
+def find_identifiers(codes: Codes) -> Counter[str]:
     """Count the identifiers in a text.
 
-    >>> list(find_identifiers("открой nas.local. и lamp, TV или Hue"))
+    >>> list(find_identifiers(code_points("открой nas.local. и lamp, TV или Hue")))
     ['nas.local', 'Hue']
     """
-    names: Counter[str] = Counter()
-    for run, count in Counter(_RUN.findall(text)).items():
+    names = Counter[str]()
+    for run, count in zip(*count_runs(codes, matches("[A-Za-z0-9_./-]", codes)), strict=True):
         name = run.strip("./-")
         if len(name) >= 3 and not (name.isalpha() and name.islower()):
             names[name] += count

@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from unicodedata import normalize
 
+import numpy as np
 import regex
 
 from korlab.audit._loss import SHOWN_CHARACTERS, Damage, Identifiers, Loss, Sight, find_identifiers
@@ -100,42 +102,46 @@ class Auditor:
         self.sights = {tokenizer.name: Sight(tokenizer, profile) for tokenizer in tokenizers}
 
     def __call__(self, batch: Batch) -> Summary:
+        """A second thread measures the whole texts while this one counts their words."""
         profile, texts, lengths = self.profile, batch.texts, batch.sizes("characters")
-        joined = " ".join(texts)
-        codes = code_points(joined)
-        counts = count_characters(codes)
-        spelling = [c for c in counts if c.isalpha() or c in profile.signs]
-        sizes = Counter({c: len(c.encode()) * counts[c] for c in spelling})
-        own = [c for c in spelling if profile.own_letter.match(c) or c in profile.signs]
-        words, uses = count_words(codes, profile)
-        letters, spaced = letters_in(words, profile) * uses, [" " + word for word in words]
-        views, names, seen = _views(batch), find_identifiers(joined), {}
-        for name, sight in self.sights.items():
-            damage = Damage(sight, texts)
-            spelled, unknowns = sight.count(spaced)
-            known = unknowns == 0  # an unknown word is lost, not compressed
-            # Most letters lost first; among equals, most tokens per character, short texts damped.
-            badness = 100.0 * damage.lost + damage.lengths / (lengths + 10)
-            seen[name] = Seen(
-                views=_measure(sight, damage, views),
-                loss=damage.loss,
-                identifiers=Identifiers.of(sight, names),
-                word_tokens=spelled[known] @ uses[known],
-                word_letters=letters[known].sum(),
-                merging=sight.folding.words(words),
-                worst=Smallest.of(
-                    _WORST, -badness, lambda row: (texts[row][:SHOWN_CHARACTERS],), distinct=True
-                ),
+        with ThreadPoolExecutor(1) as pool:
+            views = pool.submit(_views, batch)
+            measured = pool.map(lambda sight: _measure(sight, views.result()), self.sights.values())
+
+            codes = code_points(" ".join(texts))
+            counts, names = count_characters(codes), find_identifiers(codes)
+            spelling = [c for c in counts if c.isalpha() or c in profile.signs]
+            sizes = Counter({c: len(c.encode()) * counts[c] for c in spelling})
+            own = [c for c in spelling if profile.own_letter.match(c) or c in profile.signs]
+            words, uses = count_words(codes, profile)
+            letters, spaced = letters_in(words, profile) * uses, [" " + word for word in words]
+            summary = Summary(
+                lengths=Counter(lengths.tolist()),
+                letter_bytes=sizes,
+                script_bytes=sum(sizes[c] for c in own),
+                script_letters=letters.sum(),
+                small=count_small(texts),
+                mixed=Mixed.of(texts, profile),
+                seen={},
             )
-        return Summary(
-            lengths=Counter(lengths.tolist()),
-            letter_bytes=sizes,
-            script_bytes=sum(sizes[c] for c in own),
-            script_letters=letters.sum(),
-            small=count_small(texts),
-            mixed=Mixed.of(texts, profile),
-            seen=seen,
-        )
+            for name, sight in self.sights.items():
+                spelled, unknowns = sight.count(spaced)
+                known = unknowns == 0  # an unknown word is lost, not compressed
+                damage, by_view = next(measured)  # from here on, only this thread uses `sight`
+                # Most letters lost first; then most tokens per character, short texts damped.
+                badness = 100.0 * damage.lost + damage.lengths / (lengths + 10)
+                summary.seen[name] = Seen(
+                    views=by_view,
+                    loss=damage.loss,
+                    identifiers=Identifiers.of(sight, names),
+                    word_tokens=spelled[known] @ uses[known],
+                    word_letters=letters[known].sum(),
+                    merging=sight.folding.words(words),
+                    worst=Smallest.of(
+                        _WORST, -badness, lambda at: (texts[at][:SHOWN_CHARACTERS],), distinct=True
+                    ),
+                )
+        return summary
 
 
 def count_small(texts: Iterable[str]) -> Counter[str]:
@@ -165,19 +171,28 @@ def _views(batch: Batch) -> Views:
     for text, beside in zip(batch.texts, batch.beside, strict=True):
         given = beside.views
         nofinal.append(given[0] if given else text[: _FINAL.match(text).start()])
-        strip.append(given[1] if given else " ".join(_LOOSE.sub(" ", text).split()))
+        # With `concurrent`, two threads would hand the interpreter back and forth at each match.
+        strip.append(
+            given[1] if given else " ".join(_LOOSE.sub(" ", text, concurrent=False).split())
+        )
     return {"orig": batch.texts, "nofinal": nofinal, "strip": strip}
 
 
-def _measure(sight: Sight, damage: Damage, views: Views) -> dict[str, Lengths]:
+def _measure(sight: Sight, views: Views) -> tuple[Damage, dict[str, Lengths]]:
     """Count each view with special tokens, encoding only what differs from the view before."""
-    lengths, unknowns = damage.lengths.copy(), damage.unknowns.copy()
     texts, totals = views["orig"], {}
+    damage = Damage(sight, texts)
+    counts = np.array([damage.lengths, damage.unknowns])
     for name, view in views.items():
         rows = [row for row, text in enumerate(view) if text != texts[row]]
-        lengths[rows], unknowns[rows] = sight.count([view[row] for row in rows])
-        tokens, texts = lengths + sight.specials, view
+        if sight.word_by_word and all(map(str.startswith, texts, view)):  # only the ends differ
+            ends = {row: view[row].rfind(" ") + 1 for row in rows}
+            counts[:, rows] += sight.count(view[row][at:] for row, at in ends.items())
+            counts[:, rows] -= sight.count(texts[row][at:] for row, at in ends.items())
+        else:
+            counts[:, rows] = sight.count([view[row] for row in rows])
+        tokens, texts = counts[0] + sight.specials, view
         totals[name] = Lengths(
-            Counter(tokens.tolist()), tokens.sum(), unknowns.sum(), sum(map(len, view))
+            Counter(tokens.tolist()), tokens.sum(), counts[1].sum(), sum(map(len, view))
         )
-    return totals
+    return damage, totals

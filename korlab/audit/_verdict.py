@@ -78,23 +78,20 @@ class Judge:
                 "from draft_profile.yaml in the output folder."
             )
             return Verdict(status="undecided", reasons=[reason], warnings=failures + warnings)
-        if failures:
-            return Verdict(status="fail", reasons=failures, warnings=warnings)
-        used = merge_all(self.scan.used.values())
-        if (distinct := len(used.sketch.items)) < MIN_TEXTS:
-            reason = (
+        used, doubts = merge_all(self.scan.used.values()), []
+        if not failures and (distinct := len(used.sketch.items)) < MIN_TEXTS:
+            doubts.append(
                 f"Too little text: nothing failed in {counted(distinct, 'different text')}, but a "
                 f"pass needs {MIN_TEXTS}. Add text."
             )
-            return Verdict(status="undecided", reasons=[reason], warnings=warnings)
-        reason = (
+        tested = (
             "The tokenizer keeps your text: lost letters, merged letters, tokens per letter and "
             f"text lengths are all within their limits. Tested: {counted(used.texts, 'text')} in "
             f"{counted(len(audited.domains), 'domain')}, "
             f"{counted(audited.loss.letters, 'letter')}, the {script} alphabet and "
             f"{counted(audited.identifiers.terms, 'term')}. Keep this run in CI with --check."
         )
-        return Verdict(status="pass", reasons=[reason, _NOT_TESTED], warnings=warnings)
+        return Verdict.of(failures, doubts, [tested, _NOT_TESTED], warnings)
 
     def _lost(self, audited: Audited, on_trial: bool) -> Iterator[str]:
         names, loss, limit = audited.identifiers, audited.loss, self.parameters.max_lost_percent

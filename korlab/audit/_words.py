@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain, pairwise
 from typing import Any, Self
 from unicodedata import normalize
 
@@ -21,22 +22,28 @@ Codes = NDArray[np.uint32]  # a text's code points
 Mask = NDArray[np.bool_]  # an answer for each of them
 Integers = NDArray[np.int64]
 
-_WORD_SO_FAR = regex.compile(r"(?r)[\p{L}\p{M}]*")  # matched from the end
-_WORD_FROM_HERE = regex.compile(r"[\p{L}\p{M}]*")
 _LATIN = regex.compile(r"\p{Latin}")
 _NAME_WITH_ENDING = regex.compile(r"(?:\p{Latin}{3,}|[A-Z]{2}(?=\p{Ll}))\P{Latin}+")
 _LISTED = 30
 
 
+def matches(pattern: str, codes: Codes) -> Mask:
+    """Return whether each character matches a pattern.
+
+    >>> matches("[a-z]", code_points("a1")).tolist()
+    [True, False]
+    """
+    return _answers(pattern).take(codes)
+
+
 @cache
-def among(characters: str) -> Mask:
-    """Return for every code point whether it is one of the characters."""
-    return np.isin(np.arange(CODE_POINTS), code_points(characters), kind="table")
+def _answers(pattern: str) -> Mask:
+    return np.bincount(code_points(characters_of(pattern)), minlength=CODE_POINTS) > 0
 
 
 def count_characters(codes: Codes) -> Counter[str]:
     counts = np.bincount(codes)
-    return Counter({chr(code): int(counts[code]) for code in np.flatnonzero(counts)})
+    return Counter({chr(code): counts.item(code) for code in np.flatnonzero(counts).tolist()})
 
 
 def distinct_runs(codes: Codes, sizes: Integers) -> tuple[list[str], Integers]:
@@ -49,8 +56,16 @@ def distinct_runs(codes: Codes, sizes: Integers) -> tuple[list[str], Integers]:
     """
     buffers = [None, pa.py_buffer(codes.itemsize * boundaries_of(sizes)), pa.py_buffer(codes)]
     runs = pa.Array.from_buffers(pa.large_binary(), len(sizes), buffers).dictionary_encode()
-    texts = [data.decode("utf-32-le") for data in runs.dictionary.to_pylist()]
-    return texts, runs.indices.to_numpy()
+    _, ends, data = runs.dictionary.buffers()
+    text, cuts = str(data, "utf-32-le"), np.frombuffer(ends, np.int64) // codes.itemsize
+    return [text[start:end] for start, end in pairwise(cuts.tolist())], runs.indices.to_numpy()
+
+
+def count_runs(codes: Codes, inside: Mask) -> tuple[list[str], Integers]:
+    """Return the different runs of characters that are `inside`, and how often each occurs."""
+    edges = np.flatnonzero(np.diff(inside, prepend=False, append=False))
+    runs, which = distinct_runs(codes[inside], edges[1::2] - edges[::2])
+    return runs, np.bincount(which)
 
 
 def count_words(codes: Codes, profile: Profile) -> tuple[list[str], Integers]:
@@ -58,13 +73,11 @@ def count_words(codes: Codes, profile: Profile) -> tuple[list[str], Integers]:
 
     A word is letters of the script, with their marks, and with joiners between letters.
     """
-    is_letter = among(characters_of(profile.letter)).take(codes)
-    is_mark = among(characters_of(r"\p{M}")).take(codes)
+    is_letter, is_mark = matches(profile.letter, codes), matches(r"\p{M}", codes)
+    is_joiner = np.isin(codes, code_points(profile.joiners))
     inside = is_letter[np.maximum.accumulate(np.arange(len(codes)) * ~is_mark)]  # a mark's base
-    inside[1:-1] |= inside[:-2] & among(profile.joiners).take(codes[1:-1]) & is_letter[2:]
-    edges = np.flatnonzero(np.diff(inside, prepend=False, append=False))
-    words, which = distinct_runs(codes[inside], edges[1::2] - edges[::2])
-    return words, np.bincount(which)
+    inside[1:-1] |= inside[:-2] & is_joiner[1:-1] & is_letter[2:]
+    return count_runs(codes, inside)
 
 
 def letters_in(words: Sequence[str], profile: Profile) -> Integers:
@@ -89,19 +102,15 @@ class Mixed:
 
     @classmethod
     def of(cls, texts: Iterable[str], profile: Profile) -> Self:
-        words, rows = Counter[str](), 0
         if profile.script == "Latin":
-            return cls(words, rows)
-        own = profile.letter
-        touch = regex.compile(rf"(?V1)[\p{{Latin}}&&\p{{L}}](?:(?<={own}\p{{M}}*.)|\p{{M}}*{own})")
-        for text in texts:
-            end = 0
-            while match := touch.search(text, end):
-                start = _WORD_SO_FAR.match(text, 0, match.start()).start()
-                end = _WORD_FROM_HERE.match(text, match.end()).end()
-                words[text[start:end]] += 1
-            rows += end > 0
-        return cls(words, rows)
+            return cls(Counter(), 0)
+        own, latin, rest = profile.letter, r"[\p{Latin}&&\p{L}]", r"([\p{L}\p{M}]*)"
+        # A Latin letter after or before one of the script; then the word so far, and from here.
+        touch = regex.compile(
+            rf"(?V1){latin}(?:(?<={own}\p{{M}}*.)|\p{{M}}*{own})(?<={rest}){rest}"
+        )
+        rows = list(filter(None, map(touch.findall, texts)))
+        return cls(Counter(map("".join, chain(*rows))), len(rows))
 
     def finish(self, profile: Profile, tokenizers: Sequence[Tokenizer]) -> MixedScript:
         def cost(words: Mapping[str, int]) -> dict[str, Any]:

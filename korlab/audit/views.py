@@ -242,9 +242,9 @@ def views(report: Report) -> Shown:
     return table(rows, f"Tokens per text with {name}, special tokens included.")
 
 
-def _histogram(audited: Audited) -> tuple[np.ndarray, np.ndarray]:
-    histogram = audited.length_histogram["orig"]
-    return np.array(list(histogram)), np.array(list(histogram.values()))
+def _histogram(audited: Audited) -> np.ndarray:
+    """Return a row of lengths, and a row of how many texts have each."""
+    return np.transpose(list(audited.length_histogram["orig"].items()))
 
 
 def length_plot(report: Report) -> Plot:

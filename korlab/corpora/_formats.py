@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import groupby
+from math import ceil
 from pathlib import Path
 from typing import Any, Self
 
@@ -106,7 +107,7 @@ class RecordFile(FileSource):
 
     @cached_property
     def size(self) -> int:  # type: ignore[override]
-        return self.path.stat().st_size if self.part_size is None else self.part_size
+        return super().size if self.part_size is None else self.part_size
 
     @property
     def _packed(self) -> bool:
@@ -118,24 +119,19 @@ class RecordFile(FileSource):
         Where a record's start cannot be found without reading all before it, each worker
         parses the whole range and keeps its own turn.
         """
-        parts = []
-        spans = [] if self._packed else self._spans(size)
-        for span in spans or [None]:
-            span_size = self.size * len(span) // spans[-1].stop if span else self.size
-            seekable = span and self.format in _BY_LINE
-            turns = 1 if seekable else max(1, min(workers, -(-span_size // size)))
-            parts += [
-                replace(self, span=span, turn=turn, turns=turns, part_size=span_size // turns)
-                for turn in range(turns)
-            ]
-        return parts
-
-    def _spans(self, size: int) -> list[Any]:
-        """Return ranges of bytes or of row groups, if the format lets a reader start there."""
-        if self.format == ".parquet":
+        spans: list[Any] = []
+        if self.format in _BY_LINE and not self._packed:
+            spans = line_spans(self.path, self.encoding, size)
+        elif self.format == ".parquet" and not self._packed:
             with self._columnar() as (file, _):
-                return self.runs(range(file.num_row_groups), size)
-        return line_spans(self.path, self.encoding, size) if self.format in _BY_LINE else []
+                spans = self.runs(range(file.num_row_groups), size)
+        share, seekable = self.size // (len(spans) or 1), spans and self.format in _BY_LINE
+        turns = 1 if seekable else min(workers, ceil(share / size)) or 1
+        return [
+            replace(self, span=span, turn=turn, turns=turns, part_size=share // turns)
+            for span in spans or [None]
+            for turn in range(turns)
+        ]
 
     def locate(self, number: int) -> str:
         if self.format in (*COLUMNAR, ".xlsx"):
@@ -196,7 +192,7 @@ class RecordFile(FileSource):
             try:
                 value = decoder.decode(line)
                 if _may_be_too_deep(line):
-                    check_depth(value, "")
+                    check_depth(value)
             except (ValueError, RecursionError) as error:
                 fault = _json_fault(
                     error,
@@ -214,7 +210,7 @@ class RecordFile(FileSource):
         try:
             while start := _NOT_BLANK.search(text, end):
                 value, end = _DECODERS[self.unique_keys].raw_decode(text, start.start())
-                check_depth(value, "")
+                check_depth(value)
                 values.append(value)
         except (ValueError, RecursionError) as error:
             raise InputError(f"{self.label} {_json_fault(error, first_line(error))}") from None
@@ -222,7 +218,7 @@ class RecordFile(FileSource):
             case [list(array)]:
                 values = array
             case [dict(top)]:
-                values = _unwrapped(top, set(map(field_key, self.wanted))) or values
+                values = _unwrapped(top, self.wanted) or values
         for number, value in enumerate(values, 1):
             yield number, self._record(number, value)
 
@@ -300,7 +296,7 @@ def _may_be_too_deep(text: str) -> bool:
     return text.count("[") + text.count("{") > MAX_JSON_DEPTH
 
 
-def check_depth(value: Any, where: str) -> None:
+def check_depth(value: Any, where: str = "") -> None:
     """Refuse arrays and objects that nest too deep, or that hold themselves."""
     level = [value]
     for _ in range(MAX_JSON_DEPTH + 1):
@@ -313,12 +309,12 @@ def check_depth(value: Any, where: str) -> None:
     raise InputError(f"{where} {_TOO_DEEP}".strip())
 
 
-def _unwrapped(top: dict[str, Any], wanted: set[str]) -> list[Any] | None:
+def _unwrapped(top: dict[str, Any], wanted: Names) -> list[Any] | None:
     """Return the records that an object only wraps. Return None if it is a record itself."""
-    if "text" in wanted and "text" not in top and (messages := _telegram_messages(top)):
-        return messages
+    if "text" not in top and names_wanted(["text"], wanted) and (chat := _telegram_messages(top)):
+        return chat
     arrays = [value for value in top.values() if isinstance(value, list) and value]
-    if wanted & set(map(field_key, top)) or len(arrays) != 1 or chat_layout(arrays[0]):
+    if names_wanted(top, wanted) or len(arrays) != 1 or chat_layout(arrays[0]):
         return None
     tags_of_a_text = not isinstance(arrays[0][0], dict) and any(map(reads_like_text, top.values()))
     return None if tags_of_a_text else arrays[0]

@@ -178,7 +178,7 @@ def _has_header(header: Header) -> bool:
     return header in (None, True)
 
 
-def names_wanted(cells: Cells, wanted: Names) -> bool:
+def names_wanted(cells: Iterable[str], wanted: Names) -> bool:
     return not set(map(field_key, wanted)).isdisjoint(map(field_key, cells))
 
 

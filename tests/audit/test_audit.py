@@ -275,3 +275,17 @@ def test_letters_that_no_profile_has_are_undecided(texts, audit, tmp_path):
 def test_max_length_cannot_lift_the_models_own_limit(audit):
     verdict = audit(["свет " * (600 + n) for n in range(20)], max_length=4096)[0].verdict
     assert verdict.status == "fail" and "exceed the 512 tokens" in verdict.reasons[0]
+
+
+def test_a_fast_engine_counts_the_views_as_the_reference_does(audit):
+    pytest.importorskip("splintr")
+    texts = ["Да, свет?! ", "?!", "включи  ☃ ...", "а\u00a0б.", "из-за\u0301 «дождя»", "☃☃.", "нет"]
+    fast, reference = (audit(texts, engine=engine)[1] for engine in ("splintr", "tokenizers"))
+    assert fast["views"] == reference["views"]
+    assert fast["views"]["nofinal"] != fast["views"]["orig"]
+
+
+def test_the_language_is_that_of_the_whole_corpus_whatever_its_first_texts_are(audit, monkeypatch):
+    monkeypatch.setattr("korlab.corpora._corpus.BATCH_TEXTS", 2)
+    texts = ["включи свет", "который час", *(f"{n}번 방의 불을 꺼 줘" for n in range(30))]
+    assert audit(texts)[0].results == audit(texts, language="ko")[0].results
