@@ -355,9 +355,7 @@ baselines = ["new:1000"]  # The tokenizers to compare it with
 corpus = ["ko-constitution", "ko-bills", "ko-interface"]  # The text that the models learn from
 evaluate = ""  # Other text to score the models on; by default a held-out part of the corpus
 holdout_percent = 10.0  # The share of the corpus for choosing the learning rate; as much again is held out for scoring
-holdout_kib = (
-    0  # The most KiB of each corpus domain to score; 0 is 256 without evaluate, and none with it
-)
+holdout_kib = 0  # The most KiB of each domain of the corpus to score; 0 is 256 without evaluate, and none with it
 flops = None  # The compute that each model is trained for, in floating-point operations; by default 5e10, or more for a large vocabulary
 seeds = 3  # How many models to train with each tokenizer; a verdict needs two or more
 layers = 2  # The number of transformer blocks
