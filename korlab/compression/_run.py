@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from itertools import repeat
 from pathlib import Path
 from statistics import median
 from time import perf_counter, perf_counter_ns
@@ -104,14 +105,14 @@ def count(tokenizers: Sequence[Tokenizer], settings: Settings, batch: Batch) -> 
         start = perf_counter_ns()
         encoded.append(tokenizer.encode(texts))
         times.append(perf_counter_ns() - start)
-    pairs = list(zip(tokenizers, encoded, strict=True))
     # Decoding takes only one core, so it runs side by side. It waits for the timed encoding.
     with ThreadPoolExecutor() as pool:
-        decoding = [pool.submit(tokenizer.round_trips, texts, rows) for tokenizer, rows in pairs]
-        words = _words(texts)
-        intact = [future.result() for future in decoding]
+        decoding = pool.map(Tokenizer.round_trips, tokenizers, repeat(texts), encoded)
+        words, intact = _words(texts), list(decoding)
     lengths = [rows.lengths for rows in encoded]
-    unknown = [np.count_nonzero(rows.ids == t.unknown_id) for t, rows in pairs]
+    unknown = [
+        (rows.ids == t.unknown_id).sum() for t, rows in zip(tokenizers, encoded, strict=True)
+    ]
     chats = {row: own.conversation for row, own in enumerate(batch.beside) if own.conversation}
     for counts, template in zip(lengths, settings.templates, strict=False):
         counts[list(chats)] = template.count(chats.values())

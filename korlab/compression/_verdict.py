@@ -138,14 +138,14 @@ def judge(
     warnings = scan.warnings(tokenizers)
     flattered = dict(_flattery(tokenizers, templates, scan, traffic.distinct))
     for column, baseline in enumerate(baselines, 1):
-        comparison, own = compare(column, scan, traffic, parameters, lost[column] > 0)
+        comparison, objections = _compare(column, scan, traffic, parameters, lost[column] > 0)
         comparisons[baseline.name] = comparison
         # A count that is too low cannot show that its tokenizer wins.
         winner = candidate if comparison.status == "pass" else baseline
         if winner.name in flattered:
-            comparison.status, own = "undecided", []
+            comparison.status, objections = "undecided", []
         label = baseline.describe().label
-        for reason in own:
+        for reason in objections:
             against[reason].append(label)
         if lost[column]:
             warnings.append(
@@ -195,7 +195,7 @@ def judge(
     return comparisons, check, Verdict(status=status, reasons=reasons, warnings=warnings)
 
 
-def compare(
+def _compare(
     column: int, scan: Scan[DomainTotals], traffic: Traffic, parameters: Parameters, lossy: bool
 ) -> tuple[Comparison, list[str]]:
     """Judge the candidate against the baseline in a column. Return that, and any objections."""

@@ -11,7 +11,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial
 from itertools import chain
-from operator import contains
 from typing import Any
 
 import numpy as np
@@ -145,7 +144,7 @@ class Backend:
 @lru_cache(maxsize=8)  # however often a chapter or a worker loads the same tokenizer
 def build(definition: str, named: Iterable[tuple[str, str]]) -> Backend:
     """Load the text of a `tokenizer.json`. `named` pairs keys like `cls_token` with spellings."""
-    if re.search(r'"(unk_id"\s*:|Unigram"\s*,)', definition):
+    if re.search(r'"unk_id"\s*:', definition) or re.search(r'"Unigram"\s*,', definition):
         # Unigram matches special pieces like any others, and is slow to load twice.
         data = json.loads(definition)
         pieces = [piece for piece, _ in data["model"]["vocab"]]
@@ -168,7 +167,7 @@ def build(definition: str, named: Iterable[tuple[str, str]]) -> Backend:
     by_name = not isinstance(engine.model, tokenizers.models.BPE)
     backend.roles = _assign_roles(specials, dict(named), engine.token_to_id, unknown, by_name)
     reached = backend.encode([f"{name} {name}" for name in specials.values()])
-    if any(map(contains, reached, specials)):
+    if any(index in ids for index, ids in zip(specials, reached, strict=True)):
         return replace(backend, definition=_hiding(json.loads(definition), specials))
     return backend
 

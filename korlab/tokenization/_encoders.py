@@ -70,8 +70,6 @@ def with_offsets(lexicon: Lexicon, texts: list[str]) -> TokenBatch:
 
 def _by_maker(lexicon: Lexicon, own: Encode, converted: Encode, texts: list[str]) -> TokenBatch:
     """A maker's library does not know the tokens that a folder has added since."""
-    if not lexicon.added_tokens:
-        return own(texts)
     added = any_of(token.content for token in lexicon.added_tokens.values())
     aside = [row for row, text in enumerate(texts) if added.search(text)]
     return routed(texts, aside, own, converted)

@@ -43,7 +43,6 @@ _UNCUT_METASPACES = [
     [_METASPACE | {"prepend_scheme": scheme, "split": False}] for scheme in ("always", "first")
 ]
 
-_KEY = re.compile(r'\s*,?\s*"(\w+)"\s*:\s*')
 _BARE: dict = {"added_tokens": [], "post_processor": None, "padding": None, "truncation": None}
 _DROPOUT = re.compile(r'"dropout"\s*:\s*\d+[.e][\de-]+')  # a whole number is that word's id
 _UNBEATABLE_SCORE = 1000.0  # the others are logarithms of probabilities
@@ -220,16 +219,9 @@ def with_unknown_piece(definition: str) -> tuple[str, int]:
 def _bare(definition: str, **replaced: Any) -> str:
     """Return a definition that adds no ids to a text and cuts none, with some parts `replaced`.
 
-    Parsing a whole vocabulary would take longer than the engine needs to load it.
+    Parsing a vocabulary is slow, so they are appended: of two equal keys, an engine takes the last.
     """
-    replaced = _BARE | replaced
-    parts: dict[str, Any] = {}
-    decoder, at = json.JSONDecoder(), definition.index("{") + 1
-    while key := _KEY.match(definition, at):
-        if key[1] == "model" and parts.keys() >= replaced.keys():  # so the rest is the model
-            return json.dumps(parts | replaced)[:-1] + ',"model":' + definition[key.end() :]
-        parts[key[1]], at = decoder.raw_decode(definition, key.end())
-    return json.dumps(parts | replaced)
+    return definition.rstrip().removesuffix("}") + "," + json.dumps(_BARE | replaced)[1:]
 
 
 # What stands between it and its caller.

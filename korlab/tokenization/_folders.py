@@ -256,7 +256,7 @@ def _from_model(folder: Path, models: list[Path], described: Lexicon) -> Lexicon
     config = config_of(stock) | described.config
     config.pop("tokenizer_class", None)
     config.pop("added_tokens_decoder", None)
-    config = without_absent_tokens(config, lambda token: token in ids)
+    config = without_absent_tokens(config, ids)
     read_as = f"{models[0].name}, a SentencePiece model"
     files = {**described.files, "tokenizer_config.json": json.dumps(config, ensure_ascii=False)}
     made = run_by(proto, replace(described, definition=dump(data), files=files, read_as=read_as))

@@ -48,6 +48,7 @@ _ROLES = {
     "sep": "seperator",
     "mask": "mask",
 }
+_SPLIT_NAMES = {split.pattern: name for name, split in SPLITS.items()}
 # Other names that llama.cpp gives to the same splits.
 _SAME_AS = {"llama3": "llama-bpe", "llama-v3": "llama-bpe", "llama4": "gpt-4o"}
 
@@ -76,10 +77,7 @@ def export(
         differences = []
         if "NFC" in steps:
             differences.append("it applies NFC first, and that format does not")
-        if write is _to_gguf and pattern_of(data) in (
-            SPLITS["o200k"].pattern,
-            SPLITS["tekken"].pattern,
-        ):
+        if write is _to_gguf and _SPLIT_NAMES.get(pattern_of(data)) in ("o200k", "tekken"):
             differences.append(_SIMPLER_SPLIT)
         if differences and not accept_difference:
             raise _InexpressibleError(
@@ -88,15 +86,14 @@ def export(
             )
         with writing(path.parent, "") as draft:
             _compare(lexicon, write(lexicon, data, draft / path.name))
-            names = sorted(entry.name for entry in draft.iterdir())
+            return sorted(path.parent / entry.name for entry in draft.iterdir())
     except _InexpressibleError as reason:
         raise InputError(f"{lexicon.name} cannot be written as {path.suffix}: {reason}.") from None
-    return [path.parent / name for name in names]
 
 
 def _to_gguf(lexicon: Lexicon, data: dict[str, Any], path: Path) -> _Rows:
     """Write a file that holds only the vocabulary."""
-    if not (split := {own.pattern: own for own in SPLITS.values()}.get(pattern_of(data))):
+    if not (split := _SPLIT_NAMES.get(pattern_of(data))):
         raise _InexpressibleError(
             f"llama.cpp takes splits by name, and its split is none of {', '.join(SPLITS)}"
         )
@@ -106,7 +103,7 @@ def _to_gguf(lexicon: Lexicon, data: dict[str, Any], path: Path) -> _Rows:
     kinds |= dict.fromkeys(lexicon.special_tokens, _CONTROL)
     writer = _library().GGUFWriter(path, "llama")
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre(split.llama_cpp)
+    writer.add_tokenizer_pre(SPLITS[split].llama_cpp)
     writer.add_token_list([token or f"[PAD{i}]" for i, token in enumerate(tokens)])
     writer.add_token_types([kinds.get(i, _NORMAL) for i in range(len(tokens))])
     writer.add_token_merges(list(map(" ".join, merges_of(data["model"]))))

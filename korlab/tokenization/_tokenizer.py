@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -27,7 +27,6 @@ from korlab.tokenization._encoders import (
     refusals,
     with_offsets,
 )
-from korlab.tokenization._engines import ENGINES
 from korlab.tokenization._folders import (
     PLAIN_VOCABULARIES,
     USUAL_FILES,
@@ -59,7 +58,8 @@ class Tokenizer(Lexicon):
     ) -> TokenBatch:
         """Return each text's ids and, with `offsets`, each token's start and end in the text."""
         parts = []
-        for chunk, encode in self._encoders(texts, offsets):
+        for chunk in chunks(texts):
+            encode = partial(with_offsets, self) if offsets else self._encoder_for(chunk)
             with refusals(self):
                 parts.append(encode(chunk))
         batch = TokenBatch.join(parts)
@@ -70,7 +70,8 @@ class Tokenizer(Lexicon):
     def count(self, texts: Iterable[str], *, add_special_tokens: bool = False) -> NDArray[np.int64]:
         """Return each text's length in tokens."""
         lengths = [np.empty(0, np.int64)]
-        for chunk, encode in self._encoders(texts):
+        for chunk in chunks(texts):
+            encode = self._encoder_for(chunk)
             with refusals(self):
                 if encode == self.backend.encode:  # the ids need not be read
                     lengths.append(self.backend.count(chunk))
@@ -169,21 +170,11 @@ class Tokenizer(Lexicon):
             read_as=self.read_as or None,
         )
 
-    def _encoders(
-        self, texts: Iterable[str], offsets: bool = False
-    ) -> Iterator[tuple[list[str], Encode]]:
-        """Yield each chunk with what encodes it. `auto` chooses once there is enough to gain."""
-        engine = self.engine
-        if engine == "auto" and self._chosen in ENGINES:
-            engine = self._chosen  # it gives the same ids, so even a short text may have it
-        for chunk in chunks(texts):
-            if offsets:
-                yield chunk, partial(with_offsets, self)
-                continue
-            if engine == "auto" and is_worth_an_engine(chunk):
-                engine = self._chosen or choose_for(self, chunk)
-                self._chosen = engine
-            yield chunk, encoder(self, engine)
+    def _encoder_for(self, chunk: list[str]) -> Encode:
+        """`auto` chooses an engine once there is enough to gain, and then stays with it."""
+        if self.engine == "auto" and not self._chosen and is_worth_an_engine(chunk):
+            self._chosen = choose_for(self, chunk)
+        return encoder(self, self._chosen or self.engine)
 
 
 def load_tokenizer(spec: Any) -> Tokenizer:

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from importlib import metadata
@@ -91,15 +91,17 @@ def class_settings(loaded: Any) -> dict[str, Any]:
     return settings
 
 
-def without_absent_tokens(config: Mapping[str, Any], known: Callable[[str], bool]) -> dict:
+def without_absent_tokens(config: Mapping[str, Any], tokens: Container[str]) -> dict:
     """Drop the special tokens that a vocabulary lacks. On loading they would get new ids."""
     kept = {
         key: value
         for key, value in config.items()
-        if not (key.endswith("_token") and isinstance(value, str)) or known(value)
+        if not (key.endswith("_token") and isinstance(value, str)) or value in tokens
     }
     if others := kept.get("additional_special_tokens"):
-        kept["additional_special_tokens"] = [t for t in others if isinstance(t, dict) or known(t)]
+        kept["additional_special_tokens"] = [
+            t for t in others if isinstance(t, dict) or t in tokens
+        ]
     return kept
 
 
@@ -183,7 +185,7 @@ def portable_files(lexicon: Lexicon) -> dict[str, str]:
     """
     stock = stock_reading(lexicon)
     if stock and stock.settings:
-        config = without_absent_tokens(stock.settings, lambda t: lexicon.id_of(t) is not None)
+        config = without_absent_tokens(stock.settings, set(lexicon.backend.spellings))
     else:
         config = {
             f"{role}_token": lexicon.special_tokens[index]
