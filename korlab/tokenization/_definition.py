@@ -1,5 +1,6 @@
 """What a `tokenizer.json` holds: how it spells bytes, how it merges, and how it is written."""
 
+import codecs
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -14,9 +15,8 @@ from korlab.files import CacheEntry
 # printable, else the next free code point from U+0100.
 _PRINTABLE = {*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)}
 _SHIFTED = [byte for byte in range(256) if byte not in _PRINTABLE]
-_SPELL = {byte: 0x100 + index for index, byte in enumerate(_SHIFTED)}
-# A raw unprintable character is not part of the alphabet, so it must fail to encode below.
-_UNSPELL = {code: byte for byte, code in _SPELL.items()} | dict.fromkeys(_SHIFTED, 0xFFFD)
+_ALPHABET = "".join(chr(b if b in _PRINTABLE else 0x100 + _SHIFTED.index(b)) for b in range(256))
+_BYTES = codecs.charmap_build(_ALPHABET)
 FALLBACK = re.compile(r"<0x([0-9A-F]{2})>")
 
 _NEVER = 2**62  # the rank of a pair that does not merge
@@ -35,13 +35,13 @@ def spell(data: bytes) -> str:
     >>> spell(b" a")
     'Ġa'
     """
-    return data.decode("latin-1").translate(_SPELL)
+    return codecs.charmap_decode(data, "strict", _ALPHABET)[0]
 
 
 def unspell(token: str) -> bytes:
     """Invert `spell`. Like the ByteLevel decoder, take any other token as plain text."""
     try:
-        return token.translate(_UNSPELL).encode("latin-1")
+        return codecs.charmap_encode(token, "strict", _BYTES)[0]
     except UnicodeEncodeError:
         return token.encode()
 
