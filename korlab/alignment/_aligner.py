@@ -15,7 +15,7 @@ from korlab.alignment._offsets import (
     encode,
     is_filled,
     overlaps,
-    without_space,
+    visible_before,
 )
 from korlab.errors import InputError
 from korlab.labels import IGNORE, Span, are_tags, as_tags, checked_labels, numbered, types_in_order
@@ -56,7 +56,7 @@ class AlignmentBatch:
         return len(self.texts)
 
     def __getitem__(self, row: int) -> "Alignment":
-        return Alignment(self, range(len(self))[row])
+        return Alignment(self, row)
 
     def __iter__(self) -> Iterator["Alignment"]:
         return (self[row] for row in range(len(self)))
@@ -180,12 +180,12 @@ class Aligner:
         spans[lone, 1] = spans[lone, 0]
 
         text, sources = "".join(texts), overlaps(source_spans, spans)  # a row per encoder token
-        of_source = _entities(given, source.boundaries)
+        visible, of_source = visible_before(text), _entities(given, source.boundaries)
         projected, of_encoder = project(given, of_source, sources)
-        events = _entity_events(text, of_source, source_spans, of_encoder, spans, sources)
+        events = _entity_events(visible, of_source, source_spans, of_encoder, spans, sources)
         links = _inverted(sources, len(given))  # a row per source token
         del of_source, of_encoder, sources  # one row may hold millions of tokens
-        events = self._unseen(text, source_spans, encoded, links) | events
+        events = self._unseen(text, source_spans, visible, encoded, links) | events
 
         starts = starts_of(texts)[:-1, None]
         spans -= starts[encoded.row_numbers]
@@ -206,10 +206,12 @@ class Aligner:
     def _encode(self, texts: list[str], source_spans: Places) -> Encoded:
         return encode(self.encoder, texts)
 
-    def _unseen(self, text: str, spans: Places, encoded: TokenBatch, links: TokenBatch) -> Flags:
+    def _unseen(
+        self, text: str, spans: Places, visible: Any, encoded: TokenBatch, links: TokenBatch
+    ) -> Flags:
         """Flag the source tokens that the encoder does not see, by cause."""
         uncovered, special = links.lengths == 0, ~is_filled(spans)
-        with_text = uncovered & is_filled(without_space(text, spans))
+        with_text = uncovered & is_filled(visible[spans])
         deleted = np.zeros_like(with_text)
         for token in np.flatnonzero(with_text):
             deleted[token] = not self.encoder.normalize(text[slice(*spans[token])]).strip()
@@ -271,8 +273,8 @@ def project(labels: Labels, entities: Labels, links: TokenBatch) -> tuple[Labels
 
 
 def _first_tokens(entities: Labels) -> NDArray[np.intp]:
-    numbers, firsts = np.unique(entities, return_index=True)
-    return firsts[numbers >= 0]
+    inside = np.flatnonzero(entities >= 0)
+    return inside[np.unique(entities[inside], return_index=True)[1]]
 
 
 def _extents(entities: Labels, spans: Places, count: int) -> Places:
@@ -297,7 +299,7 @@ def spans_of(text: str, offsets: Places, labels: Labels) -> list[Span]:
 
 
 def _entity_events(
-    text: str,
+    visible: Any,
     of_source: Labels,
     source_spans: Places,
     of_encoder: Labels,
@@ -306,9 +308,9 @@ def _entity_events(
 ) -> Flags:
     """Flag each entity's first token. `of_source` and `of_encoder` give each token's entity."""
     firsts = _first_tokens(of_source)
-    was = without_space(text, _extents(of_source, source_spans, len(firsts)))
+    was = visible[_extents(of_source, source_spans, len(firsts))]
     now = _extents(of_encoder, spans, len(firsts))
-    kept, now = is_filled(now), without_space(text, now)
+    kept, now = is_filled(now), visible[now]
     # For each link: the entity of its source token, and the one that its encoder token took.
     offered, taken = of_source[sources.ids], of_encoder[sources.row_numbers]
     tokens = {

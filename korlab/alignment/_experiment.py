@@ -110,28 +110,28 @@ def compare(
             ceiling_f1_percent=scores(np.array(trips), seed).f1_percent,
             encoder_tokens=sum(len(alignment.ids) for alignment in alignments),
         )
-    with_marks = None
-    if marked := results.pop("marked", None):
-        with_marks = Marked(reading=marked, **_change(pooled["native"], pooled["marked"], seed))
+
+    def against_native(name: str) -> dict[str, Any]:
+        paired = np.hstack([pooled["native"], pooled[name]])
+        return {
+            "f1_change_points": _change(paired.sum(axis=0)),
+            "interval": paired_bootstrap([paired], _change, seed=seed),
+        }
+
+    marked = results.pop("marked", None)
     return Experiment(
         train_rows=len(train),
         test_rows=len(test),
         layer=layer,
         readings=results,
-        **_change(pooled["native"], pooled["source_cut"], seed),
-        with_marks=with_marks,
+        **against_native("source_cut"),
+        with_marks=Marked(reading=marked, **against_native("marked")) if marked else None,
     )
 
 
-def _change(native: Matches, other: Matches, seed: int) -> dict[str, Any]:
-    def change(totals: Any) -> Any:
-        return f1(totals[..., 3:]) - f1(totals[..., :3])
-
-    paired = np.hstack([native, other])
-    return {
-        "f1_change_points": change(paired.sum(axis=0)),
-        "interval": paired_bootstrap([paired], change, seed=seed),
-    }
+def _change(totals: Any) -> Any:
+    """Return the F1 of a second reading less that of a first, from their matches side by side."""
+    return f1(totals[..., 3:]) - f1(totals[..., :3])
 
 
 def _train_and_score(

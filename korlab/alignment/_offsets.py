@@ -3,19 +3,18 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from functools import partial
 from itertools import chain, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
+from korlab.labels import nfc
 from korlab.tokenization import TokenBatch, Tokenizer, boundaries_of, ranges, starts_of
 from korlab.unicode import code_points, parts_of, table
 
 Places = NDArray[np.int64]  # a start and an end in each row
 Encoded = tuple[TokenBatch, Places]
 _LONGEST = 200_000  # characters at once: with offsets, tokenizers takes some 600 bytes for each
-nfc = partial(unicodedata.normalize, "NFC")
 
 # A character of UTF-8, or as much of one as a decoder replaces with a single U+FFFD.
 _CHARACTER = re.compile(
@@ -62,16 +61,12 @@ def encode(tokenizer: Tokenizer | None, texts: Sequence[str]) -> Encoded:
     if tokenizer is None:
         ids = code_points("".join(texts)).astype(np.int32)
         return TokenBatch(ids, starts_of(texts)), _each(len(ids))
-    if max(map(len, texts), default=0) <= _LONGEST:
-        parts, batch = texts, _encode_composed(tokenizer, texts)
-        rows = batch.boundaries
-    else:
-        by_text = [list(parts_of(text, _LONGEST)) for text in texts]
-        parts = list(chain(*by_text))
-        batch = TokenBatch.join([_encode_composed(tokenizer, [part]) for part in parts])
-        rows = batch.boundaries[starts_of(by_text)]
-    before = starts_of(parts)[batch.row_numbers, None]
-    return TokenBatch(batch.ids, rows), np.asarray(batch.offsets) + before
+    by_text = [list(parts_of(text, _LONGEST)) for text in texts]
+    parts = list(chain(*by_text))
+    groups = [parts] if len(parts) == len(texts) else [[part] for part in parts]
+    batch = TokenBatch.join([_encode_composed(tokenizer, group) for group in groups])
+    spans = np.asarray(batch.offsets) + starts_of(parts)[batch.row_numbers, None]
+    return TokenBatch(batch.ids, batch.boundaries[starts_of(by_text)]), spans
 
 
 def _encode_composed(tokenizer: Tokenizer, texts: Sequence[str]) -> TokenBatch:
@@ -112,13 +107,15 @@ def is_filled(spans: Places) -> NDArray[np.bool_]:
     return spans[:, 0] < spans[:, 1]
 
 
-def without_space(text: str, spans: Places) -> Places:
-    """Return the spans as they would be if the text had no spaces.
+def visible_before(text: str) -> NDArray[np.int64]:
+    """Return, for each place in a text, how many characters before it are not space.
 
-    >>> without_space("a b", np.array([[1, 2], [1, 3]])).tolist()
-    [[1, 1], [1, 2]]
+    Indexed with spans, it gives them as they would be if the text had no spaces.
+
+    >>> visible_before("a b").tolist()
+    [0, 1, 1, 2]
     """
-    return boundaries_of(~table("isspace")[code_points(text)])[spans]
+    return boundaries_of(~table("isspace")[code_points(text)])
 
 
 def overlaps(ordered: Places, others: Places) -> TokenBatch:

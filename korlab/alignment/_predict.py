@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from korlab.alignment._aligner import Aligner, Alignment, Labels, spans_of
-from korlab.alignment._offsets import is_filled, without_space
+from korlab.alignment._offsets import is_filled, visible_before
 from korlab.alignment._windows import Values, cut_queries, frame, infer
 from korlab.errors import InputError, require, some
 from korlab.labels import IGNORE, LabelledRows, Span, parse_tag
@@ -179,7 +179,7 @@ def voted_spans(alignment: Alignment, values: Values) -> list[Span]:
     first encoder token prefers the B. Only visible text votes, so that a space breaks no entity.
     """
     links, text, offsets = alignment._links, alignment.text, alignment._source_offsets
-    voters = np.flatnonzero((links.lengths > 0) & is_filled(without_space(text, offsets)))
+    voters = np.flatnonzero((links.lengths > 0) & is_filled(visible_before(text)[offsets]))
     means = _by_source(alignment, values)[voters]
     insides = 2 * np.column_stack([means[:, 0], means[:, 1::2] + means[:, 2::2]]).argmax(axis=1)
     first, last = links.ids[links.boundaries[voters]], links.ids[links.boundaries[voters + 1] - 1]

@@ -121,7 +121,7 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
         tagger = parameters.model
         if tagger == "auto":
             tagger = "" if own else _TAGGER
-        tagged = [] if tagger in ("", None) else _tag(aligner, tagger, first, parameters)
+        tagged = _tag(aligner, tagger, first, parameters) if tagger else []
         results.examples = Examples(links=_links(aligner, first[0]), tagged=tagged)
     elif parameters.model not in ("auto", "", None):
         results.warnings.append("The model was not tried: showing its tags needs include_examples.")
@@ -132,7 +132,7 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
         results.experiment = compare(aligner, model, list(kept()), parameters)
     path = rows_file(given) if isinstance(given, str) else None
     read = describe_records(
-        parameters.rows if path else own,
+        parameters.rows,
         path or list(given),
         every.count,
         totals.rows,

@@ -35,7 +35,6 @@ from korlab.tokenization import as_batch
 
 _MEASURES = ("source_tokens", "characters", "source_token_overlap", "character_overlap")
 Matches = NDArray[np.int64]  # on the last axis: how many items are right, gold and predicted
-Item = tuple[Any, ...]  # a type, and then tokens or characters
 
 
 def score(
@@ -87,10 +86,11 @@ def score(
         judged = offsets[row.labels >= 0]
         # An entity that lies wholly on unlabelled tokens is neither right nor wrong.
         said = [span for span in said if _tokens(judged, span)]
-        # Characters go by the spans as given, before the source's tokens could widen them.
-        given = _by_characters(row.text, row.entities) if row.text else _by_characters(text, true)
-        true_items = _items(_by_tokens(text, judged, true), given)
-        said_items = _items(_by_tokens(text, judged, said), _by_characters(text, said))
+        # Characters go by the spans as given, before the source's tokens could widen them. They
+        # are counted in NFKC without spaces, where a row's text and its tokens' do not differ.
+        given = (row.text, row.entities) if row.text else (text, true)
+        true_items = _items(text, judged, true, by_content(*given, "NFKC"))
+        said_items = _items(text, judged, said, by_content(text, said, "NFKC"))
 
         # A bucket goes by the text, so that the rows' order does not move the interval.
         bucket = hashes_of([text.encode()])[0] % BUCKETS
@@ -122,32 +122,23 @@ def _tokens(offsets: Places, span: Span) -> list[int]:
     return overlaps(offsets, np.array([span[:2]])).ids.tolist()
 
 
-def _by_tokens(text: str, offsets: Places, spans: list[Span]) -> list[Item]:
-    """Return each entity as its type and its tokens. A token of only space does not count."""
-    return [
+def _items(text: str, offsets: Places, spans: list[Span], placed: list[Span]) -> list[Counter[Any]]:
+    """Return the items of each of `_MEASURES`. Each is a type, and then tokens or characters.
+
+    `placed` are the spans by whose characters to go. A token of only space does not count.
+    """
+    by_tokens = [
         (_kind(span), *(t for t in _tokens(offsets, span) if text[slice(*offsets[t])].strip()))
         for span in spans
     ]
-
-
-def _by_characters(text: str, spans: Sequence[Span]) -> list[Item]:
-    """Return each entity as its type and its characters.
-
-    They are counted in the text's NFKC form without spaces, since a row's own text and the one
-    that its tokens spell may differ in both.
-    """
-    return [(_kind(span), *range(span.start, span.end)) for span in by_content(text, spans, "NFKC")]
+    entities = by_tokens, [(_kind(span), *range(span.start, span.end)) for span in placed]
+    # Sets, since two entities of one type may share a token, which then counts once.
+    parts = [{(kind, at) for kind, *places in each for at in places} for each in entities]
+    return [*map(Counter, entities), *map(Counter, parts)]
 
 
 def _kind(span: Span) -> str:
     return span.name or str(span.label)
-
-
-def _items(*entities: list[Item]) -> list[Counter[Item]]:
-    """Return the items of each of `_MEASURES`, from the entities by tokens and by characters."""
-    # Sets, since two entities of one type may share a token, which then counts once.
-    parts = [{(kind, at) for kind, *places in each for at in places} for each in entities]
-    return [*map(Counter, entities), *map(Counter, parts)]
 
 
 def by_content(text: str, spans: Sequence[Span], form: Any = "NFKD") -> list[Span]:

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from korlab.alignment._aligner import Aligner, Alignment, project
-from korlab.alignment._offsets import Places, decode, encode, nfc, overlaps
+from korlab.alignment._offsets import Places, decode, encode, overlaps
 from korlab.errors import InputError, counted
-from korlab.labels import IGNORE, Row
+from korlab.labels import IGNORE, Row, nfc
 from korlab.study import padded
 from korlab.tokenization import TokenBatch, Tokenizer, starts_of
 
@@ -52,8 +52,8 @@ class Framed(NamedTuple):
     query_is_cut: bool
 
     def input_ids(self, start: int, end: int) -> list[int]:
-        separator = self.prompt[-1]
-        return [*self.prompt, *self.alignment._id_array[start:end].tolist(), separator]
+        """Return a window between the prompt and a `[SEP]` like the one that ends the prompt."""
+        return [*self.prompt, *self.alignment._id_array[start:end].tolist(), self.prompt[-1]]
 
 
 def frame(aligner: Aligner, rows: Iterable[Row], max_len: int, stride: int) -> Iterator[Framed]:
@@ -139,9 +139,8 @@ def infer(
         by_length, outputs = np.argsort(list(map(len, inputs)), kind="stable"), dict[int, Values]()
         for at in range(0, len(inputs), size):
             numbers = by_length[at : at + size]
-            batch = padded_inputs((inputs[number] for number in numbers), pad)
-            with torch.no_grad():
-                output = model(**{name: tensor.to(device) for name, tensor in batch.items()})
+            with torch.no_grad(), torch.device(device):
+                output = model(**padded_inputs((inputs[number] for number in numbers), pad))
                 outputs.update(zip(numbers, read(output).float().cpu().numpy(), strict=True))
         in_order = map(outputs.pop, range(len(inputs)))
         for item in items:

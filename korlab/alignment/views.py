@@ -45,11 +45,11 @@ def headline(report: Report) -> list[str]:
 
 def _outcome(compared: Experiment | None) -> Iterator[str]:
     """Give each change from the encoder's own tokens."""
-    marked = compared.with_marks if compared else None
+    marked = compared and compared.with_marks
     ways: dict[str, Any] = {"as separate words": compared, "with ## marks inside words": marked}
     for way, gain in ways.items():
-        low, high = gain.interval if gain else (None, None)
-        if gain and low is not None and high is not None:
+        if gain and None not in gain.interval:
+            low, high = gain.interval
             side = "a loss" if high < 0 else "a gain" if low > 0 else "no clear difference"
             yield (
                 f"Passing the LLM's tokens to the encoder {way}, instead of letting it tokenize "
@@ -59,9 +59,10 @@ def _outcome(compared: Experiment | None) -> Iterator[str]:
 
 
 def _tag(label: int, types: Sequence[str]) -> str:
+    if label <= 0:
+        return "–" if label else "O"
     kind = (label - 1) // 2
-    name = types[kind] if 0 <= kind < len(types) else str(kind + 1)
-    return f"{'IB'[label % 2]}-{name}" if label > 0 else "O" if label == 0 else "–"
+    return f"{'IB'[label % 2]}-{types[kind] if kind < len(types) else kind + 1}"
 
 
 def links(report: Report) -> Shown:

@@ -35,37 +35,36 @@ Line = tuple[int, list[str]]  # its number and its cells
 class _Columns:
     """What the columns of some lines hold.
 
-    `tags` has the different tags of each column that is mostly tags, and `numbered` says whether
-    the first column counts the tokens or the words. `width` is that of the widest line.
+    `tags` has the different tags of each column that is mostly tags, and `first_column` is 1
+    if column 0 counts the tokens or the words. `width` is that of the widest line.
     """
 
     def __init__(self, lines: Iterable[Line]) -> None:
         self.header, self.header_line = list[str](), 0
         tags, tagged = defaultdict(set), Counter[int]()
-        count, numbers, firsts = 0, 0, list[str]()
-        self.width = 0
+        widths, numbers, firsts = Counter[int](), 0, list[str]()
         for number, cells in lines:
             if _NOTE.match(cells[0]):
                 continue
             if not tagged and _is_header(cells):  # what stands above it is a title
                 self.header, self.header_line = list(map(field_key, cells)), number
-                count, numbers, firsts, self.width = 0, 0, [], 0
+                widths, numbers, firsts = Counter(), 0, []
                 continue
-            count += 1
+            widths[len(cells)] += 1
             if len(cells) > 2 and cells[0][:1].isdecimal():
                 numbers += 1
-            if count < _LOOKED_AT:
+            if len(firsts) < _LOOKED_AT:
                 firsts.append(cells[0])
-            self.width = max(self.width, len(cells))
             for column, cell in enumerate(cells):
                 if _is_tags(cell):
                     tags[column].add(cell)
                     tagged[column] += 1
+        count, self.width = widths.total(), max(widths, default=0)
         # A few tokens may happen to be numbers, as in a date.
-        self.numbered = 2 * numbers > count and (
+        numbered = 2 * numbers > count and (
             count >= _LOOKED_AT or firsts[0] in _FIRST_NUMBERS or {"2", "3"} <= set(firsts)
         )
-        self.first_column = 1 if self.numbered else 0  # after any numbers
+        self.first_column = 1 if numbered else 0
         self.tags = {column: tags[column] for column in sorted(tags) if 2 * tagged[column] > count}
 
     def likeliest(self) -> list[int]:
@@ -94,24 +93,23 @@ class _Columns:
         if label_field.isdecimal() and int(label_field):
             return int(label_field) - 1
         if label_field:
-            if field_key(label_field) not in self.header:
+            if (name := field_key(label_field)) not in self.header:
                 raise InputError(f"{label} has no column {label_field!r}. Give its number, from 1.")
-            return self.header.index(field_key(label_field))
+            return self.header.index(name)
         columns = self.likeliest()
         if len(columns) > 1 and labelled:
             raise InputError(
                 f"{label} has tags in columns {' and '.join(str(c + 1) for c in columns)}. Choose "
                 f"one with label_field, as in -p label_field {columns[0] + 1}."
             )
-        return columns[0] if columns else -1
+        return min(columns, default=-1)
 
     def of_tokens(self, of_tags: int) -> int:
         """Return the column that the header names, or the first after any numbers and tags."""
         for column, name in enumerate(self.header):
             if _TOKEN_HEADER.fullmatch(name):
                 return column
-        first = self.first_column
-        return first + 1 if first == of_tags else first
+        return of_tags + 1 if of_tags == self.first_column else self.first_column
 
 
 def is_conll(path: Path, encoding: str) -> bool:
@@ -141,7 +139,7 @@ def sentences(
             tag = cells[of_tags] if of_tags < len(cells) else ""
             if of_tags == columns.width - 1 and not label_field:  # it may lack an earlier column
                 tag = cells[-1]
-            is_note = columns.numbered and _NOTE.match(cells[0])
+            is_note = columns.first_column and _NOTE.match(cells[0])
             is_comment = cells[0].startswith("#") and not _is_tags(tag)  # else # is a token
             if is_note or is_comment or number <= columns.header_line:
                 continue

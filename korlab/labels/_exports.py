@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any
 
 from korlab.corpora import json_field, lookup
@@ -24,18 +24,21 @@ _LAST_SHORT = "\uffff"  # later characters take two units of UTF-16
 _WORD = re.compile(r"(?<!\w)\S")
 
 
-def with_text(record: Any, text_field: str) -> Row:
-    """Return a row with the record's text. In Label Studio, each project names that field."""
-    layout, data = "text with spans", record.get("data")
+def from_text(record: Any, text_field: str, label_field: str, labelled: bool) -> Row:
+    """Return a row with the record's text and its gold spans, or the reason why it has none.
+
+    In Label Studio, each project names the text's field.
+    """
+    layout, fields, data = "text with spans", record, record.get("data")
     if isinstance(data, Mapping) and lookup(record, "text") is None:
-        layout, record = _TASK, data
+        layout, fields = _TASK, data
     elif "annotation_id" in record and ("lead_time" in record or "spans" not in record):
         layout = _ANNOTATION
-    texts = [lookup(record, text_field or "text")]
+    texts = [lookup(fields, text_field or "text")]
     if texts == [None] and not text_field:
         texts = [data]  # where doccano used to put it
         if layout in (_TASK, _ANNOTATION):
-            texts = [value for name, value in record.items() if name not in _BESIDE_THE_TEXT]
+            texts = [value for name, value in fields.items() if name not in _BESIDE_THE_TEXT]
             texts = [text for text in texts if isinstance(text, str) and text[:2] not in ("", "[{")]
     if len(texts) != 1 or not isinstance(texts[0], str):
         raise InputError(
@@ -43,19 +46,22 @@ def with_text(record: Any, text_field: str) -> Row:
             "as text_field. A file with one token on each line needs a column of tags such as O "
             "and B-PER, between tabs or spaces and without quotes."
         )
-    return Row(layout, text=texts[0])
-
-
-def read_spans(row: Row, record: Any, label_field: str) -> None:
-    """Give the row the record's gold spans, or the reason why it has none."""
-    if row.layout == _TASK:
+    row = Row(layout, text=texts[0])
+    if not labelled:
+        return row
+    if layout == _TASK:
         _from_task(row, record, label_field)
-    elif row.layout == _ANNOTATION:
-        _from_annotation(row, record, label_field)
+    elif layout == _ANNOTATION and record["annotation_id"] in (None, ""):
+        row.leave_out(_NOT_ANNOTATED)
+    elif layout == _ANNOTATION:  # a record for each annotation, with a field for each control
+        row.task = str(record.get("id", ""))
+        lists = span_lists(record, [label_field] if label_field else record)
+        _from_browser(row, _regions(chain(*lists.values())))
     elif reason := _NOT_ACCEPTED.get(_answer(record)):
         row.leave_out(reason)
     else:
         _from_fields(row, record, label_field)
+    return row
 
 
 def agreed(rows: Iterable[Row]) -> Iterator[Row]:
@@ -94,16 +100,6 @@ def _from_task(row: Row, task: Any, control: str) -> None:
     _from_browser(row, *versions)
 
 
-def _from_annotation(row: Row, record: Any, control: str) -> None:
-    """JSON-MIN has a record for each annotation, and in it a field for each control in use."""
-    if record["annotation_id"] in (None, ""):
-        row.leave_out(_NOT_ANNOTATED)
-        return
-    row.task = str(record.get("id", ""))
-    lists = span_lists(record, [control] if control else record)
-    _from_browser(row, _regions(value for values in lists.values() for value in values))
-
-
 def _regions(values: Iterable[Any]) -> list[Any]:
     """Return the results that label a region, without the choices, relations and free text."""
     return [
@@ -132,7 +128,14 @@ def _from_fields(row: Row, record: Any, label_field: str) -> None:
     if lists.keys() & _DOCCANO_FIELDS:
         _from_browser(row, spans)
     elif lists or _answer(record) == "accept":  # Prodigy may write no spans where there are none
-        _from_answered(row, record, spans)
+        text = row.text or ""
+        # There a span may also have an answer of its own.
+        row.spans = checked_spans([s for s in spans if _answer(s) not in _NOT_ACCEPTED], text)
+        row.unlabelled = [checked_spans([s], text)[0][:2] for s in spans if _answer(s) == "ignore"]
+        if record.get("_view_id") == "ner":  # a yes to one span says nothing of the other words
+            row.unlabelled = [(0, len(text))]
+        else:
+            row.task = str(record.get("_input_hash") or "")
     elif span_lists(record, ["tokens"]):  # spaCy writes no ents for a Doc that never got any
         row.leave_out(_NOT_ANNOTATED)
     else:
@@ -140,17 +143,6 @@ def _from_fields(row: Row, record: Any, label_field: str) -> None:
             "text needs spans, a list that is empty if it has no entity. If they are in another "
             "field, name that as label_field."
         )
-
-
-def _from_answered(row: Row, record: Any, spans: Sequence[Any]) -> None:
-    """In Prodigy, a span may have an `answer` of its own."""
-    text = row.text or ""
-    row.spans = checked_spans([s for s in spans if _answer(s) not in _NOT_ACCEPTED], text)
-    row.unlabelled = [checked_spans([s], text)[0][:2] for s in spans if _answer(s) == "ignore"]
-    if record.get("_view_id") == "ner":  # a yes to one span says nothing of the other words
-        row.unlabelled = [(0, len(text))]
-    else:
-        row.task = str(record.get("_input_hash") or "")
 
 
 def _from_browser(row: Row, *versions: Sequence[Any]) -> None:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 
@@ -32,6 +31,7 @@ from korlab.labels._row import (
     checked_labels,
     checked_spans,
     is_line_of_tags,
+    nfc,
     parse_tag,
     types_in_order,
     unspaced,
@@ -151,9 +151,7 @@ class LabelledRows:
         elif tagged and isinstance(text, str) and is_line_of_tags(tags):
             row = self._from_words(text.split(), text, tags)
         else:
-            row = _exports.with_text(record, self.text_field)
-            if self.labelled:
-                _exports.read_spans(row, record, field)
+            row = _exports.from_text(record, self.text_field, field, self.labelled)
         if len(row.text or "") > MAX_TEXT_CHARACTERS and row.ids is None:
             raise InputError(f"its text has over {MAX_TEXT_CHARACTERS:,} characters, the limit.")
         row.query, row.variant = query, variant.strip().lower()
@@ -267,7 +265,7 @@ def _ordinary(source: Tokenizer, ids: Any) -> tuple[Any, str]:
 def _spell(source: Tokenizer, ids: Any, text: str) -> bool:
     """Whether the ids spell the text. Special tokens and spaces may differ."""
     claimed, *spelled = (
-        "".join(normalize("NFC", version).split())
+        "".join(nfc(version).split())
         for version in (text, _ordinary(source, ids)[1], source.decode(ids))
     )
     return claimed in spelled

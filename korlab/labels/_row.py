@@ -8,9 +8,11 @@ beside `O`. A *span* is a range of characters with its type.
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from numbers import Integral
 from typing import Any, NamedTuple, Self
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +26,8 @@ _OUTSIDE = ("O", "o", "0", "-")
 _MARK_FIRST = re.compile(r"([BSUIELM]|[bsuielm](?=-))(?:[-_](.+))?")
 _MARK_LAST = re.compile(r"([^,;]+)[-_]([BI])")
 _LABEL_KEYS = ("label", "labels", "type", "entity", "entity_group", "tag")
+
+nfc = partial(normalize, "NFC")
 
 Place = tuple[int, int]
 Given = tuple[int, int, Any]  # a span as it was given: its type is a name, or its B label
@@ -100,7 +104,14 @@ class Row:
         """Turn tags and spans into labels or entities. `marks` are those of all rows' tags."""
         labels = numbered(self.tags, types, marks)
         if self.words:
-            self.spans, self.unlabelled = _on_words(self.words, labels, types)
+            spans: list[Given] = []
+            self.unlabelled = []
+            for (start, end), tag, label in zip(self.words, self.tags, labels, strict=False):
+                if label == IGNORE:
+                    self.unlabelled.append((start, end))
+                elif label:  # an I lengthens the span before it
+                    spans.append((start if label % 2 else spans.pop()[0], end, tag.kind))
+            self.spans = [span for span in spans if span[0] < span[1]]
         elif labels:
             self.labels = np.array(labels)
         self.entities = [
@@ -140,7 +151,7 @@ def are_tags(labels: Any) -> bool:
     return (
         isinstance(labels, Collection)
         and not isinstance(labels, str)
-        and any(isinstance(x, str) for x in labels)
+        and any(issubclass(kind, str) for kind in set(map(type, labels)))
     )
 
 
@@ -231,20 +242,6 @@ def numbered(tags: Sequence[Tag], types: Sequence[str], marks: set[str]) -> list
     return labels
 
 
-def _on_words(
-    words: Sequence[Place], labels: list[int], types: Sequence[str]
-) -> tuple[list[Given], list[Place]]:
-    """Return the spans that a label on each word marks, and the words that are ignored."""
-    spans: list[Given] = []
-    unlabelled = []
-    for (start, end), label in zip(words, labels, strict=False):  # no labels if none were read
-        if label == IGNORE:
-            unlabelled.append((start, end))
-        elif label:
-            spans.append((start if label % 2 else spans.pop()[0], end, types[(label - 1) // 2]))
-    return [span for span in spans if span[0] < span[1]], unlabelled
-
-
 def checked_spans(spans: Any, text: str, places: Mapping[int, int] | None = None) -> list[Given]:
     """Return the spans in order. `places` turns offsets in other units into code points."""
     if not isinstance(spans, list | tuple):
@@ -268,10 +265,11 @@ def _span(span: Any, text: str, places: Mapping[int, int] | None) -> Given:
     if not isinstance(span, list | tuple) or len(span) not in (2, 3):
         raise InputError("a span is [start, end], [start, end, label], or an object with those.")
     start, end, kind = (*span, 1)[:3]
-    whole = hasattr(start, "__index__") and hasattr(end, "__index__")
-    if whole and places:
+    if not (hasattr(start, "__index__") and hasattr(end, "__index__")):
+        raise InputError("a span's start and end must be whole numbers, without a point or quotes.")
+    if places:
         start, end = places.get(start, -1), places.get(end, -1)
-    if not (whole and 0 <= start < end <= len(text)):
+    if not 0 <= start < end <= len(text):
         raise InputError(
             f"a span must lie inside the text's {len(text)} characters, start before end. "
             "Offsets count code points, not UTF-16 units."
@@ -282,21 +280,29 @@ def _span(span: Any, text: str, places: Mapping[int, int] | None) -> Given:
             "points; JavaScript tools count an emoji as two. If it belongs to another field, "
             "name that as text_field."
         )
+    for edge in (start, end):
+        before, after = text[max(edge - 2, 0) : edge], text[edge : edge + 1]
+        if len(nfc(before + after)) < len(nfc(before) + nfc(after)):
+            raise InputError(
+                f"a span's edge at {edge} cuts a letter whose parts are stored apart (NFD). If "
+                "its offsets count whole letters, normalize the text to NFC."
+            )
     if isinstance(kind, str) and kind.strip():
-        return int(start), int(end), kind.strip()
-    if isinstance(kind, Integral) and int(kind) > 0 and kind % 2:
-        return int(start), int(end), int(kind)
-    raise InputError("a span's label is a name, or the odd number of its B label.")
+        kind = kind.strip()
+    elif isinstance(kind, Integral) and int(kind) > 0 and kind % 2:
+        kind = int(kind)
+    else:
+        raise InputError("a span's label is a name, or the odd number of its B label.")
+    return int(start), int(end), kind
 
 
 def _label(span: Mapping[str, Any]) -> Any:
     """Return a span object's label, under any of the names that labelling tools give it."""
     label = next((value for key in _LABEL_KEYS if (value := lookup(span, key)) is not None), 1)
-    if not isinstance(label, list):
-        return label
-    if len(label) != 1:
-        raise InputError(f"a span has {len(label)} labels, and BIO can express one.")
-    return label[0]
+    labels = label if isinstance(label, list) else [label]
+    if len(labels) != 1:
+        raise InputError(f"a span has {len(labels)} labels, and BIO can express one.")
+    return labels[0]
 
 
 def unspaced(text: str) -> str:

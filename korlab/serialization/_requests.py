@@ -147,7 +147,6 @@ class _Row(_Record):
     options: list[Annotated[StrictStr, AfterValidator(render)]]
     target: Any = None
     state: Any = None
-    id: Any = None
 
 
 def _checked(model: type[M], record: Any, where: str) -> M:

@@ -14,7 +14,7 @@ from korlab.corpora import RecordFile, text_encoding
 from korlab.errors import InputError, counted, located, refusing
 from korlab.progress import progress
 from korlab.report import Inputs, Status, Verdict, describe_records
-from korlab.serialization._requests import Question, parse_record, render
+from korlab.serialization._requests import Question, parse_record
 from korlab.serialization._serializer import (
     EncodedQuestion,
     EncodedRequest,
@@ -153,7 +153,7 @@ class _Survey:
 
     def add(self, document: Any, asked: list[Question], answers: dict[str, str]) -> EncodedRequest:
         serializer = self.serializer
-        state = encode_state(serializer.tokenizer, serializer.config, render(document, "state"))
+        state = encode_state(serializer.tokenizer, serializer.config, document)
         encoded = serializer._request(asked, state)
         questions = encoded.questions
         self.totals.update(

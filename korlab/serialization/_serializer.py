@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from itertools import chain, islice, pairwise
 from operator import attrgetter
 from pathlib import Path
@@ -20,7 +21,6 @@ from korlab.serialization._requests import (
     parse_question,
     parse_questions,
     parse_row,
-    render,
 )
 from korlab.serialization._state import EncodedState
 from korlab.serialization.parameters import SerializerConfig
@@ -129,7 +129,6 @@ class Serializer:
                 "tokenizer, or name the token in its tokenizer_config.json."
             )
         self.max_positions = self.config.max_positions or self.tokenizer.max_length
-        self._saved_geometry: Geometry | None = None
 
     def encode_request(self, state: Any, questions: Mapping[str, Any]) -> EncodedRequest:
         """Encode a state once, and each question against it."""
@@ -142,7 +141,7 @@ class Serializer:
         """Pack a string, object or array into `[CLS] … [SEP]` chunks."""
         if isinstance(state, EncodedState):
             return state
-        encoded = _state.encode_state(self.tokenizer, self.config, render(state, "state"))
+        encoded = _state.encode_state(self.tokenizer, self.config, state)
         if encoded.truncated:
             warnings.warn("The end of a document was cut off. Raise max_chunks.", stacklevel=2)
         return encoded
@@ -185,17 +184,6 @@ class Serializer:
         With local layers the mask is a dict by layer type, and the window is counted by
         position id.
         """
-        if model is None:
-            geometry = self._geometry()
-        else:
-            settings = getattr(model, "config", model).to_dict()
-            geometry, limit = Geometry.of(settings), positions_of(settings)
-            needed = max((max(question.position_ids) + 1 for question in questions), default=0)
-            if limit and needed > limit:
-                raise InputError(
-                    f"A question takes {needed} positions, and the model has {limit}. "
-                    f"Set max_positions to {limit}."
-                )
         require("torch", extra="torch", purpose="collate")
         import torch
 
@@ -206,6 +194,16 @@ class Serializer:
             return padded(map(attrgetter(name), questions), filler)
 
         positions, markers = column("position_ids"), column("markers")
+        if model is None:
+            geometry = self._geometry
+        else:
+            settings = getattr(model, "config", model).to_dict()
+            geometry, limit = Geometry.of(settings), positions_of(settings)
+            if limit and (needed := int(positions.max()) + 1) > limit:
+                raise InputError(
+                    f"A question takes {needed} positions, and the model has {limit}. "
+                    f"Set max_positions to {limit}."
+                )
         dtype = dtype or getattr(model, "dtype", None) or torch.float32
         batch = {
             "input_ids": column("ids", self.tokenizer.special_ids["pad"]),
@@ -216,17 +214,15 @@ class Serializer:
             "qtype": torch.tensor([question.qtype for question in questions]),
         }
         if any(question.target for question in questions):
-            batch["targets"] = torch.zeros(markers.shape)
-            for row, question in zip(batch["targets"], questions, strict=True):
-                if question.target:
-                    row[: question.n_options] = torch.tensor(question.target)
+            targets = [torch.tensor(q.target or [0.0] * q.n_options) for q in questions]
+            batch["targets"] = torch.nn.utils.rnn.pad_sequence(targets, batch_first=True)
         return batch
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the tokenizer, the configuration and the tokenizer's hash into a folder."""
         geometry = None
         with suppress(InputError):  # then `collate` will ask for the model, as it does now
-            geometry = asdict(self._geometry())
+            geometry = asdict(self._geometry)
         with writing(folder, "Serializer.save") as draft:
             self.tokenizer.save(draft)
             saved = {
@@ -258,11 +254,14 @@ class Serializer:
                 f"The tokenizer {loaded.tokenizer.name} is not the one that {path} was saved "
                 "with: its hash or special tokens differ. Use the saved tokenizer."
             )
-        loaded.max_positions, loaded._saved_geometry = limit, geometry
+        loaded.max_positions = limit
+        if geometry:
+            loaded._geometry = geometry
         return loaded
 
+    @cached_property
     def _geometry(self) -> Geometry:
-        return self._saved_geometry or Geometry.of(self.tokenizer.model_settings)
+        return Geometry.of(self.tokenizer.model_settings)
 
     def _identity(self) -> dict[str, Any]:
         roles = {f"{role}_id": self.tokenizer.special_ids[role] for role in _ROLES}

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from korlab.serialization._requests import render
 from korlab.serialization.parameters import SerializerConfig
 from korlab.tokenization import Tokenizer, boundaries_of, ranges
 
@@ -70,8 +71,8 @@ class EncodedState:
         return _Index(self._ids, [*cuts, self.tokens])
 
 
-def encode_state(tokenizer: Tokenizer, config: SerializerConfig, text: str) -> EncodedState:
-    units = split_units(text, config.keep_whitespace)
+def encode_state(tokenizer: Tokenizer, config: SerializerConfig, state: Any) -> EncodedState:
+    units = split_units(render(state, "state"), config.keep_whitespace)
     batch, special = tokenizer.encode(units), tokenizer.special_ids
     cuts = pack(batch.lengths.tolist(), config.chunk_tokens - 2)[: config.max_chunks + 1]
     ids, kept = batch.ids[: cuts[-1]].tolist(), cuts[-1]

@@ -1,5 +1,6 @@
 """Views of a serialization report."""
 
+from bisect import bisect_right
 from collections.abc import Mapping
 from itertools import pairwise
 
@@ -82,8 +83,8 @@ def layout(report: Report) -> Shown:
 
 def _drawn(report: Report) -> tuple[np.ndarray, np.ndarray]:
     example = Results.of(report).example
-    blocks, positions = np.array(example.blocks), np.array(example.position_ids)
-    return blocks[blocks <= _DRAWN_OPTIONS], positions[blocks <= _DRAWN_OPTIONS]
+    end = bisect_right(example.blocks, _DRAWN_OPTIONS)
+    return np.array(example.blocks[:end]), np.array(example.position_ids[:end])
 
 
 def position_plot(report: Report) -> Plot:

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import unicodedata
 from types import SimpleNamespace
 
 import numpy as np
@@ -370,3 +371,18 @@ def test_predict_refuses_another_vocabulary(aligner, tmp_path, own_words, size, 
             predict(aligner, model, [{"text": TEXT}])
     else:
         assert predict(aligner, model, [{"text": TEXT}])[0].spans == [(0, 3, 1)]
+
+
+def test_offsets_that_cut_a_decomposed_letter_are_refused():
+    text = unicodedata.normalize("NFD", "김서연은 서울에 산다")
+    with pytest.raises(InputError, match=r"Row 1: .*edge at 7 .*NFC"):
+        read([{"text": text, "spans": [[5, 7, "LOC"]]}])
+    assert read([{"text": text, "spans": [[12, 17, "LOC"]]}]) == [[(text[12:17], "LOC")]]
+    # No letter is made of a vowel and its stress mark, so a span may end between them.
+    assert read([{"text": "Москва\u0301", "spans": [[0, 6, "LOC"]]}]) == [[("Москва", "LOC")]]
+
+
+@pytest.mark.parametrize("start", [0.0, "0", None])
+def test_an_offset_that_is_no_whole_number_is_named(start):
+    with pytest.raises(InputError, match="whole numbers"):
+        read([{"text": TEXT, "spans": [[start, 3, "PER"]]}])
