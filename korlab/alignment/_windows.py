@@ -81,27 +81,28 @@ def cut_queries(count: int) -> str:
 
 
 def tokenized(source: Tokenizer | None, rows: Iterable[Row]) -> Iterator[list[Row]]:
-    """Yield the rows in lists of a bounded number and size, each row with its ids and labels."""
+    """Yield the rows in batches, each row with the source's ids and a label for each."""
+    for batch in _batches(rows):
+        if written := [row for row in batch if row.ids is None]:
+            texts = [row.text or "" for row in written]
+            ids, places = encode(source, texts)
+            _label(written, ids, texts, places)
+        if generated := [row for row in batch if row.labels is None]:
+            ids = TokenBatch.from_rows([row.ids for row in generated])
+            _label(generated, ids, *decode(source, ids))
+        yield batch
+
+
+def _batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
     batch, size = [], 0
     for row in rows:
         batch.append(row)
         size += len(row.query) + len((row.text or "") if row.ids is None else row.ids)
         if len(batch) == _ALIGNED_ROWS or size >= _ALIGNED_SIZE:
-            yield _tokenize(source, batch)
+            yield batch
             batch, size = [], 0
     if batch:
-        yield _tokenize(source, batch)
-
-
-def _tokenize(source: Tokenizer | None, rows: list[Row]) -> list[Row]:
-    if written := [row for row in rows if row.ids is None]:
-        texts = [row.text or "" for row in written]
-        batch, places = encode(source, texts)
-        _label(written, batch, texts, places)
-    if generated := [row for row in rows if row.labels is None]:
-        batch = TokenBatch.from_rows([row.ids for row in generated])
-        _label(generated, batch, *decode(source, batch))
-    return rows
+        yield batch
 
 
 def _label(rows: list[Row], batch: TokenBatch, texts: list[str], places: Places) -> None:

@@ -96,7 +96,6 @@ def _check_count(where: str, kind: str, options: list[str]) -> None:
         raise InputError(f"{where}: a {kind} question takes {span} options, not {len(options)}.")
 
 
-Text = Annotated[str, BeforeValidator(render)]
 OptionalText = Annotated[str, BeforeValidator(lambda value: "" if value is None else render(value))]
 Type = Annotated[str, BeforeValidator(_type)]
 
@@ -121,7 +120,7 @@ class _Choice(_Asked):
 
 
 class _Score(_Asked):
-    criteria: list[Text]
+    criteria: list[Annotated[str, BeforeValidator(render)]]
 
     def options(self) -> list[str]:
         return [f"level {number}: {text}" for number, text in enumerate(self.criteria)]
