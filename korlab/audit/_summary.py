@@ -27,7 +27,7 @@ _LOOSE = regex.compile(r"\p{P}(?:(?<![\p{L}\p{M}\p{N}].)|(?![\p{L}\p{N}]))")
 
 
 @dataclass
-class Lengths:
+class ViewTotals:
     """One view of the texts under one tokenizer. `histogram` counts texts by their tokens."""
 
     histogram: Counter[int]
@@ -59,7 +59,7 @@ class Lengths:
 class Seen:
     """One tokenizer's totals. `word_tokens` and `word_letters` cover its known script words."""
 
-    views: dict[str, Lengths]
+    views: dict[str, ViewTotals]
     loss: Loss
     identifiers: Identifiers
     word_tokens: int
@@ -178,7 +178,7 @@ def _views(batch: Batch) -> Views:
     return {"orig": batch.texts, "nofinal": nofinal, "strip": strip}
 
 
-def _measure(sight: Sight, views: Views) -> tuple[Damage, dict[str, Lengths]]:
+def _measure(sight: Sight, views: Views) -> tuple[Damage, dict[str, ViewTotals]]:
     """Count each view with special tokens, encoding only what differs from the view before."""
     texts, totals = views["orig"], {}
     damage = Damage(sight, texts)
@@ -192,7 +192,7 @@ def _measure(sight: Sight, views: Views) -> tuple[Damage, dict[str, Lengths]]:
         else:
             counts[:, rows] = sight.count([view[row] for row in rows])
         tokens, texts = counts[0] + sight.specials, view
-        totals[name] = Lengths(
+        totals[name] = ViewTotals(
             Counter(tokens.tolist()), tokens.sum(), counts[1].sum(), sum(map(len, view))
         )
     return damage, totals
