@@ -10,7 +10,6 @@ from korlab.shards._counts import (
     left_of,
     pair_keys,
     rows_as_bytes,
-    run_lengths,
     sample_blocks,
 )
 from korlab.shards._documents import CheckedFile
@@ -38,6 +37,5 @@ __all__ = [
     "pair_keys",
     "reading_warnings",
     "rows_as_bytes",
-    "run_lengths",
     "sample_blocks",
 ]

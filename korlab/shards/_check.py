@@ -8,20 +8,19 @@ ever in the cutting that this tokenizer would choose.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby, islice
 from typing import TYPE_CHECKING, Annotated
 from unicodedata import normalize
 
-import numpy as np
 from fontTools.unicodedata import script
 from pydantic import Field
 
 from korlab.corpora import Source
 from korlab.errors import InputError
 from korlab.report import Kind
-from korlab.shards._counts import Frequencies, Sample
+from korlab.shards._counts import Frequencies
 from korlab.shards._documents import STRETCH_TOKENS, CheckedFile, FileCounts, Splitter
 from korlab.shards._files import ShardOptions
 from korlab.statistics import percentile
@@ -39,7 +38,7 @@ _EDGE = 8  # tokens at each end, which the text beyond the stretch may have shap
 _SHOWN, _EXCERPT = 5, 200
 
 
-class Lengths(Part):
+class DocumentLengths(Part):
     """Tokens in a document, without its end token and padding."""
 
     min: int
@@ -81,7 +80,7 @@ class ShardCheck(Part):
     """Different ones among them, compared by a 64-bit hash."""
     duplicate_percent: float
     """100 · (1 − distinct documents / documents)."""
-    lengths: Lengths
+    lengths: DocumentLengths
     """Their lengths."""
     missing_ends: int
     """Unpacked rows that do not end with `eos_id`, and start tokens in excess of documents."""
@@ -156,8 +155,8 @@ class Checker:
         """Return the set's figures, a table of each file's, and a sample of different documents.
 
         `tokens` counts the ids of the whole set. The table has a row for each file, by its name.
-        Its columns are those of `CheckedFile.opening`, `FileCounts` and `Decoding`, and those that
-        are added here.
+        Its columns are those of `CheckedFile.opening`, `FileCounts` and `Decoding`, its `copies`
+        and `repeated` documents, and those of `_add_derived`.
         """
         import pandas as pd
 
@@ -167,7 +166,22 @@ class Checker:
         documents, parts = runner.run(files, splitter, "splitting")
         if not documents or not documents.beginnings.items:
             raise InputError("token_ids holds only end tokens and padding.")
-        decodings = self._decode_files(files, documents.stretches, splitter, runner)
+
+        decodings = [Decoding()] * len(files)
+        if self.tokenizer:
+            suspects = []
+            for number, sample in documents.stretches.items():
+                rows = sample.rows()
+                decodings[number] = decoding = _decode(self.tokenizer, rows)
+                if len(rows) == stretches and decoding.missed > decoding.sampled / 20:
+                    suspects.append(files[number])
+            # Among many files each sample is small, so those that miss often get a larger one.
+            if suspects and (more := _stretches_each(len(suspects))) > stretches:
+                again, _ = runner.run(suspects, replace(splitter, stretches=more), "sampling")
+                assert again
+                for number, sample in again.stretches.items():
+                    decodings[number] = _decode(self.tokenizer, sample.rows())
+
         names = [file.source.label for file in files]
         # On a cluster, a file without rows has no parts.
         counts = pd.DataFrame([*map(FileCounts, names), *parts]).groupby("name", sort=False)
@@ -175,48 +189,14 @@ class Checker:
         table[["largest_id", "longest"]] = counts[["largest_id", "longest"]].max()
         table = table.join(pd.DataFrame([file.opening for file in files], names))
         table = table.join(pd.DataFrame(decodings, names))
-
         table["copies"], table["repeated"] = documents.copies.by_file(file_bits, len(files))
-        table["doubled"] = table.doubled.clip(upper=table.documents)
-        # A packed file may stop within a document. Start tokens show ends missing inside it.
-        extra_starts = (table.starts - table.documents).clip(0)
-        table["missing_ends"] = table.unclosed.mask(table.packed, 0) + extra_starts
-        for fault in ("missed", "decomposed", "garbled"):  # in stretches, the independent draws
-            table[fault] = table[fault] / table.sampled * table.stretches
-        table["round_trip_percent"] = 100 - 100 * table.missed / table.stretches
-        table["bytes_per_token"] = table.text_bytes / table.sampled
+        _add_derived(table)
         return self._describe(table, documents.lengths, tokens), table, documents.beginnings.rows()
-
-    def _decode_files(
-        self,
-        files: Sequence[CheckedFile],
-        samples: Mapping[str, Sample],
-        splitter: Splitter,
-        runner: Runner,
-    ) -> list[Decoding]:
-        """Decode each file's sample. Among many files that is small, so suspects get a larger."""
-        decodings, suspects = [Decoding()] * len(files), []
-        if not self.tokenizer:
-            return decodings
-        for file in files:
-            if sample := samples.get(file.source.label):
-                rows = sample.rows()
-                decodings[file.number] = decoding = _decode(self.tokenizer, rows)
-                if len(rows) == splitter.stretches and decoding.missed > decoding.sampled / 20:
-                    suspects.append(file)
-        if suspects and (more := _stretches_each(len(suspects))) > splitter.stretches:
-            again, _ = runner.run(suspects, replace(splitter, stretches=more), "sampling")
-            assert again
-            for file in suspects:
-                rows = again.stretches[file.source.label].rows()
-                decodings[file.number] = _decode(self.tokenizer, rows)
-        return decodings
 
     def _describe(self, files: DataFrame, lengths: Frequencies, tokens: Frequencies) -> ShardCheck:
         specials = self.tokenizer.special_tokens if self.tokenizer else {}
         specials = {self.eos_id: f"id {self.eos_id}"} | specials
         ids, counts = tokens.settled()
-        present = np.flatnonzero(np.isin(ids, np.array(list(specials), np.uint64)))
         sizes, documents = lengths.settled()
         histogram, total = dict(zip(sizes, documents, strict=True)), documents.sum()
         copies, filled = round(files.copies.sum()), files[files.tokens > 0]
@@ -228,7 +208,7 @@ class Checker:
             documents=total,
             distinct_documents=total - copies,
             duplicate_percent=100 * copies / total,
-            lengths=Lengths(
+            lengths=DocumentLengths(
                 min=sizes[0],
                 median=percentile(histogram, 0.5),
                 p99=percentile(histogram, 0.99),
@@ -240,11 +220,25 @@ class Checker:
             files_read_too_narrow=list(files.index[files.too_narrow]),
             files_read_too_wide=list(files.index[files.too_wide]),
             id_bits=filled.id_bits.min(),
-            special_tokens={specials[ids[at]]: counts[at] for at in present},
+            special_tokens={
+                specials[i]: counts[ids == i].sum() for i in sorted(specials) if i in ids
+            },
             vocab_size=self.vocab_size,
             largest_id=ids[-1],
             ids_beyond_vocabulary=self.vocab_size and files.beyond.sum(),
         )
+
+
+def _add_derived(table: DataFrame) -> None:
+    """Turn each file's counts into the figures that the rules and the report use."""
+    table["doubled"] = table.doubled.clip(upper=table.documents)
+    # A packed file may stop within a document. Start tokens show ends missing inside it.
+    extra_starts = (table.starts - table.documents).clip(0)
+    table["missing_ends"] = table.unclosed.mask(table.packed, 0) + extra_starts
+    for fault in ("missed", "decomposed", "garbled"):  # in stretches, the independent draws
+        table[fault] = table[fault] / table.sampled * table.stretches
+    table["round_trip_percent"] = 100 - 100 * table.missed / table.stretches
+    table["bytes_per_token"] = table.text_bytes / table.sampled
 
 
 def _stretches_each(files: int) -> int:

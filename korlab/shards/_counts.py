@@ -23,14 +23,6 @@ def rows_as_bytes(batch: TokenBatch, dtype: DTypeLike = "<u8") -> Iterator[bytes
     return (data[start:end] for start, end in pairwise(cuts))
 
 
-def run_lengths(starts: NDArray[np.intp], end: int) -> NDArray[np.intp]:
-    """Return `np.diff(starts, append=end)`, without the copy of `starts` that it would make."""
-    lengths = np.empty_like(starts)
-    np.subtract(starts[1:], starts[:-1], out=lengths[:-1])
-    lengths[-1:] = end - starts[-1:]
-    return lengths
-
-
 def pair_keys(left: NDArray[Any], right: NDArray[Any], largest: int) -> NDArray[Any]:
     """Return one key per pair that sorts as the pair does: 64 bits if the `largest` id fits in 32,
     or else 16 bytes."""
@@ -60,7 +52,8 @@ class Frequencies:
         """Count `keys`, sorting them in place."""
         keys.sort()
         starts = run_starts(keys)
-        return cls(keys[starts], run_lengths(starts, len(keys)))
+        counts = np.diff(starts, append=len(keys))
+        return cls(keys[starts], counts)
 
     def merge(self, other: Self) -> Self:
         self._parts = self._parts + other._parts
@@ -124,17 +117,17 @@ class Copies:
         occurrence is (n − 1) / n of a copy, so that the order of the files does not matter.
         """
         copies, repeated = np.zeros((2, files))
-        for keys, counts in (part.settled() for part in self.parts):
+        for part in self.parts:
+            keys, counts = part.settled()
             # Most documents occur once. Setting those aside first keeps the arrays below small.
             recurs = counts > 1
             twins = np.flatnonzero((keys[1:] ^ keys[:-1]) < 2**file_bits)
             recurs[twins] = recurs[twins + 1] = True
-            keys, counts = keys[recurs], counts[recurs]
-            starts = run_starts(keys >> file_bits)
-            totals = np.add.reduceat(counts, starts, dtype=np.int64)
-            shares = counts * np.repeat(1 - 1 / totals, run_lengths(starts, len(keys)))
-            numbers = (keys % 2**file_bits).astype(np.intp)
-            copies += np.bincount(numbers, shares, files)
+            documents, numbers = np.divmod(keys[recurs], 2**file_bits)
+            counts, numbers = counts[recurs], numbers.astype(np.intp)
+            _, which = np.unique(documents, return_inverse=True)
+            n = np.bincount(which, counts)[which]
+            copies += np.bincount(numbers, counts * (1 - 1 / n), files)
             repeated += np.bincount(numbers, counts, files)
         return copies.round(6), repeated
 

@@ -16,7 +16,6 @@ from korlab.shards._counts import (
     Frequencies,
     Sample,
     rows_as_bytes,
-    run_lengths,
     sample_blocks,
 )
 from korlab.shards._files import read_too_narrow, read_too_wide
@@ -107,12 +106,12 @@ class FileCounts:
 
 @dataclass
 class DocumentTotals:
-    """The totals of some documents, a sample of their beginnings, and stretches of each file."""
+    """The totals of some documents, a sample of their beginnings, and stretches by file number."""
 
     copies: Copies
     lengths: Frequencies
     beginnings: Sample
-    stretches: dict[str, Sample]
+    stretches: dict[int, Sample]
 
 
 @dataclass(frozen=True)
@@ -193,7 +192,7 @@ class Splitter:
         counts.longest = lengths.max(initial=counts.longest)
         stretches = {}
         if self.stretches:  # from anywhere in the documents, since foreign ids make one long one
-            stretches[counts.name] = sample_blocks(
+            stretches[file.number] = sample_blocks(
                 heads, hashes, self.seed, 8 * STRETCH_TOKENS, self.stretches
             )
         lots = mix(hashes, self.seed)
@@ -216,7 +215,7 @@ def _end_runs(rows: TokenBatch, eos_id: int) -> tuple[NDArray[np.intp], ...]:
     firsts = run_starts(
         places - np.arange(len(places)) + rows.boundaries.searchsorted(places, "right")
     )
-    return places, firsts, run_lengths(firsts, len(places))
+    return places, firsts, np.diff(firsts, append=len(places))
 
 
 def _closed_rows(rows: TokenBatch, eos_id: int) -> NDArray[np.bool_]:

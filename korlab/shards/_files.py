@@ -3,8 +3,9 @@
 import os
 import re
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,6 +71,7 @@ class ShardOptions(Protocol):
     def gives_verdict(self) -> bool: ...
 
 
+@refusing("Cannot read token_ids", OSError, fix="Restore the file, or remove it.")
 def open_ids(options: ShardOptions, vocab_size: int | None) -> tuple[list[Source], list[str]]:
     """Return a source for each file that `token_ids` names, and the files that hold no ids.
 
@@ -92,8 +94,7 @@ def open_ids(options: ShardOptions, vocab_size: int | None) -> tuple[list[Source
     for path, name in names.items():
         if path in by_name or not _LEFT_BY_TRAINING.fullmatch(path.name):
             try:
-                with refusing(f"Cannot read {name}", OSError, fix="Restore the file."):
-                    sources.append(_open(path, name, options, vocab_size))
+                sources.append(_open(path, name, options, vocab_size))
             except NoIdsError:
                 if path in by_name:
                     raise
@@ -196,23 +197,20 @@ def _raw(path: Path, name: str, options: ShardOptions, vocab_size: int | None) -
     return read_as("uint16")
 
 
-def bare_files(sources: list[Source]) -> list[ArrayFile]:
-    """Return the files for which nothing states the type of their ids."""
-    return [file for file in sources if isinstance(file, ArrayFile) and file.kind.startswith("raw")]
+def is_bare(source: Source) -> TypeGuard[ArrayFile]:
+    """Whether nothing states the type of its ids."""
+    return source.kind.startswith("raw")
 
 
 def _typed_alike(sources: list[Source]) -> list[Source]:
     """Give bare files that are too short to show their type that of the largest."""
-    bare = bare_files(sources)
-    if not bare:
-        return sources
-    largest = max(bare, key=lambda file: file.path.stat().st_size)
-    retyped = {
-        file.label: replace(file, dtype=largest.dtype, kind=largest.kind)
-        for file in bare
-        if file.path.stat().st_size < 8 * _ENOUGH_IDS
-    }
-    return [retyped.get(source.label, source) for source in sources]
+    largest = max(filter(is_bare, sources), key=attrgetter("size"), default=None)
+    return [
+        replace(file, dtype=largest.dtype, kind=largest.kind)
+        if largest and is_bare(file) and file.size < 8 * _ENOUGH_IDS
+        else file
+        for file in sources
+    ]
 
 
 def read_too_narrow(ids: NDArray[Any]) -> bool:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from korlab.corpora import Source
 from korlab.errors import counted, some
 from korlab.shards._check import FileResults, ShardCheck
-from korlab.shards._files import ShardOptions, bare_files, read_too_wide
+from korlab.shards._files import ShardOptions, is_bare, read_too_wide
 from korlab.shards._formats import first_batch
 from korlab.statistics import MIN_TEXTS
 
@@ -230,8 +230,8 @@ def reading_warnings(
 ) -> Iterator[str]:
     """Yield what a reader should know of the files, with a verdict or without."""
     if not checked:  # a check fails these files itself
-        wide = [file.label for file in bare_files(sources) if read_too_wide(first_batch(file).ids)]
-        if wide:
+        bare = filter(is_bare, sources)
+        if wide := [file.label for file in bare if read_too_wide(first_batch(file).ids)]:
             yield f"Most ids of {_named(wide)} are in the millions. Check dtype: it may be uint16."
     if empty := [name for name, file in files.items() if not file.tokens or file.documents == 0]:
         yield f"Empty: there is no text in {_named(empty)}. Check the job that wrote them."

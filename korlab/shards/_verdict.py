@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
     Rules = Mapping[Callable[[DataFrame], str], Series]  # a sentence, and the files it is said of
 
-Said = list[tuple[str, Iterable[str]]]  # sentences, each with the names of its files
+Said = dict[str, Iterable[str]]  # sentences, each with the names of its files
 
 _USUAL = 1  # percent of a sound file's stretches that may not encode back, or look odd
 _GARBLED = 10  # percent of a sample; web text that is sound has a U+FFFD here and there
@@ -44,9 +44,9 @@ def judge(
     file's end tokens too.
     """
     say = Sentences(shard, tokenizer, limits)
-    failures: Said = []
-    notes: Said = []
-    doubts: Said = []
+    failures: Said = {}
+    notes: Said = {}
+    doubts: Said = {}
 
     # A file fails if it is not read as it was written,
     rules: Rules = {
@@ -84,12 +84,13 @@ def judge(
         say.all_doubled: (files.documents > 0) & (_pooled(files.doubled, files.documents) > 50),
     }
     _apply(rules, files, notes)
-    warnings += dict(notes)
+    warnings += notes
+    shard.failed_files, shard.noted_files = _causes(failures), _causes(notes)
+    if failures:
+        return Verdict(status="fail", reasons=list(failures), warnings=warnings)
 
     # or keep the set from passing.
-    if failures:
-        reasons = list(dict(failures))
-    elif shard.distinct_documents < MIN_TEXTS:
+    if shard.distinct_documents < MIN_TEXTS:
         reasons = [say.too_little()]
     elif tokenizer and not shard.decoded:
         reasons = [say.only_specials()]
@@ -99,12 +100,8 @@ def judge(
             say.mostly_missed: files.round_trip_percent < 50,
         }
         _apply(rules, files, doubts)
-        reasons = [" ".join(dict(doubts))] if doubts else []
-
-    shard.failed_files = _causes(failures[::-1])
-    shard.noted_files = _causes(notes[::-1] + doubts)
-    if failures:
-        return Verdict(status="fail", reasons=reasons, warnings=warnings)
+        shard.noted_files |= _causes(doubts)
+        reasons = [" ".join(doubts)] if doubts else []
     return Verdict(
         status="undecided" if reasons else "pass",
         reasons=[*reasons, *say.tested()],
@@ -210,11 +207,11 @@ def _apply(rules: Rules, files: DataFrame, said: Said) -> DataFrame:
     sound = files.documents > 0
     for sentence, picked in rules.items():
         if picked.any():
-            said.append((sentence(files[picked]), files.index[picked]))
+            said[sentence(files[picked])] = files.index[picked]
         sound &= ~picked
     return files[sound]
 
 
 def _causes(said: Said) -> dict[str, str]:
-    """Return each file with the heading of the last sentence that names it."""
-    return {name: cause_of(sentence) for sentence, names in said for name in names}
+    """Return each file with the heading of the first sentence that names it."""
+    return {name: cause_of(sentence) for sentence in reversed(said) for name in said[sentence]}

@@ -5,23 +5,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from xxhash import xxh3_64
 
 from korlab.corpora import Batch, FileSource, OnRead, Source
-from korlab.errors import InputError
+from korlab.errors import InputError, located
 from korlab.report import CorpusInput, Inputs, describe_records
 from korlab.shards import (
     BLOCK,
-    SAMPLE_TOKENS,
     CheckedFile,
     Checker,
-    Copies,
     FileResults,
-    Frequencies,
     Sample,
     decode_sample,
     id_batches,
@@ -32,18 +28,17 @@ from korlab.shards import (
     rows_as_bytes,
     sample_blocks,
 )
-from korlab.statistics import bucket_sums, hashes_of, mix, paired_bootstrap
+from korlab.statistics import bucket_sums, hashes_of, paired_bootstrap
 from korlab.structure._statistics import (
     MIN_SEQUENCES,
     Bits,
+    StreamTotals,
     Tally,
     clean,
-    from_copies,
+    count_lone,
     from_tally,
     held_out,
     shuffle,
-    tally,
-    tally_stream,
     vocabulary_use,
 )
 from korlab.structure.parameters import Parameters
@@ -63,23 +58,6 @@ def run(parameters: Parameters, folder: Path | None) -> Findings:
     return (_of_ids if parameters.has_ids else _of_texts)(parameters)
 
 
-@dataclass
-class StreamTotals:
-    """One stream's totals. A sequence is known by a 64-bit hash."""
-
-    tally: Tally | None
-    copies: Copies
-    lengths: Frequencies
-
-    @classmethod
-    def of(cls, batch: TokenBatch, hashes: NDArray[np.uint64]) -> Self:
-        counted = tally(batch) if len(batch.ids) else None
-        return cls(counted, Copies.of(hashes), Frequencies.of(batch.lengths))
-
-    def sequences(self) -> SequenceStructure:
-        return from_copies(self.copies.counts(), self.lengths.settled()[0])
-
-
 # The streams that tokenizers make of a corpus
 
 
@@ -87,9 +65,9 @@ def _of_texts(parameters: Parameters) -> Findings:
     reading, seed = Reading(parameters), parameters.seed
     tokenizers = reading.prepare(parameters.tokenizers)
     scan = reading.scan(partial(summarize_texts, tokenizers, seed), "counting")
-    totals, blocks = scan.total()
-    texts = blocks.blocks()
-    streams, warnings, scored = {}, scan.warnings(tokenizers), []
+    totals, drawn = scan.total()
+    texts = drawn.blocks()
+    streams, warnings, costs = {}, scan.warnings(tokenizers), []
     for tokenizer in tokenizers:
         name, sample = tokenizer.name, tokenizer.encode(texts)
         total = totals[name]
@@ -106,8 +84,14 @@ def _of_texts(parameters: Parameters) -> Findings:
         streams[name] = stream
         ids, counts = total.tally.tokens.settled()
         stream.unk_tokens = int(counts[ids == tokenizer.unknown_id].sum())
-        if stream.held_out:
-            scored.append((stream.held_out, cost))
+        if held := stream.held_out:
+            costs.append(cost)
+            sizes = np.array([len(text.encode()) for text in texts[-len(cost) :]])
+            held.test_bytes = int(sizes.sum())
+            held.bits_per_byte, held.bits_per_byte_interval = _per_byte(cost, sizes, seed)
+            held.bits_per_byte_over_first, held.bits_per_byte_over_first_interval = _per_byte(
+                cost - costs[0], sizes, seed
+            )
         lossy = len(texts) - int(tokenizer.round_trips(texts, sample).sum())
         stream.lossy = lossy > 0
         if lossy:
@@ -115,13 +99,6 @@ def _of_texts(parameters: Parameters) -> Findings:
                 f"{name} loses text: {lossy:,} of {len(texts):,} sampled texts do not decode back. "
                 "That makes its bits per byte too low, so do not rank it by them."
             )
-    for held, cost in scored:
-        sizes = np.array([len(text.encode()) for text in texts[-len(cost) :]])
-        held.test_bytes = int(sizes.sum())
-        held.bits_per_byte, held.bits_per_byte_interval = _per_byte(cost, sizes, seed)
-        held.bits_per_byte_over_first, held.bits_per_byte_over_first_interval = _per_byte(
-            cost - scored[0][1], sizes, seed
-        )
     warnings += _warnings(streams, checked=False)
     return Findings(scan.inputs(tokenizers), Results(streams=streams, warnings=warnings))
 
@@ -155,7 +132,8 @@ def _of_ids(parameters: Parameters) -> Findings:
     limits = [parameters.vocab_size, tokenizer.vocab_size if tokenizer else None]
     known_size = min(filter(None, limits), default=None)
     # Before any file is opened, since a fault in the end token is the likelier one.
-    checker = Checker(parameters, tokenizer, known_size) if parameters.gives_verdict() else None
+    checks = parameters.gives_verdict()
+    checker = Checker(parameters, tokenizer, known_size) if checks else None
     sources, passed_over = open_ids(parameters, known_size)
     checked = checker.open(sources) if checker else []
 
@@ -172,9 +150,8 @@ def _of_ids(parameters: Parameters) -> Findings:
     files = {source.label: FileResults(tokens=totals.tokens[source.label]) for source in sources}
     if checker:
         shard, table, documents = checker.check(checked, counted.tokens, runner)
-        files = {
-            name: FileResults(**table.loc[name, [*FileResults.model_fields]]) for name in files
-        }
+        rows = table[list(FileResults.model_fields)].to_dict("records")
+        files = dict(zip(files, map(FileResults.model_validate, rows), strict=True))
         if len(documents) >= MIN_SEQUENCES:  # a better sample than blocks of rows
             sample = documents
         if tokenizer:
@@ -186,10 +163,7 @@ def _of_ids(parameters: Parameters) -> Findings:
         whence = "the parameter vocab_size" if parameters.vocab_size else "the tokenizer"
     stream, _ = _measure(counted, sequences, sample, size, whence, parameters)
     streams = {sources[0].label if len(sources) == 1 else "shards": stream}
-    warnings = [
-        *_warnings(streams, bool(checked)),
-        *reading_warnings(sources, passed_over, files, bool(checked)),
-    ]
+    warnings = [*_warnings(streams, checks), *reading_warnings(sources, passed_over, files, checks)]
     if shard:
         whose = tokenizer.describe().label if tokenizer else ""
         verdict = judge(shard, table, whose, parameters, warnings)
@@ -226,16 +200,14 @@ def _count_ids(
         for batch in id_batches(source, on_read):
             if isinstance(part, CheckedFile):
                 batch = part.unpadded(batch)
-            try:
+            with located(name):
                 batch = clean(batch, vocab_size, ignore_id)
-            except InputError as error:
-                raise InputError(f"{name}: {error}") from None
             total.rows[name] += len(batch)
             total.tokens[name] += len(batch.ids)
             yield batch
 
     if length := lone_length(source):
-        total.stream, total.sample = _count_lone(cleaned(), length, seed)
+        total.stream, total.sample = count_lone(cleaned(), length, seed)
         total.rows[name] = 1
         return total
     for batch in cleaned():
@@ -244,30 +216,6 @@ def _count_ids(
         total.stream = merge(total.stream, StreamTotals.of(batch, hashes))
         total.sample = merge(total.sample, sample_blocks(rows, hashes, seed, 8 * BLOCK))
     return total
-
-
-def _count_lone(
-    batches: Iterator[TokenBatch], length: int, seed: int
-) -> tuple[StreamTotals, Sample]:
-    """Count one long sequence, and sample stretches of it by their position."""
-    width = min(BLOCK, max(32, length // 100))
-    sample, done, digest = Sample(SAMPLE_TOKENS), 0, xxh3_64()
-
-    def sampled() -> Iterator[NDArray[Any]]:
-        nonlocal sample, done
-        for batch in batches:
-            data = batch.ids.astype("<u8").tobytes()
-            digest.update(data)
-            starts = np.arange(0, len(batch.ids), width)
-            lots = mix((starts + done).astype(np.uint64), seed).tolist()
-            stretches = (data[8 * at : 8 * (at + width)] for at in starts)
-            sample = replace(sample, items=[*sample.items, *zip(lots, stretches, strict=True)])
-            done += len(batch.ids)
-            yield batch.ids
-
-    counted = tally_stream(sampled())
-    copies = Copies.of(np.array([digest.intdigest()], np.uint64))
-    return StreamTotals(counted, copies, Frequencies.of(np.array([done]))), sample
 
 
 def _entry(source: Source, rows: int, spec: Any) -> CorpusInput:

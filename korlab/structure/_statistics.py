@@ -8,16 +8,26 @@ import math
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_64
 
 from korlab.errors import InputError
-from korlab.shards import Frequencies, left_of, pair_keys, rows_as_bytes, run_lengths
-from korlab.statistics import ratio, run_starts, sort_stably
+from korlab.shards import (
+    BLOCK,
+    SAMPLE_TOKENS,
+    Copies,
+    Frequencies,
+    Sample,
+    left_of,
+    pair_keys,
+    rows_as_bytes,
+)
+from korlab.statistics import mix, ratio, run_starts, sort_stably
 from korlab.structure.results import (
     AtSize,
     HeldOut,
@@ -108,28 +118,60 @@ class Tally:
     distances: Frequencies
 
 
-def tally(batch: TokenBatch) -> Tally:
-    """Count a cleaned batch that has a token."""
-    return _count(batch)[0]
+@dataclass
+class StreamTotals:
+    """One stream's totals. A sequence is known by a 64-bit hash."""
+
+    tally: Tally | None
+    copies: Copies
+    lengths: Frequencies
+
+    @classmethod
+    def of(cls, batch: TokenBatch, hashes: NDArray[np.uint64]) -> Self:
+        counted = tally(batch) if len(batch.ids) else None
+        return cls(counted, Copies.of(hashes), Frequencies.of(batch.lengths))
+
+    def sequences(self) -> SequenceStructure:
+        return from_copies(self.copies.counts(), self.lengths.settled()[0])
 
 
-def tally_stream(blocks: Iterable[NDArray[Any]]) -> Tally | None:
-    """Count one sequence that comes in blocks, in memory that follows its distinct pairs."""
-    total, done = None, 0
-    known = previous = np.empty(0, np.uint64)
-    latest = np.empty(0, np.int64)
-    for block in filter(len, blocks):
-        part, first, last = _count(as_batch(block))
+def count_lone(
+    batches: Iterable[TokenBatch], length: int, seed: int
+) -> tuple[StreamTotals, Sample]:
+    """Count one long sequence that comes in batches, and sample stretches of it by their position.
+
+    The memory that this takes follows its distinct pairs, not its `length`.
+    """
+    total, done, digest = None, 0, xxh3_64()
+    sample, width = Sample(SAMPLE_TOKENS), min(BLOCK, max(32, length // 100))
+    known, latest = np.empty(0, np.uint64), np.empty(0, np.int64)  # each id, and where it last was
+    for batch in batches:
+        ids = batch.ids.astype("<u8")
+        if not len(ids):
+            continue
+        digest.update(ids.data)
+        starts = np.arange(0, len(ids), width, np.uint64)
+        stretches = (ids[at : at + width].tobytes() for at in starts)
+        drawn = zip(mix(starts + done, seed).tolist(), stretches, strict=True)
+        sample = replace(sample, items=[*sample.items, *drawn])
+
+        # Repeats and one pair reach back into earlier batches.
+        part, first, last = _count(batch)
         distinct, _ = part.tokens.settled()
         _, old, new = np.intersect1d(known, distinct, assume_unique=True, return_indices=True)
         part.distances.merge(Frequencies.of(done + first[new] - latest[old]))
-        seam = np.append(previous, np.uint64(block[0]))
+        seam = np.append(known[latest == done - 1], ids[0])
         part.pairs.merge(Frequencies.of(pair_keys(seam[:-1], seam[1:], seam.max())))
         known, newest = np.unique(np.append(distinct, known), return_index=True)
         latest = np.append(done + last, latest)[newest]
-        previous, done = block[-1:].astype(np.uint64), done + len(block)
-        total = merge(total, part)
-    return total
+        total, done = merge(total, part), done + len(ids)
+    copies = Copies.of(np.array([digest.intdigest()], np.uint64))
+    return StreamTotals(total, copies, Frequencies.of(np.array([done]))), sample
+
+
+def tally(batch: TokenBatch) -> Tally:
+    """Count a cleaned batch that has a token."""
+    return _count(batch)[0]
 
 
 def _count(batch: TokenBatch) -> tuple[Tally, NDArray[np.int64], NDArray[np.int64]]:
@@ -141,7 +183,7 @@ def _count(batch: TokenBatch) -> tuple[Tally, NDArray[np.int64], NDArray[np.int6
     distinct = ids.astype(np.uint64)
     positions = sort_stably(distinct, int(ids.max()) + 1)
     starts = run_starts(distinct)
-    distinct, counts = distinct[starts], run_lengths(starts, size)
+    distinct, counts = distinct[starts], np.diff(starts, append=size)
     first, last = positions[starts], positions[starts + counts - 1]
     distances = np.diff(positions)
     distances[starts[1:] - 1] = 0

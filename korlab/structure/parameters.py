@@ -20,10 +20,11 @@ def _integer_type(name: str) -> str:
 
 
 def _files_or_ids(value: Any) -> Any:
-    if isinstance(value, list) and any(isinstance(item, str | os.PathLike) for item in value):
-        if not all(isinstance(item, str | os.PathLike) for item in value):
+    items = value if isinstance(value, list) else []
+    if files := [os.fspath(item) for item in items if isinstance(item, str | os.PathLike)]:
+        if len(files) < len(items):
             raise ValueError("give a list of files or a list of ids, not both in one")
-        return list(map(os.fspath, value))
+        return files
     return value if isinstance(value, str) else as_batch(value, "token_ids")
 
 
@@ -74,30 +75,36 @@ class Parameters(ScaledParameters):
 
     @model_validator(mode="after")
     def _one_input(self) -> Self:
-        for_text = (
-            "corpus",
-            "text_field",
-            "domain_field",
-            "normalize",
-            "limit_per_domain",
-            "stop_after",
-        )
         if self.has_ids:
-            self.refuse_changed(for_text, "is for text, and token_ids is given; drop one")
-        mistaken = self.tokenizers and self.first_changed("tokenizers") and not self.has_tokenizer
-        if self.has_ids and mistaken:
-            raise ValueError(
-                "give either tokenizers and a corpus, or token_ids and its one tokenizer"
+            self.refuse_changed(
+                (
+                    "corpus",
+                    "text_field",
+                    "domain_field",
+                    "normalize",
+                    "limit_per_domain",
+                    "stop_after",
+                ),
+                "is for text, and token_ids is given; drop one",
             )
-        for_ids = ("tokenizer", "eos_id", "dtype", "vocab_size", "ignore_id")
-        if not self.has_ids:
-            self.refuse_changed(for_ids, "is for token_ids, which is not given")
-        limits = ("max_duplicate_percent", "max_missing_end_percent", "max_document_tokens")
+        else:
+            self.refuse_changed(
+                ("tokenizer", "eos_id", "dtype", "vocab_size", "ignore_id"),
+                "is for token_ids, which is not given",
+            )
         if not self.gives_verdict():
-            self.refuse_changed(limits, "needs token_ids, with tokenizer or eos_id")
-        decoding = ("min_round_trip_percent", "max_unknown_percent")
+            self.refuse_changed(
+                ("max_duplicate_percent", "max_missing_end_percent", "max_document_tokens"),
+                "needs token_ids, with tokenizer or eos_id",
+            )
         if self.has_ids and not self.has_tokenizer:
-            self.refuse_changed(decoding, "needs tokenizer")
+            if self.tokenizers and self.first_changed("tokenizers"):
+                raise ValueError(
+                    "give either tokenizers and a corpus, or token_ids and its one tokenizer"
+                )
+            self.refuse_changed(
+                ("min_round_trip_percent", "max_unknown_percent"), "needs tokenizer"
+            )
         if not self.has_ids and not self.tokenizers:
             raise ValueError("give tokenizers and a corpus, or token_ids")
         return self

@@ -258,17 +258,13 @@ def repeat_plot(report: Report) -> Plot:
     """Return repeat distances against the shuffle."""
     label = "Tokens by the distance to their last occurrence in the sequence. Dotted: shuffled."
     with plot(label) as made:
-        for index, (name, stream) in enumerate(_each(report)):
-            for order, style in (("original", "-o"), ("shuffled", ":")):
-                shares = stream.shuffle.repeat_distances[order]
-                made.axes.plot(
-                    [2**k for k in range(len(shares))],
-                    [100 * share for share in shares],
-                    style,
-                    color=f"C{index}",
-                    markersize=3,
-                    label=name if order == "original" else None,
-                )
+        for name, stream in _each(report):
+            original, shuffled = (
+                ([2**k for k in range(len(shares))], [100 * share for share in shares])
+                for shares in stream.shuffle.repeat_distances.values()
+            )
+            (line,) = made.axes.plot(*original, "-o", markersize=3, label=name)
+            made.axes.plot(*shuffled, ":", color=line.get_color())
         _label_axes(made, "x", xlabel="distance (bins that double)", ylabel="tokens (%)")
     return made
 
@@ -282,13 +278,13 @@ def size_plot(report: Report) -> Plot | Shown:
         "Dashed: conditional entropy from counts. Dotted: the same, shuffled."
     )
     with plot(label, height=3.6) as made:
-        for index, (name, stream) in enumerate(_each(report)):
+        for name, stream in _each(report):
             points = stream.held_out.by_sample_size if stream.held_out else []
-            sizes, colour = [point.tokens for point in points], f"C{index}"
+            sizes = [point.tokens for point in points]
             costs = [point.cross_entropy_bits for point in points]
-            made.axes.plot(sizes, costs, "-o", color=colour, markersize=3, label=name)
-            made.axes.plot(sizes, [p.conditional_entropy_bits for p in points], "--", color=colour)
+            original = [point.conditional_entropy_bits for point in points]
             shuffled = [point.shuffled_conditional_entropy_bits for point in points]
-            made.axes.plot(sizes, shuffled, ":", color=colour)
+            (line,) = made.axes.plot(sizes, costs, "-o", markersize=3, label=name)
+            made.axes.plot(sizes, original, "--", sizes, shuffled, ":", color=line.get_color())
         _label_axes(made, "x", xlabel="tokens counted", ylabel="bits per token", ylim=(0, None))
     return made
