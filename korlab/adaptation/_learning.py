@@ -33,12 +33,12 @@ from korlab.adaptation._scoring import (
     masked,
     to_mask,
 )
-from korlab.adaptation._texts import Material
 from korlab.adaptation.parameters import Parameters
 from korlab.adaptation.results import Curve, Point
 from korlab.errors import InputError
 from korlab.files import cache_folder
 from korlab.progress import progress, say
+from korlab.study import Split
 from korlab.tokenization import TokenBatch
 
 # The fit's settings were chosen on held-out Korean and English Wikipedia.
@@ -112,7 +112,9 @@ class Sequences:
     target. With `learn_ends` it is the end token, and is a target like any other.
     """
 
-    def __init__(self, model: ChangingModel, material: Material, parameters: Parameters) -> None:
+    def __init__(
+        self, model: ChangingModel, corpus: Split, replay: Split, parameters: Parameters
+    ) -> None:
         self.tokenizer = tokenizer = model.change.new
         self.generates, self.seed = model.generates, parameters.seed
         self.separator = self.unlearned = model.separators[AFTER]
@@ -121,9 +123,9 @@ class Sequences:
                 raise InputError("learn_ends needs a generator whose tokenizer has an eos_token.")
             self.separator, self.unlearned = tokenizer.special_ids["eos"], IGNORE
         self.length = model.capped(parameters.sequence_length)
-        self.replay_share = parameters.replay_percent / 100 if material.replay.training else 0
+        self.replay_share = parameters.replay_percent / 100 if replay.training else 0
         streams = []
-        for part in (material.corpus, material.replay):
+        for part in (corpus, replay):
             texts = sorted(part.training)  # so that the order of the files does not matter
             if parameters.shuffle_texts:
                 Random(self.seed).shuffle(texts)

@@ -15,7 +15,6 @@ import xxhash
 from transformers.core_model_loading import revert_weight_conversion
 
 from korlab.adaptation._stored import StoredModel, token_axes
-from korlab.adaptation._texts import Material
 from korlab.adaptation.parameters import Parameters
 from korlab.errors import InputError
 from korlab.learning import (
@@ -24,7 +23,7 @@ from korlab.learning import (
     vocabulary_of,
     write_longest,
 )
-from korlab.study import load_config, load_model, model_name
+from korlab.study import Split, load_config, load_model, model_name
 from korlab.tokenization import Tokenizer, load_tokenizer, positions_of
 
 
@@ -81,7 +80,7 @@ class ChangingModel(Model):
     encoder, its SEP. `warnings` gathers what a report should say about the change.
     """
 
-    def __init__(self, material: Material, parameters: Parameters, folder: Path) -> None:
+    def __init__(self, corpus: Split, parameters: Parameters, folder: Path) -> None:
         super().__init__(parameters.model)
         if not self.source:
             raise InputError(
@@ -89,13 +88,13 @@ class ChangingModel(Model):
                 "that."
             )
         old = load_tokenizer(self.source)
-        self.warnings = [*material.warnings, *old.warnings(as_base=True)]
+        self.warnings = old.warnings(as_base=True)
         if parameters.tokenizer:
             new = load_tokenizer(parameters.tokenizer).as_converted()  # as its folder will read
             if new.name == old.name:
                 new = replace(new, name=f"{new.name} (new)")
         else:
-            new = self._extended(old, material, parameters, folder)
+            new = self._extended(old, corpus, parameters, folder)
         self.change = self.stored.change(old, new)
         self.tokenizers = old, self.change.new
         # A hub's copies of the weights were never downloaded, so the user misses none.
@@ -103,13 +102,13 @@ class ChangingModel(Model):
         self.separators = self._starts() if self.generates else list(map(_sep, self.tokenizers))
 
     def _extended(
-        self, old: Tokenizer, material: Material, parameters: Parameters, folder: Path
+        self, old: Tokenizer, corpus: Split, parameters: Parameters, folder: Path
     ) -> Tokenizer:
         asked, only = parameters.new_tokens, parameters.characters_only
         rules = Rules("extending", parameters.min_documents)
         capped = bool(parameters.first_changed("new_tokens"))
         grown, notes = extend_vocabulary(
-            vocabulary_of(old), material.corpus, asked, rules, characters_only=only, capped=capped
+            vocabulary_of(old), corpus, asked, rules, characters_only=only, capped=capped
         )
         self.warnings += notes
         if not grown.entries:
@@ -124,7 +123,7 @@ class ChangingModel(Model):
             )
         if parameters.quotes:
             write_longest(grown.longest(), folder)
-        return grown.finished(material.corpus.hashes, old)
+        return grown.finished(corpus.hashes, old)
 
     def _starts(self) -> list[int]:
         old, new = self.tokenizers

@@ -6,14 +6,27 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from korlab.adaptation._texts import read_material
 from korlab.adaptation.parameters import Parameters
 from korlab.adaptation.results import GIVEN, Results, Rows, Share
 from korlab.errors import InputError, counted, require, some
 from korlab.progress import say
 from korlab.report import Inputs, Verdict
 from korlab.statistics import MIN_TEXTS
-from korlab.study import Findings, model_name, study
+from korlab.study import (
+    LAYOUT,
+    EvaluationText,
+    Findings,
+    HeldOut,
+    Split,
+    hold_out,
+    is_given,
+    merge_all,
+    model_name,
+    over_budget,
+    reading_beside,
+    split_corpus,
+    study,
+)
 
 if TYPE_CHECKING:
     from korlab.adaptation._model import Model
@@ -56,20 +69,20 @@ def _adapt(parameters: Parameters, folder: Path) -> Findings:
     from korlab.adaptation._scoring import AFTER, BEFORE, MaskedWords, NextToken, Scorer
 
     # Choose the tokenizer, and settle what both models are given.
-    material = read_material(parameters)
-    base = ChangingModel(material, parameters, folder)
-    change, warnings, init = base.change, base.warnings, init_for(base, parameters)
+    texts, replay = _read(parameters)
+    corpus = merge_all(texts.splits.values())
+    base = ChangingModel(corpus, parameters, folder)
+    change, init = base.change, init_for(base, parameters)
     fits = init == "fitted" and change.new_ids.size > 0
     base.save_tokenizer(folder)
-    inputs = Inputs(
-        tokenizers=[change.new.describe(), change.old.describe()], corpora=material.inputs
-    )
-    prompts = Prompts(base, material.scored, parameters)
+    warnings = texts.warnings + base.warnings
+    inputs = Inputs(tokenizers=[change.new.describe(), change.old.describe()], corpora=texts.inputs)
+    prompts = Prompts(base, texts.scored, parameters)
     exam_of = NextToken if base.generates else MaskedWords
     length = base.capped(parameters.context_length)
     exams = {
-        domain: exam_of(texts, base.tokenizers, base.separators, length, parameters.seed)
-        for domain, texts in material.scored.items()
+        domain: exam_of(own, base.tokenizers, base.separators, length, parameters.seed)
+        for domain, own in texts.scored.items()
     }
     scored = {domain: exam.stretches for domain, exam in exams.items()}
     for_curve = {domain: exam.head() for domain, exam in exams.items() if exam.stretches}
@@ -88,7 +101,7 @@ def _adapt(parameters: Parameters, folder: Path) -> Findings:
     kept, curve = checkpoint_folder(parameters, known_by, warnings), None
     base.retokenize(random=init == "random")
     if fits or parameters.steps:
-        sequences = Sequences(base, material, parameters)
+        sequences = Sequences(base, corpus, replay, parameters)
         if fits:
             fit(base, sequences, parameters.fit_tokens, kept)
         if parameters.steps:
@@ -124,8 +137,8 @@ def _adapt(parameters: Parameters, folder: Path) -> Findings:
         kind="generator" if model.generates else "encoder",
         init=init,
         rows=rows,
-        dropped_overlapping=material.dropped + material.replay.dropped,
-        bits_per_byte={d: exams[d].cost(before[d], after[d], material.available[d]) for d in exams},
+        dropped_overlapping=texts.dropped + replay.dropped,
+        bits_per_byte={d: exams[d].cost(before[d], after[d], texts.available[d]) for d in exams},
         curve=curve,
         bytes_per_second={},
         continuations={} if parameters.quotes else None,
@@ -137,10 +150,33 @@ def _adapt(parameters: Parameters, folder: Path) -> Findings:
             f"Fitting untied the input and output embeddings: {rows.parameters_after:,} parameters "
             f"in place of {size:,}. If they must stay tied, set init to mean."
         )
-    if material.scored.keys() <= material.splits.keys():
+    if texts.scored.keys() <= texts.splits.keys():
         warnings.append("Only the corpus was scored. Put the model's old languages in evaluate.")
     verdict = judge(results, parameters.max_regression_percent, warnings)
     return Findings(inputs, results, verdict, spent=kept)
+
+
+def _read(parameters: Parameters) -> tuple[HeldOut, Split]:
+    """Return the corpus and the replay. No scored text is learned from, nor a copy of one."""
+    percent, kib = parameters.holdout_percent, parameters.scored_kib
+    texts = hold_out(parameters, percent, parameters.evaluate, kib=kib, distinct=True)
+    if not is_given(parameters.replay):
+        return texts, Split()
+    scan = split_corpus(
+        reading_beside(parameters.replay, parameters, LAYOUT),
+        EvaluationText(texts.scored.values()),
+        holdout_percent=0,
+        weights={},
+        seed=parameters.seed,
+    )
+    replay = scan.total()
+    if not replay.training:
+        raise InputError("Every text of replay is also scored. Give other text in replay.")
+    for item in scan.inputs().corpora:
+        item.name += " (replay)"
+        texts.inputs.append(item)
+    texts.warnings.extend([*scan.warnings(), *over_budget([replay])])
+    return texts, replay
 
 
 def _plan(
@@ -217,8 +253,6 @@ def judge(results: Results, limit: float, warnings: list[str]) -> Verdict:
     if failures:
         remedy = "Next: more fit_tokens or steps help the new language, and replay the old ones."
         return Verdict(status="fail", reasons=[*failures, remedy], warnings=warnings + doubts)
-    if doubts:
-        return Verdict(status="undecided", reasons=doubts, warnings=warnings)
     sizes = [f"{cost.scored_bytes:,} bytes of {d}" for d, cost in results.bits_per_byte.items()]
     reasons = [f"No domain needs over {limit:g}% more bits. Scored: {some(sizes)}."]
     if prompts := sum(replies.prompts for replies in results.replies.values()):
@@ -229,7 +263,7 @@ def judge(results: Results, limit: float, warnings: list[str]) -> Verdict:
     elif results.kind == "generator":
         reasons.append("Not tested: what it writes. Set replies for that.")
     reasons.append("Next: test the model in the output folder on your own task.")
-    return Verdict(status="pass", reasons=reasons, warnings=warnings)
+    return Verdict.of([], doubts, reasons, warnings)
 
 
 def _is_clear(share: Share) -> bool:

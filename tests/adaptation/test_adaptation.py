@@ -26,8 +26,8 @@ from korlab import Corpus, InputError, adaptation, display, training
 from korlab.adaptation import _learning, _scoring, views
 from korlab.adaptation._learning import Sequences
 from korlab.adaptation._model import ChangingModel, Model
+from korlab.adaptation._run import _read
 from korlab.adaptation._scoring import IGNORE, MaskedWords, NextToken, Window
-from korlab.adaptation._texts import read_material
 
 SIZES = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
 QUICK = {"fit_tokens": 1000, "sequence_length": 32, "scored_kib": 1, "replay": "python-code"}
@@ -318,8 +318,9 @@ def test_texts_are_shuffled_and_their_ends_learned_only_if_asked(folders, tmp_pa
         values |= {"evaluate": "", "replay": ""}
         values["model"] = values["tokenizer"] = folders["llama"]
         given = adaptation.Parameters(corpus=Corpus.from_texts(texts), sequence_length=8, **values)
-        material = read_material(given)
-        sequences = Sequences(ChangingModel(material, given, tmp_path), material, given)
+        held, replay = _read(given)
+        (corpus,) = held.splits.values()
+        sequences = Sequences(ChangingModel(corpus, given, tmp_path), corpus, replay, given)
         targets = sequences[0].targets.tolist()
         return "".join("_" if t == IGNORE else sequences.tokenizer.decode([t]) for t in targets)
 
@@ -497,10 +498,11 @@ def test_a_private_run_quotes_nothing_and_a_loaded_model_stays_as_it_is(adapt, f
 
 def test_scored_texts_are_never_learned_from(law):
     values = {"evaluate": Corpus.from_texts(law[:30]), "replay": "ko-constitution"}
-    material = read_material(adaptation.Parameters(**values))
-    scored = {text for texts in material.scored.values() for text in texts}
-    assert scored >= set(law[:30]) and len(material.corpus.training) > 200
-    assert scored.isdisjoint(material.corpus.training + material.replay.training)
+    held, replay = _read(adaptation.Parameters(**values))
+    (corpus,) = held.splits.values()
+    scored = {text for texts in held.scored.values() for text in texts}
+    assert scored >= set(law[:30]) and len(corpus.training) > 200
+    assert scored.isdisjoint(corpus.training + replay.training)
 
 
 @pytest.mark.parametrize(
