@@ -370,8 +370,8 @@ def test_a_checkpoint_outlives_a_failure_to_move_the_output_in(adapt, tmp_path, 
     def full(*_):
         raise OSError(28, "No space left on device")
 
-    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr("korlab.study._output._write_with_checksum", full)
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="No space"):
+        patch.setattr("korlab.output._draft.move_in", full)
         adapt("gpt2", steps=4, learn_ends=True)
     curve = adapt("gpt2", steps=4, learn_ends=True).results["curve"]
     assert curve["resumed_from"] == 4 and [p["step"] for p in curve["points"]] == [0, 1, 2, 3, 4]

@@ -329,6 +329,7 @@ def test_other_files_are_kept_and_copies_of_the_weights_are_named(crowded, out):
     with pytest.warns(UserWarning, match="left out: .*flax_model.msgpack.*tf_model.h5"):
         assert retokenize(crowded, AFTER, out) == sorted(COPIES)
     before, after = hashes_under(crowded), hashes_under(out)
+    del after[".korlab.json"]  # the record of what korlab wrote
     same = {name for name in after if after[name] == before[name] and "tokenizer" not in name}
     assert same == {*KEPT, "modules.json"} and after.keys() == before.keys() - {*COPIES, *STALE}
 
