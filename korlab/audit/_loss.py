@@ -159,7 +159,7 @@ class Damage:
     """
 
     def __init__(self, sight: Sight, texts: Sequence[str]) -> None:
-        self._tokenizer, text = sight.tokenizer, "".join(texts)
+        self.sight, text = sight, "".join(texts)
         self._codes = codes = code_points(text)
         self._starts = starts = starts_of(texts)
         self.lengths, self.unknowns = sight.count(texts)
@@ -221,8 +221,9 @@ class Damage:
         text = self._codes[places].tobytes().decode("utf-32-le")
         cuts = np.searchsorted(places, self._starts)
         rows = np.flatnonzero(np.diff(cuts))
-        again = self._tokenizer.encode([text[cuts[r] : cuts[r + 1]] for r in rows], offsets=True)
-        unknown = again.ids == self._tokenizer.unknown_id
+        tokenizer = self.sight.tokenizer
+        again = tokenizer.encode([text[cuts[r] : cuts[r + 1]] for r in rows], offsets=True)
+        unknown = again.ids == tokenizer.unknown_id
         owners = rows[again.row_numbers[unknown]]
         first, end = (np.asarray(again.offsets)[unknown] + cuts[owners, None]).T
         begins = places[first.clip(max=len(places) - 1)]

@@ -105,8 +105,9 @@ class Auditor:
         """A second thread measures the whole texts while this one counts their words."""
         profile, texts, lengths = self.profile, batch.texts, batch.sizes("characters")
         with ThreadPoolExecutor(1) as pool:
-            views = pool.submit(_views, batch)
-            measured = pool.map(lambda sight: _measure(sight, views.result()), self.sights.values())
+            damages = {name: pool.submit(Damage, s, texts) for name, s in self.sights.items()}
+            views = _views(batch)
+            measured = pool.map(lambda damage: _measure(damage.result(), views), damages.values())
 
             codes = code_points(" ".join(texts))
             counts, names = count_characters(codes), find_identifiers(codes)
@@ -127,7 +128,8 @@ class Auditor:
             for name, sight in self.sights.items():
                 spelled, unknowns = sight.count(spaced)
                 known = unknowns == 0  # an unknown word is lost, not compressed
-                damage, by_view = next(measured)  # from here on, only this thread uses `sight`
+                # Once these are done, only this thread uses `sight`.
+                by_view, damage = next(measured), damages[name].result()
                 # Most letters lost first; then most tokens per character, short texts damped.
                 badness = 100.0 * damage.lost + damage.lengths / (lengths + 10)
                 summary.seen[name] = Seen(
@@ -171,17 +173,13 @@ def _views(batch: Batch) -> Views:
     for text, beside in zip(batch.texts, batch.beside, strict=True):
         given = beside.views
         nofinal.append(given[0] if given else text[: _FINAL.match(text).start()])
-        # With `concurrent`, two threads would hand the interpreter back and forth at each match.
-        strip.append(
-            given[1] if given else " ".join(_LOOSE.sub(" ", text, concurrent=False).split())
-        )
+        strip.append(given[1] if given else " ".join(_LOOSE.sub(" ", text).split()))
     return {"orig": batch.texts, "nofinal": nofinal, "strip": strip}
 
 
-def _measure(sight: Sight, views: Views) -> tuple[Damage, dict[str, ViewTotals]]:
+def _measure(damage: Damage, views: Views) -> dict[str, ViewTotals]:
     """Count each view with special tokens, encoding only what differs from the view before."""
-    texts, totals = views["orig"], {}
-    damage = Damage(sight, texts)
+    sight, texts, totals = damage.sight, views["orig"], {}
     counts = np.array([damage.lengths, damage.unknowns])
     for name, view in views.items():
         rows = [row for row, text in enumerate(view) if text != texts[row]]
@@ -195,4 +193,4 @@ def _measure(sight: Sight, views: Views) -> tuple[Damage, dict[str, ViewTotals]]
         totals[name] = ViewTotals(
             Counter(tokens.tolist()), tokens.sum(), counts[1].sum(), sum(map(len, view))
         )
-    return damage, totals
+    return totals
