@@ -113,8 +113,8 @@ def test_a_run_of_the_second_release_is_repeated_in_its_folder(run, in_a_copy, c
     else:
         assert status == 0, shown
     files = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
-    # Its report has no checksum to show that nobody edited it.
-    assert files == {"report.json", "report.json.bak", *new.outputs}
+    # No record shows that nobody edited its report.
+    assert files == {".korlab.json", "report.json", "report.json.bak", *new.outputs}
     gone = old.outputs.keys() - files  # this list has left the folder that gets published
     assert gone == {name for name in old.outputs if name.endswith("/longest_tokens.json")}
     for name in old.outputs:

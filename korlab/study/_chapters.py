@@ -6,7 +6,7 @@ import json
 import os
 import re
 import tokenize
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -90,7 +90,7 @@ def open_chapter(name: str) -> Chapter:
         return Chapter(path, notebook, study, module_of(study).Parameters)
     assigned = {key: entry for cell in tagged for key, entry in _assigned(cell).items()}
     check_names(study, assigned)
-    base, typed = _declared_types(study, declaration, nodes)
+    base, typed = _declared_types(study, declaration, nodes, assigned)
     if untyped := sorted(assigned.keys() - typed - base.model_fields.keys()):
         raise InputError(f"The parameter {untyped[0]} of {study} has no type. {HOW_TO_DECLARE}")
     fields: dict[str, Any] = {}
@@ -114,8 +114,8 @@ def check_names(study: str, parameters: Iterable[str]) -> None:
         )
 
 
-def shipped_parameters(study: str) -> type[StudyParameters]:
-    """Return the parameters of a shipped chapter, typed by their defaults there.
+def shipped_parameters(study: str, names: Container[str]) -> type[StudyParameters]:
+    """Return those of `names` that a shipped chapter has as parameters, typed by their defaults.
 
     A copy of that chapter may leave its own class out.
     """
@@ -125,7 +125,7 @@ def shipped_parameters(study: str) -> type[StudyParameters]:
     fields: dict[str, Any] = {
         key: (_type_of(default), default)
         for key, (default, _) in declared.items()
-        if key not in StudyParameters.model_fields
+        if key in names and key not in StudyParameters.model_fields
     }
     return create_model("Parameters", __base__=StudyParameters, **fields)
 
@@ -185,7 +185,7 @@ def _starts(node: ast.AST) -> Iterator[tuple[str, str | None]]:
 
 
 def _declared_types(
-    study: str, declaration: str, nodes: list[ast.AST]
+    study: str, declaration: str, nodes: list[ast.AST], names: Container[str]
 ) -> tuple[type[StudyParameters], set[str]]:
     """Return the base of a notebook's class of parameters, and the names that the class adds."""
     for node in nodes:
@@ -193,7 +193,7 @@ def _declared_types(
             reads_text = any("CorpusParameters" in ast.unparse(base) for base in node.bases)
             typed = {ast.unparse(it.target) for it in node.body if isinstance(it, ast.AnnAssign)}
             return CorpusParameters if reads_text else StudyParameters, typed
-    return StudyParameters, set(shipped_parameters(study).model_fields)
+    return StudyParameters, set(shipped_parameters(study, names).model_fields)
 
 
 def _assigned(cell: Any) -> dict[str, tuple[Any, str]]:

@@ -133,7 +133,7 @@ class Study:
     def __init__(
         self, name: str, namespace: dict[str, Any], parameters: type[StudyParameters] | None = None
     ) -> None:
-        declared = parameters or shipped_parameters(name)
+        declared = parameters or shipped_parameters(name, namespace)
         check_names(name, declared.model_fields)
         self.parameters = declared.gather({"output_dir": f"korlab-out/{name}"} | namespace)
         namespace.update(self.parameters)
