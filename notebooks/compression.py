@@ -354,6 +354,8 @@ settings = compression.Parameters.gather(globals())
 
 # %% tags=["remove-stderr"]
 report = compression.run(**dict(settings))
+
+# %%
 show.ranking(report)
 
 # %% [markdown]

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from korlab.alignment._aligner import Aligner, Alignment
-from korlab.alignment._offsets import Encoded, Places, encode
+from korlab.alignment._aligner import Aligner, Alignment, Encoded, Places, encode
 from korlab.alignment._predict import label_count, round_trip, voted_spans
 from korlab.alignment._score import Matches, f1, matches, no_matches, scores
 from korlab.alignment._windows import frame, infer

@@ -9,8 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from korlab.alignment._aligner import Aligner, Alignment, Labels, spans_of
-from korlab.alignment._offsets import is_filled, visible_before
+from korlab.alignment._aligner import (
+    Aligner,
+    Alignment,
+    Labels,
+    is_filled,
+    spans_of,
+    visible_before,
+)
 from korlab.alignment._windows import Values, cut_queries, frame, infer
 from korlab.errors import InputError, require, some
 from korlab.labels import IGNORE, LabelledRows, Span, parse_tag

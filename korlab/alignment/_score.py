@@ -23,8 +23,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from korlab.alignment._aligner import spans_of
-from korlab.alignment._offsets import Places, decode, overlaps
+from korlab.alignment._aligner import Places, decode, overlaps, spans_of
 from korlab.alignment._predict import Prediction
 from korlab.alignment._windows import tokenized
 from korlab.alignment.results import Score

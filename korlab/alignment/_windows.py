@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from korlab.alignment._aligner import Aligner, Alignment, project
-from korlab.alignment._offsets import Places, decode, encode, overlaps
+from korlab.alignment._aligner import Aligner, Alignment, Places, decode, encode, overlaps, project
 from korlab.errors import InputError, counted
 from korlab.labels import IGNORE, Row, nfc
 from korlab.study import padded

@@ -19,6 +19,13 @@ _STATUSES = """exit status:
   1  with --check, the verdict is not pass; with diff, a result changed
   2  bad input
   3  anything else"""
+# What a run's kernel does while this process reads the chapter. A vocabulary is made of so many
+# objects that the collector, at its usual pace, would go through them again and again.
+_WARM_UP = """import gc, sys
+gc.set_threshold(200_000)
+sys.modules.setdefault("rfc3987_syntax", None)
+import korlab.study, korlab.display
+del gc, sys, korlab"""
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -100,7 +107,7 @@ def _kernel() -> Iterator[Any]:
     spec.argv += [
         "--IPKernelApp.capture_fd_output=False",
         "--IPKernelApp.log_level=ERROR",
-        "--IPKernelApp.exec_lines=import korlab.study, korlab.display",
+        f"--IPKernelApp.exec_lines={_WARM_UP}",
         "--InteractiveShellApp.ignore_cwd=True",
         "--HistoryManager.enabled=False",
     ]

@@ -1,8 +1,7 @@
 """Learning tokens from text: a vocabulary that grows."""
 
 from korlab.learning._characters import ALPHABETS, alphabets_for, character_counts, character_merges
-from korlab.learning._coding import Rules
-from korlab.learning._merges import extend_vocabulary, learn
+from korlab.learning._merges import Rules, extend_vocabulary, learn
 from korlab.learning._vocabulary import TrainedTokenizer, Vocabulary, vocabulary_of, write_longest
 
 __all__ = [

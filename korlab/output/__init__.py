@@ -8,8 +8,7 @@ Runs, `save`, `retokenize` and `export` all work in one way:
 3. Under the folder's *lock*, the draft's files move in. If that is cut short, it is undone.
 """
 
-from korlab.output._draft import Draft, drafting, refuse_full_disk, writing
+from korlab.output._draft import Draft, Records, drafting, refuse_full_disk, writing
 from korlab.output._moving import full_path
-from korlab.output._record import Records
 
 __all__ = ["Draft", "Records", "drafting", "full_path", "refuse_full_disk", "writing"]

@@ -1,6 +1,26 @@
 """What every study takes: parameters, sampling, holding out, models, the cluster, and finishing."""
 
 from korlab.study._chapters import CHAPTERS, Chapter, open_chapter, studies, tags
+from korlab.study._declaring import (
+    ANY_CASE,
+    CorpusParameters,
+    Count,
+    Float32,
+    Interval,
+    Number,
+    Part,
+    Percent,
+    Positive,
+    ScaledParameters,
+    Spec,
+    Specs,
+    StudyParameters,
+    Texts,
+    Timing,
+    Warnings,
+    like,
+    results_of,
+)
 from korlab.study._holding_out import (
     LAYOUT,
     MEMORY_GIB,
@@ -13,21 +33,7 @@ from korlab.study._holding_out import (
     split_corpus,
 )
 from korlab.study._models import from_pretrained, load_config, load_model, model_name, padded
-from korlab.study._parameters import (
-    ANY_CASE,
-    CorpusParameters,
-    Count,
-    Percent,
-    Positive,
-    ScaledParameters,
-    Spec,
-    Specs,
-    StudyParameters,
-    Texts,
-    like,
-)
 from korlab.study._reading import Reading, Scan, reading_beside
-from korlab.study._results import Float32, Interval, Number, Part, Timing, Warnings, results_of
 from korlab.study._scan import Runner, merge, merge_all
 from korlab.study._study import Findings, Study, study
 

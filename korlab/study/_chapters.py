@@ -16,7 +16,7 @@ from pydantic import Field, create_model
 
 from korlab.errors import InputError, refusing, suggest
 from korlab.studies import STUDIES, module_of
-from korlab.study._parameters import CorpusParameters, StudyParameters
+from korlab.study._declaring import CorpusParameters, StudyParameters
 
 _PACKAGE = Path(__file__).parent.parent
 CHAPTERS = (

@@ -19,7 +19,7 @@ from korlab.corpora import Batch
 from korlab.errors import InputError, some
 from korlab.report import CorpusInput
 from korlab.statistics import MIN_TEXTS, Smallest, hashes_of, mix
-from korlab.study._parameters import CorpusParameters
+from korlab.study._declaring import CorpusParameters
 from korlab.study._reading import Reading, Scan, reading_beside
 from korlab.tokenization import TokenBatch, run_hashes, starts_of
 

@@ -27,7 +27,7 @@ from korlab.corpora import (
 from korlab.errors import InputError, counted, some
 from korlab.report import CorpusInput, Inputs
 from korlab.statistics import hashes_of, mix
-from korlab.study._parameters import CorpusParameters
+from korlab.study._declaring import CorpusParameters
 from korlab.study._scan import Census, Runner, merge, merge_all
 from korlab.tokenization import Tokenizer, load_tokenizers, spread
 

@@ -27,7 +27,7 @@ from korlab.corpora import Batch, Corpus, OnRead, Shard, Unit
 from korlab.errors import require
 from korlab.progress import progress
 from korlab.statistics import Smallest
-from korlab.study._parameters import CorpusParameters, ScaledParameters
+from korlab.study._declaring import CorpusParameters, ScaledParameters
 
 S = TypeVar("S")
 SKETCH_SIZE = 128

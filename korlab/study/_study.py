@@ -22,11 +22,10 @@ from korlab.notation import as_spec
 from korlab.output import drafting
 from korlab.report import REPORT, CorpusInput, Inputs, Report, Status, Verdict, plain
 from korlab.study._chapters import check_names, shipped_parameters
+from korlab.study._declaring import CorpusParameters, Part, StudyParameters
 from korlab.study._holding_out import HeldOut, hold_out
 from korlab.study._models import from_pretrained, load_model
-from korlab.study._parameters import CorpusParameters, StudyParameters
 from korlab.study._reading import Reading, sample
-from korlab.study._results import Part
 from korlab.tokenization import Tokenizer, load_tokenizer, misread_beside, tokenizer_files
 
 P = TypeVar("P", bound=StudyParameters)

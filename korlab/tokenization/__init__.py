@@ -2,7 +2,7 @@
 
 Each of these uses only those before it:
 
-1. `_batch`, `_splits` and `_definition` hold plain data: ids, patterns and a `tokenizer.json`.
+1. `_batch` and `_definition` hold plain data: ids, and what is in a `tokenizer.json`.
 2. `_lexicon` is a vocabulary as it was read, on the reference engine of `_backend`.
 3. `_engines` has the faster engines, and `_encoders` picks one that is right for a vocabulary.
 4. `_transformers`, `_sentencepiece`, `_aliases` and `_runtimes` know the forms that other programs
@@ -23,6 +23,8 @@ from korlab.tokenization._batch import (
 )
 from korlab.tokenization._chat import ChatTemplate, templates_of
 from korlab.tokenization._definition import (
+    SPLITS,
+    NamedSplit,
     by_id,
     byte_level_definition,
     dump,
@@ -41,7 +43,6 @@ from korlab.tokenization._lexicon import (
     training_record,
 )
 from korlab.tokenization._saving import misread_beside
-from korlab.tokenization._splits import SPLITS, NamedSplit
 from korlab.tokenization._tokenizer import Tokenizer, load_tokenizer, load_tokenizers
 from korlab.tokenization._transformers import portable_files
 

@@ -19,8 +19,7 @@ from numpy.typing import NDArray
 from pydantic_core import to_json
 
 from korlab.tokenization._batch import Encode, TokenBatch
-from korlab.tokenization._definition import merges_of
-from korlab.tokenization._splits import LINEAR
+from korlab.tokenization._definition import LINEAR, merges_of
 from korlab.unicode import covered
 
 _SENTENCE = "Мой ёж съел 1234567 яблок; 한국어 떡볶이를 먹었다."

@@ -22,9 +22,15 @@ from tokenizers import normalizers
 from korlab.errors import InputError, require
 from korlab.tokenization._backend import differing
 from korlab.tokenization._batch import Encode, TokenBatch, any_of, routed, starts_of
-from korlab.tokenization._definition import FALLBACK, spell, splitting_by
+from korlab.tokenization._definition import (
+    FALLBACK,
+    KNOWN,
+    LINEAR,
+    own_pattern,
+    spell,
+    splitting_by,
+)
 from korlab.tokenization._lexicon import Lexicon
-from korlab.tokenization._splits import KNOWN, LINEAR, own_pattern
 from korlab.unicode import CODE_POINTS, code_points
 
 ENGINES = ("fastokens", "splintr")  # the first is for BPE, the second for WordPiece and Unigram

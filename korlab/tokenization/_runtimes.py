@@ -22,10 +22,16 @@ from korlab.files import write_atomically
 from korlab.output import full_path, writing
 from korlab.tokenization._backend import EVERYDAY, EXOTIC, differing, step_types
 from korlab.tokenization._chat import templates_of
-from korlab.tokenization._definition import added_token, byte_level_definition, dump, merges_of
+from korlab.tokenization._definition import (
+    SPLITS,
+    added_token,
+    byte_level_definition,
+    dump,
+    merges_of,
+    pattern_of,
+)
 from korlab.tokenization._encoders import ids_of
 from korlab.tokenization._lexicon import Lexicon
-from korlab.tokenization._splits import SPLITS, pattern_of
 from korlab.tokenization._transformers import portable_files
 
 _Rows = Callable[[list[str]], list[list[int]]]

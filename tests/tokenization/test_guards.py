@@ -13,9 +13,9 @@ import korlab
 from korlab import InputError, TokenBatch, load_tokenizer
 from korlab.tokenization import (
     SPLITS,
+    _definition,
     _encoders,
     _engines,
-    _splits,
     byte_level_definition,
     spell,
     word_encoder,
@@ -104,7 +104,7 @@ def settled_with_right_ids(stock, texts=TEXTS, asked="auto"):
     return tokenizer.engine
 
 
-@pytest.mark.parametrize("pattern", [*sorted(_splits.KNOWN), SUPERBPE.pattern, SUPERBPE.words])
+@pytest.mark.parametrize("pattern", [*sorted(_definition.KNOWN), SUPERBPE.pattern, SUPERBPE.words])
 def test_every_known_pattern_gives_the_references_ids_and_words(telling, pattern, monkeypatch):
     stock = telling(split_by(pattern))
     assert settled_with_right_ids(stock) == "fastokens"
@@ -117,7 +117,7 @@ def test_every_known_pattern_gives_the_references_ids_and_words(telling, pattern
 
 
 def test_the_patterns_that_training_uses_are_known():
-    assert {_splits._WORDS, _splits._PHRASES} <= _splits.KNOWN
+    assert {_definition._WORDS, _definition._PHRASES} <= _definition.KNOWN
 
 
 @pytest.mark.parametrize("normalizer", [None, normalizers.NFC()])
@@ -218,16 +218,16 @@ def every_text(alphabet, longest):
         yield from map("".join, itertools.product(alphabet, repeat=length))
 
 
-@pytest.mark.parametrize("pattern", _splits.LINEAR)
+@pytest.mark.parametrize("pattern", _definition.LINEAR)
 def test_the_linear_pattern_cuts_every_short_text_and_every_number_alike(pattern):
     # The patterns tell apart no more than these kinds of character around a digit.
     numbers = [
         f"{a}{'5' * n}{b}" for n in range(40) for a in ("", "a", "٣") for b in ("", " ", "٣")
     ]
-    own, linear = split_by(pattern), split_by(_splits.LINEAR[pattern])
+    own, linear = split_by(pattern), split_by(_definition.LINEAR[pattern])
     for text in [*every_text("5٣a .", 4), *every_text("5a", 9), *numbers]:
         assert cuts(linear, text) == cuts(own, text)
-        assert regex.findall(_splits.LINEAR[pattern], text) == regex.findall(pattern, text)
+        assert regex.findall(_definition.LINEAR[pattern], text) == regex.findall(pattern, text)
 
 
 def test_one_pattern_cuts_as_digits_and_then_gpt2_do():
@@ -241,7 +241,7 @@ def test_a_long_number_is_counted_with_the_linear_pattern(loaded, engine):
     tokenizer = loaded("korlab-128k-v2").with_engine(engine)
     assert json.dumps(SUPERBPE.pattern) in tokenizer.definition
     running = json.loads(tokenizer.backend.engine.pre_tokenizer.__getstate__())["pretokenizers"]
-    assert running[0]["pattern"]["Regex"] == _splits.LINEAR[SUPERBPE.pattern]
+    assert running[0]["pattern"]["Regex"] == _definition.LINEAR[SUPERBPE.pattern]
     assert tokenizer.count(["4" * 60_001]).tolist() == [20_001]
     assert tokenizer.encode(["4" * 30_001], offsets=True).offsets[:2].tolist() == [[0, 1], [1, 4]]
 

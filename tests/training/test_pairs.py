@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import korlab
 from korlab import training
-from korlab.learning import _coding, _pairs
+from korlab.learning import _merges, _pairs
 from korlab.learning._vocabulary import Entry
 from korlab.statistics import sort_stably
 from korlab.study import _holding_out
@@ -67,8 +67,8 @@ def test_a_corpus_over_the_budget_is_sampled_whatever_its_order(law, monkeypatch
 
 def test_only_a_very_long_run_is_cut():
     text = "ab " * 10_000 + "가" * 45_000 + " c"
-    assert list(map(len, _coding.in_parts(text))) == [50_000, 20_000, 5_002]
-    assert "".join(_coding.in_parts(text)) == text
+    assert list(map(len, _merges.in_parts(text))) == [50_000, 20_000, 5_002]
+    assert "".join(_merges.in_parts(text)) == text
 
 
 def test_the_curve_is_what_each_size_counts(law):

@@ -1,4 +1,7 @@
-"""How a study declares its parameters, and how typed values become checked ones."""
+"""How a study declares its parameters and its results, as types whose docstrings are their help.
+
+The command line, the JSON Schema, the reference pages and `korlab diff` all read these types.
+"""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -17,8 +20,10 @@ from pydantic import (
 )
 
 from korlab.corpora import corpus_files, is_builtin
-from korlab.errors import InputError, explain, suggest
+from korlab.errors import InputError, explain, refusing, suggest
 from korlab.notation import listed, structured
+from korlab.report import Kind, Report, plain
+from korlab.studies import STUDIES, module_of
 from korlab.tokenization import tokenizer_files
 
 
@@ -49,6 +54,13 @@ Texts = list[str]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 Positive = Annotated[int, Field(ge=1, lt=2**63)]
 Percent = Annotated[float, Field(ge=0, le=100)]
+
+# The types of results.
+Number = float | None  # null where it is undefined
+Interval = tuple[Number, Number]
+Timing = Annotated[Number, Kind.TIMING]
+Float32 = Annotated[Number, Kind.FLOAT32]
+Warnings = Annotated[list[str], Kind.WORDING]
 
 
 class StudyParameters(BaseModel):
@@ -204,3 +216,40 @@ class ScaledParameters(CorpusParameters):
 def like(name: str, default: Any) -> Any:
     """Return a shared corpus parameter with a study's own default and the same help."""
     return Field(default, description=CorpusParameters.model_fields[name].description)
+
+
+class Part(BaseModel):
+    """Some of a study's results. A field's docstring defines it.
+
+    A field that a later release adds needs a default, so that earlier reports still open.
+    """
+
+    model_config = ConfigDict(extra="allow", use_attribute_docstrings=True)
+
+    _from_numpy = field_validator("*", mode="before")(plain)
+
+    @classmethod
+    def of(cls, report: Report) -> Self:
+        """Return a report's results by their types."""
+        fix = "Use that study's views."
+        with refusing(f"This does not fit a report of {report.study}", ValidationError, fix=fix):
+            return cls.model_validate(report.results)
+
+    def stored(self) -> dict[str, Any]:
+        """Return the results as a report holds them."""
+        return plain(self.model_dump())
+
+
+class NotebookResults(Part):
+    """The keys of a notebook's results that `korlab diff` does not compare exactly."""
+
+    timings: Annotated[Any, Kind.TIMING] = None
+    approximate: Annotated[Any, Kind.FLOAT32] = None
+    max_difference: Annotated[Any, Kind.FLOAT32] = None
+    examples: Annotated[Any, Kind.WORDING] = None
+    warnings: Warnings = []
+
+
+def results_of(study: str) -> type[Part]:
+    """Return the type of a study's results."""
+    return module_of(study, ".results").Results if study in STUDIES else NotebookResults
