@@ -105,9 +105,6 @@ class Sight:
         self.tokenizer = tokenizer
         self.marks, self.folding = Marks(tokenizer, profile), Folding(tokenizer, profile)
         self.specials = sum(map(len, tokenizer.frame))  # around each text
-        # splintr takes WordPiece only with BERT's steps, which never look across a space.
-        is_bert = (tokenizer.engine, tokenizer.kind) == ("splintr", "WordPiece")
-        self.word_by_word = is_bert and not tokenizer.added_tokens
         self._fates = np.full(CODE_POINTS, _UNTESTED, np.uint8)
 
     def count(self, texts: Iterable[str]) -> Integers:
@@ -115,6 +112,18 @@ class Sight:
         encoded = self.tokenizer.encode(texts)
         unknown = encoded.ids == self.tokenizer.unknown_id
         return np.array([encoded.lengths, _count_between(unknown, encoded.boundaries)])
+
+    def cuts_at(self, characters: Sequence[str]) -> bool:
+        """Whether each of these is sure to end a word, and to be encoded apart from the rest.
+
+        splintr takes WordPiece only with BERT's steps, which judge each character by itself.
+        """
+        tokenizer = self.tokenizer
+        if (tokenizer.engine, tokenizer.kind) != ("splintr", "WordPiece") or tokenizer.added_tokens:
+            return False
+        touching = tokenizer.encode(f"a{character}a" for character in characters)
+        apart = tokenizer.encode(f"a {character} a" for character in characters)
+        return touching.tolist() == apart.tolist()
 
     def fates(self, codes: Codes) -> NDArray[np.uint8]:
         """Return whether each character is `_KEPT`, `_DROPPED` or `_UNKNOWN`."""

@@ -1,6 +1,6 @@
 """The one pass over the corpus: what each batch adds to the audit."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ Views = dict[str, list[str]]
 _WORST = 5
 _MIN_SCRIPT_PERCENT = 50
 _FINAL = regex.compile(r"(?r)[\p{P}\s]*")  # matched from the end
-_LOOSE = regex.compile(r"\p{P}(?:(?<![\p{L}\p{M}\p{N}].)|(?![\p{L}\p{N}]))")
+_LOOSE = regex.compile(r"(\p{P})(?:(?<![\p{L}\p{M}\p{N}].)|(?![\p{L}\p{N}]))")
 
 
 @dataclass
@@ -106,11 +106,14 @@ class Auditor:
         profile, texts, lengths = self.profile, batch.texts, batch.sizes("characters")
         with ThreadPoolExecutor(1) as pool:
             damages = {name: pool.submit(Damage, s, texts) for name, s in self.sights.items()}
-            views = _views(batch)
-            measured = pool.map(lambda damage: _measure(damage.result(), views), damages.values())
-
             codes = code_points(" ".join(texts))
             counts, names = count_characters(codes), find_identifiers(codes)
+            views, removed = _views(batch)
+            gaps = [c for c in counts if c.isspace() or _FINAL.fullmatch(c)]
+            measured = pool.map(
+                lambda damage: _measure(damage.result(), views, removed, gaps), damages.values()
+            )
+
             spelling = [c for c in counts if c.isalpha() or c in profile.signs]
             sizes = Counter({c: len(c.encode()) * counts[c] for c in spelling})
             own = [c for c in spelling if profile.own_letter.match(c) or c in profile.signs]
@@ -159,35 +162,44 @@ def by_script(counts: Counter[str]) -> Scripts:
     }
 
 
-def _views(batch: Batch) -> Views:
-    """Return the texts as speech recognizers emit them, unless their file gives these views.
+def _views(batch: Batch) -> tuple[Views, Views]:
+    """Return the texts as speech recognizers emit them, and the punctuation that each view loses.
 
     `nofinal` lacks trailing punctuation and space. `strip` has punctuation only between two
-    letters or digits.
+    letters or digits. A file may give its own views, and then what they lose is not known.
 
     >>> (batch := Batch("")).add("Да, из-за «дождя» в 18:30?! ")
-    >>> _views(batch)["nofinal"], _views(batch)["strip"]
-    (['Да, из-за «дождя» в 18:30'], ['Да из-за дождя в 18:30'])
+    >>> views, removed = _views(batch)
+    >>> views["nofinal"], views["strip"], removed["strip"]
+    (['Да, из-за «дождя» в 18:30'], ['Да из-за дождя в 18:30'], [',«»?!'])
     """
-    nofinal, strip = [], []
+    views, removed = defaultdict(list, orig=batch.texts), defaultdict(list)
     for text, beside in zip(batch.texts, batch.beside, strict=True):
-        given = beside.views
-        nofinal.append(given[0] if given else text[: _FINAL.match(text).start()])
-        strip.append(given[1] if given else " ".join(_LOOSE.sub(" ", text).split()))
-    return {"orig": batch.texts, "nofinal": nofinal, "strip": strip}
+        end, parts = _FINAL.match(text).start(), _LOOSE.split(text)
+        nofinal, strip = beside.views or (text[:end], " ".join(" ".join(parts[::2]).split()))
+        views["nofinal"].append(nofinal)
+        views["strip"].append(strip)
+        removed["nofinal"].append(text[end:])
+        removed["strip"].append("".join(parts[1::2]))
+    return views, {} if any(beside.views for beside in batch.beside) else removed
 
 
-def _measure(damage: Damage, views: Views) -> dict[str, ViewTotals]:
-    """Count each view with special tokens, encoding only what differs from the view before."""
+def _measure(
+    damage: Damage, views: Views, removed: Views, gaps: list[str]
+) -> dict[str, ViewTotals]:
+    """Count each view with special tokens, encoding only what differs from the view before.
+
+    `gaps` are the texts' spaces and punctuation. If the tokenizer cuts at each of them, a view
+    lacks just the tokens of what was `removed`, which is far less to encode.
+    """
     sight, texts, totals = damage.sight, views["orig"], {}
-    counts = np.array([damage.lengths, damage.unknowns])
+    whole = np.array([damage.lengths, damage.unknowns])
+    counts = whole.copy()
     for name, view in views.items():
-        rows = [row for row, text in enumerate(view) if text != texts[row]]
-        if sight.word_by_word and all(map(str.startswith, texts, view)):  # only the ends differ
-            ends = {row: view[row].rfind(" ") + 1 for row in rows}
-            counts[:, rows] += sight.count(view[row][at:] for row, at in ends.items())
-            counts[:, rows] -= sight.count(texts[row][at:] for row, at in ends.items())
+        if name in removed and sight.cuts_at(gaps):
+            counts = whole - sight.count(removed[name])
         else:
+            rows = [row for row, text in enumerate(view) if text != texts[row]]
             counts[:, rows] = sight.count([view[row] for row in rows])
         tokens, texts = counts[0] + sight.specials, view
         totals[name] = ViewTotals(

@@ -277,9 +277,12 @@ def test_max_length_cannot_lift_the_models_own_limit(audit):
     assert verdict.status == "fail" and "exceed the 512 tokens" in verdict.reasons[0]
 
 
-def test_a_fast_engine_counts_the_views_as_the_reference_does(audit):
+@pytest.mark.parametrize("odd", ["", "\x1f", "\x85", "\u2e4f"], ids=ascii)
+def test_a_fast_engine_counts_the_views_as_the_reference_does(audit, odd):
+    """BERT does not cut a word at the odd spaces and punctuation."""
     pytest.importorskip("splintr")
     texts = ["Да, свет?! ", "?!", "включи  ☃ ...", "а\u00a0б.", "из-за\u0301 «дождя»", "☃☃.", "нет"]
+    texts += [f"све{odd}т{odd}", f"да {odd}нет ༈"]
     fast, reference = (audit(texts, engine=engine)[1] for engine in ("splintr", "tokenizers"))
     assert fast["views"] == reference["views"]
     assert fast["views"]["nofinal"] != fast["views"]["orig"]
