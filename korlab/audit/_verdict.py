@@ -5,8 +5,7 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from korlab.audit._collisions import suffers
-from korlab.audit._loss import Damage, Sight
+from korlab.audit._loss import Damage, Sight, suffers
 from korlab.audit._profiles import Profile
 from korlab.audit._summary import Summary
 from korlab.audit.parameters import Parameters
