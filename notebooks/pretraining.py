@@ -354,8 +354,10 @@ candidate = "new:1000:25"  # The tokenizer under test; new:SIZE or new:SIZE:PERC
 baselines = ["new:1000"]  # The tokenizers to compare it with
 corpus = ["ko-constitution", "ko-bills", "ko-interface"]  # The text that the models learn from
 evaluate = ""  # Other text to score the models on; by default a held-out part of the corpus
-holdout_percent = 10.0  # The share of the corpus for choosing the learning rate; as much again is held out for scoring
-holdout_kib = 0  # The most KiB of each domain of the corpus to score; 0 is 256 without evaluate, and none with it
+holdout_percent = 10.0  # The share of the corpus for choosing the learning rate; as much again if the corpus is scored too
+holdout_kib = (
+    0  # KiB to score in each domain of the corpus; by default 256, or none if evaluate is given
+)
 flops = None  # The compute that each model is trained for, in floating-point operations; by default 5e10, or more for a large vocabulary
 seeds = 3  # How many models to train with each tokenizer; a verdict needs two or more
 layers = 2  # The number of transformer blocks
@@ -413,10 +415,10 @@ study = korlab.Study("pretraining", globals(), Parameters)
 # %% [markdown]
 # ### Which text is learned, and which is scored?
 #
-# A model could recite a text that it has read. So `study.hold_out` sets some text aside by [korlab's rule](../book/reference/metrics.md#holding-text-out), which keeps copies and near-copies out of the training text.
+# A model could recite a text that it has read. So `study.hold_out` sets some text aside by [korlab's rule](../book/reference/metrics.md#holding-text-out), under which no text is scored if the training text holds most of it.
 # We need such text twice: as *tuning text*, on which the learning rate is chosen, and to score the models on. If `evaluate` names other text, the models are scored on that instead.
 #
-# Each [domain](../book/glossary.md#domain), or named part of the text, is scored by itself. If one text makes up over a third of a domain's held-out bytes, it is not scored, because it would dominate the result.
+# Each [domain](../book/glossary.md#domain), or named part of the text, is scored by itself. If one text makes up over a third of what is held out from a domain of the corpus, it is not scored, because it would dominate the result.
 
 
 # %% tags=["remove-stderr"]
@@ -445,14 +447,14 @@ for name, texts in split.scored.items():
     tuning["tuning"] += first(for_tuning, 64 / len(split.splits))
     if scores_corpus:
         taken = first(different[1::2], holdout_kib or 256)
-        most = bytes_in(taken) / 3 if len(taken) > 20 else math.inf
+        most = bytes_in(taken) / 3 if len(taken) >= 20 else math.inf
         scored[name] = [text for text in taken if bytes_in([text]) <= most]
         left_out[name] += len(taken) - len(scored[name])
 
 empty = [name for name, texts in (tuning | scored).items() if not texts]
 if empty:
     raise InputError(
-        f"No text is left for {empty[0]!r}: there are too few different texts that do not also stand "
+        f"No text is left for {empty[0]!r}: there are too few different texts that are not also "
         "in the training text. Split long texts into paragraphs, or give other text in evaluate."
     )
 

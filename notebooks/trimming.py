@@ -326,7 +326,7 @@ study = korlab.Study("trimming", globals(), Parameters)
 # ### Which texts choose the tokens, and which test them?
 #
 # A text that helped to choose the tokens cannot test them, since its tokens were kept for its sake. So we test on the corpus named in `evaluate`. If there is none, we hold out `holdout_percent` of each domain.
-# `study.hold_out` applies [korlab's rule](../book/reference/metrics.md#holding-text-out): a text's copies go with it, and a test text is skipped if the corpus still holds most of it.
+# `study.hold_out` applies [korlab's rule](../book/reference/metrics.md#holding-text-out): a text's copies go with it, a text that overlaps `evaluate` chooses no tokens, and a test text is skipped if the corpus still holds most of it.
 
 # %%
 split = study.hold_out(0 if evaluate else holdout_percent, evaluate)
@@ -689,7 +689,7 @@ picture
 # Each domain is judged separately, and the run passes only if all of them do.
 #
 # - The verdict is `fail` if a domain's share of identical texts is below `min_identical_percent`, or if an output for an identical text differs by more than `tolerance`. It is also `fail` if a kept token lost its row, or if the chat template or a string in `keep` gets different tokens.
-# - Otherwise it is `undecided` if a domain has fewer than 20 different held-out texts, or no identical text on which to compare the outputs.
+# - Otherwise it is `undecided` if a domain has fewer than 20 different held-out texts, or no identical text on which to compare the outputs, or if it reaches the limit only because some texts are repeated.
 # - In every other case it is `pass`.
 
 # %%
@@ -701,6 +701,12 @@ too_changed = [
 # Written with `not`, so that NaN fails too.
 differing = [name for name in held_out if compared[name] and not max_difference[name] <= tolerance]
 too_small = [name for name, texts in held_out.items() if len(set(texts)) < 20]
+by_copies = [
+    name
+    for name, texts in held_out.items()
+    if 100 * len(set(identical[name])) < min_identical_percent * len(set(texts))
+    if name not in too_changed
+]
 uncompared = [name for name in held_out if not compared[name] and name not in too_small]
 
 # %% [markdown]
@@ -733,6 +739,11 @@ doubts = [
     f"Too few texts: {name} has {len(set(held_out[name]))} different ones that are not in the "
     "corpus, and a pass needs 20. Give other text as evaluate, or raise holdout_percent."
     for name in too_small
+]
+doubts += [
+    f"Copies decide: {name} reaches the limit only because some texts are repeated. Add text to "
+    "the corpus, or raise vocab_size."
+    for name in by_copies
 ]
 doubts += [
     f"Nothing to compare: no text of {name} is cut as before. Raise vocab_size."

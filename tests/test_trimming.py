@@ -124,13 +124,21 @@ def test_text_that_chose_the_tokens_never_judges_them(trim):
     copies = [unicodedata.normalize("NFD", f" {text.upper()}.") for text in NEW]
     article = " ".join(f"{text}." for text in NEW)
     new = [f"{text} {text}" for text in SEEN]
-    report = trim(corpus=[*SEEN, article], evaluate={"same": SEEN, "inside": copies, "new": new})
+    corpus = [*SEEN, article, *WITH_RARE]
+    report = trim(corpus=corpus, evaluate={"same": SEEN, "inside": copies, "new": new})
     assert any("were not used: 25." in note for note in report.verdict.warnings)  # those of same
     assert report.results["left_out_texts"] == {"same": 0, "inside": 25, "new": 0}
     assert report.results["identical_percent"] == {"same": 100, "inside": None, "new": 100}
     assert report.verdict.status == "undecided"
     with pytest.raises(InputError, match="No text of the corpus is left"):
         trim(corpus=SEEN, evaluate=SEEN)
+    with pytest.raises(InputError, match="Most texts of twice overlap evaluate"):
+        trim(corpus={"twice": SEEN, "other": NEW}, evaluate=SEEN)
+
+
+def test_one_repeated_text_does_not_make_a_pass(trim):
+    verdict = trim(evaluate=[*NEW, *WITH_RARE[:5], *NEW[:1] * 500]).verdict
+    assert verdict.status == "undecided" and verdict.reasons[0].startswith("Copies decide")
 
 
 @pytest.mark.parametrize(

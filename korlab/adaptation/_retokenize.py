@@ -31,7 +31,8 @@ def retokenize(
         raise InputError(f"{output_dir} is in the model's own folder. Choose another output_dir.")
     old = load_tokenizer(stored.folder if stored.local else model)
     change = stored.change(old, load_tokenizer(tokenizer))
-    with writing(target, "retokenize", expected=["config.json", "tokenizer.json"]) as draft:
+    expected = ["config.json", "model.safetensors", "tokenizer.json"]
+    with writing(target, "retokenize", expected=expected) as draft:
         stored.write(draft, change, learned={})
         try:
             change.new.save(draft)

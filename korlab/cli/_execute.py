@@ -62,6 +62,8 @@ def execute(
         "display_name": "Python 3",
         "language": "python",
     }
+    # An earlier run's notebook goes to that run's folder, where this run's paths do not start.
+    notebook.cells = [cell for cell in notebook.cells if not cell.source.endswith(_HOME)]
     # These come after any values of an earlier run, whose notebook this may be.
     setting = {"parameters", _INJECTED}
     at = 1 + max(index for index, cell in enumerate(notebook.cells) if setting & set(tags(cell)))
@@ -82,6 +84,8 @@ def execute(
         refuse_full_disk(error.evalue, values["output_dir"])
         detail = f": {error.evalue}" if quotes else f". {MORE_DETAIL}"
         raise RuntimeError(f"the chapter raised {error.ename}{detail}") from None
+    if not (quotes or isinstance(values.get(chapter.parameters.holds_data, ""), str)):
+        values = {**values, chapter.parameters.holds_data: "<records>"}  # as the report has it
     injected.source = _assignments(values)
 
 
@@ -92,11 +96,10 @@ def _assignments(values: Mapping[str, Any]) -> str:
 
 def save_notebook(notebook: Any, path: Path) -> None:
     """Write an executed notebook so that it runs again from where it lies."""
-    if not any(cell.source.endswith(_HOME) for cell in notebook.cells):
-        # Jupyter starts a kernel in the notebook's folder, where relative paths would break.
-        home = f"import os\n\nos.chdir({str(Path.cwd())!r})  {_HOME}"
-        at = max(index for index, cell in enumerate(notebook.cells) if _INJECTED in tags(cell))
-        notebook.cells.insert(at + 1, nbformat.v4.new_code_cell(home))
+    # Jupyter starts a kernel in the notebook's folder, where relative paths would break.
+    home = f"import os\n\nos.chdir({str(Path.cwd())!r})  {_HOME}"
+    at = max(index for index, cell in enumerate(notebook.cells) if _INJECTED in tags(cell))
+    notebook.cells.insert(at + 1, nbformat.v4.new_code_cell(home))
     write_atomically(path, nbformat.writes(notebook) + "\n")
 
 

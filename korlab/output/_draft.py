@@ -164,7 +164,6 @@ class Draft:
 
     def _hand_over(self, report: Report | None, remove: Collection[str]) -> None:
         """Put the files into the outer draft, which answers for them from here on."""
-        self.check(self._names())
         for name in remove:
             (self._folder / name).unlink(missing_ok=True)
         for name in self._names():
@@ -183,7 +182,9 @@ class Draft:
             if name not in leaving and os.path.isfile(self.target / name)  # noqa: PTH113 (any text)
         }
         for name, sha256 in hashes.items():
-            if name in changed or name not in files or files[name].writer == writer:
+            # A file that stays the same keeps its owner. A run lists all its files, though.
+            owner = files[name].writer if name in files else report and writer
+            if name in changed or owner == writer:
                 files[name] = Written(writer, sha256)
         if report:
             own = sorted(name for name in files.keys() - {REPORT} if files[name].writer == writer)
@@ -235,12 +236,14 @@ class Draft:
 
     def _spare_weights(self, folder: Path) -> None:
         """Weights cannot be made again, so a run replaces only those that it left, untouched."""
-        for path in [*folder.glob("*.safetensors"), *folder.glob("*.bin")]:
-            if not self._is_own(path):
-                raise InputError(
-                    f"{folder} holds a model that korlab did not write for this study, or that was "
-                    f"changed since. {_ELSEWHERE}"
-                )
+        if self._holds_other_weights(folder):
+            raise InputError(
+                f"{folder} holds a model that korlab did not write for this study, or that was "
+                f"changed since. {_ELSEWHERE}"
+            )
+
+    def _holds_other_weights(self, folder: Path) -> bool:
+        return not all(map(self._is_own, [*folder.glob("*.safetensors"), *folder.glob("*.bin")]))
 
     def _is_own(self, path: Path) -> bool:
         """Whether a file is as this draft's writer left it."""
@@ -248,7 +251,10 @@ class Draft:
         return bool(own) and self._hash(path) in own
 
     def _is_users(self, name: str) -> bool:
-        return (self.target / name).is_file() and not self._is_own(self.target / name)
+        """Whether the user wrote or edited a file, or has weights that are useless without it."""
+        path = self.target / name
+        needed = path.name.startswith("tokenizer") and self._holds_other_weights(path.parent)
+        return path.is_file() and (needed or not self._is_own(path))
 
     def _backup(self, name: str) -> str:
         return str(free_name(self.target / name).relative_to(self.target))

@@ -255,7 +255,7 @@ def hold_out(
     left_out = {name: len(offered[name]) - len(fresh[name]) for name in offered}
     if repeated := [f"{count:,} of {name}" for name, count in left_out.items() if count]:
         warnings.append(
-            f"Texts that mostly stand in the corpus too were not scored: {some(repeated)}."
+            f"Texts that are mostly in the corpus too were not scored: {some(repeated)}."
         )
     return HeldOut(
         splits=scan.summaries,

@@ -164,6 +164,12 @@ class Study:
         """
         texts = hold_out(self.parameters, percent, evaluate, kib=kib, memory_gib=inf)
         self._note([self.parameters.corpus, evaluate or ""], texts.inputs, texts.warnings)
+        for name, part in texts.splits.items():
+            if part.dropped > len(part.training):
+                raise InputError(
+                    f"Most texts of {name} overlap evaluate, so they cannot be learned from. Remove "
+                    "what they share, such as a footer, or give other text in evaluate."
+                )
         if texts.dropped:
             self._notes.append(
                 f"Texts of the corpus that overlap evaluate, and were not used: {texts.dropped:,}."
@@ -197,7 +203,7 @@ class Study:
         self._notes += [str(it.message) for it in caught if it.category is UserWarning]
 
     def may_quote(self, *corpora: Corpus | Domain) -> bool:
-        """Whether the notebook may show text of these corpora, and of those that the study read.
+        """Whether the notebook may show text of these corpora, and of any that the study read.
 
         That is `include_examples` if the user set it, and otherwise whether all are built in.
         `finish` asks this too, and drops `results["examples"]` if the answer is no.
@@ -258,9 +264,12 @@ class Study:
             json.dumps(plain(results))
         names = (name for name, one in tokenizers.items() if one is subject or one.name == subject)
         run, written = self._started(), self._files()
+        # What an earlier `finish` saved is still this run's, so it is spared as an input is.
+        earlier = [name for name in written if not (run.folder / name).exists()]
+        spared = [Path(self.parameters.output_dir, name).expanduser() for name in earlier]
         try:
             report = run.finish(
-                _files_of([*sources, *self._sources]),
+                [*_files_of([*sources, *self._sources]), *spared],
                 inputs=inputs,
                 results=results,
                 headline=_sentences(headline),

@@ -308,6 +308,25 @@ def test_a_refusal_keeps_the_work_and_no_report_names_a_missing_file(tmp_path):
         study.finish({})
 
 
+def test_finishing_again_keeps_what_the_first_finish_saved(tmp_path):
+    study, _ = start(output_dir="out")
+    for name in ("weights", "notes"):
+        (study.folder / "model").mkdir()
+        (study.folder / "model" / name).write_text(name)
+        report = study.finish({})
+    assert list(report.outputs) == ["model/notes", "model/weights"]
+    assert (tmp_path / "out/model/weights").read_text() == "weights"
+
+
+def test_a_saved_notebook_runs_where_the_command_does(tmp_path, monkeypatch):
+    (tmp_path / "a.py").write_text(OWN + "import os\nstudy.finish({'in': os.getcwd()})")
+    assert main(["run", "a.py", "-o", "out"]) == 0
+    (tmp_path / "b").mkdir()
+    monkeypatch.chdir("b")
+    assert main(["run", "../out/a.ipynb", "-o", "out"]) == 0
+    assert read_report("out").results["in"] == str(tmp_path / "b")
+
+
 def test_namesakes_get_a_row_each_and_the_verdict_goes_to_the_subject(small, tmp_path):
     for folder, path in zip("ab", small.values(), strict=True):
         korlab.load_tokenizer(path).save(f"{folder}/tokenizer")

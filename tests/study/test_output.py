@@ -314,3 +314,17 @@ def test_a_full_disk_is_a_refusal(tmp_path):
     with pytest.raises(InputError, match="No space left"), writing("out", "a"):
         raise RuntimeError("Error while serializing: No space left on device (os error 28)")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("reason", ["weights", "same content"])
+def test_a_tokenizer_that_the_user_relies_on_is_kept(reason, small, tmp_path):
+    korlab.load_tokenizer(small["bytes"]).save("model")
+    if reason == "weights":
+        (tmp_path / "model/model.safetensors").write_text("trained with that tokenizer")
+    else:  # the files are the user's, and saving the same again does not make them korlab's
+        (tmp_path / "model/.korlab.json").unlink()
+        korlab.load_tokenizer(small["bytes"]).save("model")
+    before = (tmp_path / "model/tokenizer.json").read_bytes()
+    with pytest.warns(UserWarning, match="kept as tokenizer"):
+        korlab.load_tokenizer(small["merged"]).save("model")
+    assert (tmp_path / "model/tokenizer.json.bak").read_bytes() == before
