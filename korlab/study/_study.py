@@ -167,8 +167,8 @@ class Study:
         for name, part in texts.splits.items():
             if part.dropped > len(part.training):
                 raise InputError(
-                    f"Most texts of {name} overlap evaluate, so they cannot be learned from. Remove "
-                    "what they share, such as a footer, or give other text in evaluate."
+                    f"Most texts of {name} overlap evaluate, so they cannot be learned from. "
+                    "Remove what they share, such as a footer, or give other text in evaluate."
                 )
         if texts.dropped:
             self._notes.append(
