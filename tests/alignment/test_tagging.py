@@ -16,7 +16,7 @@ from korlab import InputError
 from korlab.alignment import (
     Aligner,
     Span,
-    _offsets,
+    _aligner,
     id2label,
     predict,
     run,
@@ -227,7 +227,7 @@ def test_the_marked_reading_cuts_at_the_same_places_and_keeps_continuations(load
 def test_a_long_text_is_encoded_in_parts_with_the_same_result(from_qwen, monkeypatch):
     rows = [{"text": f"{TEXT} " * 40, "spans": [[26 * n, 26 * n + 9, "PER"] for n in range(40)]}]
     whole = training_windows(from_qwen, rows).to_dict()
-    monkeypatch.setattr(_offsets, "_LONGEST", 50)
+    monkeypatch.setattr(_aligner, "_LONGEST", 50)
     assert training_windows(from_qwen, rows).to_dict() == whole
     assert (
         training_windows(from_qwen, [{"text": "가" * 170, "spans": []}]).counts["uncovered_other"]

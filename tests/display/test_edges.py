@@ -36,7 +36,7 @@ CASES = [
     ("adaptation", ADAPTING | {"corpus": "many.txt", "evaluate": "one.txt"}),
     ("adaptation", ADAPTING | {"corpus": "many.txt", "evaluate": "marks.txt", "steps": 1}),
     ("trimming", {"model": GENERATOR, "corpus": "marks.txt", "evaluate": "one.txt"}),
-    ("trimming", {"model": GENERATOR, "corpus": "one.txt", "evaluate": "one.txt"}),
+    ("trimming", {"model": GENERATOR, "corpus": "one.txt", "holdout_percent": 0.01}),  # none is
     ("pretraining", PRETRAINING | {"corpus": "varied.txt", "candidate": "MERGED"}),
 ]
 
