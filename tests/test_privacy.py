@@ -86,9 +86,9 @@ def test_an_error_names_fields_but_not_a_row_that_may_be_data(small, tmp_path):
 
 
 def test_rows_that_a_parameter_holds_stay_out_of_the_notebook_and_page(small, tmp_path):
-    rows = [{"text": "Пелагея пришла", "spans": [[0, 7]]}]
+    rows = [{"tokens": ["Пелагея", "пришла"], "ner_tags": ["B-PER", "O"]}]
     recipe = {"rows": rows, "source": small["bytes"], "encoder": "google-bert/bert-base-uncased"}
-    (tmp_path / "a.json").write_text(json.dumps(recipe).replace("[0, 7]", '[0, 7, "PER"]'))
+    (tmp_path / "a.json").write_text(json.dumps(recipe))
     assert main(["run", "alignment", "-f", str(tmp_path / "a.json"), "-o", f"{tmp_path}/o"]) == 0
     for name in ("alignment.ipynb", "alignment.html", "report.json"):
         assert "Пелагея" not in (tmp_path / "o" / name).read_text()
