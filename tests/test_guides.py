@@ -142,5 +142,6 @@ def test_a_guide_runs(guide, tmp_path):
             written = path.read_text()
             assert not any(line[:12] in written for line in lines if len(line) > 12), path
         baseline.write_text(baseline.read_text().replace('"tokens": ', '"tokens": 1'))
-        changed = subprocess.run(["bash", "-c", code], cwd=tmp_path, env=environment)
+        (step,) = [code for _, _, code in blocks if code.startswith("status=0")]
+        changed = subprocess.run(["bash", "-c", step], cwd=tmp_path, env=environment)
         assert changed.returncode == 1  # under plain bash too, which goes on after a failure

@@ -134,7 +134,7 @@ def _entries(tokenizer: Tokenizer) -> pd.DataFrame:
         for errors in ("backslashreplace", "ignore")
     )
     cut = texts != shown  # only a cut character is decoded in two ways
-    frame = pd.DataFrame({"id": list(tokens), "text": shown})
+    frame = pd.DataFrame({"id": list(tokens), "text": list(shown)})  # so that pandas infers text
     frame["script"] = texts.map(_script).mask(cut, "partial")
     frame["partial_character"] = cut
     for kind, pattern in _PATTERNS.items():

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import threading
@@ -74,7 +75,7 @@ def test_papermill_python_and_a_shipped_chapter_agree(
     (tmp_path / "digits.py").write_text(script)
     subprocess.run([sys.executable, "digits.py"], check=True)
 
-    (tmp_path / "chapters").mkdir()
+    shutil.copytree(_chapters.CHAPTERS, tmp_path / "chapters")
     jupytext.write(jupytext.read("digits.py"), "chapters/digits.ipynb")
     values = {"output_dir": "milled", "max_percent": "5", "corpus": "[ko-bills]"}
     papermill.execute_notebook("chapters/digits.ipynb", "done.ipynb", values)
