@@ -326,7 +326,7 @@ study = korlab.Study("trimming", globals(), Parameters)
 # ### Which texts choose the tokens, and which test them?
 #
 # A text that helped to choose the tokens cannot test them, since its tokens were kept for its sake. So we test on the corpus named in `evaluate`. If there is none, we hold out `holdout_percent` of each domain.
-# `study.hold_out` applies [korlab's rule](../book/reference/metrics.md#holding-text-out): a text's copies go with it, a text that overlaps `evaluate` chooses no tokens, and a test text is skipped if the corpus still holds most of it.
+# `study.hold_out` applies [korlab's rule](../book/reference/metrics.md#holding-text-out): a text's copies go with it, a text that is mostly in `evaluate` chooses no tokens, and a test text is skipped if the corpus still holds most of it.
 
 # %%
 split = study.hold_out(0 if evaluate else holdout_percent, evaluate)

@@ -1,7 +1,7 @@
 """Holding text out: the one rule by which every study keeps its test apart from what it learns.
 
 1. The hash of a text's letters and digits decides whether it is held out, so copies go together.
-2. A text of the corpus is dropped if it is a copy of an evaluation text, or shares a run with one.
+2. A text of the corpus is dropped if it is a copy of an evaluation text, or mostly such text.
 3. A text is not scored if the texts that are left to learn from still hold most of it.
 """
 
@@ -29,6 +29,7 @@ RUN_BYTES = 40
 _NOT_CONTENT = re.compile(r"[\W_]+")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|[\n。]")
 _FILTER_BITS = 26
+_MOST = 0.5  # of a text's runs
 _MOST_SCORED = 100_000  # texts in a domain
 _BATCH = 2000  # texts
 LAYOUT = {"text_field", "header", "roles"}  # what a further corpus shares with the main one
@@ -58,9 +59,13 @@ def _leading_bits(hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:
 
 
 class EvaluationText:
-    """The hashes of some texts, and of all their runs."""
+    """The hashes of some texts, and of all their runs.
 
-    def __init__(self, batches: Iterable[Sequence[str]]) -> None:
+    A text overlaps these if over `share` of its runs are among theirs. By default, one is enough.
+    """
+
+    def __init__(self, batches: Iterable[Sequence[str]], share: float = 0) -> None:
+        self._share = share
         texts, runs = [np.empty(0, np.uint64)], [np.empty(0, np.uint64)]
         for batch in batches:
             contents = [content(text) for text in batch]
@@ -76,8 +81,10 @@ class EvaluationText:
         return np.isin(keys, self._texts, kind="sort")  # NumPy 2.0's table overflows on one hash
 
     def overlaps(self, contents: Sequence[bytes]) -> NDArray[np.bool_]:
-        """Return which contents share a run with an evaluation text."""
-        return np.isin(np.arange(len(contents)), self.shared_runs(contents)[1])
+        """Return which contents overlap an evaluation text."""
+        shared = np.bincount(self.shared_runs(contents)[1], minlength=len(contents))
+        runs = np.fromiter(map(len, contents), int) - (RUN_BYTES - 1)
+        return shared > self._share * runs.clip(min=0)
 
     def shared_runs(self, contents: Sequence[bytes]) -> tuple[NDArray[Any], NDArray[Any]]:
         """Return the hash of each run that an evaluation text has too, and the row that has it."""
@@ -238,7 +245,8 @@ def hold_out(
 
     scan = split_corpus(
         reading,
-        EvaluationText(evaluation.values()),
+        # A long text that only shares a phrase stays. If that gives a test away, the test goes.
+        EvaluationText(evaluation.values(), share=_MOST),
         holdout_percent=percent,
         weights={},
         seed=seed,
@@ -300,6 +308,6 @@ def _unseen(offered: Mapping[str, list[str]], learned: Sequence[str]) -> dict[st
     def is_new(text: str) -> bool:
         runs = run_hashes(_bytes_of([content(text)]), RUN_BYTES)[0].tolist()
         known = sum(run in seen for run in runs)
-        return known <= len(runs) / 2 and not new_sentences.isdisjoint(_sentences(text))
+        return known <= _MOST * len(runs) and not new_sentences.isdisjoint(_sentences(text))
 
     return {name: list(filter(is_new, texts)) for name, texts in offered.items()}

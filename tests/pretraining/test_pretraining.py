@@ -3,7 +3,6 @@
 import itertools
 import math
 import random
-import re
 
 import jupytext
 import numpy as np
@@ -163,10 +162,11 @@ def test_copies_of_the_corpus_are_left_out_and_a_second_pass_is_named(run, words
     copies = [known[0], known[1].replace(" ", ", ") + "!", known[2].split(" ", 2)[2]]
     (tmp_path / "test.txt").write_text("\n".join(sentences(30, 1) + copies), encoding="utf-8")
     report = run(baselines=[words], seeds=1)
-    assert report.results["held_out"]["test"]["left_out"] == 0  # they left the training text
-    assert report.results["held_out"]["test"]["texts"] == 33
+    # The whole copies leave the training text. The part of a text leaves the test.
+    assert report.results["held_out"]["test"]["left_out"] == 1
+    assert report.results["held_out"]["test"]["texts"] == 32
     warnings = " ".join(report.verdict.warnings)
-    assert re.search("overlap evaluate, and were not used: [3-9]", warnings)
+    assert "were not used: 2." in warnings and "1 of test" in warnings
     assert "read more than once" in warnings
 
 

@@ -364,6 +364,18 @@ def test_the_shared_parameters_read_the_corpus(tmp_path):
     assert "текст" not in report.model_dump_json()
 
 
+def test_an_article_that_quotes_a_test_text_stays_and_the_test_text_goes(law):
+    class Parameters(korlab.CorpusParameters):
+        pass
+
+    long = [text for text in law if len(text) > 60]
+    article = " ".join(long[:20])
+    given = {"corpus": korlab.Corpus.from_texts([article, long[21], "Another text."])}
+    split = Study("mine", given, Parameters).hold_out(0, korlab.Corpus.from_texts(long[19:22]))
+    assert split.learned == {"texts": [article, "Another text."]} and split.dropped == 1
+    assert sorted(split.scored["texts"]) == sorted(long[20:22]) and split.left_out == {"texts": 1}
+
+
 def test_the_paired_interval_covers_the_truth_and_ignores_copies():
     generator, covered = np.random.default_rng(0), 0
     for _ in range(100):
