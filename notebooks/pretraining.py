@@ -355,9 +355,7 @@ baselines = ["new:1000"]  # The tokenizers to compare it with
 corpus = ["ko-constitution", "ko-bills", "ko-interface"]  # The text that the models learn from
 evaluate = ""  # Other text to score the models on; by default a held-out part of the corpus
 holdout_percent = 10.0  # The share of the corpus for choosing the learning rate; as much again if the corpus is scored too
-holdout_kib = (
-    0  # KiB to score in each domain of the corpus; by default 256, or none if evaluate is given
-)
+holdout_kib = 0  # KiB of each corpus domain to score; by default 256, or none with evaluate
 flops = None  # The compute that each model is trained for, in floating-point operations; by default 5e10, or more for a large vocabulary
 seeds = 3  # How many models to train with each tokenizer; a verdict needs two or more
 layers = 2  # The number of transformer blocks
