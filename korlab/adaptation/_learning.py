@@ -48,9 +48,11 @@ _REPLAY_WEIGHT = 3
 _RIDGE = 1.0  # against the summed loss, so more states may move a row further
 _EPOCHS, _BATCH, _LEAST_STEPS = 4, 256, 300
 _READ_AT_ONCE = 4
+_PLAIN_EVERY = 4  # with a smaller share of chats, SmolLM2's replies looped more
 _CURVE_POINTS = 4
 _CHECKPOINTS = 12
 _MOST_UNSAVED_STEPS = 200
+_ROW_RATE = 4e-3
 _OUTPUT_SLOWER = 50  # hidden states are long, so a step in an output row moves its logit far
 # These name the inputs, which are known by their hashes, or do not bear on what is learned.
 _BESIDE_THE_POINT = {
@@ -111,6 +113,8 @@ class Sequences:
 
     `separator` is a generator's start token, or an encoder's SEP. It is `unlearned`: never a
     target. With `learn_ends` it is the end token, and is a target like any other.
+
+    Once `chats` has some for the corpus or the replay, three in four of its windows open with one.
     """
 
     def __init__(
@@ -134,6 +138,7 @@ class Sequences:
                 TokenStream(tokenizer.encode(texts), self.separator, self.length, self.seed)
             )
         self.corpus, self.replay = streams
+        self.chats: Mapping[str, list[Window]] = {}
 
     def replays_before(self, number: int) -> int:
         return int(number * self.replay_share)
@@ -143,17 +148,20 @@ class Sequences:
         return self.replays_before(number + 1) > self.replays_before(number)
 
     def __getitem__(self, number: int) -> Window:
-        replays = self.replays_before(number)
-        if self.is_replay(number):
-            ids = self.replay.read(replays, self.length + 1)
-        else:
-            ids = self.corpus.read(number - replays, self.length + 1)
+        part, stream, own = "replay", self.replay, self.replays_before(number)
+        if not self.is_replay(number):
+            part, stream, own = "corpus", self.corpus, number - own
+        ids = stream.read(own, self.length + 1)
         if not self.generates:
             return self._masked(ids[1 : self.length - 1], number)
         targets = np.where(ids[1:] == self.unlearned, IGNORE, ids[1:])
         if ids[0] != self.separator:  # it starts inside a text, so nothing foretells its first
             ids[0], targets[0] = self.separator, IGNORE
-        return Window(ids[:-1], targets)
+        window = Window(ids[:-1], targets)
+        if own % _PLAIN_EVERY and (chats := self.chats.get(part)):
+            chat = chats[(own - own // _PLAIN_EVERY - 1) % len(chats)]
+            return Window(*np.hstack([chat, window])[:, : self.length])
+        return window
 
     def _masked(self, ids: Ids, number: int) -> Window:
         ordinary = np.flatnonzero(~np.isin(ids, list(self.tokenizer.special_tokens)))
@@ -367,17 +375,17 @@ def _optimizer(model: ChangingModel, parameters: Parameters) -> Any:
     Adam never moves a row whose gradient is 0. No weight decays, since that would move it.
     """
     model.net.requires_grad_(parameters.whole_model)
+    tables, rate, groups = model.tables(), parameters.learning_rate or _ROW_RATE, []
     if parameters.whole_model:
-        return torch.optim.Adam(
-            model.net.parameters(), parameters.learning_rate or 5e-5, fused=True
-        )
-    rate, groups = parameters.learning_rate or 4e-3, []
+        layers = [own for own in model.net.parameters() if own not in set(tables)]
+        rate, groups = _ROW_RATE, [{"params": layers, "lr": parameters.learning_rate or 5e-5}]
     old_ids = torch.tensor(np.delete(np.arange(model.change.size), model.change.new_ids))
     old_ids = old_ids.to(model.net.device)
-    for table in model.tables():
+    for table in tables:
         table.requires_grad_().register_hook(lambda grad: grad.index_fill(0, old_ids, 0))
-        only_read = table is model.embeddings and not model.tied
-        groups.append({"params": [table], "lr": rate if only_read else rate / _OUTPUT_SLOWER})
+        # Layers that learn can make up for a tied row that moves fast.
+        fast = table is model.embeddings and (parameters.whole_model or not model.tied)
+        groups.append({"params": [table], "lr": rate if fast else rate / _OUTPUT_SLOWER})
     return torch.optim.Adam(groups, fused=True)
 
 

@@ -24,7 +24,7 @@ from korlab.learning import (
     write_longest,
 )
 from korlab.study import HeldOut, load_config, load_model, merge_all, model_name
-from korlab.tokenization import Tokenizer, load_tokenizer, positions_of
+from korlab.tokenization import Tokenizer, load_tokenizer, positions_of, templates_of
 
 
 class Model:
@@ -77,7 +77,8 @@ class ChangingModel(Model):
     """The base model, with the `change` of tokenizer that the parameters ask for.
 
     `tokenizers` are the old and the new one, and `separators` each one's start token or, in an
-    encoder, its SEP. `warnings` gathers what a report should say about the change.
+    encoder, its SEP. `chats` says whether both have a chat template. `warnings` gathers what a
+    report should say about the change.
     """
 
     def __init__(self, texts: HeldOut, parameters: Parameters, folder: Path) -> None:
@@ -97,6 +98,7 @@ class ChangingModel(Model):
             new = self._extended(old, texts, parameters, folder)
         self.change = self.stored.change(old, new)
         self.tokenizers = old, self.change.new
+        self.chats = all("default" in templates_of(tokenizer) for tokenizer in self.tokenizers)
         # A hub's copies of the weights were never downloaded, so the user misses none.
         self.warnings += self.change.losses(self.stored.left_out if self.stored.local else [])
         self.separators = self._starts() if self.generates else list(map(_sep, self.tokenizers))

@@ -3,7 +3,7 @@
 import codecs
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -14,9 +14,8 @@ import transformers
 from torch.nn.utils.rnn import pad_sequence
 
 from korlab.adaptation._model import ChangingModel
-from korlab.adaptation.parameters import Parameters
+from korlab.adaptation._scoring import BEFORE, IGNORE, Window
 from korlab.adaptation.results import GIVEN, Continuation, Replies, Results, Share, Speed
-from korlab.errors import InputError
 from korlab.progress import progress
 from korlab.tokenization import ChatTemplate, Tokenizer, templates_of
 
@@ -26,37 +25,28 @@ _LOOP = re.compile(rb"(.{4,}?)\1\1", re.DOTALL)
 
 
 class Writing(NamedTuple):
-    """A model's replies, and which of them it ended by itself."""
+    """A model's replies, and the token with which it ended each, or None where it was cut off."""
 
     texts: list[str]
-    stops: list[bool]
+    ends: list[int | None]
     bytes_per_second: float
+
+    def signs(self, prompts: Sequence[str]) -> pd.DataFrame:
+        """Return a row for each reply, and a column for each sign."""
+        return pd.DataFrame(map(signs, prompts, self.texts, (end is not None for end in self.ends)))
 
 
 class Prompts:
-    """The openings of each domain's texts and the user's own prompts, as `texts` by domain.
+    """What a generator is asked, as `texts` by domain. Each reply gets `room` bytes."""
 
-    Each reply gets `room` bytes.
-    """
-
-    def __init__(
-        self, model: ChangingModel, scored: Mapping[str, list[str]], parameters: Parameters
-    ) -> None:
-        prompts = {}
-        if model.generates:
-            for domain, texts in scored.items():
-                openings = dict.fromkeys(m[0] for m in map(_OPENING.search, texts) if m)
-                prompts[domain] = list(openings)[: parameters.replies]
-            prompts[GIVEN] = parameters.prompts
-        elif parameters.prompts:
-            raise InputError(f"{model.name} is an encoder, and continues no prompts.")
-        self.texts = {domain: texts for domain, texts in prompts.items() if texts}
+    def __init__(self, model: ChangingModel, texts: Mapping[str, list[str]], room: int) -> None:
+        self.texts = {domain: own for domain, own in texts.items() if own and model.generates}
 
         # A token holds a byte at least, so a reply takes at most half of the model's positions.
         positions = model.capped(2**20)
-        self.room = min(parameters.reply_bytes, positions // 2)
+        self.room = min(room, positions // 2)
         self._longest, self._tokenizers = positions - self.room, model.tokenizers
-        self._chat = all("default" in templates_of(tokenizer) for tokenizer in model.tokenizers)
+        self._chat = model.chats
         self._ids = list(map(self._encoded, model.tokenizers, model.separators))
 
     def _encoded(self, tokenizer: Tokenizer, start: int) -> dict[str, list[list[int]]]:
@@ -77,6 +67,26 @@ class Prompts:
             for domain, prompts in self._ids[side].items()
         }
 
+    def chats(self, model: ChangingModel) -> dict[str, list[Window]]:
+        """Have the base reply, and return its unflawed replies for the new tokenizer to learn.
+
+        The prompts are no targets. An end token is, but only where the base wrote one. A prompt
+        of `room` tokens or more is left out, since a sequence is that long.
+        """
+        template, chats = ChatTemplate.of(model.change.new), {}
+        for domain, said in self.ask(model.net, BEFORE).items():
+            prompts, windows = self.texts[domain], []
+            for number in np.flatnonzero(~said.signs(prompts)["flawed"]):
+                asked = len(template.prompt(prompts[number]))
+                ids = template.prompt(prompts[number], said.texts[number])
+                if (end := said.ends[number]) in model.change.kept:
+                    ids.append(model.change.kept[end])
+                if asked < min(self.room, len(ids)):
+                    targets = [IGNORE] * (asked - 1) + ids[asked:]
+                    windows.append(Window(np.array(ids[:-1]), np.array(targets)))
+            chats[domain] = windows
+        return chats
+
     def record(self, results: Results, domain: str, old: Writing, new: Writing) -> None:
         """Add both models' replies in one domain to the results."""
         prompts = self.texts[domain]
@@ -95,6 +105,11 @@ class Prompts:
                 for prompt, before, after in zip(prompts, old.texts, new.texts, strict=True)
             ]
             results.continuations |= dict(zip(keys, replies.examples, strict=False))
+
+
+def openings(texts: Iterable[str]) -> list[str]:
+    """Return the different openings of these texts, which serve as prompts."""
+    return list(dict.fromkeys(found[0] for found in map(_OPENING.search, texts) if found))
 
 
 def write(net: Any, tokenizer: Tokenizer, prompts: Sequence[list[int]], room: int) -> Writing:
@@ -132,18 +147,21 @@ def write(net: Any, tokenizer: Tokenizer, prompts: Sequence[list[int]], room: in
             bar.update(len(ids))
     written = list(map(spelled, rows))
     # A full row is padded with an end token too, so its length tells the two apart.
-    stops = [len(spelled(row)) <= room and row[-1] in ends for row in rows]
+    endings = [
+        next((index for index in row if index in ends), None) if len(data) <= room else None
+        for row, data in zip(rows, written, strict=True)
+    ]
     # Unless the reply has ended, the decoder keeps back a character that the limit cut in two.
     texts = [
-        codecs.utf_8_decode(data[:room], "replace", ended)[0]
-        for data, ended in zip(written, stops, strict=True)
+        codecs.utf_8_decode(data[:room], "replace", end is not None)[0]
+        for data, end in zip(written, endings, strict=True)
     ]
-    return Writing(texts, stops, sum(map(len, written)) / (perf_counter() - began))
+    return Writing(texts, endings, sum(map(len, written)) / (perf_counter() - began))
 
 
 def shares_of(prompts: Sequence[str], old: Writing, new: Writing) -> dict[str, Share]:
     """Return how often each model shows each sign, and on how many prompts only one does."""
-    before, after = (pd.DataFrame(map(signs, prompts, own.texts, own.stops)) for own in (old, new))
+    before, after = old.signs(prompts), new.signs(prompts)
     change = after.astype(int) - before
     change["stops"] *= -1  # the one sign that is good
     return {

@@ -2,7 +2,9 @@
 
 import os
 import tempfile
+from itertools import chain
 from pathlib import Path
+from random import Random
 from typing import TYPE_CHECKING
 
 from korlab.adaptation.parameters import Parameters
@@ -28,7 +30,7 @@ from korlab.study import (
 )
 
 if TYPE_CHECKING:
-    from korlab.adaptation._model import Model
+    from korlab.adaptation._model import ChangingModel, Model
     from korlab.adaptation._replies import Prompts
     from korlab.adaptation._scoring import Stretches
 
@@ -64,7 +66,7 @@ def _adapt(parameters: Parameters, folder: Path) -> Findings:
     """One model is in memory at a time."""
     from korlab.adaptation._learning import Sequences, checkpoint_folder, fit, init_for, warm_up
     from korlab.adaptation._model import ChangingModel, Model
-    from korlab.adaptation._replies import Prompts
+    from korlab.adaptation._replies import Prompts, openings
     from korlab.adaptation._scoring import (
         AFTER,
         BEFORE,
@@ -83,7 +85,12 @@ def _adapt(parameters: Parameters, folder: Path) -> Findings:
     base.save_tokenizer(folder)
     warnings = texts.warnings + base.warnings
     inputs = Inputs(tokenizers=[change.new.describe(), change.old.describe()], corpora=texts.inputs)
-    prompts = Prompts(base, texts.scored, parameters)
+    if parameters.prompts and not base.generates:
+        raise InputError(f"{base.name} is an encoder, and continues no prompts.")
+    asked = {domain: openings(own)[: parameters.replies] for domain, own in texts.scored.items()}
+    prompts = Prompts(base, asked | {GIVEN: parameters.prompts}, parameters.reply_bytes)
+    corpus = merge_all(texts.splits.values())
+    replayed = _to_replay(base, corpus, replay, texts, parameters)
     setting = (
         base.tokenizers,
         base.separators,
@@ -100,7 +107,7 @@ def _adapt(parameters: Parameters, folder: Path) -> Findings:
         stretch for exam in (*exams.values(), *repeats.values()) for stretch in exam.stretches
     ]
     for_curve = {domain: exam.head() for domain, exam in exams.items() if exam.stretches}
-    say(_plan(base, prompts, scored, parameters, fits))
+    say(_plan(base, prompts, replayed, scored, parameters, fits))
 
     # Note what the base was, then change it, let it learn, and save it.
     tied, size = base.tied, base.net.num_parameters()
@@ -111,17 +118,25 @@ def _adapt(parameters: Parameters, folder: Path) -> Findings:
         base.net.config.to_json_string(),
         [item.sha256 for item in inputs.tokenizers + inputs.corpora],
         len(exams),  # since the same file may be evaluate or replay
+        replayed.texts,
     ]
     kept, curve = checkpoint_folder(parameters, known_by, warnings), None
+    chats = replayed.chats(base) if replayed.texts else {}
+    warnings += [
+        f"Only {len(own)} of the base's {len(replayed.texts[part])} replies to the {part} could be "
+        "learned from. The others are flawed, or their prompts fill sequence_length."
+        for part, own in chats.items()
+        if 4 * len(own) < len(replayed.texts[part])
+    ]
     base.retokenize(random=init == "random")
     trained_on = ""
     if fits or parameters.steps:
-        corpus = merge_all(texts.splits.values())
         trained_on = f"{some(list(texts.splits))} ({counted(len(corpus.training), 'text')})"
         sequences = Sequences(base, corpus, replay, parameters)
         if fits:
             fit(base, sequences, parameters.fit_tokens, kept)
         if parameters.steps:
+            sequences.chats = chats
             curve = warm_up(base, sequences, parameters, kept, for_curve)
     base.save(folder / "model", trained_on)
     del base
@@ -197,16 +212,40 @@ def _read(parameters: Parameters) -> tuple[HeldOut, Split]:
     return texts, replay
 
 
+def _to_replay(
+    model: "ChangingModel", corpus: Split, replay: Split, texts: HeldOut, parameters: Parameters
+) -> "Prompts":
+    """Return the prompts to which a chat model's own replies are learned from. None is judged."""
+    from korlab.adaptation._replies import Prompts, openings
+
+    count = min(parameters.replay_replies, parameters.steps * parameters.batch_size)
+    if not (parameters.whole_model and model.chats):
+        count = 0
+    replays = round(count * parameters.replay_percent / 100) if replay.training else 0
+    judged = {*openings(chain(*texts.scored.values())), *parameters.prompts}
+    prompts = {}
+    for name, part, own in (("corpus", corpus, count - replays), ("replay", replay, replays)):
+        free = sorted(set(openings(part.training)) - judged) if own else []
+        prompts[name] = Random(parameters.seed).sample(free, min(own, len(free)))
+    return Prompts(model, prompts, parameters.sequence_length)
+
+
 def _plan(
-    model: "Model", prompts: "Prompts", scored: "Stretches", parameters: Parameters, fits: bool
+    model: "Model",
+    prompts: "Prompts",
+    replayed: "Prompts",
+    scored: "Stretches",
+    parameters: Parameters,
+    fits: bool,
 ) -> str:
     """Return the run's steps and roughly how long they take, by the tokens that each reads.
 
     Training on a token costs about four readings, and each byte of room in a reply three.
     """
-    asked = sum(map(len, prompts.texts.values()))
+    asked, replays = (sum(map(len, own.texts.values())) for own in (prompts, replayed))
     trained = parameters.steps * parameters.batch_size * parameters.sequence_length
     work = {
+        f"have the base reply to {counted(replays, 'prompt')}": 2 * replayed.room * replays,
         f"fit the new rows on {parameters.fit_tokens:,} tokens": fits and parameters.fit_tokens,
         f"train for {counted(parameters.steps, 'step')}": 4 * trained,
         f"have both models reply to {counted(asked, 'prompt')}": 3 * prompts.room * asked,

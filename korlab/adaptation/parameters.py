@@ -39,9 +39,11 @@ class Parameters(CorpusParameters):
     steps: Count = 0
     """Steps of warm-up"""
     whole_model: bool = False
-    """Warm up every weight, not only the new rows"""
+    """Warm up the model's layers too, not only the new rows"""
+    replay_replies: Count = 320
+    """With whole_model, how many of its own replies a chat model also learns from"""
     learning_rate: Annotated[float, Field(gt=0, le=1)] | None = None
-    """By default 0.004 for new input rows, 0.00005 for the whole model"""
+    """By default 0.004 for new input rows; with whole_model, 0.00005 for the layers"""
     batch_size: Positive = 4
     """Sequences in a step, on each device"""
     sequence_length: int = Field(128, ge=8)

@@ -2,6 +2,7 @@
 
 from korlab.alignment import views as views
 from korlab.alignment._aligner import Aligner, Alignment, AlignmentBatch
+from korlab.alignment._cuts import CutAligner, MarkedCutAligner
 from korlab.alignment._predict import Prediction, predict
 from korlab.alignment._run import run
 from korlab.alignment._score import score
@@ -14,6 +15,8 @@ __all__ = [
     "Aligner",
     "Alignment",
     "AlignmentBatch",
+    "CutAligner",
+    "MarkedCutAligner",
     "Parameters",
     "Prediction",
     "Span",

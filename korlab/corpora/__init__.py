@@ -1,6 +1,12 @@
 """A spec becomes shards of records; text is one field of them. This package only reads."""
 
-from korlab.corpora._builtin import dev_rows, find_dev_file, interface_pairs, is_builtin
+from korlab.corpora._builtin import (
+    dev_rows,
+    drawn_commands,
+    find_dev_file,
+    interface_pairs,
+    is_builtin,
+)
 from korlab.corpora._corpus import BATCH_CHARACTERS, Batch, Beside, Corpus, Domain, Shard, Unit
 from korlab.corpora._fields import VIEWS, Fields, json_field, lookup
 from korlab.corpora._formats import (
@@ -54,6 +60,7 @@ __all__ = [
     "check_depth",
     "corpus_files",
     "dev_rows",
+    "drawn_commands",
     "field_key",
     "find_dev_file",
     "interface_pairs",

@@ -108,7 +108,18 @@ def _interface(language: str, side: int) -> list[str]:
 
 
 def _commands(language: str) -> list[str]:
-    """Fill Home Assistant's sentence templates at random, with a fixed seed."""
+    commands: dict[str, None] = {}
+    drawn = drawn_commands(language)
+    while len(commands) < _COMMANDS:
+        commands[next(drawn)[0]] = None
+    return list(commands)
+
+
+def drawn_commands(language: str) -> Iterator[tuple[str, str, str]]:
+    """Fill Home Assistant's sentence templates at random, with a fixed seed and without end.
+
+    Yields each command with its intent and its template.
+    """
     import hassil
     from home_assistant_intents import get_intents
 
@@ -136,12 +147,11 @@ def _commands(language: str) -> list[str]:
         gap = " " if isinstance(node, hassil.expression.Permutation) else ""
         return gap.join(fill(item, group) for item in node.items)
 
-    groups = [group for _, intent in sorted(intents.intents.items()) for group in intent.data]
-    commands: dict[str, None] = {}
-    while len(commands) < _COMMANDS:
-        group = pick(groups)
-        commands[" ".join(fill(pick(group.sentences).expression, group).split())] = None
-    return list(commands)
+    groups = [(name, group) for name, own in sorted(intents.intents.items()) for group in own.data]
+    while True:
+        intent, group = pick(groups)
+        template = pick(group.sentences)
+        yield " ".join(fill(template.expression, group).split()), intent, template.text
 
 
 BUILTIN: dict[str, tuple[str, Callable[[], list[str]]]] = {

@@ -152,11 +152,14 @@ class ChatTemplate:
         counts = map(self._backend.count, chunks(map(rendered, conversations)))
         return np.concatenate([np.empty(0, np.int64), *counts]), left_out
 
-    def prompt(self, text: str) -> list[int]:
-        """Return the ids that ask the model to reply to one message, without thinking aloud."""
+    def prompt(self, text: str, reply: str = "") -> list[int]:
+        """Return the ids that ask for a reply to one message, without thinking aloud.
+
+        Those of `reply` follow them, with no end token.
+        """
         conversation = {"messages": [{"role": "user", "content": text}], "tools": None}
         rendered = self._render(conversation, add_generation_prompt=True, enable_thinking=False)
-        return self._backend.encode([rendered]).ids.tolist()
+        return self._backend.encode([rendered + reply]).ids.tolist()
 
     def _render(self, conversation: dict[str, Any], **options: bool) -> str:
         """Return the text with the template's own special tokens respelled, and no others."""

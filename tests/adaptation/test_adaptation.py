@@ -4,7 +4,9 @@ import json
 import math
 import re
 import shutil
+from itertools import cycle, islice
 
+import numpy as np
 import pytest
 import torch
 import transformers
@@ -23,7 +25,7 @@ from tokenizers import (
 
 import korlab
 from korlab import Corpus, InputError, adaptation, display, training
-from korlab.adaptation import _learning, _scoring, views
+from korlab.adaptation import _learning, _replies, _scoring, views
 from korlab.adaptation._learning import Sequences
 from korlab.adaptation._model import ChangingModel, Model
 from korlab.adaptation._run import _read
@@ -344,8 +346,8 @@ def test_a_warm_up_learns_and_moves_only_what_it_may(kind, whole, adapt, folders
     before, after = (
         load_file(f / "model.safetensors") for f in (folders[kind], tmp_path / "out/model")
     )
-    same = [torch.equal(after[name][: len(weights)], weights) for name, weights in before.items()]
-    assert not any(same) if whole else all(same)
+    same = {name for name, old in before.items() if torch.equal(after[name][: len(old)], old)}
+    assert same == ({"model.embed_tokens.weight"} if whole else before.keys())
     config = json.loads((tmp_path / "out/model/config.json").read_bytes())
     assert config["use_cache"] and views.curve(report).png
 
@@ -368,6 +370,66 @@ def test_texts_are_shuffled_and_their_ends_learned_only_if_asked(folders, tmp_pa
     assert list(plain[::2]) == sorted(plain[::2]) and list(shuffled[::2]) != sorted(shuffled[::2])
     assert learned(letters[::-1], shuffle_texts=True) == shuffled
     assert learned(letters, learn_ends=True) == plain.replace("_", "</s>")
+
+
+TEMPLATE = "{% for turn in messages %}<s>Q:{{ turn.content }}</s>{% endfor %}<s>A:"
+
+
+@pytest.fixture
+def chatting(adapt, folders, tmp_path, monkeypatch):
+    """A function that warms up a chat model whose base gives the scripted `replies` in turn.
+
+    It returns the report, and the first training sequences as text. Only targets are in capitals.
+    """
+    folder = shutil.copytree(folders["llama"], tmp_path / "chat")
+    (folder / "chat_template.jinja").write_text(TEMPLATE)
+
+    def chatting(replies, **values):
+        def write(net, tokenizer, prompts, room):
+            texts, ends = zip(*islice(cycle(replies), len(prompts)), strict=True)
+            return _replies.Writing(list(texts), list(ends), 1)
+
+        def warm_up(model, sequences, *_):
+            for ids, targets in map(sequences.__getitem__, range(16)):
+                assert len(ids) == len(targets) == sequences.length
+                pieces = sequences.tokenizer.spell(np.append(ids, targets[-1].clip(0)).tolist())
+                learned = zip(pieces, [IGNORE, *targets], strict=True)
+                shown.append("".join(p if t == IGNORE else p.upper() for p, t in learned))
+
+        shown = []
+        monkeypatch.setattr(_replies, "write", write)
+        monkeypatch.setattr(_learning, "warm_up", warm_up)
+        given = {"steps": 4, "whole_model": True, "init": "mean", "sequence_length": 160}
+        return adapt(folder, **given | values), shown
+
+    return chatting
+
+
+def test_a_chat_model_learns_from_its_own_unflawed_replies(chatting):
+    replies = [("네 ok 좋아요", 399), ("loop loop loop loop", 399), ("그렇다 so", None)]
+    report, shown = chatting(replies)
+    chats = [text for text in shown if text.startswith("<s>Q:")]
+    assert len(chats) == 9  # three in four of the corpus's twelve; the replay's leave its script
+    ends = [re.match("<s>Q:[^<]+</s><s>A:(.*?)<s>", text)[1] for text in chats]
+    assert set(ends) == {"네 OK 좋아요</S>", "그렇다 SO"}
+    assert any("Only 0 of the base's 4 replies to the replay" in w for w in report.verdict.warnings)
+
+
+def test_no_prompt_that_is_judged_is_learned_from(chatting, law):
+    lines = ["가 " + "".join(line.split()) for line in law if len(line) > 60]  # with one opening
+    values = {"corpus": Corpus.from_texts(lines), "replay": "", "evaluate": ""}
+    _, shown = chatting([("네", 399)], **values)
+    assert not any("Q:" in text for text in shown)
+
+
+@pytest.mark.parametrize(
+    "values", [{"whole_model": False}, {"replay_replies": 0}, {"sequence_length": 8}]
+)
+def test_without_replies_or_room_for_them_the_warm_up_is_on_plain_text(chatting, values):
+    report, shown = chatting([("네", 399)], **values)
+    assert len(shown) == 16 and not any("Q:" in text for text in shown)
+    warned = any("fill sequence_length" in warning for warning in report.verdict.warnings)
+    assert warned == ("sequence_length" in values)
 
 
 @pytest.fixture

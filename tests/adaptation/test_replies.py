@@ -44,7 +44,7 @@ def test_only_the_limit_may_cut_a_character(smol):
     written = write(net, smol, [[1] * length for length in range(1, 7)], 16)
     assert written.texts[:3] == ["똠" * 5, "a b c d e f g h.", "똠\ufffd"]
     assert written.texts[3].startswith("\ufffd똠") and written.texts[4:] == ["", ""]
-    assert written.stops == [False, True, True, False, True, False]
+    assert written.ends == [None, END, END, None, END, None]
 
 
 def test_two_tokenizers_get_the_same_room(smol, loaded):
@@ -52,7 +52,7 @@ def test_two_tokenizers_get_the_same_room(smol, loaded):
     for tokenizer in (smol, loaded("korlab-128k")):
         row = [*tokenizer.encode([text])[0].tolist(), END]
         written = write(scripted(tokenizer, [row], eos_token_id=None), tokenizer, [[1]], 26)
-        assert (written.texts, written.stops) == (["대한민국의 주권은 "], [False])
+        assert (written.texts, written.ends) == (["대한민국의 주권은 "], [None])
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,7 @@ def test_signs(prompt, reply, flaws):
 )
 def test_clearly_worse_is_judged_prompt_by_prompt(worse, better, clear):
     def writing(bad):
-        return Writing(["\ufffda" if b else "a" for b in bad], [not b for b in bad], 1)
+        return Writing(["\ufffda" if b else "a" for b in bad], [None if b else END for b in bad], 1)
 
     old = [False] * worse + [True] * (better + 5) + [False] * 5
     new = [True] * worse + [False] * better + [True] * 5 + [False] * 5
@@ -125,7 +125,7 @@ def test_a_prompt_goes_through_the_chat_template_and_stays_text(smol):
     ],
 )
 def test_a_pass_needs_replies_enough_to_rule_out_harm(domain, prompts, broken, status):
-    old = Writing(["a"] * prompts, [True] * prompts, 1)
+    old = Writing(["a"] * prompts, [END] * prompts, 1)
     new = old._replace(texts=["\ufffda"] * broken + ["a"] * (prompts - broken))
     shares = shares_of(["a"] * prompts, old, new)
     replies = Replies(prompts=prompts, chat_template=False, room_bytes=64, shares=shares)

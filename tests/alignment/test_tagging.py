@@ -15,6 +15,8 @@ from hypothesis import strategies as st
 from korlab import InputError
 from korlab.alignment import (
     Aligner,
+    CutAligner,
+    MarkedCutAligner,
     Span,
     _aligner,
     id2label,
@@ -23,7 +25,6 @@ from korlab.alignment import (
     score,
     training_windows,
 )
-from korlab.alignment._experiment import CutAligner, MarkedCutAligner
 
 TEXT, SPANS = "Anna Berg met Tom in Oslo", [[0, 9, "PER"], [14, 17, "PER"], [21, 25, "LOC"]]
 WORDS, BIO = TEXT.split(), ["B-PER", "I-PER", "O", "B-PER", "O", "B-LOC"]
@@ -222,6 +223,19 @@ def test_the_marked_reading_cuts_at_the_same_places_and_keeps_continuations(load
     )
     assert cut[-6:] == ["1", "2", "3", "4", ",", "ok"]
     assert marked[-6:] == ["1", "##2", "##3", "##4", ",", "ok"] and "##에서" in marked
+
+
+def test_a_unigram_encoder_gets_no_mark_of_a_words_start_inside_a_word(loaded):
+    qwen, xlmr = loaded("qwen"), loaded("xlmr")
+    ids = qwen.encode(["서울에서  1234, ok"])[0]
+    cut, marked = (
+        "".join(xlmr.spell(kind(qwen, xlmr).align(ids).ids))
+        for kind in (CutAligner, MarkedCutAligner)
+    )
+    assert cut.endswith(" 에서 1 2 3 4 , ok") and marked == " 서울에서 1234, ok"
+    assert xlmr.spell(MarkedCutAligner(qwen, xlmr).align(ids).ids)[-6:-2] == [" 1", "2", "3", "4"]
+    with pytest.raises(InputError, match="marks words with neither"):
+        MarkedCutAligner(qwen, loaded("modernbert")).align(ids)
 
 
 def test_a_long_text_is_encoded_in_parts_with_the_same_result(from_qwen, monkeypatch):
