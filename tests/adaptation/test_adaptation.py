@@ -392,9 +392,11 @@ def chatting(adapt, folders, tmp_path, monkeypatch):
         def warm_up(model, sequences, *_):
             for ids, targets in map(sequences.__getitem__, range(16)):
                 assert len(ids) == len(targets) == sequences.length
-                pieces = sequences.tokenizer.spell(np.append(ids, targets[-1].clip(0)).tolist())
-                learned = zip(pieces, [IGNORE, *targets], strict=True)
-                shown.append("".join(p if t == IGNORE else p.upper() for p, t in learned))
+                tokens = np.where(targets == IGNORE, np.roll(ids, -1), targets)
+                spelled = [sequences.tokenizer.token_bytes(int(i)) for i in (ids[0], *tokens)]
+                learned = zip(spelled, [IGNORE, *targets], strict=True)
+                text = b"".join(part if t == IGNORE else part.upper() for part, t in learned)
+                shown.append(text.decode(errors="replace"))
 
         shown = []
         monkeypatch.setattr(_replies, "write", write)
@@ -406,12 +408,13 @@ def chatting(adapt, folders, tmp_path, monkeypatch):
 
 
 def test_a_chat_model_learns_from_its_own_unflawed_replies(chatting):
-    replies = [("네 ok 좋아요", 399), ("loop loop loop loop", 399), ("그렇다 so", None)]
-    report, shown = chatting(replies)
+    replies = [("그 법은 a", 399), ("법은 법은 법은 법은", 399), ("이 법은 b", None)]
+    report, shown = chatting(replies, replay="en-interface")
     chats = [text for text in shown if text.startswith("<s>Q:")]
     assert len(chats) == 9  # three in four of the corpus's twelve; the replay's leave its script
-    ends = [re.match("<s>Q:[^<]+</s><s>A:(.*?)<s>", text)[1] for text in chats]
-    assert set(ends) == {"네 OK 좋아요</S>", "그렇다 SO"}
+    pattern = "<s>Q:[^<]+</s><s>A:(그 법은 A</S>|이 법은 B(?!</))"
+    assert all(re.match(pattern, text) for text in chats)
+    assert len({re.match(pattern, text)[1] for text in chats}) == 2
     assert any("Only 0 of the base's 4 replies to the replay" in w for w in report.verdict.warnings)
 
 
