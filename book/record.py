@@ -3,7 +3,7 @@
 A run replaces its record, or with `--check` is compared with it, as `korlab diff` does.
 A recipe whose first line names a commit gives its record only there. It is refused, or skipped
 in a run of all recipes, which is also what no name means.
-A script NAME.py beside a recipe runs first, to make files that the recipe reads.
+A script NAME.py runs before the recipe NAME, and before any NAME-..., to make files that it reads.
 """
 
 import argparse
@@ -57,8 +57,9 @@ def rerun(name: str, folder: Path) -> Path:
         if not data.locate(needed).exists():
             remedy = "Run make data." if data.has_download(needed) else "It has no download."
             raise SystemExit(f"{name} needs the text in {data.BESIDE}{needed}. {remedy}")
-    if (script := RESULTS / f"{name}.py").exists():
-        runpy.run_path(str(script))
+    for script in RESULTS.glob("*.py"):
+        if f"{name}-".startswith(f"{script.stem}-"):
+            runpy.run_path(str(script))
     recipe = yaml.safe_load(data.with_local_paths(text))
     study = recipe.pop("study")
     if study in korlab.STUDIES:
