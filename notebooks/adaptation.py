@@ -384,16 +384,53 @@ against_base(repeating, "Repeating a held-out line that stands in the prompt. Lo
 #
 # ### The recorded result
 #
-# The lesson's fit was tiny. In this [recorded run](../book/glossary.md#recorded-run), SmolLM2 got 2,000 tokens from Korean Wikipedia, and their rows were fitted on 150,000 tokens of text, with English as replay. Then came a *warm-up*: 40 steps of ordinary training in which only the new rows may change.
-# The model was scored on held-out Wikipedia articles, and on Korean and English news (NTREX). The interval shows how much the change could differ on another sample of such texts.
+# Rows alone are not enough, even with far more text than the lesson used. In a [recorded run](../book/glossary.md#recorded-run) that fitted them on 150,000 tokens, SmolLM2 needed only 3.6% more bits on Korean news, yet 81% of its replies there were flawed.
+#
+# What works is a *warm-up*, a short run of ordinary training, in which the model's layers learn too. Plain text would make it forget how to chat, so korlab also replays the base model's own replies: it lets the base answer 320 prompts in Korean and English, drops the flawed replies, and trains on the rest in the new tokens.
+#
+# We gave SmolLM2 300 tokens from Korean Wikipedia, with mean rows, and recorded three separate runs: without training, with 48,000 tokens of it and with 96,000. Each was judged on held-out Wikipedia, and on Korean and English news (NTREX). The plot shows every check against the base model.
 
 # %% tags=["lesson"]
-recorded = display.recorded("adaptation-smollm2")
-show.costs(recorded) + show.replies(recorded)
+runs = {size: display.recorded(f"adaptation-chat-{size}k") for size in (0, 48, 96)}
+
+
+def checks(results, domain):
+    """Return how far the adapted model is from its base on each check, and the check's limit."""
+    unseen, repeated = results["bits_per_byte"][domain], results["repeating"][domain]
+    extra = 100 * (repeated["after"] - repeated["before"]) / unseen["before"]
+    shares = results["replies"][domain]["shares"]
+    points = {sign: own["after_percent"] - own["before_percent"] for sign, own in shares.items()}
+    return {
+        "Bits on unseen text, change in %": (unseen["change_percent"], 2),
+        "Extra bits to repeat, in % of unseen text": (extra, 10),
+        "Flawed replies, change in points": (points["flawed"], 20),
+        "Replies that stop, change in points": (points["stops"], -20),
+    }
+
+
+caption = "Each check against the tokens trained on. The base is at 0, and the dashes are limits."
+with display.plot(caption, height=8.4, rows=4) as picture:
+    for domain in runs[96].results["bits_per_byte"]:
+        by_run = [checks(run.results, domain) for run in runs.values()]
+        for axes, (title, (_, limit)) in zip(picture.axes, by_run[0].items(), strict=True):
+            axes.plot(list(runs), [own[title][0] for own in by_run], "o-", label=domain)
+            axes.axhline(limit, color="black", linestyle="--", linewidth=0.8)
+            axes.set(title=title, xticks=list(runs))
+    picture.axes[0].legend()
+    picture.axes[-1].set(xlabel="thousands of tokens trained on")
+
+assert [run.verdict.status for run in runs.values()] == ["fail", "fail", "pass"]
+picture
 
 # %% [markdown] tags=["lesson"]
-# In the first table, both Korean domains are over the limit of 2%, but you might still accept the trade. Korean takes a third as many tokens as before, at the price of 3.6% more bits on news and 11.5% more on Wikipedia, and English needs only 0.8% more.
-# The second table shows that the model is unusable. Of its replies to Korean news, 81% are flawed, against 25% of the base model's. Even in English, half of its replies are flawed, where the base model had none. The [findings](../book/findings.md#adapting-a-model) have more on this run.
+# After 48,000 tokens the model reads its prompt again, but it still needs 8 to 10% more bits for Korean, and 11% of its Korean replies have broken characters. After 96,000 tokens it passes. Here are that run's figures. The interval shows how much a change could differ on another sample of such texts.
+
+# %% tags=["lesson"]
+show.costs(runs[96]) + show.repeating(runs[96]) + show.replies(runs[96])
+
+# %% [markdown] tags=["lesson"]
+# Korean takes 47% fewer tokens, and the model predicts, repeats and writes it at least as well as before. It is not the same model, though. Over twice as many of its replies stop within 160 bytes, in English too, so it has become terser.
+# The [findings](../book/findings.md#adapting-a-model) give the time that each run took, and say what this pass does not show.
 
 # %% [markdown]
 # ## The run
@@ -414,8 +451,11 @@ min_documents = 5  # Different texts in which an added token must occur
 init = "auto"  # How new rows start: fitted, mean or random; auto is fitted where it can be
 fit_tokens = 8000  # Tokens that the model reads for init fitted
 steps = 0  # Steps of warm-up
-whole_model = False  # Warm up every weight, not only the new rows
-learning_rate = None  # By default 0.004 for new input rows, 0.00005 for the whole model
+whole_model = False  # Warm up the model's layers too, not only the new rows
+replay_replies = None  # A chat model's own replies that whole_model learns from; by default one per two sequences
+learning_rate = (
+    None  # By default 0.004 for new input rows; with whole_model, 0.00005 for the layers
+)
 batch_size = 4  # Sequences in a step, on each device
 sequence_length = 128  # Tokens in a sequence that the model learns from
 shuffle_texts = False  # Fill each sequence with texts in random order, not in sorted order
@@ -456,7 +496,7 @@ display.what_was_read(report)
 # %% [markdown]
 # ### What changed in the model?
 #
-# Each token has a row in the model's input and output embedding matrices. A token that both tokenizers have keeps its rows exactly, unless you train the whole model with `whole_model`.
+# Each token has a row in the model's input and output embedding matrices. A token that both tokenizers have keeps its rows exactly.
 # Look at the number of parameters. If the model used one matrix for input and output, fitting the new rows gives it a second one.
 
 # %%
@@ -476,7 +516,7 @@ show.costs(report)
 # %% [markdown]
 # ### Did the warm-up help?
 #
-# If you set `steps`, the new rows get a *warm-up* of that many training steps, and a plot shows how each domain's bits per byte change during it. If a curve is still falling at its end, more steps will help.
+# If you set `steps`, the new rows get a *warm-up* of that many training steps, and with `whole_model` the layers do too. A plot shows how each domain's bits per byte change during it. If a curve is still falling at its end, more steps will help.
 
 # %%
 show.curve(report)
@@ -520,12 +560,11 @@ display.answer(report) + display.signature(report)
 # ## On your own model
 #
 # For an encoder, `korlab run adaptation -p model my-encoder -p corpus korean.jsonl` adds the characters that it lacks.
-# For a generator, this command adds 2,000 tokens, fits their rows, warms them up for 200 steps, and judges 100 replies in each domain. With `--check`, it exits with an error unless the model passes.
+# For a chat model, `-f adapt-chat` loads the settings of the recorded run that passed. This command adds 300 tokens, warms the whole model up on 96,000 tokens, and judges 100 replies in each domain. With `--check`, it exits with an error unless the model passes.
 #
 # ```bash
-# korlab run adaptation -p model my-model -p corpus korean.jsonl -p new_tokens 2000 \
-#   -p replay english.jsonl -p evaluate english-test.jsonl -p fit_tokens 100000 -p steps 200 \
-#   -p replies 100 -p reply_bytes 300 --check
+# korlab run adaptation -f adapt-chat -p model my-model -p corpus korean.jsonl -p new_tokens 300 \
+#   -p replay english.jsonl -p evaluate english-test.jsonl --check
 # ```
 #
 # The adapted model is saved as `model` in the output folder, and loads with `transformers`. If the run is interrupted, the same command resumes from its last [checkpoint](../book/glossary.md#checkpoint).
@@ -539,7 +578,8 @@ display.answer(report) + display.signature(report)
 # - The starting values of the new rows matter. On our Korean lines, random rows cost 111% more bits than the base model, the mean of the pieces 33% more, and fitted output rows 7% more.
 # - New tokens also harm languages that never use them, because they take probability from the old tokens. Replay reduces that harm.
 # - A model can predict unseen text almost as well as before, and yet be unable to copy from its prompt.
-# - A small rise in bits per byte can hide a ruined model. The recorded run needs 3.6% more bits on Korean news, yet 81% of its replies there are flawed. A model adapted this briefly is a starting point for fine-tuning, and is not ready to ship.
+# - A small rise in bits per byte can hide a ruined model, so read what it writes.
+# - A chat model can learn new tokens if its layers are trained too, on plain text and on its own earlier replies. With 300 Korean tokens, SmolLM2 passed after 96,000 tokens of training, and not after 48,000.
 
 # %% [markdown] tags=["lesson"]
 # ## Exercises

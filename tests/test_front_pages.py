@@ -47,7 +47,7 @@ def test_the_readmes_figures_are_the_recorded_ones(root):
     moved = display.recorded("serialization-proof").results["proof"]
     counting = json.loads((RESULTS / "benchmarks.json").read_bytes())["groups"]["count"]
     fast = [row["value"] for row in counting]
-    adapted = display.recorded("adaptation-smollm2").results
+    adapted = display.recorded("adaptation-chat-96k").results
     news = adapted["bits_per_byte"]["ntrex-ko"]
     flawed = adapted["replies"]["ntrex-ko"]["shares"]["flawed"]
     trimmed = display.recorded("trimming-minilm").results
@@ -62,7 +62,6 @@ def test_the_readmes_figures_are_the_recorded_ones(root):
         f"{moved['tolerance']:g}",
         *alignment_changes(),
         f"{news['tokens_saved_percent']:.0f}%",
-        f"{news['change_percent']:.1f}%",
         f"{flawed['after_percent']:.0f}%",
         f"{flawed['before_percent']:.0f}%",
         f"{trimmed['megabytes_before']:.0f}",
@@ -74,6 +73,7 @@ def test_the_readmes_figures_are_the_recorded_ones(root):
     ]
     headlines = (root / "README.md").read_text().split("## Headlines")[1].split("\n## ")[0]
     assert re.findall(r"(?<=\s)(?<!Llama )\d[\d.]*\d?%?(?<!\.)", headlines) == figures
+    assert news["interval"][0] < 0 < news["interval"][1]  # "as well as before"
     assert moved["max_change"] < moved["tolerance"]
     assert all(abs(saved[domain]) < 3 for domain in ("ntrex-ru", "ntrex-en"))  # "about as many"
     assert all(-100 < saved[domain] < -80 for domain in ("german", "chinese"))  # "nearly twice"

@@ -21,6 +21,10 @@ SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GUIDES = sorted((Path(__file__).parent.parent / "book/guides").glob("*.md"))
 # To be quick, the Korean guide's models reply in one domain of its three, and more briefly.
 ALL_DOMAINS, ONE_DOMAIN = "'[chat-eval.jsonl, en-interface]'", "'' -p reply_bytes 40"
+# Its training run takes two steps, on a tenth of the held-out texts.
+LONG_RUN = "-f adapt-chat"
+SHORT_RUN = f"{LONG_RUN} -p steps 2 -p batch_size 2 -p sequence_length 80 -p replay_replies 4"
+SHORT_RUN += " -p replies 2 -p holdout_percent 1"
 
 
 def check_korean(folder):
@@ -30,6 +34,10 @@ def check_korean(folder):
     assert report.verdict.status == "fail"
     assert report.verdict.reasons[0].startswith("Writes worse on 'chat'")
     assert not re.search("[가-힣]", json.dumps(report.results, ensure_ascii=False))
+    trained = read_report(folder / "trained")
+    assert trained.parameters["whole_model"] and trained.results["rows"]["tied_after"]
+    before, *_, after = trained.results["curve"]["points"]
+    assert after["bits_per_byte"]["chat"] < before["bits_per_byte"]["chat"]
     assert re.search("[가-힣]", (folder / "reply.txt").read_text())
     assert re.search("[가-힣]", (folder / "extended/longest_tokens.json").read_text())
 
@@ -125,7 +133,7 @@ def test_a_guide_runs(guide, tmp_path):
         if saved := re.search(r"`(\w+\.(yaml|py))`", before):
             (tmp_path / saved[1]).write_text(code)
             continue
-        code = code.replace(ALL_DOMAINS, ONE_DOMAIN)
+        code = code.replace(ALL_DOMAINS, ONE_DOMAIN).replace(LONG_RUN, SHORT_RUN)
         command = {"bash": ["bash", "-ec"], "python": [sys.executable, "-c"]}[language]
         done = subprocess.run(
             [*command, code], cwd=tmp_path, env=environment, capture_output=True, text=True

@@ -12,6 +12,7 @@ evaluate:
 init: mean
 steps: 200
 whole_model: true
+replay_replies: 320
 learning_rate: 0.0002
 sequence_length: 160
 batch_size: 3

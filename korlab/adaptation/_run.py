@@ -218,9 +218,9 @@ def _to_replay(
     """Return the prompts to which a chat model's own replies are learned from. None is judged."""
     from korlab.adaptation._replies import Prompts, openings
 
-    count = min(parameters.replay_replies, parameters.steps * parameters.batch_size)
-    if not (parameters.whole_model and model.chats):
-        count = 0
+    sequences = parameters.steps * parameters.batch_size
+    count = sequences // 2 if parameters.replay_replies is None else parameters.replay_replies
+    count = min(count, sequences) if parameters.whole_model and model.chats else 0
     replays = round(count * parameters.replay_percent / 100) if replay.training else 0
     judged = {*openings(chain(*texts.scored.values())), *parameters.prompts}
     prompts = {}
@@ -327,8 +327,9 @@ def judge(results: Results, limit: float, warnings: list[str]) -> Verdict:
             )
     if failures:
         remedy = (
-            "Next: keep serving the base model. This one needs more training: fit_tokens and "
-            "steps help the new language, and replay the old ones."
+            "Next: keep serving the base model. This one needs more training: steps with "
+            "whole_model help the new language, and replay the old ones. For a chat model, start "
+            "from -f adapt-chat."
         )
         return Verdict(status="fail", reasons=[*failures, remedy], warnings=warnings + doubts)
     reasons = [f"No domain needs over {limit:g}% more bits on the bytes that were measured."]

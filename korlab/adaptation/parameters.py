@@ -40,8 +40,8 @@ class Parameters(CorpusParameters):
     """Steps of warm-up"""
     whole_model: bool = False
     """Warm up the model's layers too, not only the new rows"""
-    replay_replies: Count = 320
-    """With whole_model, how many of its own replies a chat model also learns from"""
+    replay_replies: Count | None = None
+    """A chat model's own replies that whole_model learns from; by default one per two sequences"""
     learning_rate: Annotated[float, Field(gt=0, le=1)] | None = None
     """By default 0.004 for new input rows; with whole_model, 0.00005 for the layers"""
     batch_size: Positive = 4
@@ -78,4 +78,6 @@ class Parameters(CorpusParameters):
             self.refuse_changed(extending, "is for extending the model's own tokenizer; drop one")
         if not self.steps:
             self.refuse_changed(("whole_model", "learning_rate"), "is for the warm-up; set steps")
+        if self.replay_replies and not self.whole_model:
+            raise ValueError("replay_replies is for warming up the layers; set whole_model")
         return self

@@ -6,6 +6,7 @@ holdout_percent: 1
 fit_tokens: 1000000
 steps: 4000
 whole_model: true
+replay_replies: 4000
 learning_rate: 0.0001
 batch_size: 8
 sequence_length: 1024

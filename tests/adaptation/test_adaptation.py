@@ -415,7 +415,7 @@ def test_a_chat_model_learns_from_its_own_unflawed_replies(chatting):
     pattern = "<s>Q:[^<]+</s><s>A:(그 법은 A</S>|이 법은 B(?!</))"
     assert all(re.match(pattern, text) for text in chats)
     assert len({re.match(pattern, text)[1] for text in chats}) == 2
-    assert any("Only 0 of the base's 4 replies to the replay" in w for w in report.verdict.warnings)
+    assert any("Only 0 of the base's 2 replies to the replay" in w for w in report.verdict.warnings)
 
 
 def test_no_prompt_that_is_judged_is_learned_from(chatting, law):
@@ -615,6 +615,7 @@ def test_scored_texts_are_never_learned_from(law):
         ("bert", {"prompts": ["a"]}, "continues no prompts"),
         ("llama", {"characters_only": True}, "Nothing to add"),
         ("llama", {"whole_model": True}, "set steps"),
+        ("llama", {"replay_replies": 9, "steps": 1}, "set whole_model"),
         ("bert", {"learn_ends": True, "steps": 1}, "needs a generator"),
         ("llama", {"tokenizer": "tekken", "new_tokens": 5}, "drop one"),
         ("google-t5/t5-small", {}, "an encoder and a decoder"),

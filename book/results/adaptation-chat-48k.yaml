@@ -1,0 +1,23 @@
+# slow
+study: adaptation
+model: HuggingFaceTB/SmolLM2-135M-Instruct
+corpus: korlab-out/paragraphs/wikipedia-ko.jsonl
+limit_per_domain: 6000
+holdout_percent: 3
+new_tokens: 300
+replay: ../shared/data/training/wikipedia-en.parquet
+evaluate:
+  ntrex-ko: ../shared/data/ntrex/newstest2019-ref.kor.txt
+  ntrex-en: ../shared/data/ntrex/newstest2019-src.eng.txt
+init: mean
+steps: 100
+whole_model: true
+replay_replies: 320
+learning_rate: 0.0002
+sequence_length: 160
+batch_size: 3
+context_length: 256
+scored_kib: 26
+replies: 100
+reply_bytes: 160
+include_examples: false
