@@ -395,7 +395,7 @@ runs = {size: display.recorded(f"adaptation-chat-{size}k") for size in (0, 48, 9
 
 
 def checks(results, domain):
-    """Return how far the adapted model is from its base on each check, and the check's limit."""
+    """Return how far the adapted model is from its base on each check, and any fixed limit."""
     unseen, repeated = results["bits_per_byte"][domain], results["repeating"][domain]
     extra = 100 * (repeated["after"] - repeated["before"]) / unseen["before"]
     shares = results["replies"][domain]["shares"]
@@ -403,18 +403,20 @@ def checks(results, domain):
     return {
         "Bits on unseen text, change in %": (unseen["change_percent"], 2),
         "Extra bits to repeat, in % of unseen text": (extra, 10),
-        "Flawed replies, change in points": (points["flawed"], 20),
-        "Replies that stop, change in points": (points["stops"], -20),
+        "Broken replies, change in points": (points["broken"], None),
+        "Replies with any flaw, change in points": (points["flawed"], None),
+        "Replies that stop, change in points": (points["stops"], None),
     }
 
 
-caption = "Each check against the tokens trained on. The base is at 0, and the dashes are limits."
-with display.plot(caption, height=8.4, rows=4) as picture:
+caption = "Each check against the tokens trained on. The base model is at 0. Dashes mark a limit."
+with display.plot(caption, height=9.5, rows=5) as picture:
     for domain in runs[96].results["bits_per_byte"]:
         by_run = [checks(run.results, domain) for run in runs.values()]
         for axes, (title, (_, limit)) in zip(picture.axes, by_run[0].items(), strict=True):
             axes.plot(list(runs), [own[title][0] for own in by_run], "o-", label=domain)
-            axes.axhline(limit, color="black", linestyle="--", linewidth=0.8)
+            if limit:  # replies have none, since they are compared prompt by prompt
+                axes.axhline(limit, color="black", linestyle="--", linewidth=0.8)
             axes.set(title=title, xticks=list(runs))
     picture.axes[0].legend()
     picture.axes[-1].set(xlabel="thousands of tokens trained on")
