@@ -368,7 +368,7 @@ display.table(outcomes, "Answers to 18 test questions, after nine steps of train
 
 # %% [markdown] tags=["lesson"]
 # With the layout no answer flips, however little the model has learned. With an ordinary prompt most answers do, because the model has to learn to ignore the order, and nine steps are far too few for that.
-# The [findings](../book/findings.md#a-trained-scorer) repeat this on a real task, and the [scorer guide](../book/guides/scorer.md) goes on to save a scorer and answer a request with it.
+# So this shows the guarantee, and is no fair comparison. The [recorded result](#the-recorded-result) below trains both until they have learned, and the [scorer guide](../book/guides/scorer.md) goes on to save a scorer and answer a request with it.
 #
 # ### When the document is too long
 #
@@ -444,7 +444,24 @@ display.table(
 
 # %% [markdown] tags=["lesson"]
 # The first figure is only rounding, so with the layout the order has no effect on the model. The second is 5.0 here and was 4.0 above, because its size depends on the text.
-# The [findings](../book/findings.md#option-order) give the whole table, and measure how often retrieval puts the answer into the excerpt.
+#
+# Does that matter once a scorer is trained? Another recorded run fine-tuned the small encoder on 2,000 questions, to choose a Russian voice command's intent among four described options. It did so with both inputs and three random seeds, and tested on commands that were worded in other ways.
+
+# %% tags=["lesson"]
+trained = display.recorded("scorer-intents").results["approximate"]["scores"]
+score_rows = []
+for test, scores in trained.items():
+    for key, layout in (("korlab", "whole layout"), ("plain", "ordinary prompt")):
+        right, flips = (scores[key][measure]["value"] for measure in ("accuracy", "flips"))
+        shares = {"right": display.percent(right), "flips": display.percent(flips)}
+        score_rows.append({"test": test, "layout": layout} | shares)
+
+display.table(score_rows, "The share of 300 answers that are right, and that flip.")
+
+# %% [markdown] tags=["lesson"]
+# Training teaches the ordinary prompt to ignore most of the order: 4% of its answers flip. But it has learned that only for questions like those that it saw. With eight options in place of four, 9% flip, and on intents that were not in the training, 16%. With the layout, none does.
+# The layout's lead in accuracy is small enough to be chance, and both take the same time.
+# The [findings](../book/findings.md#option-order) give the intervals, and measure how often retrieval puts the answer into the excerpt.
 
 # %% [markdown]
 # ## The run
@@ -577,7 +594,7 @@ display.answer(report) + display.signature(report)
 # - In an ordinary prompt, an option's place in the list changes its score. Reordering the options changed ModernBERT's hidden states by up to 5 in the recorded run.
 # - The order has no effect when every option starts at the same position id, and the local layers' window is counted in position ids. The change is then under 0.0001, which is rounding.
 # - A mask that keeps the options from seeing each other also makes each score independent of the other options.
-# - The guarantee comes from the input and not from training, so even a barely trained scorer kept its answers when the options were reordered.
+# - The guarantee comes from the input and not from training. A well-trained scorer with an ordinary prompt was as accurate, but still changed 4% of its answers when the options were reordered, and 16% on unfamiliar options.
 
 # %% [markdown] tags=["lesson"]
 # ## Exercises

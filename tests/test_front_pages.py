@@ -44,7 +44,8 @@ def alignment_changes():
 def test_the_readmes_figures_are_the_recorded_ones(root):
     saved = display.recorded("choosing").results["comparisons"]["llama4"]["reduction_percent"]
     audited = display.recorded("audit-assistant").results["tokenizers"]
-    moved = display.recorded("serialization-proof").results["proof"]
+    scored = display.recorded("scorer-intents").results["approximate"]["scores"]
+    usual, unseen = scored["as in training"], scored["unseen intents"]
     counting = json.loads((RESULTS / "benchmarks.json").read_bytes())["groups"]["count"]
     fast = [row["value"] for row in counting]
     adapted = display.recorded("adaptation-chat-96k").results
@@ -58,8 +59,8 @@ def test_the_readmes_figures_are_the_recorded_ones(root):
         *(f"{-saved[domain]:.0f}%" for domain in losses),
         *multiword_costs(),
         f"{audited['google-t5/t5-small']['loss']['lost_percent']:.0f}%",
-        f"{moved['layouts']['plain sequence']['max_change']:.0f}",
-        f"{moved['tolerance']:g}",
+        *(f"{test['plain']['flips']['value']:.0f}%" for test in (usual, unseen)),
+        f"{usual['korlab']['accuracy']['value']:.0f}%",
         *alignment_changes(),
         f"{news['tokens_saved_percent']:.0f}%",
         f"{flawed['after_percent']:.0f}%",
@@ -74,7 +75,8 @@ def test_the_readmes_figures_are_the_recorded_ones(root):
     headlines = (root / "README.md").read_text().split("## Headlines")[1].split("\n## ")[0]
     assert re.findall(r"(?<=\s)(?<!Llama )\d[\d.]*\d?%?(?<!\.)", headlines) == figures
     assert news["interval"][0] < 0 < news["interval"][1]  # "as well as before"
-    assert moved["max_change"] < moved["tolerance"]
+    assert not any(test["korlab"]["flips"]["value"] for test in scored.values())
+    assert usual["gain"]["interval"][0] < 0 < usual["gain"]["interval"][1]  # "as accurate"
     assert all(abs(saved[domain]) < 3 for domain in ("ntrex-ru", "ntrex-en"))  # "about as many"
     assert all(-100 < saved[domain] < -80 for domain in ("german", "chinese"))  # "nearly twice"
 

@@ -167,3 +167,21 @@ def test_a_guide_runs(guide, tmp_path):
         (step,) = [code for _, _, code in blocks if code.startswith("status=0")]
         changed = subprocess.run(["bash", "-c", step], cwd=tmp_path, env=environment)
         assert changed.returncode == 1  # under plain bash too, which goes on after a failure
+
+
+def test_the_scorer_guide_gives_each_token_to_its_own_option():
+    import torch
+
+    guide = {}
+    exec(
+        re.search(r"(?s)```python\n(.*?)```", (GUIDES[0].parent / "scorer.md").read_text())[1],
+        guide,
+    )
+    batch = {  # the second question has two options, and two tokens of padding
+        "markers": torch.tensor([[1, 3, 4], [1, 2, 0]]),
+        "marker_mask": torch.tensor([[1, 1, 1], [1, 1, 0]]).bool(),
+    }
+    real = torch.tensor([[1, 1, 1, 1, 1, 1], [1, 1, 1, 1, 0, 0]]).bool()
+    owned = guide["option_tokens"](batch, real)
+    places = [[option.nonzero().flatten().tolist() for option in row] for row in owned]
+    assert places == [[[1, 2], [3], [4, 5]], [[1], [2, 3], []]]

@@ -1,0 +1,3 @@
+# slow
+study: book/scorer-intents.py
+include_examples: false
