@@ -384,9 +384,9 @@ against_base(repeating, "Repeating a held-out line that stands in the prompt. Lo
 #
 # ### The recorded result
 #
-# Rows alone are not enough, even with far more text than the lesson used. In a [recorded run](../book/glossary.md#recorded-run) that fitted them on 150,000 tokens, SmolLM2 needed only 3.6% more bits on Korean news, yet 81% of its replies there were flawed.
+# Fitting the rows is not enough, even with far more text than the lesson used. In a [recorded run](../book/glossary.md#recorded-run) that fitted them on 150,000 tokens, SmolLM2 needed only 3.6% more bits on Korean news, yet 81% of its replies there were flawed.
 #
-# What works is a *warm-up*, a short run of ordinary training, in which the model's layers learn too. Plain text would make it forget how to chat, so korlab also replays the base model's own replies: it lets the base answer 320 prompts in Korean and English, drops the flawed replies, and trains on the rest in the new tokens.
+# What works is a *warm-up*, a short run of ordinary training, in which the model's layers learn too. So that it does not forget how to chat, it also learns from the base model's own replies: korlab lets the base answer about 300 prompts in Korean and English, drops the flawed replies, and trains on the rest in the new tokens.
 #
 # We gave SmolLM2 300 tokens from Korean Wikipedia, with mean rows, and recorded three separate runs: without training, with 48,000 tokens of it and with 96,000. Each was judged on held-out Wikipedia, and on Korean and English news (NTREX). The plot shows every check against the base model.
 
@@ -402,7 +402,7 @@ def checks(results, domain):
     points = {sign: own["after_percent"] - own["before_percent"] for sign, own in shares.items()}
     return {
         "Bits on unseen text, change in %": (unseen["change_percent"], 2),
-        "Extra bits to repeat, in % of unseen text": (extra, 10),
+        "Bits to repeat a passage, change*": (extra, 10),
         "Broken replies, change in points": (points["broken"], None),
         "Replies with any flaw, change in points": (points["flawed"], None),
         "Replies that stop, change in points": (points["stops"], None),
@@ -410,6 +410,7 @@ def checks(results, domain):
 
 
 caption = "Each check against the tokens trained on. The base model is at 0. Dashes mark a limit."
+caption += " *In percent of the bits that the base needs for unseen text."
 with display.plot(caption, height=9.5, rows=5) as picture:
     for domain in runs[96].results["bits_per_byte"]:
         by_run = [checks(run.results, domain) for run in runs.values()]
@@ -425,13 +426,13 @@ assert [run.verdict.status for run in runs.values()] == ["fail", "fail", "pass"]
 picture
 
 # %% [markdown] tags=["lesson"]
-# After 48,000 tokens the model reads its prompt again, but it still needs 8 to 10% more bits for Korean, and 11% of its Korean replies have broken characters. After 96,000 tokens it passes. Here are that run's figures. The interval shows how much a change could differ on another sample of such texts.
+# After 48,000 tokens the model can copy from its prompt, but it still needs 8 to 10% more bits for Korean, and 11% of its Korean replies have broken characters. After 96,000 tokens it passes. Here are that run's figures. The interval shows how much a change could differ on another sample of such texts.
 
 # %% tags=["lesson"]
 show.costs(runs[96]) + show.repeating(runs[96]) + show.replies(runs[96])
 
 # %% [markdown] tags=["lesson"]
-# Korean takes 47% fewer tokens, and the model predicts, repeats and writes it at least as well as before. It is not the same model, though. Over twice as many of its replies stop within 160 bytes, in English too, so it has become terser.
+# Korean takes 47% fewer tokens, the model predicts and repeats it as well as before, and no flaw is clearly more common in its replies. It is not the same model, though. Over twice as many of its replies stop within 160 bytes, in English too, so it has become terser.
 # The [findings](../book/findings.md#adapting-a-model) give the time that each run took, and say what this pass does not show.
 
 # %% [markdown]

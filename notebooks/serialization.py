@@ -594,7 +594,7 @@ display.answer(report) + display.signature(report)
 # - In an ordinary prompt, an option's place in the list changes its score. Reordering the options changed ModernBERT's hidden states by up to 5 in the recorded run.
 # - The order has no effect when every option starts at the same position id, and the local layers' window is counted in position ids. The change is then under 0.0001, which is rounding.
 # - A mask that keeps the options from seeing each other also makes each score independent of the other options.
-# - The guarantee comes from the input and not from training. A well-trained scorer with an ordinary prompt was as accurate, but still changed 4% of its answers when the options were reordered, and 16% on unfamiliar options.
+# - The guarantee comes from the input and not from training. A well-trained scorer with an ordinary prompt was as accurate, but still changed 4% of its answers when the options were reordered, and 16% on intents that it had not been trained on.
 
 # %% [markdown] tags=["lesson"]
 # ## Exercises

@@ -32,7 +32,7 @@ from korlab.study import (
 if TYPE_CHECKING:
     from korlab.adaptation._model import ChangingModel, Model
     from korlab.adaptation._replies import Prompts
-    from korlab.adaptation._scoring import Stretches
+    from korlab.adaptation._scoring import Stretches, Window
 
 _MAX_WORSE_PERCENT = 20  # of the replies; 20 that are all as good as the base's can rule it out
 _MAX_REPEAT_PERCENT = 10  # more bits to repeat a text, of what the base needs for it unseen
@@ -121,13 +121,7 @@ def _adapt(parameters: Parameters, folder: Path) -> Findings:
         replayed.texts,
     ]
     kept, curve = checkpoint_folder(parameters, known_by, warnings), None
-    chats = replayed.chats(base) if replayed.texts else {}
-    warnings += [
-        f"Only {len(own)} of the base's {len(replayed.texts[part])} replies to the {part} could be "
-        "learned from. The others are flawed, or their prompts fill sequence_length."
-        for part, own in chats.items()
-        if 4 * len(own) < len(replayed.texts[part])
-    ]
+    chats = _replies_to_learn(base, replayed, parameters, warnings)
     base.retokenize(random=init == "random")
     trained_on = ""
     if fits or parameters.steps:
@@ -228,6 +222,29 @@ def _to_replay(
         free = sorted(set(openings(part.training)) - judged) if own else []
         prompts[name] = Random(parameters.seed).sample(free, min(own, len(free)))
     return Prompts(model, prompts, parameters.sequence_length)
+
+
+def _replies_to_learn(
+    model: "ChangingModel", prompts: "Prompts", parameters: Parameters, warnings: list[str]
+) -> dict[str, list["Window"]]:
+    """Have the base reply. If few of its replies are of use, say so before the training starts."""
+    chats = prompts.chats(model) if prompts.texts else {}
+    notes = [
+        f"Only {len(own)} of the base's {len(prompts.texts[part])} replies to prompts from {part} "
+        "could be learned from. The others are flawed, or their prompts fill sequence_length."
+        for part, own in chats.items()
+        if 4 * len(own) < len(prompts.texts[part])
+    ]
+    wanted = model.chats if parameters.replay_replies is None else parameters.replay_replies
+    if parameters.whole_model and wanted and not chats:
+        notes.append(
+            "The model learns from none of its own replies: a tokenizer has no chat template, or "
+            "every training text opens as a scored one does."
+        )
+    for note in notes:
+        say(note)
+    warnings += notes
+    return chats
 
 
 def _plan(

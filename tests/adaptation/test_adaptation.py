@@ -415,14 +415,18 @@ def test_a_chat_model_learns_from_its_own_unflawed_replies(chatting):
     pattern = "<s>Q:[^<]+</s><s>A:(그 법은 A</S>|이 법은 B(?!</))"
     assert all(re.match(pattern, text) for text in chats)
     assert len({re.match(pattern, text)[1] for text in chats}) == 2
-    assert any("Only 0 of the base's 2 replies to the replay" in w for w in report.verdict.warnings)
+    assert any(
+        "Only 0 of the base's 2 replies to prompts from replay" in w
+        for w in report.verdict.warnings
+    )
 
 
 def test_no_prompt_that_is_judged_is_learned_from(chatting, law):
     lines = ["가 " + "".join(line.split()) for line in law if len(line) > 60]  # with one opening
     values = {"corpus": Corpus.from_texts(lines), "replay": "", "evaluate": ""}
-    _, shown = chatting([("네", 399)], **values)
+    report, shown = chatting([("네", 399)], **values)
     assert not any("Q:" in text for text in shown)
+    assert any("none of its own replies" in warning for warning in report.verdict.warnings)
 
 
 @pytest.mark.parametrize(
