@@ -456,9 +456,7 @@ fit_tokens = 8000  # Tokens that the model reads for init fitted
 steps = 0  # Steps of warm-up
 whole_model = False  # Warm up the model's layers too, not only the new rows
 replay_replies = None  # A chat model's own replies that whole_model learns from; by default one per two sequences
-learning_rate = (
-    None  # By default 0.004 for new input rows; with whole_model, 0.00005 for the layers
-)
+learning_rate = None  # By default 0.004 for new input rows, or 0.00005 for whole_model
 batch_size = 4  # Sequences in a step, on each device
 sequence_length = 128  # Tokens in a sequence that the model learns from
 shuffle_texts = False  # Fill each sequence with texts in random order, not in sorted order

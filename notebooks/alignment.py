@@ -399,26 +399,35 @@ display.strips(
 # ### The recorded result
 #
 # A [recorded run](../book/glossary.md#recorded-run) trained those three taggers. It used 5,000 Korean sentences from KLUE-NER, a data set for named entity recognition (NER) in which people labelled names, dates, times and quantities. The LLM's tokenizer was Qwen's, and the encoder was mBERT.
-# mBERT's weights stayed fixed, and only a small classifier on top of it was trained. Each F1 below pools three trainings with different random seeds, scored on the LLM's tokens in sentences that were not used for training.
+# The first eight layers of mBERT were fine-tuned on 3,600 of the sentences. Each F1 below pools two trainings with different random seeds, scored on the LLM's tokens in 1,000 other sentences.
 
 # %% tags=["lesson"]
-on_mbert = display.recorded("alignment-mbert")
-show.experiment(on_mbert)
+taggers = display.recorded("tagger-klue").results["approximate"]["readings"]
+tagger_rows = []
+for reading, scores in taggers.items():
+    f1, change = scores["source_tokens"]["f1"], scores["source_tokens"]["change"]
+    row = {"input": reading, "F1": display.percent(f1["value"]), "change, in points": ""}
+    if reading != "own tokens":
+        row["change, in points"] = display.estimate(change["value"], change["interval"], "+.1f")
+    tagger_rows.append(row)
+
+display.table(tagger_rows, "A fine-tuned tagger on three inputs, with paired 95% intervals.")
 
 # %% [markdown] tags=["lesson"]
 # The first row is alignment, in which the encoder tokenizes the text itself. The other two are compared with it:
 #
-# - Passing the LLM's tokens as words **loses 18.5 points** of F1: 46.0 − 64.5 = −18.5.
-# - Passing them with their `##` marks **gains 3.8 points**: 68.3 − 64.5 = +3.8.
+# - Passing the LLM's tokens as words **loses 8.6 points** of F1: 62.7 − 71.3 = −8.6.
+# - Passing them with their `##` marks **gains 4.4 points**: 75.7 − 71.3 = +4.4.
 #
-# The [confidence intervals](../book/glossary.md#confidence-interval) of these two differences stand below the table. Neither includes zero, so neither is likely to be an accident of the test sentences. *Paired* means that the two taggers are compared on the same sentences.
+# Neither [confidence interval](../book/glossary.md#confidence-interval) includes zero, so neither difference is likely to be an accident of the test sentences. *Paired* means that the two taggers are compared on the same sentences.
 #
-# The last two rows both follow the LLM's boundaries, and only the one without `##` marks loses, so it is the missing marks that do the harm. The boundaries even help, probably because no entity can widen: on these test sentences, the ceiling rises from 91.4% to 100%.
+# The last two rows both follow the LLM's boundaries, and only the one without `##` marks loses, so it is the missing marks that do the harm. The boundaries even help, probably because no entity can widen.
+# korlab's `CutAligner` and `MarkedCutAligner` make these two inputs. The [findings](../book/findings.md#a-fine-tuned-tagger) have more on this run.
 #
 # The ceiling of alignment needs no training, so it was also measured on all 5,000 sentences, and for both encoders.
 
 # %% tags=["lesson"]
-show.side_by_side([display.recorded("alignment-xlmr"), on_mbert])
+show.side_by_side([display.recorded("alignment-xlmr"), display.recorded("alignment-mbert")])
 
 # %% [markdown] tags=["lesson"]
 # With either encoder, about 8% of the entities widen, as 동해 did, and the ceiling is about 92%.
@@ -534,7 +543,7 @@ display.answer(report) + display.signature(report)
 # ## Limits
 #
 # - The built-in rows are a dozen model-labelled sentences. They show the method, and are too few to measure it.
-# - The experiment keeps the encoder's weights fixed. An encoder that is fine-tuned could adapt to any way of reading the text, so the differences may not carry over.
+# - The experiment keeps the encoder's weights fixed. On KLUE-NER it ranked the three inputs as fine-tuning did, but doubled the loss from passing tokens as words.
 # - A source token that is linked to an unknown token counts as covered, although the encoder cannot read it.
 # - BIO labels cannot express entities that overlap.
 #
@@ -556,8 +565,8 @@ display.answer(report) + display.signature(report)
 #
 # - Labels can move between two tokenizers through the characters that their tokens share. The LLM's bytes must be decoded all at once, or the labels shift without any error.
 # - The move has a price, because an encoder token can hold both the end of a name and the particle after it. On KLUE-NER, even a perfect tagger would score an F1 of only about 92%.
-# - Passing the LLM's tokens to mBERT as separate words is much worse. A tagger loses 18.5 points of F1, compared with letting mBERT tokenize the text itself.
-# - The loss comes from dropping the `##` marks, which tell mBERT that a token continues a word. With the marks kept, the LLM's tokens gain 3.8 points instead.
+# - Passing the LLM's tokens to mBERT as separate words is much worse, even after fine-tuning. A tagger loses 8.6 points of F1, compared with letting mBERT tokenize the text itself.
+# - The loss comes from dropping the `##` marks, which tell mBERT that a token continues a word. With the marks kept, the LLM's tokens gain 4.4 points instead.
 
 # %% [markdown] tags=["lesson"]
 # ## Exercises

@@ -36,9 +36,30 @@ def test_the_cost_of_multiword_tokens_stands_in_its_chapter_and_other_pages_link
 
 def alignment_changes():
     """The points of F1 lost with an LLM's tokens as words, and gained with `##` kept."""
-    experiment = display.recorded("alignment-mbert").results["experiment"]
-    changes = [-experiment["f1_change_points"], experiment["with_marks"]["f1_change_points"]]
-    return [f"{change:.1f}" for change in changes]
+    readings = display.recorded("tagger-klue").results["approximate"]["readings"]
+    lost, gained = (
+        readings[name]["source_tokens"]["change"] for name in ("as words", "with marks")
+    )
+    return [f"{-lost['value']:.1f}", f"{gained['value']:.1f}"]
+
+
+def test_the_tagger_guides_figures_are_the_recorded_ones(root):
+    results = display.recorded("tagger-klue").results
+    guide, readings = (
+        (root / "book/guides/tagger.md").read_text(),
+        results["approximate"]["readings"],
+    )
+    for size, f1 in results["approximate"]["curve"].items():
+        (low, high), minutes = f1["interval"], results["timings"]["curve_cpu_minutes"][size]
+        assert (
+            f"| {int(size):,} | {f1['value']:.1f} | {low:.1f} to {high:.1f} | {minutes:.0f} |"
+            in guide
+        )
+    own, marked = (
+        readings[name]["characters"]["f1"]["value"] for name in ("own tokens", "with marks")
+    )
+    assert f"from {own:.1f} to {marked:.1f}" in guide
+    assert f"agreed on {10 * readings['own tokens']['pipeline']['same_percent']:.0f} of" in guide
 
 
 def test_the_readmes_figures_are_the_recorded_ones(root):

@@ -43,7 +43,7 @@ class Parameters(CorpusParameters):
     replay_replies: Count | None = None
     """A chat model's own replies that whole_model learns from; by default one per two sequences"""
     learning_rate: Annotated[float, Field(gt=0, le=1)] | None = None
-    """By default 0.004 for new input rows; with whole_model, 0.00005 for the layers"""
+    """By default 0.004 for new input rows, or 0.00005 for whole_model"""
     batch_size: Positive = 4
     """Sequences in a step, on each device"""
     sequence_length: int = Field(128, ge=8)
