@@ -6,7 +6,6 @@
 # Each training is cached as it ends, so a stopped run goes on from there.
 
 # %%
-import math
 import re
 from collections import defaultdict
 from itertools import islice
@@ -19,7 +18,6 @@ import torch
 
 import korlab
 from korlab.corpora import drawn_commands
-from korlab.statistics import bucket_sums, hashes_of, paired_bootstrap, student_t
 
 # %% tags=["parameters"]
 encoder = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"  # The model to fine-tune
@@ -231,15 +229,12 @@ from_markers = {
 def estimate(flags, asked):
     """Return the mean, in percent, of a matrix with a row for each seed and a column a question.
 
-    The interval's margin is √(a² + b²): a from resampling templates, and b from the seeds by
-    Student's t.
+    `paired_interval` covers both templates and seeds. It takes a change in percent, and the mean
+    of the flags is the change from 1 to 1 + flag.
     """
-    groups = hashes_of(row["template"].encode() for row in asked)
-    sums = bucket_sums(groups, [flags.mean(axis=0), np.ones(len(asked))])
-    low, high = paired_bootstrap([sums], lambda sums: 100 * sums[..., 0] / sums[..., 1], seed=0)
+    groups = [row["template"] for row in asked]
+    interval = korlab.paired_interval(1 + flags, np.ones_like(flags), groups=groups)
     by_seed, mean = 100 * flags.mean(axis=1), 100 * flags.mean()
-    margin = student_t(len(seeds) - 1) * by_seed.std(ddof=1) / math.sqrt(len(seeds))
-    interval = mean - math.hypot(mean - low, margin), mean + math.hypot(high - mean, margin)
     least = 0 if flags.min() >= 0 else -100  # a difference can be negative
     return {"value": mean, "interval": np.clip(interval, least, 100), "by_seed": by_seed}
 
